@@ -1,0 +1,33 @@
+"""MapReduce for Python on Dask.
+
+Bags go in and Bags come out. daskmr adds what Hadoop guarantees and Dask lacks:
+
+- a sorted shuffle of any size, under `map_reduce`, `Job`, `fold_by_key`, `sort` and `join`;
+- exact counters, from `increment` in any function of any Bag;
+- output that is whole or absent, from the writers.
+
+Only `compute`, the writers and `Job.run` run anything. Dask alone schedules, retries and moves tasks.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from daskmr.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from daskmr.api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    # The names load on first use, so that the command line can start its cluster before importing Dask.
+    if name == "__all__" or not (name.startswith("_") or find_spec(f"daskmr.{name}")):
+        api = import_module("daskmr.api")
+        globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
+        if name in globals():
+            return globals()[name]
+    raise AttributeError(f"module 'daskmr' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), "__version__"]

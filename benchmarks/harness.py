@@ -1,0 +1,116 @@
+"""Timing whole processes side by side, with their memory, and printing the table."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import select
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+#: Generated inputs are kept here between runs, and outputs are written here.
+DATA = Path(os.environ.get("DASKMR_BENCH_DATA", Path(__file__).parent / "data"))
+REPEATS = int(os.environ.get("DASKMR_BENCH_REPEATS", 3))
+DASKMR = [sys.executable, "-m", "daskmr"]
+
+_POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The median of some runs of a command."""
+
+    seconds: float
+    #: The highest peak of resident memory in any one of its processes, in MB.
+    peak_mb: float
+    #: How many processes it was seen to have, which goes up if a worker is restarted.
+    processes: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.peak_mb:,.0f} MB"
+
+
+def measure(command: Sequence[object], output: Path | None = None, repeats: int = REPEATS) -> Timing:
+    """Time a command from start to exit. `output` is removed before each run, off the clock."""
+    runs = []
+    for _ in range(repeats):
+        if output is not None:
+            remove(output)
+        runs.append(_run_once([str(word) for word in command]))
+    seconds = statistics.median(run.seconds for run in runs)
+    return Timing(seconds, max(run.peak_mb for run in runs), max(run.processes for run in runs))
+
+
+def _run_once(command: list[str]) -> Timing:
+    peaks: dict[int, int] = {}
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        done = os.pidfd_open(process.pid)
+        while not _ended(done):
+            with suppress(psutil.Error, OSError):
+                for member in [root := psutil.Process(process.pid), *root.children(recursive=True)]:
+                    peaks[member.pid] = max(peaks.get(member.pid, 0), _peak_kb(member.pid))
+        seconds = time.perf_counter() - started
+        os.close(done)
+        if process.wait():
+            log.seek(0)
+            raise SystemExit(f"{' '.join(command)} failed:\n{log.read().decode(errors='replace')[-3000:]}")
+    return Timing(seconds, max(peaks.values(), default=0) * 1024 / 1e6, len(peaks))
+
+
+def _ended(pidfd: int) -> bool:
+    return bool(select.select([pidfd], [], [], _POLL_SECONDS)[0])
+
+
+def _peak_kb(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+def parts(output: Path) -> list[Path]:
+    """An output's files in order: the file itself, or a folder's parts."""
+    return sorted(output.glob("part*")) if output.is_dir() else [output]
+
+
+def digest(output: Path) -> str:
+    """A hash of an output's parts, end to end."""
+    hashed = hashlib.sha256()
+    for part in parts(output):
+        with part.open("rb") as file:
+            while chunk := file.read(2**22):
+                hashed.update(chunk)
+    return hashed.hexdigest()
+
+
+def require_same(outputs: Iterable[Path]) -> None:
+    digests = {str(output): digest(output) for output in outputs}
+    if len(set(digests.values())) != 1:
+        raise SystemExit(f"the outputs differ: {digests}")
+
+
+def compare(title: str, timings: dict[str, Timing]) -> None:
+    """Print timings, each as a multiple of the first."""
+    base = next(iter(timings.values())).seconds
+    print(f"\n{title}")
+    for name, timing in timings.items():
+        print(
+            f"  {name:<34}{timing.seconds:8.2f} s{timing.seconds / base:8.2f} x{timing.peak_mb:8,.0f} MB",
+            flush=True,
+        )

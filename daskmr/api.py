@@ -1,0 +1,62 @@
+"""Every public name, which `daskmr` loads from here when one is first used."""
+
+from daskmr.counters import increment
+from daskmr.errors import (
+    ClusterError,
+    InputError,
+    JobError,
+    OutputError,
+    OutputExistsError,
+    Place,
+    UserCodeError,
+)
+from daskmr.formats.paths import InputFile, list_files
+from daskmr.formats.text import Line
+from daskmr.job import Job
+from daskmr.keys import Descending
+from daskmr.operators import folds
+from daskmr.operators.fold_by_key import fold_by_key
+from daskmr.operators.folds import Fold
+from daskmr.operators.joining import join
+from daskmr.operators.map_reduce import map_reduce
+from daskmr.operators.read_text import read_lines, read_text
+from daskmr.operators.selecting import distinct, top_by_key
+from daskmr.operators.sorting import sort
+from daskmr.operators.sources import from_splits
+from daskmr.operators.words import count_words
+from daskmr.operators.write_text import write_text
+from daskmr.run.options import RunOptions
+from daskmr.run.result import Result
+from daskmr.run.session import compute
+
+__all__ = [
+    "ClusterError",
+    "Descending",
+    "Fold",
+    "InputError",
+    "InputFile",
+    "Job",
+    "JobError",
+    "Line",
+    "OutputError",
+    "OutputExistsError",
+    "Place",
+    "Result",
+    "RunOptions",
+    "UserCodeError",
+    "compute",
+    "count_words",
+    "distinct",
+    "fold_by_key",
+    "folds",
+    "from_splits",
+    "increment",
+    "join",
+    "list_files",
+    "map_reduce",
+    "read_lines",
+    "read_text",
+    "sort",
+    "top_by_key",
+    "write_text",
+]

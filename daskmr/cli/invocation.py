@@ -1,0 +1,128 @@
+"""The arguments that every job command takes, and what it does with a Bag once it has one."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from daskmr.run.embedded import start_early
+from daskmr.run.options import RunOptions
+
+if TYPE_CHECKING:
+    from dask.bag import Bag
+
+    from daskmr.run.result import Result
+
+Command = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """What the user asked of a job command."""
+
+    inputs: Sequence[str]
+    output: str | None
+    overwrite: bool
+    options: RunOptions
+
+    @property
+    def quiet(self) -> bool:
+        return self.options.get("quiet", False)
+
+    def emit(self, bag: Bag) -> Result:
+        """Run a Bag into the output folder, or to standard output, and then show the counters."""
+        from daskmr.operators.write_text import print_text, write_text
+
+        if self.output is None:
+            result = print_text(bag, sys.stdout.buffer, **self.options)
+            sys.stdout.flush()
+        else:
+            result = write_text(bag, self.output, overwrite=self.overwrite, **self.options)
+        self.report(result)
+        return result
+
+    def report(self, result: Result) -> None:
+        """Show a result's counters on standard error."""
+        from daskmr.counters import as_table
+
+        if not self.quiet and result.counters:
+            click.echo(as_table(result.counters), err=True)
+        if result.rejects and self.output is None:  # there is no _rejects/ to find them in
+            for place, record, error in result.rejects:
+                click.echo(f"daskmr: rejected {place or 'a record'}: {error}: {record[:200]!r}", err=True)
+
+
+def _byte_size(text: str) -> str:
+    from dask.utils import parse_bytes
+
+    if parse_bytes(text) < 200 * 10**6:
+        raise ValueError(f"{text} is less than the 200MB that a worker needs")
+    return text
+
+
+_CLUSTER_OPTIONS = [
+    click.option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="A Dask scheduler's address or scheduler file; or sync, threads or processes. "
+        "[default: an embedded cluster]",
+    ),
+    click.option("--workers", type=click.IntRange(min=1), help="Embedded workers. [default: one a core]"),
+    click.option(
+        "--memory-limit", metavar="SIZE", type=_byte_size, help="Memory of each embedded worker, such as 2GB."
+    ),
+    click.option("--scratch", metavar="FOLDER", help="Where sorted runs go. All workers must share it."),
+    click.option(
+        "--overwrite", is_flag=True, help="Replace an earlier job's output, once the new one is whole."
+    ),
+    click.option("--quiet", "-q", is_flag=True, help="Show no progress or counters."),
+]
+
+
+def cluster_options(function: Command, *, preload: Sequence[str] = ()) -> Command:
+    """Add the options that say where a job runs. The function gets them as `options` and `overwrite`.
+
+    The embedded cluster starts before the function does, so import Dask inside it and the two overlap.
+    The cluster imports the modules in `preload` once, before it forks its workers.
+    """
+
+    @functools.wraps(function)
+    def command(**given: Any) -> Any:
+        names = ("scheduler", "workers", "memory_limit", "scratch", "quiet", "max_bad_records")
+        options: Any = {name: value for name in names if (value := given.pop(name, None))}
+        if "scheduler" not in options and not os.environ.get("DASK_SCHEDULER_ADDRESS"):
+            start_early(options.get("workers"), options.get("memory_limit"), preload)
+        return function(options=options, **given)
+
+    for option in reversed(_CLUSTER_OPTIONS):
+        command = option(command)
+    return command
+
+
+def job_options(function: Command, *, preload: Sequence[str] = ()) -> Command:
+    """Add INPUT..., -o and `cluster_options`. The function gets an `Invocation` as its first argument."""
+
+    @functools.wraps(function)
+    def command(
+        inputs: Sequence[str], output: str | None, overwrite: bool, options: RunOptions, **rest: Any
+    ) -> Any:
+        return function(Invocation(inputs, output, overwrite, options), **rest)
+
+    command = cluster_options(command, preload=preload)
+    command = click.option("-o", "--output", metavar="OUT", help="The folder for part files.")(command)
+    return click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)(command)
+
+
+def text_options(function: Command) -> Command:
+    """Add --encoding and --errors."""
+    errors = click.Choice(["strict", "replace", "ignore", "backslashreplace"])
+    function = click.option(
+        "--errors", type=errors, help="What to do with bytes that do not decode. [default: strict]"
+    )(function)
+    return click.option("--encoding", metavar="NAME", help="The input's encoding. [default: utf-8]")(function)

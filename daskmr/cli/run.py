@@ -1,0 +1,32 @@
+"""`daskmr run`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+
+import click
+
+from daskmr.cli.invocation import Invocation, job_options, text_options
+from daskmr.cli.job_files import load_job
+
+
+@click.command("run")
+@click.argument("target", metavar="JOB.PY[:CLASS]")
+@partial(job_options, preload=["daskmr.job", "pandas"])
+@click.option(
+    "--reducers", metavar="N", type=click.IntRange(min=0), help="N parts by Hadoop's hash, or 0 to only map."
+)
+@click.option(
+    "--max-bad-records", metavar="N", type=click.IntRange(min=0), help="Set up to N bad records aside."
+)
+@text_options
+def command(run: Invocation, target: str, reducers: int | None, **reading: str | None) -> None:
+    """Run the Job class in a file."""
+    with redirect_stdout(sys.stderr):  # standard output is for records
+        job = load_job(target)
+        if reducers is not None:
+            object.__setattr__(job, "reducers", reducers)  # the job may be a frozen dataclass
+        records = job(job.read(run.inputs, **{name: value for name, value in reading.items() if value}))
+    run.emit(records)

@@ -1,0 +1,144 @@
+"""Columns: many values of one field, held without a Python object each where that loses nothing.
+
+A column is a NumPy array of int64, float64 or objects, or an Arrow array of large strings or large binary.
+`pa.array`, `pa.scalar` and `to_numpy` import pandas, which costs a quarter of a second in every worker, so
+the columnar paths go through the buffer helpers here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from daskmr.pickling import estimate_bytes, measure_bytes
+
+Column: TypeAlias = Any
+Array: TypeAlias = NDArray[Any]
+#: An Arrow array of large binary.
+Strings: TypeAlias = Any
+
+_NUMPY_TYPES: dict[type, Any] = {int: np.int64, float: np.float64}
+_ARROW_TYPES: dict[type, Any] = {str: pa.large_string(), bytes: pa.large_binary()}
+
+
+def pack(values: Sequence[Any]) -> Column:
+    """The most compact column from which `to_list` gives back the same values, of the same types."""
+    kinds = set(map(type, values))
+    kind = kinds.pop() if len(kinds) == 1 else object
+    try:
+        if kind in _NUMPY_TYPES:
+            return np.fromiter(values, _NUMPY_TYPES[kind], len(values))
+        if kind in _ARROW_TYPES:
+            return pa.array(values, _ARROW_TYPES[kind])
+    except (OverflowError, UnicodeEncodeError):
+        pass  # an int past 64 bits, or a lone surrogate
+    return objects(values)
+
+
+def objects(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, object, len(values))
+
+
+def from_arrow(array: Any) -> Column:
+    """A column with the values of any Arrow array."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    kind = array.type
+    if not array.null_count:
+        if pa.types.is_integer(kind) and kind != pa.uint64():
+            return numbers_of(array.cast(pa.int64()), np.int64)
+        if pa.types.is_floating(kind):
+            return numbers_of(array.cast(pa.float64()), np.float64)
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            return array.cast(pa.large_string())
+        if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+            return array.cast(pa.large_binary())
+    return objects(array.to_pylist())
+
+
+def is_arrow(column: Column) -> bool:
+    return isinstance(column, pa.Array)
+
+
+def to_list(column: Column) -> list[Any]:
+    return column.to_pylist() if is_arrow(column) else column.tolist()
+
+
+def take(column: Column, rows: Array) -> Column:
+    return pc.take(column, to_arrow(rows), boundscheck=False) if is_arrow(column) else column.take(rows)
+
+
+def concat(columns: Sequence[Column]) -> Column:
+    kinds = {str(column.type if is_arrow(column) else column.dtype) for column in columns}
+    if len(kinds) > 1:
+        return np.concatenate([objects(to_list(column)) for column in columns])
+    return pa.concat_arrays(columns) if is_arrow(columns[0]) else np.concatenate(columns)
+
+
+def size_of(column: Column, *, thorough: bool = False) -> int:
+    """Bytes of memory, with the objects that the column points at."""
+    if is_arrow(column) or column.dtype != object:
+        return int(column.nbytes)
+    return measure_bytes(column.tolist()) if thorough else estimate_bytes(column)
+
+
+def to_arrow(numbers: Array) -> Any:
+    """An Arrow view of NumPy numbers."""
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
+
+
+def numbers_of(array: Any, dtype: Any) -> Array:
+    """A NumPy view of Arrow numbers that have no nulls."""
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + array.offset)[array.offset :]
+
+
+def strings(offsets: Array, data: Any) -> Strings:
+    """The strings `data[offsets[i]:offsets[i + 1]]`, with no copy. Offsets are int64."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def buffers_of(array: Strings) -> tuple[Array, Array]:
+    """The offsets and bytes of large strings, as read-only views. The first offset may be above 0."""
+    _, offsets, data = array.buffers()
+    views = (
+        np.frombuffer(offsets, np.int64, array.offset + len(array) + 1)[array.offset :],
+        np.frombuffer(data or b"", np.uint8),
+    )
+    for view in views:
+        view.flags.writeable = False  # Numba would compile a kernel twice, once for each kind of array
+    return views
+
+
+def bytes_of(array: Strings) -> Array:
+    """All the bytes of large strings, end to end."""
+    offsets, data = buffers_of(array)
+    return data[offsets[0] : offsets[-1]]
+
+
+def join(*parts: Strings | bytes) -> Strings:
+    """Join strings row by row. A `bytes` part stands in every row."""
+    arrays = [_scalar(part) if isinstance(part, bytes) else part.view(pa.large_binary()) for part in parts]
+    return pc.binary_join_element_wise(*arrays, _scalar(b""))
+
+
+@cache
+def _scalar(value: bytes) -> Any:
+    return strings(np.array([0, len(value)], np.int64), value)[0]
+
+
+def run_starts(array: Strings) -> Array:
+    """The rows that differ from the row before, with row 0."""
+    changed = pc.indices_nonzero(pc.not_equal(array[1:], array[:-1]))
+    return np.concatenate([np.zeros(1, np.int64), numbers_of(changed, np.int64) + 1])

@@ -1,0 +1,113 @@
+"""What the running task knows: its counters, memory, scratch space and the record in hand."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from operator import length_hint
+from typing import Any, NamedTuple
+
+from daskmr.errors import InputError, JobError, Place, describe, preview
+
+Counts = dict[tuple[str, str], int]
+
+#: The most that one buffer holds, however large the worker. Larger buffers gain nothing.
+MAX_BUFFER_BYTES = 256 * 2**20
+#: How much of a rejected record is kept.
+MAX_REJECT_CHARACTERS = 10_000
+
+
+class Reject(NamedTuple):
+    """A record that was set aside."""
+
+    place: Place | None
+    record: str
+    error: str
+
+
+class Cursor(NamedTuple):
+    """A reader's position in a batch. The list's own iterator keeps it, so it costs nothing per record."""
+
+    records: list[Any]
+    unread: Iterator[Any]
+    place_of: Callable[[int], Place | None]
+
+    def last(self) -> tuple[Place | None, Any]:
+        """The place and value of the record that was handed out last."""
+        index = max(len(self.records) - length_hint(self.unread) - 1, 0)
+        return self.place_of(index), self.records[index]
+
+
+@dataclass
+class TaskContext:
+    """The state of one attempt at one task."""
+
+    #: Bytes that each of the task's buffers may hold before it spills.
+    buffer_bytes: int = MAX_BUFFER_BYTES
+    #: A `Location` that every worker can reach, or None to keep spills in memory.
+    scratch: Any = None
+    max_bad_records: int = 0
+    worker: str = field(default_factory=socket.gethostname)
+    counts: Counts = field(default_factory=dict)
+    rejects: list[Reject] = field(default_factory=list)
+    cursor: Cursor | None = None
+    #: What the task is reading, and a line that it wants shown. Both are for people who watch it.
+    split: str | None = None
+    status: str | None = None
+    #: Where `increment` adds: `counts`, except inside `set_aside`.
+    open_counts: Counts = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.open_counts = self.counts
+
+    def reject(self, place: Place | None, record: Any, error: str) -> None:
+        """Set a bad record aside, or fail the job if it allows no more of them."""
+        if not self.max_bad_records:
+            raise InputError(f"{place}: {error}" if place else error)
+        text = record if isinstance(record, str) else repr(record)
+        self.rejects.append(Reject(place, text[:MAX_REJECT_CHARACTERS], error))
+        if len(self.rejects) > self.max_bad_records:
+            raise too_many_rejects(self.max_bad_records, self.rejects[-1])
+
+    def whereabouts(self) -> list[str]:
+        """Lines for an error message, about the input record that was read last."""
+        return describe(*self.cursor.last()) if self.cursor else []
+
+    @contextmanager
+    def set_aside(self) -> Iterator[Counts]:
+        """Keep whatever is counted or rejected inside out of the task's totals."""
+        outer = self.open_counts, self.rejects
+        self.open_counts, self.rejects = {}, []
+        try:
+            yield self.open_counts
+        finally:
+            self.open_counts, self.rejects = outer
+
+
+CURRENT: ContextVar[TaskContext | None] = ContextVar("daskmr_task", default=None)
+
+
+def current() -> TaskContext:
+    """The running task's context. Under a plain `.compute()` it has defaults, and nobody reads it."""
+    return CURRENT.get() or TaskContext()
+
+
+@contextmanager
+def entered(task: TaskContext) -> Iterator[TaskContext]:
+    """Make `task` the running task."""
+    token = CURRENT.set(task)
+    try:
+        yield task
+    finally:
+        CURRENT.reset(token)
+
+
+def too_many_rejects(limit: int, last: Reject) -> JobError:
+    where = f" at {last.place}" if last.place else ""
+    return InputError(
+        f"more than max_bad_records={limit} records are bad. One is{where}: {last.error}\n"
+        f"  record: {preview(last.record)}"
+    )

@@ -1,0 +1,143 @@
+"""The errors that users see, and the places in their input that those errors point at."""
+
+from __future__ import annotations
+
+import os
+import reprlib
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+
+class JobError(Exception):
+    """A job cannot go on. The message says why and where, and needs no traceback."""
+
+    #: What the command line exits with.
+    exit_status = 1
+
+
+class InputError(JobError):
+    """An input is missing, damaged or not in the expected format."""
+
+
+class OutputError(JobError):
+    """The output cannot be written, or may not be replaced."""
+
+
+class OutputExistsError(OutputError):
+    """The output is already there, and overwriting was not asked for."""
+
+    exit_status = 4
+
+
+class ClusterError(JobError):
+    """The cluster is unreachable, or unfit for this job."""
+
+    exit_status = 5
+
+
+class UserCodeError(JobError):
+    """A function of the user's raised. The message ends with that function's traceback."""
+
+
+class LineCounter(Protocol):
+    """A file that can say how many lines come before each of some ascending byte offsets."""
+
+    def lines_before(self, offsets: Sequence[int]) -> list[int]: ...
+
+
+@dataclass(frozen=True)
+class Place:
+    """Line (or row) `number` of a file, counted from 1 at byte `offset`.
+
+    A task that starts in the middle of a file does not know how many lines come before it. Counting them
+    means reading them, so it is left to `locate`, which only errors and rejected records pay for.
+    """
+
+    path: str
+    number: int
+    unit: str = "line"
+    offset: int = 0
+    file: LineCounter | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}, {self.unit} {locate([self])[0].number}"
+
+
+def locate(places: Sequence[Place]) -> list[Place]:
+    """Renumber places from the start of their files, reading each file at most once."""
+    offsets: defaultdict[LineCounter, set[int]] = defaultdict(set)
+    for place in places:
+        if place.file is not None and place.offset:
+            offsets[place.file].add(place.offset)
+    before: dict[tuple[LineCounter | None, int], int] = {}
+    for file, wanted in offsets.items():
+        ascending = sorted(wanted)
+        before.update(zip([(file, at) for at in ascending], file.lines_before(ascending), strict=True))
+    return [
+        replace(place, number=place.number + before.get((place.file, place.offset), 0), offset=0, file=None)
+        for place in places
+    ]
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 200
+_SHORT.maxdict = _SHORT.maxlist = _SHORT.maxtuple = 12
+
+
+def preview(record: Any) -> str:
+    """A record's repr, cut to fit in a message."""
+    return _SHORT.repr(record)
+
+
+def describe(place: Place | None, record: Any) -> list[str]:
+    """Lines for an error message, about a record."""
+    return [*([f"at {place}"] if place else []), f"record: {preview(record)}"]
+
+
+def summarize(error: BaseException) -> str:
+    """An exception's type and message."""
+    error = _unwrap_stop_iteration(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def blame(step: str, error: BaseException, details: Iterable[str] = ()) -> UserCodeError:
+    """Describe an exception from user code: the step, where it was, and the user's own frames."""
+    error = _unwrap_stop_iteration(error)
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not _is_plumbing(frame.filename)] or report.stack[
+        -1:
+    ]
+    lines = [f"{step} failed with {summarize(error)}", *(f"  {detail}" for detail in details)]
+    return UserCodeError("\n".join([*lines, "".join(report.format()).rstrip()]))
+
+
+def call_each(
+    step: str,
+    function: Callable[[Any], Any],
+    arguments: Sequence[Any],
+    place_of: Callable[[int], Place | None] = lambda index: None,
+) -> list[Any]:
+    """`[function(argument) for argument in arguments]`, with blame for the argument that it fails on."""
+    results: list[Any] = []
+    try:
+        for argument in arguments:
+            results.append(function(argument))
+    except JobError:
+        raise
+    except Exception as error:
+        raise blame(step, error, describe(place_of(len(results)), arguments[len(results)])) from error
+    return results
+
+
+def _unwrap_stop_iteration(error: BaseException) -> BaseException:
+    # Python turns a StopIteration that leaves a generator into a RuntimeError with none of its frames.
+    cause = error.__cause__
+    return cause if type(error) is RuntimeError and isinstance(cause, StopIteration) else error
+
+
+def _is_plumbing(filename: str) -> bool:
+    ours = os.path.dirname(__file__) + os.sep
+    return filename.startswith((ours, "<frozen importlib")) or f"-packages{os.sep}dask{os.sep}" in filename

@@ -1,0 +1,1 @@
+"""What users write jobs with: readers, Bag-to-Bag operators and writers."""

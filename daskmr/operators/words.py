@@ -1,0 +1,99 @@
+"""`count_words`: Hadoop's word count, on the vector kernel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from dask.bag import Bag
+
+from daskmr import columns, context, counters
+from daskmr.columns import Array, Strings
+from daskmr.errors import JobError, preview
+from daskmr.formats.batches import AnyBatch, Pairs, records_of
+from daskmr.formats.partitions import batches_of
+from daskmr.formats.text import TextBlock
+from daskmr.operators.accumulators import Grouping, merge_sorted, total
+from daskmr.operators.reducing import reduce_output
+from daskmr.shuffle.blocks import PARTITION, Block
+from daskmr.shuffle.graph import shuffle
+from daskmr.shuffle.partitioners import hash_partitions
+
+_LETTERS = re.compile(r"[^\W\d_]+")
+_COUNT = "0"
+_TOKENS_AT_A_TIME = 2**16
+
+
+def count_words(lines: Bag, *, normalize: bool = False, reducers: int | None = None) -> Bag:
+    """Count the words in a Bag of text, and give `(word, count)` pairs in word order.
+
+    Words are cut at space, TAB, LF, CR and form feed, as Hadoop's WordCount cuts them. With `normalize`,
+    a word is a run of letters in the lower-cased text.
+
+    >>> import dask.bag as db
+    >>> count_words(db.from_sequence(["To be,", "or not to be"]), normalize=True).compute(scheduler="sync")
+    [('be', 2), ('not', 1), ('or', 1), ('to', 2)]
+    """
+    return shuffle("count_words", [(lines, partial(_count, normalize, reducers))], _add_up, reducers)
+
+
+def _count(normalize: bool, reducers: int | None, partition: Iterable[Any], number: int) -> Iterator[Block]:
+    for name in (counters.MAP_INPUT, counters.MAP_OUTPUT):
+        counters.count(name, 0)
+    for words, counts in _tallies(partition):
+        if normalize:
+            words, counts = _normalized(words, counts)
+        counters.count(counters.MAP_OUTPUT, int(counts.sum()))
+        counters.count(counters.COMBINE_INPUT, int(counts.sum()))
+        counters.count(counters.COMBINE_OUTPUT, len(counts))
+        routes = {PARTITION: hash_partitions(words, reducers)} if reducers else {}
+        yield Block.of(words, **{_COUNT: counts}, **routes)
+
+
+def _tallies(partition: Iterable[Any]) -> Iterator[tuple[Strings, Array]]:
+    from daskmr.operators.word_table import WordTable
+
+    table = WordTable(context.current().buffer_bytes)
+    for batch in batches_of(partition):
+        counters.count(counters.MAP_INPUT, len(batch))
+        yield from table.add(_utf8(batch))
+    yield table.drain()
+
+
+def _utf8(batch: AnyBatch) -> bytes:
+    if isinstance(batch, TextBlock) and not batch.binary:
+        return batch.data
+    records = records_of(batch)
+    try:
+        return "\n".join(records).encode()
+    except TypeError:
+        wrong = next(record for record in records if not isinstance(record, str))
+        raise JobError(
+            f"count_words: expected text, but got the {type(wrong).__name__} {preview(wrong)}"
+        ) from None
+    except UnicodeEncodeError as error:
+        raise JobError(f"count_words: the text is not valid Unicode: {error}") from None
+
+
+def _normalized(tokens: Strings, counts: Array) -> tuple[Strings, Array]:
+    """No run of letters crosses a separator, so it is enough to normalise each distinct token once."""
+    pieces, repeats = [pa.array([], pa.large_binary())], []
+    for start in range(0, len(tokens), _TOKENS_AT_A_TIME):
+        some = tokens[start : start + _TOKENS_AT_A_TIME].view(pa.large_string()).to_pylist()
+        found = [_LETTERS.findall(token.lower()) for token in some]
+        pieces.append(pa.array([word for words in found for word in words], pa.large_binary()))
+        repeats += map(len, found)
+    words = pa.concat_arrays(pieces)
+    if not len(words):
+        return words, counts[:0]
+    grouping = Grouping.by_hashing(words)
+    return columns.take(words, grouping.firsts), total(np.repeat(counts, repeats), grouping)
+
+
+def _add_up(blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+    totals = merge_sorted(blocks, [total])
+    return reduce_output(Pairs(block.keys.view(pa.large_string()), block.columns[_COUNT]) for block in totals)

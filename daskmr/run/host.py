@@ -1,0 +1,163 @@
+"""The process that holds the embedded cluster: Dask's scheduler, and a nanny for each worker.
+
+It writes one line of JSON to say where it listens, and runs until its standard input closes.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import multiprocessing
+import multiprocessing.forkserver
+import multiprocessing.util
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from typing import IO, Any, NoReturn
+
+LOOPBACK = "127.0.0.1"
+
+# Set before any worker's libraries load. A user's own settings win.
+_ENVIRONMENT = {
+    # Each worker has one core.
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Arrow's own allocator keeps freed memory, which makes Dask pause the worker.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    # Reuse buffers of a few megabytes, since fresh pages cost more than the work done in them.
+    "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 * 2**20),
+    "DASK_LOGGING__DISTRIBUTED": "critical",
+    "DASK_LOGGING__BOKEH": "critical",
+    "DASK_LOGGING__TORNADO": "critical",
+}
+_CONFIG = {
+    "distributed.worker.multiprocessing-method": "forkserver" if os.name == "posix" else "spawn",
+    "distributed.worker.daemon": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.nanny.pre-spawn-environ": {},
+    # Reduce tasks all start where the barrier ran, and only stealing spreads a few of them.
+    "distributed.scheduler.work-stealing-interval": "20ms",
+    # A worker that holds no task results cannot free memory by pausing, so it would never resume.
+    "distributed.worker.memory.pause": False,
+    # These routes would let any local user retire workers or reach through the dashboard.
+    "distributed.scheduler.http.routes": [
+        "distributed.http.scheduler.prometheus",
+        "distributed.http.scheduler.info",
+        "distributed.http.scheduler.json",
+        "distributed.http.health",
+        "distributed.http.statics",
+    ],
+}
+
+
+def main(request: dict[str, Any]) -> None:
+    reply = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what a mapper prints must not be taken for the job's records
+    folder = tempfile.mkdtemp(prefix="daskmr-")
+    multiprocessing.current_process()._config["tempdir"] = folder  # type: ignore[attr-defined]
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    signal.signal(signal.SIGTERM, lambda *_: _stop(folder))
+    threading.Thread(target=_stop_with_driver, args=(folder,), daemon=True).start()
+    try:
+        if os.name == "posix":
+            # Workers fork from one process that imports everything once, while this one imports Dask.
+            multiprocessing.set_forkserver_preload(["daskmr.run.warm_up", *request["preload"]])
+            multiprocessing.forkserver.ensure_running()
+        asyncio.run(_serve(request, folder, reply))
+    except Exception as error:
+        with suppress(OSError):
+            print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=reply, flush=True)
+        _stop(folder)
+
+
+async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
+    import dask
+    import distributed.utils
+    from dask.system import CPU_COUNT
+    from dask.utils import parse_bytes
+    from distributed import Nanny, Scheduler, Security
+    from distributed.system import MEMORY_LIMIT
+
+    dask.config.set({**_CONFIG, "temporary-directory": folder})
+    distributed.utils._forkserver_preload_set = True  # or Dask would import pandas here, to no purpose
+    workers = request["workers"] or CPU_COUNT
+    memory_limit = parse_bytes(request["memory_limit"] or MEMORY_LIMIT // workers)
+    # Without TLS, any user of this machine could run code through the scheduler.
+    security = Security.temporary()
+    listen: dict[str, Any] = {"host": LOOPBACK, "protocol": "tls", "security": security}
+    scheduler = await Scheduler(port=0, dashboard=False, dashboard_address=f"{LOOPBACK}:8787", **listen)
+    _load_dashboard_on_first_visit(scheduler)
+    await asyncio.gather(
+        *(
+            Nanny(
+                scheduler.address,
+                name=number,
+                nthreads=1,
+                memory_limit=memory_limit,
+                dashboard_address=f"{LOOPBACK}:0",
+                **listen,
+            )
+            for number in range(workers)
+        )
+    )
+    keys = {name: getattr(security, name) for name in ("tls_ca_file", "tls_client_cert", "tls_client_key")}
+    greeting = {
+        "address": scheduler.address,
+        "folder": folder,
+        "security": {"require_encryption": True, **keys},
+    }
+    print(json.dumps(greeting), file=reply, flush=True)
+    await scheduler.finished()
+    _stop(folder)
+
+
+def _load_dashboard_on_first_visit(scheduler: Any) -> None:
+    """Bokeh takes half a second to import, and most runs are never watched."""
+    from distributed.diagnostics.task_stream import TaskStreamPlugin
+
+    scheduler.add_plugin(TaskStreamPlugin(scheduler))
+    application = scheduler.http_application
+
+    def find_handler(request: Any, **options: Any) -> Any:
+        from distributed.dashboard.scheduler import connect
+
+        del application.find_handler
+        connect(application, scheduler.http_server, scheduler, prefix="/")
+        return application.find_handler(request, **options)
+
+    application.find_handler = find_handler
+
+
+def _stop_with_driver(folder: str) -> None:
+    while os.read(0, 1024):
+        pass
+    _stop(folder)
+
+
+def _stop(folder: str) -> NoReturn:
+    """Nothing in the cluster is worth saving once the driver has gone, so it ends at once."""
+    import psutil
+
+    try:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]  # frees the nannies' semaphores
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+        shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    import warnings
+
+    warnings.filterwarnings("ignore", "Port 8787 is already in use")
+    main(json.loads(sys.argv[1]))

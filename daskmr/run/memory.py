@@ -1,0 +1,19 @@
+"""How much a task may hold, given its worker's memory limit."""
+
+from __future__ import annotations
+
+from daskmr.context import MAX_BUFFER_BYTES
+
+# What a worker takes before it holds any data: Python, Dask, Arrow, pandas and Numba.
+_IDLE_WORKER_BYTES = 220 * 2**20
+# A map task can hold a combiner's table and a sort buffer, copy one of them, and be fed by a merge.
+_BUFFERS_PER_TASK = 6
+_MIN_BUFFER_BYTES = 2**16
+
+
+def buffer_bytes(memory_limit: int | None, threads: int) -> int:
+    """The size at which each of a task's buffers spills."""
+    if not memory_limit:
+        return MAX_BUFFER_BYTES
+    spare = max(memory_limit - _IDLE_WORKER_BYTES, memory_limit // 8)
+    return min(max(spare // (threads * _BUFFERS_PER_TASK), _MIN_BUFFER_BYTES), MAX_BUFFER_BYTES)

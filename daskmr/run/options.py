@@ -1,0 +1,38 @@
+"""The options that `compute`, the writers and `Job.run` all take."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+
+class RunOptions(TypedDict, total=False):
+    """Where and how a job runs. All are optional."""
+
+    #: A `distributed.Client`.
+    client: Any
+    #: "sync", "threads" or "processes"; or a scheduler's address or scheduler file; or a client.
+    scheduler: Any
+    #: The embedded cluster's number of one-thread workers. The default is one for each core.
+    workers: int | None
+    #: The memory of each embedded worker, or of each thread or process of a local scheduler.
+    memory_limit: int | str | None
+    #: A folder or URL that all workers share, for sorted runs.
+    scratch: str | os.PathLike[str] | None
+    #: Passed to fsspec for the output and scratch.
+    storage_options: Mapping[str, Any] | None
+    #: How many records may fail to parse, or make the mapper raise, before the job fails.
+    max_bad_records: int
+    #: The job's name on the dashboard and in its report.
+    name: str | None
+    #: Show no progress.
+    quiet: bool
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    for name in options.keys() - RunOptions.__optional_keys__:
+        known = ", ".join(sorted(RunOptions.__optional_keys__))
+        raise TypeError(f"unexpected keyword argument {name!r}. The options for running a job are {known}.")
+    if options.get("max_bad_records", 0) < 0:
+        raise ValueError("max_bad_records cannot be negative")

@@ -1,0 +1,43 @@
+"""What a job gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from daskmr.context import Reject
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of `compute`, of a writer or of `Job.run`."""
+
+    #: What was computed. For a job that wrote files it is None.
+    value: Any
+    #: `{group: {name: total}}`, exact.
+    counters: dict[str, dict[str, int]]
+    #: The part files, in order.
+    paths: list[str] = field(default_factory=list)
+    #: The records that were set aside under `max_bad_records`, in input order.
+    rejects: list[Reject] = field(default_factory=list)
+    #: What `_report.json` holds.
+    report: dict[str, Any] = field(default_factory=dict, repr=False)
+    read_back: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+
+    def to_pandas(self) -> Any:
+        """The records as a data frame, read back from the part files if the job wrote them."""
+        if self.read_back is not None:
+            return self.read_back()
+        return frame_of(self.value if isinstance(self.value, list) else [self.value])
+
+
+def frame_of(records: list[Any]) -> Any:
+    """Records as a data frame. Pairs give the columns `key` and `value`."""
+    import pandas as pd
+
+    if all(type(record) is tuple and len(record) == 2 for record in records):
+        return pd.DataFrame(records, columns=["key", "value"])
+    if all(isinstance(record, dict | tuple) for record in records):
+        return pd.DataFrame(records)
+    return pd.DataFrame({"value": records})

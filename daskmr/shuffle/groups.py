@@ -1,0 +1,152 @@
+"""Python keys and values into blocks, and sorted blocks back into groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NoReturn
+
+import numpy as np
+
+from daskmr import columns, counters
+from daskmr.columns import Column, Strings
+from daskmr.errors import JobError, call_each, preview
+from daskmr.keys import BadKeyError
+from daskmr.shuffle.blocks import GROUP, PARTITION, Block
+from daskmr.shuffle.partitioners import hash_partitions
+from daskmr.shuffle.sort_keys import encode_column, inverted
+
+KEY, VALUE = "key", "value"
+
+
+@dataclass(frozen=True)
+class Routing:
+    """Where a step's pairs go, and in what order they arrive."""
+
+    step: str
+    reducers: int | None = None
+    partitioner: Callable[[Any, int], int] | None = None
+    descending: bool = False
+    sort_values: Callable[[Any], Any] | None = None
+
+    def block(self, keys: list[Any], values: list[Any]) -> Block:
+        """The rows of some pairs."""
+        key_column = columns.pack(keys)
+        encoded = encode_column(key_column)
+        if self.descending:
+            encoded = inverted(encoded)
+        named = {VALUE: columns.pack(values)}
+        if self.sort_values is not None:
+            order = call_each(f"{self.step}: sort_values", self.sort_values, values)
+            named[GROUP], encoded = encoded, columns.join(encoded, encode_column(columns.pack(order)))
+        return self.addressed(encoded, key_column, named)
+
+    def addressed(self, encoded: Strings, keys: Column, named: dict[str, Column]) -> Block:
+        """Rows with their keys, and with their reducers if those are not chosen by range."""
+        if self.reducers:
+            named = {**named, PARTITION: self._partitions(keys, self.reducers)}
+        return Block.of(encoded, **{KEY: keys}, **named)
+
+    def _partitions(self, keys: Column, reducers: int) -> columns.Array:
+        partitioner = self.partitioner
+        if partitioner is None:
+            return hash_partitions(keys, reducers)
+
+        def checked(key: Any) -> int:
+            number = partitioner(key, reducers)
+            if not (isinstance(number, int | np.integer) and 0 <= number < reducers):
+                raise BadKeyError(
+                    f"the partitioner gave {preview(number)} for key {preview(key)}, "
+                    f"not a whole number from 0 to {reducers - 1}"
+                )
+            return number
+
+        return np.array(call_each(f"{self.step}: partitioner", checked, columns.to_list(keys)), np.int32)
+
+
+class Values:
+    """The values of one key, streamed. They can be looped over once."""
+
+    __slots__ = ("_started", "_values")
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._values = iter(values)
+        self._started = False
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._started:
+            raise RuntimeError(
+                "a key's values are streamed, so there is no second pass over them. "
+                "If they fit in memory, begin with values = list(values)."
+            )
+        self._started = True
+        return self._values
+
+    def __next__(self) -> Any:
+        return next(self._values)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a key's values are streamed. To keep them, yield list(values).")
+
+
+def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, columns.Array]]:
+    """Each sorted block, with the rows at which groups begin. Its first rows may end an earlier group."""
+    last = None
+    for block in blocks:
+        groups = block.groups
+        starts = columns.run_starts(groups)[int(groups[0].as_py() == last) :]
+        last = groups[-1].as_py()
+        counters.count(counters.REDUCE_GROUPS, len(starts))
+        counters.count(counters.REDUCE_INPUT, len(block))
+        yield block, starts
+
+
+def values_of(block: Block) -> list[Any]:
+    return columns.to_list(block.columns[VALUE])
+
+
+class Groups:
+    """Each key of some sorted blocks with its values. A key of any size takes one block of memory."""
+
+    def __init__(self, blocks: Iterator[Block], values_of: Callable[[Block], list[Any]] = values_of) -> None:
+        self._blocks, self._values_of = counted_groups(blocks), values_of
+        #: The key that was handed out last.
+        self.key: Any = None
+        self._advance()
+
+    def __iter__(self) -> Iterator[tuple[Any, Values]]:
+        while self._keys:
+            keys, starts, values = self._keys, self._starts, self._values
+            for self.key, start, end in zip(keys, starts, starts[1:], strict=False):
+                yield self.key, Values(values[start:end])
+            # The block's last key may go on in the blocks that follow.
+            self.key = keys[-1]
+            pieces = self._pieces(values[starts[-1] :])
+            skipped: list[bool] = []
+            yield self.key, Values(chain.from_iterable(_while_current(pieces, skipped)))
+            skipped += (True for _ in pieces)
+
+    def _pieces(self, first: list[Any]) -> Iterator[list[Any]]:
+        yield first
+        while self._advance():
+            yield self._values[: self._starts[0]] if self._keys else self._values
+            if self._keys:
+                return
+
+    def _advance(self) -> bool:
+        """Load the next block, and list the keys that begin in it."""
+        self._keys: list[Any] = []
+        for block, starts in self._blocks:
+            self._keys = columns.to_list(columns.take(block.columns[KEY], starts))
+            self._starts: list[int] = starts.tolist()
+            self._values = self._values_of(block)
+            return True
+        return False
+
+
+def _while_current(pieces: Iterator[list[Any]], skipped: list[bool]) -> Iterator[list[Any]]:
+    for piece in pieces:  # noqa: UP028 ("yield from" would close `pieces` if the reducer stops early)
+        yield piece
+    if skipped:
+        raise JobError("a key's values were read after its reducer had ended. Read them inside the reducer.")

@@ -1,0 +1,55 @@
+"""Fixtures that all tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real Census Bureau files and books."""
+    folder = os.environ.get("DASKMR_TEST_DATA")
+    if not folder:
+        pytest.skip("DASKMR_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def daskmr(tmp_path):
+    """Runs the command line in a process of its own, in the test's folder."""
+
+    def run(*arguments, check=True, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "daskmr", *map(str, arguments)],
+            cwd=tmp_path,
+            capture_output=True,
+            encoding="utf-8",
+            **options,
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A stock cluster of two worker processes on loopback. It is not the default client."""
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            protocol="tcp",
+            dashboard_address="127.0.0.1:0",
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
