@@ -11,7 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,10 @@ import psutil
 DATA = Path(os.environ.get("DASKMR_BENCH_DATA", Path(__file__).parent / "data"))
 REPEATS = int(os.environ.get("DASKMR_BENCH_REPEATS", 3))
 DASKMR = [sys.executable, "-m", "daskmr"]
+PEERS = Path(__file__).parent / "peers"
+
+#: From the path of an output to the command that writes it.
+Contestant = Callable[..., Sequence[object]]
 
 _POLL_SECONDS = 0.25
 
@@ -99,8 +104,17 @@ def digest(output: Path) -> str:
     return hashed.hexdigest()
 
 
-def require_same(outputs: Iterable[Path]) -> None:
-    digests = {str(output): digest(output) for output in outputs}
+def unordered_digest(output: Path) -> str:
+    """A hash of an output's lines that does not depend on their order."""
+    total = 0
+    for part in parts(output):
+        with part.open("rb") as lines:
+            total += sum(map(zlib.crc32, lines))
+    return f"{total} in {sum(part.stat().st_size for part in parts(output))} bytes"
+
+
+def require_same(outputs: Iterable[Path], *, ordered: bool = True) -> None:
+    digests = {str(output): (digest if ordered else unordered_digest)(output) for output in outputs}
     if len(set(digests.values())) != 1:
         raise SystemExit(f"the outputs differ: {digests}")
 
@@ -114,3 +128,30 @@ def compare(title: str, timings: dict[str, Timing]) -> None:
             f"  {name:<34}{timing.seconds:8.2f} s{timing.seconds / base:8.2f} x{timing.peak_mb:8,.0f} MB",
             flush=True,
         )
+
+
+def peer(file: str, function: str, *sources: Path) -> Contestant:
+    return lambda output: [sys.executable, PEERS / f"{file}.py", function, *sources, output]
+
+
+def contest(
+    title: str, contestants: dict[str, Contestant], repeats: int = REPEATS, *, ordered: bool = True
+) -> None:
+    """Time some commands, check that they all wrote the same lines, and print the table."""
+    outputs = {name: DATA / f"output-{number}" for number, name in enumerate(contestants)}
+    timings = {
+        name: measure(command(outputs[name]), outputs[name], repeats) for name, command in contestants.items()
+    }
+    require_same(outputs.values(), ordered=ordered)
+    for output in outputs.values():
+        remove(output)
+    compare(title, timings)
+
+
+def run_cases(cases: Sequence[Callable[[], None]], chosen: Sequence[str]) -> None:
+    """Run the cases that are named, or all of them."""
+    by_name = {case.__name__: case for case in cases}
+    if unknown := set(chosen) - set(by_name):
+        raise SystemExit(f"no such case: {', '.join(unknown)}. The cases are {', '.join(by_name)}.")
+    for name in chosen or by_name:
+        by_name[name]()
