@@ -17,7 +17,7 @@ _LARGEST_SPLIT = 2**30
 
 
 @click.command("wordcount")
-@partial(job_options, preload=["daskmr.operators.warm_words"])
+@partial(job_options, preload=["daskmr.operators.words"])
 @click.option(
     "--top", metavar="N", type=click.IntRange(min=1), help="Only the N most used words, largest first."
 )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,10 @@ from daskmr.shuffle.blocks import PARTITION, Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.partitioners import hash_partitions
 
+#: A task with less text than this is done before the kernel would have loaded.
+KERNEL_BYTES = 2**19
+
+_WORD = re.compile(rb"[^ \t\n\r\f]+")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _COUNT = "0"
 _TOKENS_AT_A_TIME = 2**16
@@ -55,16 +61,32 @@ def _count(normalize: bool, reducers: int | None, partition: Iterable[Any], numb
 
 
 def _tallies(partition: Iterable[Any]) -> Iterator[tuple[Strings, Array]]:
+    texts = map(_utf8, batches_of(partition))
+    first, size = [], 0
+    for text in texts:
+        first.append(text)
+        size += len(text)
+        if size >= KERNEL_BYTES:
+            break
+    else:
+        yield _tally_in_python(b" ".join(first))
+        return
     from daskmr.operators.word_table import WordTable
 
     table = WordTable(context.current().buffer_bytes)
-    for batch in batches_of(partition):
-        counters.count(counters.MAP_INPUT, len(batch))
-        yield from table.add(_utf8(batch))
+    for text in chain(first, texts):
+        yield from table.add(text)
     yield table.drain()
 
 
+def _tally_in_python(text: bytes) -> tuple[Strings, Array]:
+    seen = Counter(_WORD.findall(text))
+    offsets = np.fromiter(accumulate(map(len, seen), initial=0), np.int64)
+    return columns.strings(offsets, b"".join(seen)), np.fromiter(seen.values(), np.int64)
+
+
 def _utf8(batch: AnyBatch) -> bytes:
+    counters.count(counters.MAP_INPUT, len(batch))
     if isinstance(batch, TextBlock) and not batch.binary:
         return batch.data
     records = records_of(batch)
