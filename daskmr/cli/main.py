@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -53,3 +55,6 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="daskmr")
 def main() -> None:
     """MapReduce on Dask. Without -o, a job's records go to standard output."""
+    # Importing Dask makes no garbage. Looking for some then, and again at exit, takes a fifth of a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

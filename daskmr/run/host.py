@@ -6,6 +6,7 @@ It writes one line of JSON to say where it listens, and runs until its standard 
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
 import multiprocessing
 import multiprocessing.forkserver
@@ -17,6 +18,7 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
+from importlib import import_module
 from typing import IO, Any, NoReturn
 
 LOOPBACK = "127.0.0.1"
@@ -57,6 +59,9 @@ _CONFIG = {
 
 
 def main(request: dict[str, Any]) -> None:
+    gc.set_threshold(
+        50_000
+    )  # importing Dask makes no garbage, and looking for some takes a sixth of its time
     reply = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a mapper prints must not be taken for the job's records
     folder = tempfile.mkdtemp(prefix="daskmr-")
@@ -95,6 +100,7 @@ async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
     scheduler = await Scheduler(port=0, dashboard=False, dashboard_address=f"{LOOPBACK}:8787", **listen)
     _load_dashboard_on_first_visit(scheduler)
     await asyncio.gather(
+        asyncio.to_thread(import_module, "daskmr.run.task"),  # the scheduler needs it to unpickle a graph
         *(
             Nanny(
                 scheduler.address,
@@ -105,7 +111,7 @@ async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
                 **listen,
             )
             for number in range(workers)
-        )
+        ),
     )
     keys = {name: getattr(security, name) for name in ("tls_ca_file", "tls_client_cert", "tls_client_key")}
     greeting = {
