@@ -1,0 +1,319 @@
+"""Area codes, a column at a time: from a file's cells to levels and sortable keys."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .arrays import Array, as_binary, decode, distinct_texts, from_numpy, from_text, run_starts
+from .levels import BLOCK_GROUP, BY_NAME, COUNTY, NATION, NESTED, STATE, TRACT, Level, by_number
+from .states import county_names, find_state
+
+FULL_ID = re.compile(r"(\d{3})(\w\w)?(\w\w)US([\w-]*)", re.ASCII | re.IGNORECASE)
+"""A GEO_ID: level, variant (which older ACS files leave out), component, `US`, code."""
+Keys = TypeVar("Keys", int, Array)
+_HEAD = 9
+_KEY_DIGITS = 16
+_LETTERED_PARTS = (
+    "congressional_district",
+    "state_senate_district",
+    "state_house_district",
+    "voting_district",
+)
+
+
+class Rows(NamedTuple):
+    """The rows of a batch that are areas of one level."""
+
+    level: Level
+    positions: Array
+    codes: Array
+    """Fixed-width bytes."""
+    whole: bool = True
+    """False for a geographic component: the urban part of an area, say."""
+
+    def where(self, keep: Array) -> "Rows":
+        return Rows(self.level, self.positions[keep], self.codes[keep], self.whole)
+
+
+class Field(NamedTuple):
+    """One part of a code: the characters from `start` on of a column whose cells have `width` of them."""
+
+    column: int
+    width: int
+    start: int = 0
+    stop: int | None = None
+
+
+@dataclass(frozen=True)
+class Geography:
+    """Where a table says which area a row is. Exactly one of `full_id`, `code` and `parts` is set."""
+
+    full_id: int | None = None
+    code: int | None = None
+    levels_by_length: Mapping[int, Level] = field(default_factory=dict)
+    parts: Mapping[str, Field] = field(default_factory=dict)
+    """Finest first."""
+    summary_level: int | None = None
+    component: int | None = None
+    record_number: int | None = None
+    name: int | None = None
+    county_name: int | None = None
+    year: int | None = None
+
+    @property
+    def code_columns(self) -> list[int]:
+        """The columns that `rows` reads, the most telling first."""
+        found = [self.full_id, self.code, *(part.column for part in self.parts.values())]
+        found += [self.summary_level, self.component, self.record_number]
+        return [column for column in dict.fromkeys(found) if column is not None]
+
+    def rows(self, columns: Mapping[int, pa.Array]) -> list[Rows]:
+        """The batch's rows by level. A row whose code cannot be read is in no group."""
+        if self.full_id is not None:
+            return _read(columns[self.full_id], _full_ids, _clean_full_id)
+        if self.code is not None:
+            groups = list(self._by_code(columns, self.code))
+        else:
+            groups = list(self._by_parts(columns))
+        if self.component is not None:
+            texts, places = distinct_texts(columns[self.component])
+            whole = np.array([not clean_code(decode(text)).strip("0") for text in texts], bool)[places]
+            slices = [g.where(~whole[g.positions])._replace(whole=False) for g in groups]
+            groups = [g.where(whole[g.positions]) for g in groups] + slices
+        return [group for group in groups if len(group.positions)]
+
+    def _stated_levels(self, columns: Mapping[int, pa.Array]) -> Iterator[tuple[Level, Array]]:
+        assert self.summary_level is not None
+        texts, places = distinct_texts(columns[self.summary_level])
+        for place, text in enumerate(texts):
+            if (number := clean_code(decode(text))).isdecimal():
+                yield by_number(number.zfill(3)), places == place
+
+    def _by_code(self, columns: Mapping[int, pa.Array], column: int) -> Iterator[Rows]:
+        stated = [] if self.summary_level is None else list(self._stated_levels(columns))
+        for group in _read(columns[column], _digits, clean_code):
+            length = group.codes.itemsize
+            for level, is_level in stated:
+                if level.depth is None or level.width - length in (0, 1):
+                    yield _as_level(group.where(is_level[group.positions]), level)
+                elif level in (NATION, STATE):  # Written like a county: 01000.
+                    yield _cut(_as_level(group.where(is_level[group.positions]), COUNTY), level)
+            if not stated and length in self.levels_by_length:
+                yield from _by_length(group, self.levels_by_length[length])
+
+    def _by_parts(self, columns: Mapping[int, pa.Array]) -> Iterator[Rows]:
+        codes = {part: _part_codes(part, where, columns[where.column]) for part, where in self.parts.items()}
+        levels = _finest_given(codes) if self.summary_level is None else self._stated_levels(columns)
+        for level, is_level in levels:
+            positions = np.flatnonzero(is_level)
+            if set(level.parts) <= set(codes) and (level.parts or level == NATION):
+                pieces = [codes[part][positions] for part in level.parts]
+                readable = np.ones(len(positions), bool)
+                for piece in pieces:
+                    readable &= (piece != b"") & (piece != _UNREADABLE)
+                yield Rows(level, positions, _join(pieces, len(positions))).where(readable)
+            elif level.depth is None:  # Any code serves, as long as no two areas share it.
+                pieces = [
+                    np.char.zfill(piece[positions], piece.itemsize) for piece in reversed(codes.values())
+                ]
+                if self.record_number is not None:
+                    numbers = _part_codes("record", Field(self.record_number, 7), columns[self.record_number])
+                    pieces = [np.char.zfill(codes["state"][positions], 2), numbers[positions]]
+                yield Rows(level, positions, _join(pieces, len(positions)))
+
+
+def clean_code(text: str) -> str:
+    """Undo what spreadsheets do to a code: `="01001"`, `'01001`, `1,001`, `1001.0`."""
+    return re.sub(r"""\.0+$|[\s,'"=]""", "", text.strip())
+
+
+def _clean_full_id(text: str) -> str:
+    match = FULL_ID.fullmatch(text.strip())
+    return f"{match[1]}00{match[3]}US{match[4]}".upper() if match else ""
+
+
+def _read(
+    column: pa.Array, group: Callable[[Rows], Iterator[Rows]], clean: Callable[[str], str]
+) -> list[Rows]:
+    """Group cells as they are. Only a batch that has an odd one pays for cleaning them in Python."""
+    cells = as_binary(column)
+    groups = [found for same in _same_length(cells) for found in group(same)]
+    if sum(len(found.positions) for found in groups) < len(cells):
+        cells = from_text(clean(decode(cell)) for cell in cells.to_pylist())
+        groups = [found for same in _same_length(cells) for found in group(same)]
+    return groups
+
+
+def _same_length(cells: pa.Array) -> Iterator[Rows]:
+    if not len(cells):
+        return
+    offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+    lengths = np.diff(offsets)
+    for length in np.unique(lengths[run_starts(lengths)]):
+        if not length:
+            continue
+        positions = np.flatnonzero(lengths == length)
+        same, start = (
+            (cells, offsets[0]) if len(positions) == len(cells) else (cells.take(from_numpy(positions)), 0)
+        )
+        yield Rows(NATION, positions, np.frombuffer(same.buffers()[2], f"S{length}", len(same), start))
+
+
+def _bytes_of(codes: Array) -> Array:
+    return codes[:, None].view(np.uint8)
+
+
+def _slice(codes: Array, start: int, stop: int | None = None) -> Array:
+    part = _bytes_of(codes)[:, start:stop]
+    return part.view(f"S{part.shape[1]}")[:, 0] if part.shape[1] else np.zeros(len(codes), "S1")
+
+
+def _join(pieces: list[Array], length: int) -> Array:
+    if not pieces:
+        return np.zeros(length, "S1")
+    joined = np.hstack([_bytes_of(piece) for piece in pieces])
+    return joined.view(f"S{joined.shape[1]}")[:, 0]
+
+
+def _digits(rows: Rows) -> Iterator[Rows]:
+    is_digit = _bytes_of(rows.codes) - np.uint8(ord("0")) < 10
+    yield rows if is_digit.all() else rows.where(np.logical_and.reduce(is_digit, axis=1))
+
+
+def _full_ids(rows: Rows) -> Iterator[Rows]:
+    if rows.codes.itemsize < _HEAD:
+        return
+    if not (ends_well := _bytes_of(rows.codes)[:, _HEAD - 1] == ord("S")).all():
+        rows = rows.where(ends_well)
+    heads = _slice(rows.codes, 0, 8).view(np.uint64)
+    distinct = np.unique(heads[run_starts(heads)])
+    for head in distinct:
+        if not (match := FULL_ID.fullmatch(decode(head.tobytes()) + "S")):
+            continue
+        same = rows if len(distinct) == 1 else rows.where(heads == head)
+        found = Rows(by_number(match[1]), same.positions, _slice(same.codes, _HEAD), match[3] == "00")
+        if found.level.depth is None:
+            yield found.where(np.char.isalnum(np.char.replace(found.codes, b"-", b"")))
+        elif found.level.width == rows.codes.itemsize - _HEAD:
+            yield from [found] if found.level == NATION else _digits(found)
+
+
+def _as_level(rows: Rows, level: Level) -> Rows:
+    """Give back the zeros that were dropped in front."""
+    lost = max(level.width - rows.codes.itemsize, 0)
+    zeros = [np.full(len(rows.codes), b"0" * lost)] if lost else []
+    return Rows(level, rows.positions, _join([*zeros, rows.codes], len(rows.codes)))
+
+
+def _cut(rows: Rows, level: Level) -> Rows:
+    return Rows(level, rows.positions, _slice(rows.codes, 0, level.width))
+
+
+def _by_length(rows: Rows, level: Level) -> Iterator[Rows]:
+    if level in (TRACT, BLOCK_GROUP) and rows.codes.itemsize == TRACT.width:
+        # Eleven digits are a tract, or a block group that lost its zero. Most fit only one list of counties.
+        counties = np.array(list(county_names()), "S5")
+        as_tract = np.isin(_slice(rows.codes, 0, 5), counties)
+        as_group = np.isin(_slice(_as_level(rows, BLOCK_GROUP).codes, 0, 5), counties)
+        is_tract = np.where(as_tract == as_group, level == TRACT, as_tract)
+        yield _as_level(rows.where(is_tract), TRACT)
+        yield _as_level(rows.where(~is_tract), BLOCK_GROUP)
+        return
+    rows = _as_level(rows, level)
+    # Lists of counties give the nation as 00000 and a state as 01000.
+    for whole in (NATION, STATE):
+        if level in (STATE, COUNTY) and whole != level:
+            is_whole = _slice(rows.codes, whole.width) == b"0" * (level.width - whole.width)
+            yield _cut(rows.where(is_whole), whole)
+            rows = rows.where(~is_whole)
+    yield rows
+
+
+_UNREADABLE = b"?"
+
+
+def _part_codes(part: str, where: Field, column: pa.Array) -> Array:
+    """Each row's code for one part, padded; empty where the cell is, and `?` where it is no code."""
+    texts, places = distinct_texts(column)
+    codes = []
+    for raw in texts:
+        text = "" if raw.lower() in (b"nan", b"null", b"na", b"none") else clean_code(decode(raw))
+        if part == "state" and not text.isdecimal():
+            state = find_state(decode(raw))
+            text = state.code if state else "00" if text.lower() in ("us", "unitedstates") else text
+        fits = text.isascii() and len(text) <= where.width and (text.isdecimal() or part in _LETTERED_PARTS)
+        padded = text.upper().zfill(where.width)[where.start : where.stop].encode()
+        codes.append(b"" if not text else padded if fits else _UNREADABLE)
+    return np.array(codes, f"S{(where.stop or where.width) - where.start}")[places]
+
+
+def _finest_given(codes: Mapping[str, Array]) -> Iterator[tuple[Level, Array]]:
+    """Without a column for the level, a row is of the finest part that it has a code for."""
+    undecided = np.ones(len(next(iter(codes.values()))), bool)
+    for part, code in codes.items():
+        given = code != b""
+        if part in ("state", "county", "place"):
+            given &= code != b"0" * code.itemsize
+        yield BY_NAME[part], undecided & given
+        undecided &= ~given
+    if "state" in codes:
+        yield NATION, undecided & (codes["state"] == b"00")
+
+
+def keys_of(rows: Rows) -> Array:
+    """Keys that sort an area just before the areas inside it.
+
+    A nested area's key is a number: its code, zeros up to 15 digits, and its depth. Any other area's is the
+    bytes of its level's number and its code.
+    """
+    if rows.level.depth is None:
+        return np.char.add(rows.level.number.encode(), rows.codes)
+    digits = np.full((len(rows.codes), _KEY_DIGITS), ord("0"), np.uint8)
+    digits[:, : rows.level.width] = _bytes_of(rows.codes)[:, : rows.level.width]
+    # Eight digits at a time: add neighbouring digits, then pairs, then fours.
+    eights = digits.view("<u8")
+    for mask, factor, shift in (
+        (0x0F0F0F0F0F0F0F0F, 10 << 8 | 1, 8),
+        (0x00FF00FF00FF00FF, 100 << 16 | 1, 16),
+        (0x0000FFFF0000FFFF, 10000 << 32 | 1, 32),
+    ):
+        eights &= np.uint64(mask)
+        eights *= np.uint64(factor)
+        eights >>= np.uint64(shift)
+    halves = eights.view(np.int64)
+    return halves[:, 0] * 10**8 + halves[:, 1] + rows.level.depth
+
+
+def depths_of(keys: Array) -> Array:
+    return keys - keys // 10 * 10
+
+
+def key_within(keys: Keys, level: Level) -> Keys:
+    """The key of the area at `level` that holds each nested area."""
+    assert level.depth is not None
+    unit = 10 ** (_KEY_DIGITS - level.width)
+    return keys // unit * unit + level.depth
+
+
+def area_of(key: int | bytes) -> tuple[Level, str]:
+    """The level and code that a key stands for."""
+    if isinstance(key, bytes):
+        return by_number(key[:3].decode()), key[3:].decode()
+    level = NESTED[key % 10]
+    return level, f"{key:0{_KEY_DIGITS}}"[: level.width]
+
+
+def codes_as_arrow(keys: Array) -> tuple[pa.Array, pa.Array]:
+    """Each key's level number and code, as Arrow text."""
+    if keys.dtype.kind == "S":
+        return tuple(pa.array(part).cast(pa.string()) for part in (_slice(keys, 0, 3), _slice(keys, 3)))
+    depths = depths_of(keys)
+    padded = pc.ascii_lpad(from_numpy(keys).cast(pa.string()), _KEY_DIGITS, "0")
+    cut = [pc.binary_slice(padded.view(pa.binary()), 0, level.width) for level in NESTED]
+    numbers = from_text(level.number for level in NESTED).take(from_numpy(depths))
+    return numbers.view(pa.string()), pc.choose(from_numpy(depths), *cut).view(pa.string())

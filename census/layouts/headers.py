@@ -1,0 +1,242 @@
+"""Find a table's header and labels, and the columns that say which area a row is."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import daskmr as mr
+
+from ..codes import FULL_ID, Field, Geography, clean_code
+from ..levels import BLOCK, BLOCK_GROUP, BY_NAME, COUNTY, PART_WIDTHS, STATE, TRACT, Level
+from ..states import county_names, find_state
+
+ROWS_ABOVE_HEADER = 30
+
+_CODE = r"(fp|fips|fipscode|code|ce|a|id|geoid)?(00|10|20)?"
+# Column names in lower case, letters and digits only. A row with codes for several parts is of the first.
+_PARTS = {
+    "block": rf"(census|tab)?block{_CODE}",
+    "block_group": rf"(blockgroup|blkgrp|blckgrp|bg){_CODE}",
+    "tract": rf"(census)?tract{_CODE}",
+    "county_subdivision": rf"(countysubdivision|cousub|ctysub){_CODE}",
+    "voting_district": rf"(votingdistrict|vtd|vtdst){_CODE}",
+    "place": rf"place{_CODE}",
+    "county": rf"(fips|stateand)?(county|cnty|cty){_CODE}|cofips",
+    "zcta": rf"(zipcodetabulationarea|zcta5?|zip){_CODE}",
+    "congressional_district": r"congressionaldistrict|cd\d{0,3}(fp)?",
+    "state_senate_district": r"statelegislativedistrictupperchamber|sldu(st)?",
+    "state_house_district": r"statelegislativedistrictlowerchamber|sldl(st)?",
+    "puma": rf"(publicusemicrodataarea|puma){_CODE}",
+    "unified_school_district": r"schooldistrictunified|sduni|unsdlea",
+    "elementary_school_district": r"schooldistrictelementary|sdelm|elsdlea",
+    "secondary_school_district": r"schooldistrictsecondary|sdsec|scsdlea",
+    "urban_area": r"urbanarea|ua(ce)?",
+    "metro": rf"(metropolitanstatisticalareamicropolitanstatisticalarea|cbsa|msa){_CODE}",
+    "combined_metro": rf"(combinedstatisticalarea|csa){_CODE}",
+    "state": rf"(fips)?(state|st){_CODE}|stusab|stusps|usps|state(abbr|abbrev|abbreviation|name)|stname",
+    "division": r"division",
+    "region": r"region",
+    "nation": r"us",
+}
+_OWN_ID = r"(gctstub|grtstub)?targetgeoid"
+_ID = (
+    r"(aff|full)?geoid(fq|2|\d\d)?|id2?|ucgid|geocode|(area|geo)?fips(code|txt|id)?|stco(u|fips)|code"
+    r"|geographic(area)?(identifier|code)"
+)
+_NAMES = (
+    r"(gct|grt)stubdisplaylabel\d?|geographicarea",
+    r"geodisplaylabel|namelsad(\d\d)?|(geographic)?areaname|geoname",
+    r"name(00|10|20|e)?|geography|placename|place|city",
+)
+_COUNTY_NAME = r"(county|cty|cnty)(name)?|namelsadco"
+_CODES = "|".join([_OWN_ID, _ID, *_PARTS.values()])
+_GEOGRAPHY = re.compile("|".join([_CODES, *_NAMES, f"{_OWN_ID}2|sumlev(el)?|geocomp|logrecno|year|ansicode"]))
+_NUMBER = re.compile(r"[-+]?[\d,.]*\d(\(r\d+\))?")
+_LEVEL_IN_NAME = {
+    "metro": r" (Metro|Micro) Area",
+    "zcta": r"^ZCTA5 ",
+    "congressional_district": r"^Congressional District",
+    "state_senate_district": r"^State Senate District",
+    "state_house_district": r"^State House District",
+    "unified_school_district": r"School District",
+    "puma": r" PUMA\b",
+}
+
+
+class Head(NamedTuple):
+    header: list[str]
+    labels: list[str]
+    rows_above_data: int
+    sample: list[list[str]]
+    geography: Geography
+
+
+@lru_cache(maxsize=1 << 14)
+def compact(name: str) -> str:
+    return re.sub(r"[^a-z\d]|\(or part\)", "", name.lower())
+
+
+def is_geography(name: str) -> bool:
+    """Whether a column of this name says which area a row is, rather than something about the area."""
+    return bool(_GEOGRAPHY.fullmatch(compact(name)))
+
+
+def find_head(rows: Sequence[Sequence[str]], name: str, wanted: Level | None) -> Head | None:
+    """The first row that names area codes above rows that hold them; None if there is no such row."""
+    for number, row in enumerate(rows[:ROWS_ABOVE_HEADER]):
+        header = [cell.strip() for cell in row]
+        names = [compact(cell) for cell in header]
+        if sum(map(bool, names)) < 2 or not _matching(names, _CODES):
+            continue
+        below = [
+            [cell.strip() for cell in cells] + [""] * (len(row) - len(cells)) for cells in rows[number + 1 :]
+        ]
+        labelled = bool(below) and _are_labels(below[0])
+        labels = below.pop(0)[: len(row)] if labelled else [""] * len(row)
+        if not labelled and ("id2" in names or any("!!" in cell for cell in header)):
+            labels = header  # The owner kept the labels and removed the codes.
+        sample = [cells for cells in below if sum(map(bool, cells)) > 1]
+        if geography := find_geography(header, sample, name, wanted):
+            return Head(header, labels, number + 1 + labelled, sample, geography)
+    return None
+
+
+def _are_labels(row: list[str]) -> bool:
+    filled = [cell for cell in row if cell]
+    return len(filled) > 1 and not any(_NUMBER.fullmatch(cell) or FULL_ID.fullmatch(cell) for cell in filled)
+
+
+def _matching(names: list[str], pattern: str) -> list[int]:
+    fits = re.compile(pattern).fullmatch
+    return [column for column, name in enumerate(names) if fits(name)]
+
+
+def _mostly(fits: Sequence[object]) -> bool:
+    return 2 * sum(map(bool, fits)) >= len(fits)
+
+
+def find_geography(
+    header: list[str], sample: list[list[str]], name: str, wanted: Level | None
+) -> Geography | None:
+    names = [compact(cell) for cell in header]
+
+    def cells(column: int) -> list[str]:
+        return [
+            row[column] for row in sample if row[column] and row[column].lower() not in ("nan", "na", "null")
+        ]
+
+    def texts(pattern: str) -> list[int]:
+        found = _matching(names, pattern)
+        return [c for c in found if not sample or not _mostly([clean_code(t).isdecimal() for t in cells(c)])]
+
+    def first(pattern: str) -> int | None:
+        return next((c for c in _matching(names, pattern) if cells(c) or not sample), None)
+
+    # Comparison tables have two columns of one name; the later holds the area's own name.
+    name_column = next((found[-1] for pattern in _NAMES if (found := texts(pattern))), None)
+    named = Geography(name=name_column, county_name=next(iter(texts(_COUNTY_NAME)), None), year=first("year"))
+    for column in _matching(names, _OWN_ID) + _matching(names, f"{_ID}|geography"):
+        if not sample or (cells(column) and _mostly([FULL_ID.fullmatch(cell) for cell in cells(column)])):
+            return replace(named, full_id=column)
+
+    parts: dict[str, Field] = {}
+    whole_codes: dict[int, list[str]] = {}
+    for part, pattern in [("", _ID), *_PARTS.items()]:
+        for column in _matching(names, pattern):
+            codes = [clean_code(cell) for cell in cells(column)]
+            if rounded := [code for code in codes if re.fullmatch(r"\d(\.\d+)?[eE]\+\d+", code)]:
+                raise mr.InputError(
+                    f"{name}: a spreadsheet has rounded the codes in column {header[column]} ({rounded[0]}). "
+                    "Use the original file, or import that column as text and save it again."
+                )
+            digits = [code for code in codes if code.isdecimal()]
+            is_code = not sample or (bool(digits) and 2 * len(digits) >= len(codes))
+            width = PART_WIDTHS.get(part, 1 if part else 0)
+            if is_code and max(map(len, digits), default=0) <= width:
+                # A state's code is better than its name, which an earlier column may have given.
+                if part not in parts or parts[part].column in texts(pattern):
+                    parts[part] = Field(column, width)
+            elif is_code and part in (
+                "",
+                "county",
+                "tract",
+                "block_group",
+                "block",
+                "place",
+                "county_subdivision",
+            ):
+                whole_codes[column] = digits
+                if part == "county" and max(map(len, digits)) <= COUNTY.width:
+                    parts |= {"county": Field(column, 5, 2), "state": Field(column, 5, 0, 2)}
+            elif part == "state" and codes and _mostly([find_state(cell) for cell in cells(column)]):
+                parts.setdefault(part, Field(column, width))
+
+    parts = {p: parts[p] for p in _PARTS if p in parts and {*BY_NAME[p].parts} <= {*parts}}
+    geography = replace(named, summary_level=first(r"sumlev(el)?|summarylevel"), component=first("geocomp"))
+    finest = BY_NAME[next(iter(parts))] if parts else None
+    if whole_codes:
+        # A row number called `id` is no area code, so the longest codes win.
+        column = max(whole_codes, key=lambda c: max(map(len, whole_codes[c])))
+        longest = max(map(len, whole_codes[column]))
+        from_whole_code = finest == COUNTY and parts["county"].start > 0
+        if finest is None or longest > finest.width or from_whole_code:
+            if geography.summary_level is not None:
+                return replace(geography, code=column)
+            area_names = [] if name_column is None else cells(name_column)
+            if lengths := _levels_by_length(whole_codes[column], area_names, wanted):
+                return replace(geography, code=column, levels_by_length=lengths)
+            raise mr.InputError(
+                f"{name}: the codes in column {header[column]}, such as {whole_codes[column][-1]}, are not "
+                "those of states, counties, tracts, block groups or blocks. If they are other areas, say "
+                "which: --level zcta, --level metro, ..."
+            )
+    if finest is None:
+        return None
+    if finest.width <= STATE.width and geography.summary_level is None and named.county_name is not None:
+        return None  # The rows are counties, known only by name.
+    return replace(geography, parts=parts, record_number=first("logrecno") if "state" in parts else None)
+
+
+def _levels_by_length(codes: list[str], names: list[str], wanted: Level | None) -> dict[int, Level] | None:
+    """What a bare code of each length stands for in this file, where a leading zero may have been lost."""
+
+    def in_counties(length: int, zeros: int) -> int:
+        return sum(("0" * zeros + code)[:5] in county_names() for code in codes if len(code) == length)
+
+    def only(level: Level) -> dict[int, Level]:
+        return dict.fromkeys(range(1, (level.width or 20) + 1), level)
+
+    for level, pattern in _LEVEL_IN_NAME.items():
+        if names and _mostly([re.search(pattern, name) for name in names]):
+            return only(wanted if wanted and wanted.name.endswith("school_district") else BY_NAME[level])
+    levels = {
+        1: STATE,
+        2: STATE,
+        4: COUNTY,
+        5: COUNTY,
+        10: TRACT,
+        11: TRACT,
+        12: BLOCK_GROUP,
+        14: BLOCK,
+        15: BLOCK,
+    }
+    if in_counties(10, 0) + in_counties(9, 1) > in_counties(10, 1):
+        levels |= dict.fromkeys((9, 10), BY_NAME["county_subdivision"])
+    if in_counties(11, 1) > in_counties(11, 0) or not any(len(code) in (10, 11) for code in codes):
+        levels[11] = BLOCK_GROUP if any(len(code) in (11, 12) for code in codes) else TRACT
+
+    def is_known(code: str) -> bool:
+        if len(code) not in levels:
+            return False
+        readings = [code.zfill(levels[len(code)].width)[:5].ljust(5, "0"), code[:5]]
+        whole_state = readings[0].endswith("000") and (find_state(readings[0][:2]) or not code.strip("0"))
+        return bool(whole_state) or any(reading in county_names() for reading in readings)
+
+    nested = _mostly([is_known(code) for code in codes])
+    if wanted and wanted.depth is None and (not nested or "county" in wanted.parts):
+        return only(wanted)
+    if nested or _mostly([len(code) in (6, 7) and find_state(code[:-5]) for code in codes]):
+        return levels | dict.fromkeys((6, 7), BY_NAME["place"])
+    return None

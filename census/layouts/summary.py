@@ -1,0 +1,338 @@
+"""Decennial summary files: a state's geographic header, joined to its numbered segments by LOGRECNO."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice, takewhile, zip_longest
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import daskmr as mr
+
+from ..arrays import Array, decode, from_numpy, from_text
+from ..cells import BadCell, parse_column
+from ..codes import Field, Geography
+from ..levels import PART_WIDTHS
+from ..products import DECENNIAL, Product
+from .delimited import Delimited
+from .table import SAMPLE_ROWS, Batch, Part, Table, numbered, text_size
+
+_SEGMENT = re.compile(rb"(\w{3,6}) *([,|])(\w\w)\2\d{3}\2(\d\d)\2\d+\2")
+_PIPE_HEADER = re.compile(rb"(\w{3,6})\|(\w\w)\|\d{3}\|\w\w\|\w\w\|\d{3}\|\w*\|\d+\|")
+_FIXED_HEADER = re.compile(rb"(\w{3}[\w ]{3})([A-Z]{2})\d{3}\w\w\d{3}[\d ]{2}\d{7}")
+_DATASETS = {"SF1": "sf1", "UR1": "sf1", "DP": "dp", "PL": "pl", "DHC": "dhc"}
+_SEGMENT_LOGRECNO = 4
+_LINES_IN_A_BATCH = 1 << 15
+
+# The 2010 header: each field's first character, counted from 1, and its length.
+FIXED_FIELDS = {
+    "LOGRECNO": (19, 7),
+    "NAME": (227, 90),
+    "SUMLEV": (9, 3),
+    "GEOCOMP": (12, 2),
+    "block": (62, 4),
+    "block_group": (61, 1),
+    "tract": (55, 6),
+    "county_subdivision": (37, 5),
+    "voting_district": (162, 6),
+    "place": (46, 5),
+    "county": (30, 3),
+    "zcta": (172, 5),
+    "congressional_district": (154, 2),
+    "state_senate_district": (156, 3),
+    "state_house_district": (159, 3),
+    "elementary_school_district": (184, 5),
+    "secondary_school_district": (189, 5),
+    "unified_school_district": (194, 5),
+    "urban_area": (145, 5),
+    "metro": (113, 5),
+    "combined_metro": (125, 3),
+    "state": (28, 2),
+    "division": (27, 1),
+    "region": (26, 1),
+    "AREALAND": (199, 14),
+    "AREAWATR": (213, 14),
+    "POP100": (319, 9),
+    "HU100": (328, 9),
+}
+_FIXED_NEEDED = 336
+# The 2020 header: field numbers, counted from 1.
+PIPE_FIELDS = {
+    "LOGRECNO": 8,
+    "NAME": 88,
+    "GEOID": 9,
+    "AREALAND": 85,
+    "AREAWATR": 86,
+    "POP100": 91,
+    "HU100": 92,
+}
+_PIPE_WIDTH = 97
+
+# The tables in each segment, with their numbers of cells.
+_SEGMENTS = {
+    ("sf1", 1): "P1:1",
+    ("sf1", 2): "P2:6",
+    ("sf1", 3): "P3:8 P4:3 P5:17 P6:7 P7:15 P8:71 P9:73",
+    ("sf1", 4): "P10:71 P11:73 P12:49 P13:3 P14:43",
+    (
+        "sf1",
+        5,
+    ): "P15:17 P16:3 P17:3 P18:9 P19:19 P20:34 P21:31 P22:21 P23:15 P24:11 P25:11 P26:11 P27:3 P28:16 "
+    "P29:28 P30:13",
+    ("sf1", 42): "H1:1",
+    ("sf1", 43): "H2:6",
+    (
+        "sf1",
+        44,
+    ): "H3:3 H4:4 H5:8 H6:8 H7:17 H8:7 H9:15 H10:1 H11:4 H12:3 H13:8 H14:17 H15:7 H16:17 H17:21 H18:69 "
+    "H19:7 H20:3 H21:3 H22:3 H11A:4 H11B:4 H11C:4 H11D:4 H11E:4 H11F:4",
+    ("dp", 1): "DPSF1:57 DPSF2:3 DPSF3:3 DPSF4:3 DPSF5:3 DPSF6:3 DPSF7:3 DPSF8:24 DPSF9:6 DPSF10:7 DPSF11:17 "
+    "DPSF12:20 DPSF13:15 DPSF14:1 DPSF15:1 DPSF16:1 DPSF17:1 DPSF18:9 DPSF19:1 DPSF20:1 DPSF21:3 DPSF22:2 "
+    "DPSF23:2",
+    ("pl", 1): "P1:71 P2:73",
+    ("pl", 2): "P3:71 P4:73 H1:3",
+    ("pl", 3): "P5:10",
+}
+WHERE_HOUSING_IS = {"sf1": "segment 44", "dp": "segment 1", "pl": "segment 2"}
+
+
+@dataclass(frozen=True)
+class SummaryFile:
+    file: mr.InputFile
+    file_id: str
+    state: str
+    pipes: bool
+    segment: int | None
+    """None for the geographic header."""
+    lines: list[bytes]
+
+    @property
+    def family(self) -> tuple[str, str, bool]:
+        return self.file_id, self.state, self.pipes
+
+
+def summary_file(file: mr.InputFile, lines: list[bytes]) -> SummaryFile | None:
+    first = lines[0].removeprefix(b"\xef\xbb\xbf") if lines else b""
+    if match := _PIPE_HEADER.match(first) or _FIXED_HEADER.match(first):
+        pipes = match.re is _PIPE_HEADER
+        return SummaryFile(file, decode(match[1]).strip(), decode(match[2]), pipes, None, lines[:SAMPLE_ROWS])
+    if match := _SEGMENT.match(first):
+        return SummaryFile(
+            file, decode(match[1]), decode(match[3]), match[2] == b"|", int(match[4]), lines[:1]
+        )
+    return None
+
+
+def join_summary_files(found: list[SummaryFile]) -> list[Table]:
+    """One table for each geographic header. A segment goes with the header that lies nearest to it."""
+    headers: dict[int, list[SummaryFile]] = {i: [] for i, file in enumerate(found) if file.segment is None}
+    for segment in (file for file in found if file.segment is not None):
+        own = [i for i in headers if found[i].family == segment.family]
+        if not own:
+            raise mr.InputError(
+                f"{segment.file.name} is a segment of a summary file, and has no area codes of its own. "
+                f"Give it together with its geographic header ({segment.state.lower()}geo...)."
+            )
+        headers[max(own, key=partial(_shared_start, found, segment))].append(segment)
+    tables = []
+    for i, segments in headers.items():
+        copies: dict[int | None, list[SummaryFile]] = {}
+        for segment in segments:
+            copies.setdefault(segment.segment, []).append(segment)
+        # A second copy of a segment makes a second table, so that its values are compared.
+        for once in list(zip_longest(*copies.values())) or [()]:
+            tables.append(_table(found[i], list(filter(None, once))))
+    return tables
+
+
+def _shared_start(found: list[SummaryFile], segment: SummaryFile, header: int) -> int:
+    pairs = zip(found[header].file.name, segment.file.name, strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _table(geo: SummaryFile, segments: list[SummaryFile]) -> Table:
+    dataset = _DATASETS.get(geo.file_id.removesuffix("ST").removesuffix("US"))
+    if dataset is None:
+        raise mr.InputError(
+            f"{geo.file.name} is a summary file of the kind {geo.file_id}. Only those of 2010 (SF1, "
+            "redistricting, Demographic Profile) and 2020 can be read; download the table from "
+            "data.census.gov instead."
+        )
+    if geo.pipes:
+        header = list(PIPE_FIELDS)
+        geography = Geography(full_id=header.index("GEOID"), name=header.index("NAME"))
+        rows = [decode(line).split("|") + [""] * _PIPE_WIDTH for line in geo.lines]
+        sample = [[row[number - 1] for number in PIPE_FIELDS.values()] for row in rows]
+        year = int(match[1]) if (match := re.search(r"geo(20\d\d)", geo.file.basename)) else 2020
+    else:
+        header = list(FIXED_FIELDS)
+        geography = Geography(
+            parts={
+                name: Field(header.index(name), PART_WIDTHS[name]) for name in header if name in PART_WIDTHS
+            },
+            summary_level=header.index("SUMLEV"),
+            component=header.index("GEOCOMP"),
+            record_number=header.index("LOGRECNO"),
+            name=header.index("NAME"),
+        )
+        sample = [[_cut(line, *field).strip() for field in FIXED_FIELDS.values()] for line in geo.lines]
+        year = 2010
+    joined = []
+    for segment in sorted(segments, key=lambda segment: segment.segment or 0):
+        names = cell_names(segment, dataset)
+        reader = Delimited(segment.file, "|" if segment.pipes else ",", 5 + len(names), quoted=False)
+        joined.append(_Segment(reader, len(header)))
+        header += names
+    source = _Join(geo.file, geo.pipes, joined, len(header))
+    return Table(
+        geo.file.name,
+        "summary file, pipe-delimited" if geo.pipes else "summary file, fixed-width header",
+        [geo.file, *(segment.file for segment in segments)],
+        header,
+        [""] * len(header),
+        sample,
+        geography,
+        source.parts,
+        Product(DECENNIAL, dataset, year),
+    )
+
+
+def _cut(line: bytes, start: int, length: int) -> str:
+    return decode(line.removeprefix(b"\xef\xbb\xbf"))[start - 1 : start - 1 + length]
+
+
+def cell_names(segment: SummaryFile, dataset: str) -> list[str]:
+    fields = segment.lines[0].count(b"|" if segment.pipes else b",") + 1
+    # 2020's profile and DHC have other tables than their namesakes of 2010.
+    listed = _SEGMENTS.get((dataset, segment.segment or 0)) if dataset == "pl" or not segment.pipes else None
+    if listed is None:
+        return [f"segment{segment.segment}_field{number}" for number in range(6, fields + 1)]
+    names = [
+        f"{letters}{int(number):03}{race}{line:0{3 if race else 4}}"
+        for letters, number, race, cells in re.findall(r"([A-Z]+)(\d+)([A-Z]?):(\d+)", listed)
+        for line in range(1, int(cells) + 1)
+    ]
+    if fields != 5 + len(names):
+        raise mr.InputError(
+            f"{segment.file.name}, line 1: {fields} fields, where segment {segment.segment} has "
+            f"{5 + len(names)}."
+        )
+    return names
+
+
+@dataclass(frozen=True)
+class _Segment:
+    reader: Delimited
+    first_column: int
+    """Where its cells begin in the joined table's header."""
+
+    def field_of(self, column: int) -> int | None:
+        field = column - self.first_column + 5
+        return field if 5 <= field < self.reader.width else None
+
+
+class _Records:
+    """The wanted cells of one segment, to be looked up by record number: a few bytes a record."""
+
+    def __init__(self, segment: _Segment, columns: Sequence[int]) -> None:
+        self.name = segment.reader.file.name
+        fields = {column: field for column in columns if (field := segment.field_of(column)) is not None}
+        batches = list(segment.reader.batches([_SEGMENT_LOGRECNO, *fields.values()]))
+        self.locators = [(len(batch.columns[_SEGMENT_LOGRECNO]), batch.locate) for batch in batches]
+        self.cells = {c: pa.concat_arrays([b.columns[field] for b in batches]) for c, field in fields.items()}
+        numbers = np.concatenate([_record_numbers(batch, _SEGMENT_LOGRECNO) for batch in batches])
+        self.order = np.argsort(numbers, kind="stable")
+        self.numbers = numbers[self.order]
+        self.unclaimed = np.ones(len(numbers), bool)
+
+    def rows_of(self, numbers: Array, header: Batch) -> Array:
+        places = np.minimum(np.searchsorted(self.numbers, numbers), len(self.numbers) - 1)
+        if len(lacking := np.flatnonzero(self.numbers[places] != numbers)):
+            raise mr.InputError(
+                f"{self.name} has no record {numbers[lacking[0]]:.0f}, which {header.locate(lacking[0], 0)} "
+                "needs. It may have been cut short."
+            )
+        self.unclaimed[places] = False
+        return self.order[places]
+
+    def locate(self, row: int) -> str:
+        for rows, locate in self.locators:
+            if row < rows:
+                return locate(row, 0)
+            row -= rows
+        raise IndexError(row)
+
+
+def _record_numbers(batch: Batch, column: int) -> Array:
+    try:
+        return parse_column(batch.columns[column], count=True)[0]
+    except BadCell as bad:
+        raise mr.InputError(f"{batch.locate(bad.row, column)}, column LOGRECNO: {bad.problem}.") from None
+
+
+@dataclass(frozen=True)
+class _Join:
+    geo: mr.InputFile
+    pipes: bool
+    segments: list[_Segment]
+    width: int
+
+    def _holding(self, columns: Sequence[int]) -> list[_Segment]:
+        return [segment for segment in self.segments if any(map(segment.field_of, columns))]
+
+    def parts(self, columns: Sequence[int]) -> list[Part]:
+        needed = replace(self, segments=self._holding(columns))
+        size = text_size(self.geo) + sum(text_size(segment.reader.file) for segment in needed.segments)
+        return [Part(size, partial(needed._batches, columns))]
+
+    def _batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+        segments = [_Records(segment, columns) for segment in self.segments]
+        own = sorted({0, *(c for c in columns if not any(c in records.cells for records in segments))})
+        for header in self._pipe_header(own) if self.pipes else self._fixed_header(own):
+            numbers = _record_numbers(header, 0)
+            rows = [(records, records.rows_of(numbers, header)) for records in segments]
+            cells = {
+                c: array.take(from_numpy(at)) for records, at in rows for c, array in records.cells.items()
+            }
+            yield Batch(header.columns | cells, partial(_locate_joined, header, rows))
+        for records in segments:
+            if records.unclaimed.any():
+                first = np.flatnonzero(records.unclaimed)[0]
+                raise mr.InputError(
+                    f"{records.locate(records.order[first])}: record {records.numbers[first]:.0f} is "
+                    f"repeated, or is not in {self.geo.name}. That header may have been cut short."
+                )
+
+    def _pipe_header(self, columns: list[int]) -> Iterator[Batch]:
+        fields = {column: list(PIPE_FIELDS.values())[column] - 1 for column in columns}
+        for batch in Delimited(self.geo, "|", _PIPE_WIDTH, quoted=False).batches(list(fields.values())):
+            yield Batch({column: batch.columns[field] for column, field in fields.items()}, batch.locate)
+
+    def _fixed_header(self, columns: list[int]) -> Iterator[Batch]:
+        with self.geo.open() as stream:
+            lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
+            while held := list(islice(lines, _LINES_IN_A_BATCH)):
+                # Positions count characters, so a header that was saved again as UTF-8 is still in step.
+                texts = [decode(line).removeprefix("\ufeff") for _, line in held]
+                locate = numbered(f"{self.geo.name}, line", [number for number, _ in held])
+                if len(shortest := min(texts, key=len)) < _FIXED_NEEDED:
+                    raise mr.InputError(f"{locate(texts.index(shortest), 0)}: the line has been cut short.")
+                whole = from_text(texts).view(pa.string())
+                spans = {column: list(FIXED_FIELDS.values())[column] for column in columns}
+                cells = {
+                    c: pc.utf8_slice_codeunits(whole, at - 1, at - 1 + size)
+                    for c, (at, size) in spans.items()
+                }
+                yield Batch(
+                    {column: pc.ascii_trim_whitespace(array) for column, array in cells.items()}, locate
+                )
+
+
+def _locate_joined(header: Batch, rows: list[tuple[_Records, Array]], row: int, column: int) -> str:
+    for records, at in rows:
+        if column in records.cells:
+            return records.locate(int(at[row]))
+    return header.locate(row, column)

@@ -1,0 +1,106 @@
+"""Summary levels: the kinds of area that the Bureau tabulates, and which of them nest in counties."""
+
+from dataclasses import dataclass
+
+import daskmr as mr
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    plural: str
+    number: str
+    """The Bureau's summary level, the first three characters of a GEO_ID."""
+    parts: tuple[str, ...]
+    """The fields whose codes, joined, are an area's code."""
+    depth: int | None = None
+    """The place in the chain from the nation (0) to blocks (5); None for a level outside it."""
+
+    @property
+    def width(self) -> int:
+        return sum(PART_WIDTHS[part] for part in self.parts)
+
+
+PART_WIDTHS = {
+    "region": 1,
+    "division": 1,
+    "state": 2,
+    "county": 3,
+    "tract": 6,
+    "block_group": 1,
+    "block": 4,
+    "county_subdivision": 5,
+    "place": 5,
+    "metro": 5,
+    "combined_metro": 3,
+    "urban_area": 5,
+    "congressional_district": 2,
+    "state_senate_district": 3,
+    "state_house_district": 3,
+    "voting_district": 6,
+    "puma": 5,
+    "zcta": 5,
+    "elementary_school_district": 5,
+    "secondary_school_district": 5,
+    "unified_school_district": 5,
+}
+
+NATION = Level("nation", "nations", "010", (), 0)
+STATE = Level("state", "states", "040", ("state",), 1)
+COUNTY = Level("county", "counties", "050", ("state", "county"), 2)
+TRACT = Level("tract", "tracts", "140", ("state", "county", "tract"), 3)
+BLOCK_GROUP = Level("block_group", "block groups", "150", ("state", "county", "tract", "block_group"), 4)
+BLOCK = Level("block", "blocks", "100", ("state", "county", "tract", "block"), 5)
+NESTED = (NATION, STATE, COUNTY, TRACT, BLOCK_GROUP, BLOCK)
+
+
+def _apart(name: str, number: str, *within: str, plural: str = "") -> Level:
+    return Level(name, plural or name.replace("_", " ") + "s", number, (*within, name))
+
+
+APART = (
+    _apart("region", "020"),
+    _apart("division", "030"),
+    _apart("county_subdivision", "060", "state", "county"),
+    _apart("place", "160", "state"),
+    _apart("metro", "310", plural="metro and micro areas"),
+    _apart("combined_metro", "330", plural="combined statistical areas"),
+    _apart("urban_area", "400"),
+    _apart("congressional_district", "500", "state"),
+    _apart("state_senate_district", "610", "state"),
+    _apart("state_house_district", "620", "state"),
+    _apart("voting_district", "700", "state", "county"),
+    _apart("puma", "795", "state", plural="public use microdata areas"),
+    _apart("zcta", "860", plural="ZIP code tabulation areas"),
+    _apart("elementary_school_district", "950", "state"),
+    _apart("secondary_school_district", "960", "state"),
+    _apart("unified_school_district", "970", "state"),
+)
+
+BY_NAME = {level.name: level for level in NESTED + APART}
+# Blocks are level 100 in downloads, 101 in SF1 and 750 in redistricting files.
+_BY_NUMBER = {level.number: level for level in NESTED + APART} | {"101": BLOCK, "750": BLOCK}
+_OTHER_NAMES = {"us": "nation", "national": "nation", "cbsa": "metro", "msa": "metro", "zip": "zcta"}
+
+
+def by_number(number: str) -> Level:
+    """The level with this number. One that has no name here can still be read at its own level."""
+    return _BY_NUMBER.get(number) or Level(number, f"areas of summary level {number}", number, ())
+
+
+def level_named(name: str) -> Level:
+    """The level that a user means by `county`, `Block Group`, `tracts` or `160`."""
+    plain = name.strip().lower().replace("-", "_").replace(" ", "_")
+    if plain.isdecimal() and len(plain) <= 3:
+        return by_number(plain.zfill(3))
+    for level in BY_NAME.values():
+        if _OTHER_NAMES.get(plain, plain) in (level.name, f"{level.name}s", level.plural):
+            return level
+    raise mr.JobError(f"there is no level {name!r}. Give one of {', '.join(BY_NAME)}, or a level's number.")
+
+
+def rolls_up(part: Level, whole: Level) -> bool:
+    """Whether areas of one level can stand for, or be added up to, those of the other."""
+    if part.depth is None or whole.depth is None:
+        return part == whole
+    return part.depth >= whole.depth

@@ -1,0 +1,1 @@
+"""Charts and maps of a ranking. They need the `plot` extra: matplotlib and geopandas."""

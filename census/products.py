@@ -1,0 +1,131 @@
+"""Which census or survey a file is from, and the many spellings of one variable's code."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from functools import lru_cache
+
+DECENNIAL, ACS = "decennial", "acs"
+_TITLES = {
+    "dp": "Demographic Profile",
+    "sf1": "Summary File 1",
+    "pl": "Redistricting Data",
+    "dhc": "Demographic and Housing Characteristics",
+    "acs1": "ACS 1-year",
+    "acs3": "ACS 3-year",
+    "acs5": "ACS 5-year",
+}
+
+
+@dataclass(frozen=True)
+class Product:
+    """What is known of a file's origin; None where nothing says."""
+
+    program: str | None = None
+    dataset: str | None = None
+    year: int | None = None
+
+    def agrees_with(self, other: "Product") -> bool:
+        return all(
+            a is None or b is None or a == b for a, b in zip(astuple(self), astuple(other), strict=True)
+        )
+
+    def __or__(self, other: "Product") -> "Product":
+        """This, with its gaps filled from the other."""
+        return Product(self.program or other.program, self.dataset or other.dataset, self.year or other.year)
+
+    def __str__(self) -> str:
+        title = _TITLES.get(self.dataset or "", (self.dataset or "").upper())
+        if self.program == DECENNIAL:
+            title = f"Census {title}".strip()
+        title = title or ("ACS" if self.program == ACS else "figures")
+        return f"{self.year} {title}" if self.year else f"{title} of an unstated year"
+
+
+def of_dataset(dataset: str) -> Product:
+    return (
+        Product(ACS if dataset.startswith("acs") else DECENNIAL, dataset) if dataset in _TITLES else Product()
+    )
+
+
+def from_file_name(name: str) -> tuple[Product, str | None]:
+    """The product and table that the Bureau's name for a download gives, wherever it stands in `name`."""
+    name = name.upper()
+    if match := re.search(r"DEC_(\d\d)_([A-Z\d]+)_([A-Z\d]+)", name):
+        dataset, table = match[2].lower(), match[3]
+        if table in ("DPDP1", "SF1DP1"):
+            dataset, table = "dp", "DP1"
+        return Product(DECENNIAL, dataset, 2000 + int(match[1])), _plain_table(table)
+    if match := re.search(r"ACS_(\d\d)_(\d)YR_([A-Z\d]+)", name):
+        return Product(ACS, f"acs{match[2]}", 2000 + int(match[1])), match[3]
+    if match := re.search(r"DECENNIAL([A-Z\d]+?)(20[0-9]0)[._-]([A-Z\d]+)", name):
+        return Product(DECENNIAL, match[1].lower(), int(match[2])), _plain_table(match[3])
+    if match := re.search(r"ACS[A-Z]+(\d)Y(\d{4})[._-]([A-Z\d]+)", name):
+        return Product(ACS, f"acs{match[1]}", int(match[2])), match[3]
+    return Product(), None
+
+
+def _plain_table(table: str) -> str:
+    return re.sub(r"^([A-Z]+)0+(?=\d)", r"\1", table)
+
+
+def year_in(name: str) -> int | None:
+    """The one year that a name such as `counties_2010.csv` mentions. A date is when it was saved."""
+    years = set(re.findall(r"(?<!\d)(?<!\d\d[-_.])(20[0-3]\d)(?!\d|[-_.]\d\d?[-_.]\d)", name))
+    return int(years.pop()) if len(years) == 1 else None
+
+
+# Each spelling of a table and line, with the product that the spelling implies.
+_SPELLINGS = [
+    (re.compile(pattern), product)
+    for pattern, product in [
+        (r"([BCK]\d{5,6}[A-Z]{0,3})_E?(\d{3})E?", Product(ACS)),
+        (r"(DP0\d(?:PR)?)_(\d{4})E", Product(ACS)),
+        (r"(S\d{4}[A-Z]{0,2}_C\d\d)_(\d{3})E", Product(ACS)),
+        (r"(DP1)_(\d{4})C", Product(DECENNIAL, "dp", 2020)),
+        (r"((?:P|H|PCT|HCT|PCO)\d{1,2}[A-Z]{0,2})_(\d{3})N", Product(DECENNIAL, None, 2020)),
+        (r"(DP(?:SF)?\d{3})(\d{4})", Product(DECENNIAL, "dp", 2010)),
+        (r"((?:P|H|PCT|HCT|PCO)\d{3}[A-Z]?)(\d{3,4})", Product(DECENNIAL)),
+    ]
+]
+_PROFILE_2010 = re.compile(r"HD01_S(\d{3})")
+_NEEDS_TABLE = re.compile(r"D\d{3}|(SUB)?HD\d+(_\w+)?|VD\d\d|HC\d\d(_\w+)?")
+
+
+@lru_cache(maxsize=1 << 14)
+def variable(column: str, table: str | None) -> str | None:
+    """A column's code as `TABLE.line`; None if it is no code, or one that means nothing without its table.
+
+    >>> {variable(name, "H5") for name in ["D004", "H005004", "H0050004", "H5_004N"]}, variable("D004", None)
+    ({'H5.4'}, None)
+    """
+    column = column.upper()
+    for pattern, product in _SPELLINGS:
+        if match := pattern.fullmatch(column):
+            name = match[1] if product.program == ACS else _plain_table(match[1].replace("DPSF", "DP"))
+            # The 2010 summary file cuts the profile into tables DP1 to DP23; 2020's DP1 is the whole of it.
+            return f"{name.replace('DP', 'DPSF') if product.year == 2010 else name}.{int(match[2])}"
+    if (match := _PROFILE_2010.fullmatch(column)) and table in ("DP1", None):
+        return f"DP1.{int(match[1])}"
+    # FactFinder's VD numbers do not always follow a table's lines, but the first is always its total.
+    if table and (match := re.fullmatch(r"D(\d{3})|(?:HD01_)?VD(01)|HD(0\d)", column)):
+        return f"{table}.{int(match[1] or match[2] or match[3])}"
+    return None
+
+
+def needs_table(column: str) -> bool:
+    """Whether this is one of FactFinder's codes, which every table uses for something else."""
+    return bool(_NEEDS_TABLE.fullmatch(column.upper()))
+
+
+def from_columns(columns: Iterable[str]) -> Product:
+    """The product that the spelling of the codes implies. An extract may join columns of several."""
+    found = {_spelled_as(column.upper()) for column in columns} - {Product()}
+    return found.pop() if len(found) == 1 else Product()
+
+
+@lru_cache(maxsize=1 << 14)
+def _spelled_as(column: str) -> Product:
+    if _PROFILE_2010.fullmatch(column):
+        return Product(DECENNIAL, "dp", 2010)
+    return next((product for pattern, product in _SPELLINGS if pattern.fullmatch(column)), Product())
