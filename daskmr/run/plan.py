@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from dask._task_spec import convert_legacy_graph
@@ -15,6 +17,8 @@ from dask.utils import key_split
 from daskmr.formats.paths import InputFile
 from daskmr.run.task import Work
 from daskmr.stages import Stage
+
+_MAX_PREFIX_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Plan:
 
 def inputs_of(graph: Mapping[Any, Any]) -> list[InputFile]:
     """The files that a graph's readers read."""
-    stages = dict.fromkeys(filter(None, map(_stage_of, graph.values())))
+    stages = dict.fromkeys(filter(None, map(stage_in, graph.values())))
     return [file for stage in stages for file in stage.inputs]
 
 
@@ -78,15 +82,34 @@ def make_plan(graph: Mapping[Any, Any], wanted: Sequence[Any], job_id: str) -> P
     for key, chain in chains.items():
         label, phases = _describe(chain)
         group = label, key[0] if isinstance(key, tuple) else None
-        renamed[key] = f"{label}-{numbers.setdefault(group, len(numbers))}{job_id}", len(groups[group])
+        renamed[key] = (
+            f"{_key_prefix(label)}-{numbers.setdefault(group, len(numbers))}{job_id}",
+            len(groups[group]),
+        )
         groups[group].append(key)
         inside = {node.key for node in chain}
         inputs = list(dict.fromkeys(one for node in chain for one in node.dependencies if one not in inside))
         inherits = [one in chains and one not in claimed for one in inputs]
         claimed.update(inputs)
-        work = Work(label, chain, inputs, inherits)
+        work = Work(label, chain, inputs, inherits, len(tasks))
         tasks.append(PlannedTask(renamed[key], work, [renamed.get(one, one) for one in inputs], phases))
     return Plan(tasks, {key: renamed.get(key, key) for key in wanted})
+
+
+@lru_cache
+def _key_prefix(label: str) -> str:
+    """A label in a form that Dask can send, and that its panels show whole.
+
+    They cut a key at the first word after a hyphen that is not all letters.
+
+    >>> _key_prefix("WordCount-map"), _key_prefix("read_text-for_sale-topk"), _key_prefix("<b>-map")
+    ('WordCount-map', 'read_text_for_sale-topk', '_b_-map')
+    """
+    words = [re.sub(r"[^\w ]", "_", word) for word in label[-_MAX_PREFIX_LENGTH:].split("-")]
+    whole = len(words)
+    while whole > 1 and key_split(f"x-{words[whole - 1]}") != "x":
+        whole -= 1
+    return "-".join(["_".join(words[:whole]) or "_", *words[whole:]])
 
 
 def _in_order(nodes: Mapping[Any, Any], wanted: Iterable[Any]) -> Iterator[Any]:
@@ -109,13 +132,14 @@ def _partition_number(key: Any) -> int:
     return key[-1] if isinstance(key, tuple) and isinstance(key[-1], int) else -1
 
 
-def _stage_of(node: Any) -> Stage | None:
+def stage_in(node: Any) -> Stage | None:
+    """The stage that a node calls, if it is one of ours."""
     function = getattr(node, "func", None) if isinstance(node, Task) else None
     return function if isinstance(function, Stage) else None
 
 
 def _is_barrier(node: Any) -> bool:
-    stage = _stage_of(node)
+    stage = stage_in(node)
     return stage is not None and stage.phase == "plan"
 
 
@@ -143,9 +167,9 @@ def _lazy(node: Any) -> Any:
 
 def _describe(chain: list[Any]) -> tuple[str, tuple[tuple[str, str], ...]]:
     """A chain's label on the dashboard, and the phases that it counts towards."""
-    stages = [stage for stage in map(_stage_of, chain) if stage and stage.phase not in ("read", "write")]
+    stages = [stage for stage in map(stage_in, chain) if stage and stage.phase not in ("read", "write")]
     if stages:
         return stages[-1].label, tuple((stage.step, stage.phase) for stage in stages)
-    names = [stage.label if (stage := _stage_of(node)) else key_split(node.key) for node in chain]
+    names = [stage.label if (stage := stage_in(node)) else key_split(node.key) for node in chain]
     label = "-".join(dict.fromkeys(names[-3:]))
     return label, ((label, ""),)

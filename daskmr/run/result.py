@@ -9,7 +9,7 @@ from typing import Any
 from daskmr.context import Reject
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Result:
     """The outcome of `compute`, of a writer or of `Job.run`."""
 
@@ -22,8 +22,20 @@ class Result:
     #: The records that were set aside under `max_bad_records`, in input order.
     rejects: list[Reject] = field(default_factory=list)
     #: What `_report.json` holds.
-    report: dict[str, Any] = field(default_factory=dict, repr=False)
-    read_back: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+    report: dict[str, Any] = field(default_factory=dict)
+    read_back: Callable[[], Any] | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        from daskmr.run.result_tables import brief
+
+        value = f"{len(self.paths):,} part files" if self.paths else f"value={brief(self.value)}"
+        rejects = f", {len(self.rejects):,} rejects" if self.rejects else ""
+        return f"<Result: {value}, {sum(map(len, self.counters.values())):,} counters{rejects}>"
+
+    def _repr_html_(self) -> str:
+        from daskmr.run.result_tables import as_html
+
+        return as_html(self)
 
     def to_pandas(self) -> Any:
         """The records as a data frame, read back from the part files if the job wrote them."""

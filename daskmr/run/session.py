@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, Self, Unpack
 
 from dask.bag import Bag
@@ -27,6 +28,7 @@ from daskmr.run.result import Result
 from daskmr.run.scratch_space import scratch_space
 from daskmr.run.signals import terminating_cleanly
 from daskmr.run.task import Counted, Settings
+from daskmr.run.watching import Watch
 from daskmr.version import __version__
 
 #: The layout of `_report.json`. It changes only if a reader of the old one would misread the new.
@@ -76,6 +78,7 @@ class Session:
         self._inputs: list[InputFile] = []
         self._task_counts: dict[str, int] = {}
         self._started = time.time()
+        self._watch = Watch(self.job_id, options.get("quiet"))
 
     def __enter__(self) -> Self:
         options = self._options
@@ -91,6 +94,7 @@ class Session:
             self._settings = Settings(
                 self.job_id, scratch, options.get("max_bad_records", 0), parse_bytes(limit) if limit else None
             )
+            stack.push(lambda kind, error, traceback: self._watch.end(self._counters(), error))
             self._stack = stack.pop_all()
         return self
 
@@ -107,7 +111,9 @@ class Session:
         )
         for task in plan.tasks:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1
-        values = dict(zip(plan.outputs, self._executor.run(plan, self._settings), strict=True))
+        with self._watch.running(self._executor.client, plan, self.name):
+            settings = replace(self._settings, live=self._watch.live)
+            values = dict(zip(plan.outputs, self._executor.run(plan, settings), strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value
                 self._tally.add(value.tally, self._settings.max_bad_records)
@@ -119,10 +125,7 @@ class Session:
         return list(self.run(bag.dask, bag.__dask_keys__()).values())
 
     def result(self, value: Any = None) -> Result:
-        counts = dict(self._tally.counts)
-        if self._settings.max_bad_records:
-            counts[counters.FRAMEWORK, counters.REJECTED] = len(self._tally.rejects)
-        totals = counters.by_group(counts)
+        totals = self._counters()
         report = {
             "format": REPORT_FORMAT,
             "daskmr": __version__,
@@ -137,6 +140,12 @@ class Session:
             "counters": totals,
         }
         return Result(value, totals, rejects=self._rejects(), report=report)
+
+    def _counters(self) -> dict[str, dict[str, int]]:
+        counts = dict(self._tally.counts)
+        if self._settings.max_bad_records:
+            counts[counters.FRAMEWORK, counters.REJECTED] = len(self._tally.rejects)
+        return counters.by_group(counts)
 
     def _rejects(self) -> list[Reject]:
         placed = [reject for reject in self._tally.rejects if reject.place]

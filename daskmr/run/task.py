@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from dask.task_spec import DataNode
 from daskmr import context
 from daskmr.context import TaskContext
 from daskmr.counters import Tally
+from daskmr.dashboard.reporter import reporting
 from daskmr.errors import JobError, blame
 from daskmr.formats.partitions import Partition
 from daskmr.formats.paths import Location
@@ -36,6 +38,8 @@ class Settings:
     max_bad_records: int
     #: The memory of one task under a local scheduler. A distributed worker knows its own.
     memory_limit: int | None
+    #: Whether running tasks report to the dashboard or to a progress bar.
+    live: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Work:
     inputs: Sequence[Any]
     #: For each input, whether this is the task that carries its tally on.
     inherits: Sequence[bool]
+    #: Its place among the plan's tasks.
+    number: int
 
 
 @dataclass
@@ -73,12 +79,18 @@ def run_shipped(settings: Settings, bundle: Bundle, work: bytes, *inputs: Any) -
 
 
 def run_task(settings: Settings, work: Work, *inputs: Any) -> Counted:
+    task = _new_context(settings)
+    with reporting(settings.job_id, work.number, task, current_worker()) if settings.live else nullcontext():
+        return _attempt(settings, work, task, inputs)
+
+
+def _attempt(settings: Settings, work: Work, task: TaskContext, inputs: Sequence[Any]) -> Counted:
     started = time.perf_counter()
     values = {
         key: one.value if isinstance(one, Counted) else one
         for key, one in zip(work.inputs, inputs, strict=True)
     }
-    with context.entered(_new_context(settings)) as task:
+    with context.entered(task):
         try:
             value = _evaluate(work.nodes, values)
         except JobError:
