@@ -19,11 +19,13 @@ from daskmr.operators.fold_by_key import fold_by_key
 from daskmr.operators.folds import Fold
 from daskmr.operators.joining import join
 from daskmr.operators.map_reduce import map_reduce
+from daskmr.operators.read_parquet import read_parquet
 from daskmr.operators.read_text import read_lines, read_text
 from daskmr.operators.selecting import distinct, top_by_key
 from daskmr.operators.sorting import sort
 from daskmr.operators.sources import from_splits
 from daskmr.operators.words import count_words
+from daskmr.operators.write_tables import write_csv, write_jsonl, write_parquet
 from daskmr.operators.write_text import write_text
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
@@ -55,8 +57,12 @@ __all__ = [
     "list_files",
     "map_reduce",
     "read_lines",
+    "read_parquet",
     "read_text",
     "sort",
     "top_by_key",
+    "write_csv",
+    "write_jsonl",
+    "write_parquet",
     "write_text",
 ]
