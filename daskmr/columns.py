@@ -23,6 +23,9 @@ Array: TypeAlias = NDArray[Any]
 #: An Arrow array of large binary.
 Strings: TypeAlias = Any
 
+#: On fewer rows than this, Arrow is done before a kernel would have loaded.
+KERNEL_ROWS = 30_000
+
 _NUMPY_TYPES: dict[type, Any] = {int: np.int64, float: np.float64}
 _ARROW_TYPES: dict[type, Any] = {str: pa.large_string(), bytes: pa.large_binary()}
 
@@ -73,14 +76,30 @@ def to_list(column: Column) -> list[Any]:
 
 
 def take(column: Column, rows: Array) -> Column:
-    return pc.take(column, to_arrow(rows), boundscheck=False) if is_arrow(column) else column.take(rows)
+    if not is_arrow(column):
+        return column.take(rows)
+    if len(column) < KERNEL_ROWS or rows.dtype != np.uint32:
+        return pc.take(column, to_arrow(rows), boundscheck=False)
+    from daskmr.kernels.strings import gather
+
+    return strings(*gather(*buffers_of(column), rows)).view(column.type)
 
 
 def concat(columns: Sequence[Column]) -> Column:
     kinds = {str(column.type if is_arrow(column) else column.dtype) for column in columns}
     if len(kinds) > 1:
         return np.concatenate([objects(to_list(column)) for column in columns])
-    return pa.concat_arrays(columns) if is_arrow(columns[0]) else np.concatenate(columns)
+    if not is_arrow(columns[0]):
+        return np.concatenate(columns)
+    # NumPy asks the system for huge pages, which makes this several times as fast as Arrow's own.
+    offsets, pieces = np.zeros(sum(map(len, columns)) + 1, np.int64), []
+    row = 0
+    for column in columns:
+        own, data = buffers_of(column)
+        pieces.append(data[own[0] : own[-1]])
+        np.add(own[1:], offsets[row] - own[0], out=offsets[row + 1 : row + len(own)])
+        row += len(column)
+    return strings(offsets, np.concatenate(pieces)).view(columns[0].type)
 
 
 def size_of(column: Column, *, thorough: bool = False) -> int:

@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -39,11 +40,13 @@ class Invocation:
         """Run a Bag into the output folder, or to standard output, and then show the counters."""
         from daskmr.operators.write_text import print_text, write_text
 
-        if self.output is None:
-            result = print_text(bag, sys.stdout.buffer, **self.options)
-            sys.stdout.flush()
-        else:
-            result = write_text(bag, self.output, overwrite=self.overwrite, **self.options)
+        records = sys.stdout.buffer
+        with redirect_stdout(sys.stderr):  # what a mapper prints must not be taken for records
+            if self.output is None:
+                result = print_text(bag, records, **self.options)
+                records.flush()
+            else:
+                result = write_text(bag, self.output, overwrite=self.overwrite, **self.options)
         self.report(result)
         return result
 
@@ -96,6 +99,7 @@ def cluster_options(function: Command, *, preload: Sequence[str] = ()) -> Comman
     def command(**given: Any) -> Any:
         names = ("scheduler", "workers", "memory_limit", "scratch", "quiet", "max_bad_records")
         options: Any = {name: value for name in names if (value := given.pop(name, None))}
+        options.setdefault("quiet", False)  # said outright, it puts the dashboard's link in a log too
         if "scheduler" not in options and not os.environ.get("DASK_SCHEDULER_ADDRESS"):
             start_early(options.get("workers"), options.get("memory_limit"), preload)
         return function(options=options, **given)

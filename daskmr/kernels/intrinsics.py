@@ -73,6 +73,18 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
+@intrinsic
+def copy_bytes(typing_context: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> Any:
+    """`target[to:to + length] = source[start:start + length]`, as one `memcpy`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        ends = [_address(context, builder, signature.args[at], *arguments[at : at + 2]) for at in (0, 2)]
+        cgutils.raw_memcpy(builder, *ends, arguments[4], 1)
+        return context.get_dummy_value()
+
+    return types.void(target, types.int64, source, types.int64, types.int64), generate
+
+
 def _bit_counter(emit: Any) -> Any:
     def count(typing_context: Any, word: Any) -> Any:
         return types.int64(types.uint64), lambda context, builder, signature, words: emit(builder, *words)

@@ -1,4 +1,4 @@
-"""Sorting and hashing byte strings, given as Arrow's offsets and data."""
+"""Sorting, gathering and hashing byte strings, given as Arrow's offsets and data."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from daskmr.kernels.intrinsics import leading_zeros, load_big_endian, prefetch
+from daskmr.kernels.intrinsics import copy_bytes, leading_zeros, load_big_endian, prefetch
 
 U64 = np.uint64
 _PREFIX_BYTES = 7
@@ -90,6 +90,25 @@ def argsort(
             spare_prefixes[to], spare_order[to] = keys[i], rows[i]
         for i in range(size):
             keys[i], rows[i] = spare_prefixes[i], spare_order[i]
+
+
+@njit(nogil=True, cache=True)
+def gather(offsets: Any, data: Any, rows: Any) -> tuple[Any, Any]:
+    """The offsets and data of some rows. Unlike Arrow's `take`, it fetches ahead."""
+    size = len(rows)
+    starts, new_offsets = np.empty(size, np.int64), np.empty(size + 1, np.int64)
+    end = new_offsets[0] = 0
+    for i in range(size):
+        starts[i] = offsets[rows[i]]
+        end += offsets[rows[i] + 1] - starts[i]
+        new_offsets[i + 1] = end
+    new_data = np.empty(end, np.uint8)
+    for i in range(size):
+        if i + 12 < size:
+            prefetch(data, starts[i + 12])
+            prefetch(data, starts[i + 12] + new_offsets[i + 13] - new_offsets[i + 12])
+        copy_bytes(new_data, new_offsets[i], data, starts[i], new_offsets[i + 1] - new_offsets[i])
+    return new_offsets, new_data
 
 
 @njit(nogil=True, cache=True)

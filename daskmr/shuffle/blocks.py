@@ -21,8 +21,6 @@ GROUP = "group"
 #: A column of reducer numbers, for a shuffle that does not partition by range.
 PARTITION = "partition"
 
-# Below this, Arrow's slower sort is done before the kernel would have loaded.
-_KERNEL_ROWS = 30_000
 # What sorting takes for each row: its number and its prefix, twice over.
 _SORT_BYTES_PER_ROW = 24
 
@@ -86,7 +84,7 @@ class Block:
     def order(self) -> Array:
         """The rows in key order. Rows with equal keys keep the order that they have."""
         size = len(self)
-        if size < _KERNEL_ROWS:
+        if size < columns.KERNEL_ROWS:
             return columns.numbers_of(pc.sort_indices(self.keys), np.int64)
         from daskmr.kernels.strings import argsort
 

@@ -1,0 +1,63 @@
+"""Helpers for the engine's tests."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import daskmr as mr
+
+FRAMEWORK = "Map-Reduce Framework"
+CONFORMANCE = Path(__file__).parent / "conformance"
+#: So little that every buffer spills after a few hundred records.
+TINY = {"memory_limit": "1MB"}
+
+
+def run(collection, **options):
+    return mr.compute(collection, scheduler="sync", **options)
+
+
+def value(collection, **options):
+    return run(collection, **options).value
+
+
+def parts(folder):
+    return [part.read_bytes() for part in sorted(Path(folder).glob("part-*"))]
+
+
+def report(folder):
+    return json.loads((Path(folder) / "_report.json").read_text())
+
+
+def write(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data.encode() if isinstance(data, str) else data)
+    return path
+
+
+def words(line):
+    for word in line.split():
+        yield word, 1
+
+
+def total(key, values):
+    yield key, sum(values)
+
+
+def listed(key, values):
+    yield key, list(values)
+
+
+def grouped(pairs):
+    groups = defaultdict(list)
+    for key, item in pairs:
+        groups[key].append(item)
+    return sorted(groups.items())
+
+
+def bag_of(records, partitions):
+    """Unlike `from_sequence`, this does not have Dask look for tasks in every record."""
+    cuts = [len(records) * number // partitions for number in range(partitions + 1)]
+    return mr.from_splits(
+        lambda some: (some[at : at + 100] for at in range(0, len(some), 100)),
+        [records[cuts[n] : cuts[n + 1]] for n in range(partitions)],
+    )

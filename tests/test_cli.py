@@ -1,0 +1,113 @@
+"""The commands, each in a process of its own."""
+
+import gzip
+import subprocess
+import sys
+
+import pytest
+from support import FRAMEWORK, parts, report, write
+
+SYNC = ("--scheduler", "sync")
+HELLO = "Hello World Bye World Hello Hadoop Goodbye Hadoop\n"
+JOBS = """
+import daskmr as mr
+from helper import shout
+
+print("imported")
+
+class Shout(mr.Job):
+    def mapper(self, line):
+        print("mapping")
+        mr.increment("Mine", "\\x1b[2Jlines")
+        yield shout(line), 1
+
+class Divide(mr.Job):
+    def mapper(self, line):
+        yield 1 / int(line), line
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    write(tmp_path / "hello.txt", HELLO)
+    write(tmp_path / "jobs" / "job.py", JOBS)
+    write(tmp_path / "jobs" / "helper.py", "def shout(text):\n    return text.upper()\n")
+    write(tmp_path / "numbers.txt", "1\n0\n")
+    write(tmp_path / "latin.txt", "a\nDoña\n".encode("latin-1"))
+    write(tmp_path / "cut.gz", gzip.compress(HELLO.encode())[:-12])
+
+
+def test_hadoops_example_on_the_embedded_cluster(daskmr, tmp_path):
+    done = daskmr("wordcount", "hello.txt", "-o", "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "_SUCCESS",
+        "_report.json",
+        "part-00000",
+    ]
+    assert parts(tmp_path / "out") == [b"Bye\t1\nGoodbye\t1\nHadoop\t2\nHello\t2\nWorld\t2\n"]
+    assert report(tmp_path / "out")["counters"][FRAMEWORK]["Map output records"] == 8
+    assert done.stdout == ""
+    assert "Reduce input groups" in done.stderr
+    assert "distributed" not in done.stderr
+
+    again = daskmr("wordcount", "hello.txt", "-o", "out", check=False)
+    assert (again.returncode, "already exists" in again.stderr) == (4, True)
+    quiet = daskmr("wordcount", "hello.txt", "-o", "out", "--overwrite", "--reducers", 3, "--quiet")
+    assert (quiet.stderr, len(parts(tmp_path / "out"))) == ("", 3)
+
+
+def test_top_words_go_to_standard_output_with_ties_in_word_order(daskmr):
+    done = daskmr(
+        "wordcount",
+        "hello.txt",
+        "latin.txt",
+        "--top",
+        4,
+        "--normalize",
+        "--encoding",
+        "cp1252",
+        "--reducers",
+        3,
+        *SYNC,
+    )
+    assert done.stdout == "hadoop\t2\nhello\t2\nworld\t2\na\t1\n"
+
+
+def test_sort(daskmr):
+    assert daskmr("sort", "numbers.txt", "hello.txt", *SYNC).stdout == "0\n1\n" + HELLO
+
+
+@pytest.mark.parametrize("where", [(), SYNC])
+def test_only_records_reach_standard_output(where, daskmr):
+    done = daskmr("run", "jobs/job.py:Shout", "hello.txt", *where)
+    assert done.stdout == HELLO.upper().replace("\n", "\t1\n")
+    assert "mapping" in done.stderr
+    assert "\x1b" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["wordcount", "hello.txt", "typo.txt"], "typo.txt: no such file or folder"),
+        (["wordcount", "*.csv"], "*.csv: no file matches this pattern"),
+        (["wordcount", "cut.gz"], "cut.gz: the file is cut short"),
+        (["wordcount", "latin.txt"], "latin.txt, line 2: byte 0xF1 is not UTF-8"),
+        (["wordcount", "hello.txt", "--encoding", "klingon"], "'klingon' is not a text encoding"),
+        (["run", "jobs/job.py", "hello.txt"], "it has several jobs (Shout, Divide)"),
+        (["run", "jobs/job.py:Divide", "numbers.txt"], "numbers.txt, line 2\n  record: '0'"),
+    ],
+)
+def test_bad_input_gives_a_short_message_and_no_output(arguments, message, daskmr, tmp_path):
+    done = daskmr(*arguments, "-o", "new/out", *SYNC, check=False)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) < 12
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_script_with_no_main_guard_runs_once(tmp_path):
+    script = "import daskmr as mr\nprint(mr.compute(mr.read_text('hello.txt').map(lambda line: len(line))).value)\n"
+    done = subprocess.run(
+        [sys.executable, write(tmp_path / "script.py", script)], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("[49]\n", "")
