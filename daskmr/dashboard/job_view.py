@@ -68,7 +68,7 @@ class JobView:
             phase.tasks += 1
         for phase in self._phases:
             if phase.kind == "reduce":
-                phase.maps, phase.partitions = maps.get(phase.step), [0] * phase.tasks
+                phase.maps, phase.partitions = maps.get(phase.step), [None] * phase.tasks
         self._active: dict[_Task, None] = {}
         self._counts: Counts = {}
         self._exact: dict[str, dict[str, int]] | None = None
@@ -208,7 +208,8 @@ class JobView:
             for phase in task.phases if key[0] == counters.FRAMEWORK else ():
                 phase.counts[key[1]] += amount
                 if phase.partitions and key[1] == counters.REDUCE_INPUT:
-                    phase.partitions[task.outline.partition or 0] += amount
+                    index = task.outline.partition or 0
+                    phase.partitions[index] = (phase.partitions[index] or 0) + amount
 
 
 def _newest(task: _Task) -> _Attempt:

@@ -89,7 +89,7 @@ def _samples(job: dict[str, Any]) -> Iterator[Sample]:
     for task in job["slowest_tasks"][:1]:
         yield "slowest_task_seconds", {}, task["seconds"]
     for step in job["reduce_partitions"]:
-        sizes = sorted(step["records"])
+        sizes = sorted(size for size in step["records"] if size is not None) or [0]
         for rank, size in ("min", sizes[0]), ("median", sizes[(len(sizes) - 1) // 2]), ("max", sizes[-1]):
             yield "reduce_partition_records", {"step": step["step"], "rank": rank}, size
 

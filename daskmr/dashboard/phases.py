@@ -26,8 +26,8 @@ class Phase:
     ended: float | None = None
     #: The built-in counters of its tasks, by name.
     counts: Counter[str] = field(default_factory=Counter)
-    #: The records that each reducer has taken.
-    partitions: list[int] = field(default_factory=list)
+    #: The records that each reducer has taken, or None for one that has not reported.
+    partitions: list[int | None] = field(default_factory=list)
 
     def snapshot(self, now: float, fractions: list[float]) -> dict[str, Any]:
         """`fractions` says how far each of its running tasks has come."""

@@ -19,6 +19,8 @@ from daskmr.run.task import Work
 from daskmr.stages import Stage
 
 _MAX_PREFIX_LENGTH = 100
+_NAMES_IN_LABEL = 4
+_HALF = re.compile(r"(-part|-aggregate|(?<=^foldby)-[ab])$")
 
 
 @dataclass(frozen=True)
@@ -171,5 +173,7 @@ def _describe(chain: list[Any]) -> tuple[str, tuple[tuple[str, str], ...]]:
     if stages:
         return stages[-1].label, tuple((stage.step, stage.phase) for stage in stages)
     names = [stage.label if (stage := stage_in(node)) else key_split(node.key) for node in chain]
-    label = "-".join(dict.fromkeys(names[-3:]))
+    # Dask's reductions have two halves, which fuse only if there is one partition. The label is the same.
+    names = [_HALF.sub("", name) if index else name for index, name in enumerate(names)]
+    label = "-".join(list(dict.fromkeys(names))[:_NAMES_IN_LABEL])
     return label, ((label, ""),)

@@ -41,15 +41,6 @@ class Result:
         """The records as a data frame, read back from the part files if the job wrote them."""
         if self.read_back is not None:
             return self.read_back()
+        from daskmr.formats.frames import frame_of
+
         return frame_of(self.value if isinstance(self.value, list) else [self.value])
-
-
-def frame_of(records: list[Any]) -> Any:
-    """Records as a data frame. Pairs give the columns `key` and `value`."""
-    import pandas as pd
-
-    if all(type(record) is tuple and len(record) == 2 for record in records):
-        return pd.DataFrame(records, columns=["key", "value"])
-    if all(isinstance(record, dict | tuple) for record in records):
-        return pd.DataFrame(records)
-    return pd.DataFrame({"value": records})

@@ -107,7 +107,7 @@ class Session:
         self._inputs += inputs_of(graph)
         check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
         self.name = (
-            self.name or ", ".join(plan.steps) or (plan.tasks[-1].work.label if plan.tasks else "compute")
+            self.name or ", ".join(plan.steps) or (plan.tasks[0].work.label if plan.tasks else "compute")
         )
         for task in plan.tasks:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1

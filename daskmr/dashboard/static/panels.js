@@ -92,20 +92,21 @@ export function counters(job, filter) {
 }
 
 function histogram({ step, records }) {
-  const sorted = [...records].sort((a, b) => a - b);
+  const sorted = records.filter((size) => size !== null).sort((a, b) => a - b);
   const [median, largest] = [sorted[(sorted.length - 1) >> 1], sorted.at(-1)];
   // With many partitions a column stands for several, and shows the largest, so no straggler is hidden.
   const width = Math.ceil(records.length / MOST_COLUMNS);
   const columns = [];
   for (let first = 0; first < records.length; first += width) {
-    const some = records.slice(first, first + width);
+    const some = records.slice(first, first + width).map((size) => size ?? 0);
     const size = Math.max(...some);
     const title = `partition ${first + some.indexOf(size)}: ${plural(size, "record")}`;
-    const skewed = median && size >= SKEWED * median;
+    const skewed = size > 0 && size >= SKEWED * median;
     columns.push(h(skewed ? "div.skewed" : "div", { title, style: `height: ${(100 * size) / largest}%` }));
   }
   const ratio = median ? ` (${compact(largest / median)} × the median)` : "";
-  const facts = `${plural(records.length, "partition")} · median ${whole(median)} · largest ${whole(largest)}${ratio}`;
+  const started = sorted.length < records.length ? `${whole(sorted.length)} of ` : "";
+  const facts = `${started}${plural(records.length, "partition")} · median ${whole(median)} · largest ${whole(largest)}${ratio}`;
   const caption = h("figcaption.line", {}, h("span.name", {}, step), h("span.note", {}, facts));
   return h("figure", {}, h("div.histogram", {}, columns), caption);
 }
