@@ -1,0 +1,137 @@
+"""Which lines each run of a mapper gets.
+
+A mapper is started afresh for each piece of each file, since it learns the file's name from its environment.
+One Dask task may run several in turn.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from dask.bag import Bag
+
+from daskmr.columns import Array
+from daskmr.errors import InputError
+from daskmr.formats.paths import InputFile, Location, list_files
+from daskmr.formats.splits import Span, choose_split_size, plan_splits
+from daskmr.formats.text import TextBlock, TextReader
+from daskmr.operators.sources import from_splits
+from daskmr.streaming.properties import INPUT_FORMAT
+from daskmr.streaming.step import Step
+
+#: Hadoop's block on a local disk. Scripts that skip a header count on a smaller file not being cut.
+BLOCK_BYTES = 32 * 2**20
+#: `NLineInputFormat` starts a process for each few lines, so it is for lists of work, not for data.
+MAX_LINE_SPLITS = 100_000
+_MIN_SIZE, _MAX_SIZE = (f"mapreduce.input.fileinputformat.split.{end}size" for end in ("min", "max"))
+_BRACES = re.compile(r"\{([^{}]*)\}")
+_COMMA = re.compile(r"(?<!\\),")
+
+
+class Piece(NamedTuple):
+    """The input of one run of the mapper: what Hadoop calls a map task."""
+
+    number: int
+    span: Span
+
+
+def list_inputs(given: Sequence[str]) -> list[InputFile]:
+    """`list_files`, with Hadoop's comma lists and `{a,b}` patterns."""
+    files = []
+    for text in given:
+        is_plain = not re.search("[,{]", text) or Location.parse(text).exists()
+        for path in [text] if is_plain else _comma_list(text):
+            files += list_files(path) if is_plain or not _BRACES.search(path) else _any_of(path)
+    return files
+
+
+def _comma_list(text: str) -> list[str]:
+    paths = [""]
+    for part in _COMMA.split(text):
+        if paths[-1].count("{") > paths[-1].count("}"):
+            paths[-1] += f",{part}"
+        else:
+            paths.append(part)
+    return [path.replace("\\,", ",") for path in paths if path]
+
+
+def _any_of(pattern: str) -> list[InputFile]:
+    """As with any pattern, it is enough that something matches."""
+    paths = [path for path in dict.fromkeys(_alternatives(pattern)) if _matches_something(path)]
+    if not paths:
+        raise InputError(f"{pattern}: no file matches this pattern")
+    return list_files(paths)
+
+
+def _alternatives(pattern: str) -> Iterator[str]:
+    if braces := _BRACES.search(pattern):
+        for choice in braces[1].split(","):
+            yield from _alternatives(pattern[: braces.start()] + choice + pattern[braces.end() :])
+    else:
+        yield pattern
+
+
+def _matches_something(path: str) -> bool:
+    location = Location.parse(path)
+    return location.exists() or bool(location.fs.glob(location.path))
+
+
+def pieces_of(step: Step, files: Sequence[InputFile], *, block_bytes: int | None = BLOCK_BYTES) -> Bag:
+    """A Bag of `Piece`s. With no `block_bytes`, files are cut to suit the number of cores."""
+    properties = step.properties
+    splits: Sequence[Sequence[Span]]
+    if step.takes_whole_files:
+        splits = plan_splits(files, splittable=lambda file: False)
+    elif properties.class_name(INPUT_FORMAT) == "NLineInputFormat":
+        lines = properties.number("mapreduce.input.lineinputformat.linespermap", 1, minimum=1)
+        splits = [[span] for file in files for span in _every_few_lines(file, lines)]
+    else:
+        # What a mapper prints may depend on where its input is cut, so a given block depends on no machine.
+        size = choose_split_size(files, 4, block_bytes) if block_bytes else choose_split_size(files)
+        uncut = block_bytes or size
+        if (maps := properties.number("mapreduce.job.maps", 1)) > 1:
+            uncut = min(uncut, max(-(-sum(file.size for file in files) // maps), 1))
+        uncut = min(uncut, properties.number(_MAX_SIZE, uncut, minimum=1))
+        smallest = properties.number(_MIN_SIZE, 0)
+        size, uncut = max(min(size, uncut), smallest), max(uncut, smallest)
+        splits = plan_splits(files, size, lambda file: file.splittable and file.size > uncut)
+    if step.reducers == 0:  # each run of the mapper has a part file of its own
+        splits = [[span] for split in splits for span in split]
+    numbers = count()
+    numbered = [[Piece(next(numbers), span) for span in split] for split in splits]
+    return from_splits(_as_batch, numbered, files=files, name="splits")
+
+
+def _as_batch(pieces: list[Piece]) -> list[list[Piece]]:
+    return [pieces]
+
+
+def _every_few_lines(file: InputFile, lines: int) -> list[Span]:
+    if not file.splittable:
+        raise InputError(f"{file.name}: NLineInputFormat cannot cut a compressed file")
+    cuts: list[int] = []
+    seen = 0
+    for block in filter(len, TextReader(None).read_span(Span(file))):
+        cuts += line_offsets(block)[-seen % lines :: lines].tolist()
+        seen += len(block)
+        if len(cuts) > MAX_LINE_SPLITS:
+            raise InputError(
+                f"{file.name}: NLineInputFormat would make more than {MAX_LINE_SPLITS:,} map tasks. "
+                "Raise mapreduce.input.lineinputformat.linespermap."
+            )
+    with suppress(IndexError):
+        cuts[0] = 0  # and not the end of a byte order mark
+    return [Span(file, start, end) for start, end in pairwise([*cuts, file.size])]
+
+
+def line_offsets(block: TextBlock) -> Array:
+    """Where each line of a block starts in its file."""
+    codes = np.frombuffer(block.data, np.uint8)
+    before, here = codes[:-1], codes[1:]
+    starts = (before == ord("\n")) | ((before == ord("\r")) & (here != ord("\n")))
+    return np.concatenate([[0], np.flatnonzero(starts) + 1]) + block.offset

@@ -1,0 +1,54 @@
+"""Committing a job's lines as its properties ask."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+
+from dask.bag import Bag
+
+from daskmr.formats.batches import AnyBatch
+from daskmr.formats.compression import compressed
+from daskmr.formats.text_output import Shape, write_lines
+from daskmr.operators.write_text import _read_back
+from daskmr.run.options import RunOptions
+from daskmr.run.parts import PartFiles, write_parts
+from daskmr.run.result import Result
+from daskmr.streaming.properties import CODEC, Properties, hadoop_class, no_java
+
+_SUFFIXES = {"GzipCodec": ".gz", "BZip2Codec": ".bz2", "ZStandardCodec": ".zst"}
+
+
+def write_output(
+    lines: Bag,
+    path: str,
+    properties: Properties,
+    options: RunOptions,
+    *,
+    overwrite: bool,
+    lazily: bool = False,
+) -> Result:
+    """Run a job into part files. Written `lazily`, a part with no records has no file."""
+    write = partial(_write_part, _suffix(properties), lazily)
+    return write_parts(
+        lines, path, write, _read_back, name="write_text", overwrite=overwrite, options=options
+    )
+
+
+def _suffix(properties: Properties) -> str:
+    if not properties.flag("mapreduce.output.fileoutputformat.compress"):
+        return ""
+    codec = properties.text(CODEC, "org.apache.hadoop.io.compress.DefaultCodec")
+    if hadoop_class(codec) not in _SUFFIXES:
+        raise no_java(CODEC, codec, _SUFFIXES)
+    return _SUFFIXES[hadoop_class(codec)]
+
+
+def _write_part(suffix: str, lazily: bool, batches: Iterator[AnyBatch], files: PartFiles) -> set[Shape]:
+    if lazily:
+        if (first := next(batches, None)) is None:
+            return set()
+        batches = chain([first], batches)
+    with files.open(suffix) as file, compressed(file, suffix) as stream:
+        return write_lines(batches, stream)

@@ -1,0 +1,147 @@
+"""A step as Dask tasks: the two sides of a shuffle, each with a child process in the middle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+from dask.bag import Bag
+
+from daskmr import context, counters
+from daskmr.formats.batches import AnyBatch
+from daskmr.formats.partitions import batches_of
+from daskmr.formats.splits import Span
+from daskmr.formats.text import TextBlock, TextReader
+from daskmr.operators.reducing import reduce_output
+from daskmr.shuffle.blocks import Block
+from daskmr.shuffle.graph import shuffle
+from daskmr.shuffle.runs import MAX_BLOCK_BYTES, _bufferfuls
+from daskmr.stages import transform
+from daskmr.streaming import aggregate
+from daskmr.streaming.attempt import Attempt, attempt_at
+from daskmr.streaming.child import Command
+from daskmr.streaming.inputs import line_offsets
+from daskmr.streaming.lines import Records, as_text
+from daskmr.streaming.routing import records_in, reducer_input, routed, routed_by_offset, sortable
+from daskmr.streaming.step import BuiltIn, Step
+
+Counted = TypeVar("Counted", TextBlock, Block)
+
+
+def run_step(step: Step, source: Bag, *, first: bool = True) -> Bag:
+    """A step's output lines. The `first` step reads a Bag of `Piece`s, and a later one the step before."""
+    if step.reducers == 0:
+        return transform(source, step.name, partial(_map_only, step, first))
+    sides = [(source, partial(_map_side, step, first))]
+    return shuffle(step.name, sides, partial(_reduce_side, step), step.reducers)
+
+
+def _map_only(step: Step, first: bool, partition: Iterable[Any], number: int) -> Iterator[AnyBatch]:
+    for task, span, lines in _map_inputs(first, partition, number):
+        with attempt_at(step, "m", task, span) as attempt:
+            for records in _combined(attempt, _mapped(attempt, span, lines)):
+                yield records.joined(step.output_separator)
+
+
+def _map_side(step: Step, first: bool, partition: Iterable[Any], number: int) -> Iterator[Block]:
+    for task, span, lines in _map_inputs(first, partition, number):
+        with attempt_at(step, "m", task, span) as attempt:
+            if step.reducer is BuiltIn.AGGREGATE:
+                yield from aggregate.tallied(step, _mapped(attempt, span, lines))
+            elif step.mapper is BuiltIn.IDENTITY and not (step.input or step.combiner or step.comparator):
+                for block in _counted(counters.MAP_OUTPUT, lines):
+                    yield routed_by_offset(step, line_offsets(block), block.lines())
+            else:
+                yield from (routed(step, some) for some in _combined(attempt, _mapped(attempt, span, lines)))
+
+
+def _map_inputs(
+    first: bool, partition: Iterable[Any], number: int
+) -> Iterator[tuple[int, Span | None, Iterator[TextBlock]]]:
+    """The number, source and lines of each run of the mapper."""
+    for name in (counters.MAP_INPUT, counters.MAP_OUTPUT):
+        counters.count(name, 0)
+    if not first:
+        lines: Any = batches_of(partition)
+        yield number, None, _counted(counters.MAP_INPUT, lines)
+        return
+    for task, span in partition:
+        context.current().split = str(span)
+        yield task, span, _counted(counters.MAP_INPUT, TextReader(None).read_span(span))
+
+
+def _counted(name: str, blocks: Iterable[Counted]) -> Iterator[Counted]:
+    for block in filter(len, blocks):
+        counters.count(name, len(block))
+        yield block
+
+
+def _mapped(attempt: Attempt, span: Span | None, lines: Iterator[TextBlock]) -> Iterator[Records]:
+    step, mapper = attempt.step, attempt.step.mapper
+    if mapper is BuiltIn.IDENTITY:
+        return (_input_records(step, block) for block in _counted(counters.MAP_OUTPUT, lines))
+    lines = (_as_mapper_input(step, block) for block in lines)
+    if isinstance(mapper, Command):
+        if step.takes_whole_files and span:
+            counters.count(counters.MAP_INPUT, 1)
+            mapper, lines = attempt.given_file(mapper, span.file), iter(())
+        lines = attempt.pipe("mapper", mapper, lines)
+    return map(step.map_output.cut, _counted(counters.MAP_OUTPUT, lines))
+
+
+def _input_records(step: Step, block: TextBlock) -> Records:
+    return step.input.cut(block) if step.input else Records(as_text(line_offsets(block)), block.lines())
+
+
+def _as_mapper_input(step: Step, block: TextBlock) -> TextBlock:
+    if step.map_input_separator is not None:
+        return _input_records(step, block).joined(step.map_input_separator)
+    return TextBlock.of(step.input.cut(block).values, binary=True) if step.input else block
+
+
+def _combined(attempt: Attempt, mapped: Iterator[Records]) -> Iterator[Records]:
+    """Each bufferful of the mapper's output goes, sorted, through a new run of the combiner."""
+    step = attempt.step
+    if step.combiner is None:
+        yield from mapped
+        return
+    rows = (sortable(step, records) for records in mapped)
+    for buffer in _counted(counters.COMBINE_INPUT, _bufferfuls(rows, context.current().buffer_bytes)):
+        output = attempt.pipe("combiner", step.combiner, _sorted_lines(step, buffer))
+        del buffer
+        yield from map(step.combiner_output.cut, _counted(counters.COMBINE_OUTPUT, output))
+
+
+def _sorted_lines(step: Step, buffer: Block) -> Iterator[TextBlock]:
+    order, rows = buffer.order(), buffer.rows_in(2 * MAX_BLOCK_BYTES)
+    for start in range(0, len(order), rows):
+        yield records_in(buffer.take(order[start : start + rows])).joined(step.reduce_input_separator)
+
+
+def _reduce_side(step: Step, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+    if isinstance(step.reducer, Command):
+        return reduce_output(_reduced(step, step.reducer, reducer_input(blocks), number))
+    output = aggregate.reported(blocks) if step.reducer is BuiltIn.AGGREGATE else reducer_input(blocks)
+    return reduce_output(records.joined(step.output_separator) for records in output)
+
+
+def _reduced(step: Step, reducer: Command, records: Iterator[Records], number: int) -> Iterator[TextBlock]:
+    lines = (some.joined(step.reduce_input_separator) for some in records)
+    head = [] if (block := next(lines, None)) is None else [block]
+    if not head and step.reducers is None:
+        return  # an empty range is of our making, and no task of the job's
+    with attempt_at(step, "r", number) as attempt:
+        output = attempt.pipe("reducer", reducer, chain(head, lines))
+        if head or step.keeps_idle_output:
+            for block in output:
+                yield (
+                    step.reduce_output.cut(block).joined(step.output_separator)
+                    if step.reduce_output
+                    else block
+                )
+        else:
+            with context.current().set_aside():  # Hadoop starts an idle reducer, but does not listen to it
+                for _ in output:
+                    pass
