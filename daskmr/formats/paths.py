@@ -6,19 +6,20 @@ import glob
 import lzma
 import os
 import posixpath
-import re
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, cast
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from daskmr.errors import InputError, JobError
 from daskmr.formats.compression import DECOMPRESSORS
+from daskmr.formats.remote import RemoteFile, as_os_errors, is_object_store, scrubbed, without_secrets
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 Paths: TypeAlias = "PathLike | Iterable[PathLike]"
@@ -28,9 +29,13 @@ SUCCESS = "_SUCCESS"
 TEMPORARY = "_temporary"
 
 
-@dataclass(frozen=True)
+class UnreadableError(InputError):
+    """A disk or a store did not hand over a file. Unlike damage in the file, that may pass."""
+
+
+@dataclass(frozen=True, repr=False)
 class Location:
-    """An absolute path on a file system."""
+    """An absolute path on a file system. On any of them, its methods fail with an `OSError`."""
 
     fs: Any
     path: str
@@ -44,10 +49,15 @@ class Location:
             return cls(
                 LocalFileSystem(), LocalFileSystem._strip_protocol(os.path.abspath(os.path.expanduser(text)))
             )
+        shown = without_secrets(text)
+        if text.startswith(("s3://", "s3a://")) and shown != text:
+            raise JobError(
+                f"{shown}: keys cannot go in the URL. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
         try:
             fs, path = fsspec.core.url_to_fs(text, **(storage_options or {}))
-        except (ImportError, ValueError) as error:
-            raise JobError(f"{without_secrets(text)}: {error}") from None
+        except Exception as error:  # some file systems connect as they are made
+            raise JobError(f"{shown}: {scrubbed(str(error), storage_options)}") from None
         return cls(fs, path.rstrip("/") or path)
 
     def __truediv__(self, name: str) -> Location:
@@ -55,6 +65,9 @@ class Location:
 
     def __str__(self) -> str:
         return self.path if self.is_local else without_secrets(self.fs.unstrip_protocol(self.path))
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
 
     @property
     def is_local(self) -> bool:
@@ -65,37 +78,119 @@ class Location:
         return posixpath.basename(str(self))
 
     def open(self, mode: str = "rb") -> IO[bytes]:
-        """Open the file. On a local disk, writing creates no folder."""
-        return open(self.path, mode) if self.is_local else self.fs.open(self.path, mode)
+        """Open the file as "rb" or "wb". On a local disk, writing creates no folder."""
+        if self.is_local:
+            return open(self.path, mode)
+        return cast("IO[bytes]", RemoteFile(self.fs, self.path, mode))
 
     def read(self, start: int | None = None, end: int | None = None) -> bytes:
-        return self.fs.cat_file(self.path, start=start, end=end)
+        with as_os_errors(self.fs):
+            return self.fs.cat_file(self.path, start=start, end=end)
 
-    def write(self, data: bytes, mode: str = "wb") -> None:
-        with self.open(mode) as file:
+    def write(self, data: bytes) -> None:
+        with self.open("wb") as file:
             file.write(data)
 
-    def exists(self) -> bool:
+    def create(self, data: bytes) -> None:
+        """Write the file only if it is not there. Of several callers at once, one succeeds."""
+        if not self.is_local:
+            with as_os_errors(self.fs):
+                self.fs.pipe_file(self.path, data, mode="create")
+            return
+        with open(self.path, "xb", buffering=0) as file:
+            try:
+                while data:
+                    data = data[file.write(data) :]
+            except BaseException:
+                self.remove()
+                raise
+
+    def info(self) -> dict[str, Any] | None:
+        """Its "type" and "size" at this moment, or None if it is not there."""
         self.fs.invalidate_cache()
-        return self.fs.exists(self.path)
+        try:
+            with as_os_errors(self.fs):
+                return self.fs.info(os.path.realpath(self.path) if self.is_local else self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def exists(self) -> bool:
+        return self.info() is not None
+
+    def size(self) -> int:
+        self.fs.invalidate_cache()
+        with as_os_errors(self.fs):
+            return self.fs.size(os.path.realpath(self.path) if self.is_local else self.path)
+
+    def files(self) -> Iterator[str]:
+        """The path from this folder of every file under it. A link is a file, wherever it leads."""
+        if self.is_local:
+            with suppress(FileNotFoundError), os.scandir(self.path) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        yield from (f"{entry.name}/{name}" for name in (self / entry.name).files())
+                    else:
+                        yield entry.name
+            return
+        self.fs.invalidate_cache()
+        with as_os_errors(self.fs):
+            found = self.fs.find(self.path)
+        # A store's console makes a folder as an object whose name ends in a slash.
+        yield from (name for path in found if (name := path[len(self.path) + 1 :]) and name[-1] != "/")
+
+    def make_folder(self, mode: int = 0o777) -> list[Location]:
+        """Make the folder and any above it, and return those that were made, innermost first."""
+        if not self.is_local:
+            if not is_object_store(self.fs):  # there it would only make a bucket out of a misspelt name
+                with as_os_errors(self.fs):
+                    self.fs.makedirs(self.path, exist_ok=True)
+            return []
+        made, path = [], self.path
+        while not os.path.lexists(path):
+            made.append(Location(self.fs, path))
+            path = os.path.dirname(path)
+        os.makedirs(self.path, mode, exist_ok=True)
+        return made
+
+    def move_to(self, target: Location) -> None:
+        """Rename the file. In an object store that is a copy and a removal."""
+        if self.is_local:
+            os.replace(self.path, target.path)
+            return
+        with as_os_errors(self.fs):
+            self.fs.cp_file(self.path, target.path)
+        self.remove()
+
+    def remove(self) -> None:
+        """Remove the file, if it is there."""
+        with suppress(FileNotFoundError), as_os_errors(self.fs):
+            self.fs.rm_file(self.path)
+
+    def remove_if_empty(self) -> None:
+        if not is_object_store(self.fs):
+            with suppress(OSError), as_os_errors(self.fs):
+                self.fs.rmdir(self.path)
 
     def remove_tree(self) -> None:
-        """Remove a folder, if it is there, even while tasks of a failed job still add files to it."""
+        """Remove a folder as far as that can be done, even while tasks of a failed job add files to it."""
         for _ in range(3):
-            with suppress(OSError):
-                self.fs.rm(self.path, recursive=True)
-            if not self.exists():
+            if self.is_local:
+                shutil.rmtree(self.path, ignore_errors=True)
+                if not os.path.lexists(self.path):
+                    return
+                continue
+            try:
+                names = list(self.files())
+                if not names and is_object_store(self.fs):
+                    return
+                if glob.has_magic(self.path):  # fsspec would take the name for a pattern
+                    for name in names:
+                        (self / name).remove()
+                else:
+                    with as_os_errors(self.fs):
+                        self.fs.rm(self.path, recursive=True)
+            except OSError:
                 return
-
-
-def without_secrets(url: str) -> str:
-    """A URL with no user, password or signed query.
-
-    >>> without_secrets("https://me:secret@example.org/a.txt?signature=secret")
-    'https://example.org/a.txt'
-    """
-    url = re.sub(r"://[^/]*@", "://", url)
-    return url.partition("?")[0] if url.startswith(("http://", "https://")) else url
 
 
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -173,9 +268,11 @@ def _matches(location: Location) -> list[dict[str, Any]]:
     fs, path = location.fs, location.path
     fs.invalidate_cache()
     try:
-        return [{**fs.info(path), "name": path}]  # first, since a real name may hold [ or *
+        with as_os_errors(fs):
+            return [{**fs.info(path), "name": path}]  # first, since a real name may hold [ or *
     except FileNotFoundError:
-        if not glob.has_magic(path):
+        # In a web address, a question mark starts the query.
+        if not glob.has_magic(str(location)):
             raise InputError(f"{location}: no such file or folder") from None
     pattern = path.split("/")
     # A wildcard never matches a hidden name, but the pattern may spell one out.
@@ -187,7 +284,8 @@ def _matches(location: Location) -> list[dict[str, Any]]:
     if location.is_local:  # fsspec's glob does not follow links to folders
         found = {name: fs.info(name) for name in glob.glob(escaped, recursive=True)}
     else:
-        found = fs.glob(escaped, detail=True)
+        with as_os_errors(fs):
+            found = fs.glob(escaped, detail=True)
     entries = [
         entry
         for name, entry in sorted(found.items())
@@ -208,7 +306,8 @@ def _walk(fs: Any, entry: dict[str, Any], above: tuple[str, ...]) -> Iterator[In
         real = os.path.realpath(location.path) if location.is_local else location.path
         if real in above:
             raise InputError(f"{location}: this link leads back to a folder that holds it")
-        children = {child["name"].rstrip("/"): child for child in fs.ls(location.path, detail=True)}
+        with as_os_errors(fs):
+            children = {child["name"].rstrip("/"): child for child in fs.ls(location.path, detail=True)}
         children.pop(location.path, None)  # an object store's marker for the folder itself
         if (location / TEMPORARY).path in children and (location / SUCCESS).path not in children:
             raise InputError(f"{location}: the job that writes this folder has not finished")
@@ -240,5 +339,5 @@ def _is_hidden(name: str) -> bool:
 
 def _unreadable(name: str, error: BaseException) -> InputError:
     if isinstance(error, OSError) and error.strerror:
-        return InputError(f"{name}: cannot be read: {error.strerror}")
+        return UnreadableError(f"{name}: cannot be read: {error.strerror}")
     return InputError(f"{name}: the file is cut short or damaged: {error}")

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import errno
 import io
+import os
+import pickle
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from daskmr import context
 from daskmr.errors import ClusterError, OutputError
 from daskmr.formats.paths import Location
+from daskmr.pickling import dumps
+
+#: A file in each folder that tasks write to, for as long as their job runs.
+MARKER = "alive"
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,8 @@ class Blob:
 
     def delete(self) -> None:
         if isinstance(self.content, Location):
-            with suppress(FileNotFoundError):
-                self.content.fs.rm_file(self.content.path)
+            with _explained(self.content):
+                self.content.remove()
 
     @property
     def held_bytes(self) -> int:
@@ -45,6 +53,7 @@ class BlobWriter:
 
     def __init__(self, *, in_memory: bool = False) -> None:
         scratch = None if in_memory else context.current().scratch
+        self._scratch: Location | None = scratch
         self._location: Location | None = scratch and scratch / uuid.uuid4().hex
         with _explained(self._location):
             self._file = self._location.open("wb") if self._location else io.BytesIO()
@@ -60,10 +69,57 @@ class BlobWriter:
     def finish(self) -> Blob:
         if isinstance(self._file, io.BytesIO) and self._location is None:
             return Blob(self._file.getvalue())
-        assert self._location is not None
+        assert self._location is not None and self._scratch is not None
         with _explained(self._location):
             self._file.close()
+            withdraw_if_late(self._location, self._scratch)
         return Blob(self._location)
+
+
+def withdraw_if_late(file: Location, folder: Location) -> None:
+    """Take back a new file if its job has ended. A disk refuses such a file, but an object store cannot."""
+    if not file.is_local and not (folder / MARKER).exists():
+        file.remove()
+        raise FileNotFoundError(errno.ENOENT, "its job has ended")
+
+
+def remove_job_folder(folder: Location) -> None:
+    """The marker goes first, so a late file is either seen here or withdrawn by its task."""
+    with suppress(OSError):
+        (folder / MARKER).remove()
+        folder.remove_tree()
+
+
+def settled(name: str, proposal: Any) -> Any:
+    """What the first attempt to get here proposed under this name, so that a task run again decides alike.
+
+    With no scratch space there is nowhere to keep it, and each attempt gets its own proposal.
+    """
+    scratch: Location | None = context.current().scratch
+    if scratch is None:
+        return proposal
+    file, data = scratch / name, dumps(proposal)
+    with _explained(file):
+        try:
+            if file.is_local:
+                _link_whole(file, data, scratch / uuid.uuid4().hex)
+            else:
+                file.create(data)
+                withdraw_if_late(file, scratch)
+        except FileExistsError:
+            return pickle.loads(file.read())
+    return proposal
+
+
+def _link_whole(file: Location, data: bytes, draft: Location) -> None:
+    """Like `create`, but a worker that is killed half-way leaves nothing under the name."""
+    draft.write(data)
+    try:
+        os.link(draft.path, file.path)
+    except FileExistsError:
+        raise
+    except OSError:  # a file system with no hard links
+        file.create(data)
 
 
 @contextmanager

@@ -1,29 +1,63 @@
 """The claim on an output folder, which keeps two jobs from writing it at once.
 
 A claim is `_temporary/claim.json`, made only if it is not there. It names its driver, and a nonce: the
-folder under `_temporary/` in which that job's tasks write. A claim whose driver has died can be taken over.
+folder under `_temporary/` in which that job's tasks write. A claim whose driver has died is taken over by
+making the next file of a chain, again only if it is not there. So of any number of jobs that come at once,
+one ends the chain, and that one holds the output.
 """
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+import re
 import socket
 import threading
 import time
 import uuid
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
 
 from daskmr.errors import OutputError
 from daskmr.formats.paths import TEMPORARY, Location
+from daskmr.formats.scratch import MARKER, remove_job_folder
+from daskmr.run.signals import say
 
-#: A driver on another machine shows that it is alive by rewriting a file this often.
+#: A driver shows other machines that it is alive by rewriting its folder's marker this often.
 BEAT_SECONDS = 2.0
 _MISSED_BEATS = 5
-_CLAIM, BEAT = "claim.json", "alive"
+_FIRST = "claim.json"
+
+# The nonces of this process's running jobs.
+_running: set[str] = set()
+
+
+class OutputBusyError(OutputError):
+    """Another job is writing this output now."""
+
+    exit_status = 6
+
+
+class _Link(NamedTuple):
+    file: Location
+    data: bytes
+
+    @property
+    def owner(self) -> dict[str, Any]:
+        """Empty while the file is being written, or if a crash cut it short."""
+        with suppress(ValueError, TypeError, KeyError):
+            owner = json.loads(self.data)
+            if uuid.UUID(owner["nonce"]).hex == owner["nonce"]:
+                return owner
+        return {}
+
+    @property
+    def next_name(self) -> str:
+        return f"claim-{hashlib.sha256(self.file.name.encode() + self.data).hexdigest()[:32]}.json"
 
 
 class Claim:
@@ -32,97 +66,137 @@ class Claim:
     def __init__(self, output: Location) -> None:
         self._output = output
         self._temporary = output / TEMPORARY
-        self._owner = {**_this_process(), "nonce": uuid.uuid4().hex}
+        self._nonce = uuid.uuid4().hex
         #: Where this job's tasks write.
-        self.folder = self._temporary / self._owner["nonce"]
-        self._released = threading.Event()
+        self.folder = self._temporary / self._nonce
+        self._file: Location | None = None
+        self._stopped = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="daskmr-claim", daemon=True)
 
-    def take(self) -> None:
-        fs = self._output.fs
-        fs.makedirs(self._temporary.path, exist_ok=True)
+    def is_contested(self) -> bool:
+        """Whether another job, living or dead, has claimed this output."""
+        return bool(self._chain())
+
+    def take(self) -> bool:
+        """Hold the output, and say whether it was taken over from a dead job."""
+        chain = self._chain()
+        if chain and self._is_alive(chain[-1]):
+            raise self._busy(chain)
+        _running.add(self._nonce)
+        self._file = self._temporary / (chain[-1].next_name if chain else _FIRST)
+        self._temporary.make_folder()
         try:
-            (self._temporary / _CLAIM).write(json.dumps(self._owner).encode(), "xb")
-        except FileExistsError:
-            raise _busy(self._output, _read_claim(self._output)) from None
+            self._file.create(json.dumps({**_this_process(), "nonce": self._nonce}).encode())
+        except OSError as error:
+            # Stores differ in how they say that the file is there, so the chain decides.
+            if not isinstance(error, FileExistsError) and not self._file.exists():
+                raise
+        if not self.is_held():
+            raise self._busy(self._chain())
+        self.folder.make_folder()
+        (self.folder / MARKER).write(b"0")
         self._heart.start()
-        fs.makedirs(self.folder.path, exist_ok=True)
-        (self.folder / BEAT).write(b"0")
+        return bool(chain)
 
     def is_held(self) -> bool:
-        return _read_claim(self._output) == self._owner
+        return bool(self.folders())
 
-    def release(self) -> None:
-        self._released.set()
+    def folders(self) -> list[Location]:
+        """The folders that this job answers for: the dead jobs' and its own, or none without the claim."""
+        chain = self._chain()
+        if not chain or chain[-1].owner.get("nonce") != self._nonce:
+            return []
+        return [self._temporary / link.owner["nonce"] for link in chain if link.owner]
+
+    def stop(self) -> None:
+        """Show no more sign of life. Unless `release` follows, the next job takes this one for dead."""
+        self._stopped.set()
         if self._heart.is_alive():
             self._heart.join()
-        self.folder.remove_tree()
-        if self.is_held():
-            self._temporary.remove_tree()
+        _running.discard(self._nonce)
+
+    def release(self) -> None:
+        """Remove this job's files, and then the claim."""
+        self.stop()
+        if folders := self.folders():
+            for folder in folders:
+                remove_job_folder(folder)
+            # Removing many files takes time, in which another job may have taken over.
+            for link in self._chain() if self.is_held() else ():
+                link.file.remove()
+        elif self._file is not None:
+            remove_job_folder(self.folder)
+            # In the chain, this job's file leads to the job that took over. Out of it, it is litter.
+            ours = self._nonce.encode() in (_read(self._file) or b"")
+            if ours and all(link.file != self._file for link in self._chain()):
+                self._file.remove()
+        self._temporary.remove_if_empty()
+
+    def _chain(self) -> list[_Link]:
+        chain: list[_Link] = []
+        file = self._temporary / _FIRST
+        while (data := _read(file)) is not None:
+            chain.append(_Link(file, data))
+            file = self._temporary / chain[-1].next_name
+        return chain
+
+    def _is_alive(self, link: _Link) -> bool:
+        owner, here = link.owner, _this_process()
+        if owner.get("machine") == here["machine"]:
+            if owner["pid"] == here["pid"]:
+                return owner["nonce"] in _running
+            try:
+                process = psutil.Process(owner["pid"])
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    return False
+                if abs(process.create_time() - owner["since"]) < BEAT_SECONDS:
+                    return True
+            except psutil.NoSuchProcess:
+                return False
+            except psutil.AccessDenied:
+                pass
+        patience = _MISSED_BEATS * BEAT_SECONDS
+        say(
+            f"{self._output}: claimed by {_describe(owner)}. Waiting up to {patience:g} s for a sign of life."
+        )
+        pulse = self._temporary / owner["nonce"] / MARKER if owner else link.file
+        first, deadline = _read(pulse) if owner else link.data, time.monotonic() + patience
+        while time.monotonic() < deadline:
+            time.sleep(BEAT_SECONDS / 8)
+            if _read(pulse) != first:
+                return True
+        return False
 
     def _beat(self) -> None:
-        while not self._released.wait(BEAT_SECONDS):
+        while not self._stopped.wait(BEAT_SECONDS):
             with suppress(OSError):
-                (self.folder / BEAT).write(str(time.time()).encode())
+                (self.folder / MARKER).write(str(time.time()).encode())
+
+    def _busy(self, chain: list[_Link]) -> OutputError:
+        return OutputBusyError(
+            f"{self._output}: {_describe(chain[-1].owner if chain else {})} is writing this output"
+        )
 
 
-def abandoned_folder(output: Location) -> Location | None:
-    """The folder of a job that claimed this output and died. If that job still runs, this is an error."""
-    owner = _read_claim(output)
-    if owner is None:
-        return None
-    folder = output / TEMPORARY / owner.get("nonce", "unknown")
-    if _is_alive(owner, folder) or _read_claim(output) != owner:
-        raise _busy(output, owner)
-    return folder
+def is_work_in_progress(name: str) -> bool:
+    """Whether a path within an output is a claim, or in a claim's folder. Hadoop's `_temporary` is not."""
+    return bool(re.match(rf"{TEMPORARY}/(claim(-\w+)?\.json$|[0-9a-f]{{32}}/)", name))
 
 
-def _is_alive(owner: dict[str, Any], folder: Location) -> bool:
-    if owner.get("machine") == _this_process()["machine"]:
-        try:
-            process = psutil.Process(owner["pid"])
-            return (
-                abs(process.create_time() - owner["since"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
-            )
-        except psutil.NoSuchProcess:
-            return False
-    first, deadline = _read(folder / BEAT), time.monotonic() + _MISSED_BEATS * BEAT_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(BEAT_SECONDS / 8)
-        if _read(folder / BEAT) != first:
-            return True
-    return False
+def _describe(owner: dict[str, Any]) -> str:
+    return f"another job (process {owner['pid']} on {owner['host']})" if owner else "another job"
 
 
 def _this_process() -> dict[str, Any]:
-    host = socket.gethostname()
-    namespace = ""
-    with suppress(OSError):  # containers can share a host name and not their process numbers
-        namespace = os.readlink("/proc/self/ns/pid")
-    return {
-        "host": host,
-        "machine": host + namespace,
-        "pid": os.getpid(),
-        "since": psutil.Process().create_time(),
-    }
+    machine = host = socket.gethostname()
+    with suppress(OSError):  # machines and containers can share a host name and not their process numbers
+        machine += Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        machine += os.readlink("/proc/self/ns/pid")
+    return {"host": host, "machine": machine, "pid": os.getpid(), "since": psutil.Process().create_time()}
 
 
 def _read(file: Location) -> bytes | None:
     try:
-        file.fs.invalidate_cache()
         return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
-
-
-def _read_claim(output: Location) -> dict[str, Any] | None:
-    data = _read(output / TEMPORARY / _CLAIM)
-    try:
-        return None if data is None else json.loads(data)
-    except ValueError:
-        return {}  # being written at this moment, or cut short by a crash
-
-
-def _busy(output: Location, owner: dict[str, Any] | None) -> OutputError:
-    who = f" (process {owner['pid']} on {owner['host']})" if owner else ""
-    return OutputError(f"{output}: another job{who} is writing this output")

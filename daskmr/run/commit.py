@@ -2,8 +2,8 @@
 
 Tasks write files that are unique to their attempt, under `_temporary/`. Only the driver moves files into
 place, and only those of the attempts whose results it was handed. `_SUCCESS` is the first file of an old
-output to go, and the last of the new one to come. A journal lets a commit that was cut short be undone.
-The same steps serve a disk and an object store, where a move is a copy.
+output to go, and the last of the new one to come. A journal lets a commit that was cut short be undone,
+by this job or by the next. The same steps serve a disk and an object store, where a move is a copy.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ from __future__ import annotations
 import json
 import os
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from daskmr.errors import OutputError, OutputExistsError
 from daskmr.formats.paths import SUCCESS, TEMPORARY, InputFile, Location
-from daskmr.run.claim import Claim, abandoned_folder
+from daskmr.run.claim import Claim, is_work_in_progress
 from daskmr.run.signals import terminating_cleanly, uninterrupted
 
 REPORT = "_report.json"
@@ -46,141 +46,161 @@ class Output:
     def __init__(self, location: Location, inputs: Sequence[InputFile], overwrite: bool) -> None:
         self.location, self._inputs, self._overwrite = location, inputs, overwrite
         self._claim = Claim(location)
-        self._made: list[str] = []
-        self._undo_pending = False
+        self._taking = False
+        self._made: list[Location] = []
         #: Where tasks write their attempts.
         self.attempts = self._claim.folder
 
     def claim(self) -> None:
         location = self.location
-        if abandoned := abandoned_folder(location):
-            _undo(location, abandoned)
-            (location / TEMPORARY).remove_tree()
-            _remove_if_empty(location, [""])
-        if location.exists():
-            self._replaceable_files()
-        if location.is_local:
-            folder = location.path
-            while not os.path.lexists(folder):
-                self._made.append(folder)
-                folder = os.path.dirname(folder)
-        self._claim.take()
-        if not self._overwrite and (location / SUCCESS).exists():  # another job ended between the two steps
-            raise self._exists()
+        found = location.info()
+        if found and found["type"] != "directory":
+            raise OutputExistsError(f"{location}: this is a file, and an output is a folder")
+        # What another job is writing, or left when it died, can be judged only once the claim is settled.
+        if found and not self._claim.is_contested():
+            self._old_files()
+            # Even an empty folder exists. One with only _temporary is that of a job that died as it began.
+            if location.is_local and not self._overwrite and os.listdir(location.path) != [TEMPORARY]:
+                raise _exists(location)
+        self._taking = True
+        self._made = location.make_folder()
+        if self._claim.take():
+            self._made = self._made or [location]
+            self._settle()
+        self._old_files()
 
     def commit(self, files: Mapping[str, Location], report: dict[str, Any]) -> None:
         """Put attempts in place under their final names, with the report, in place of any old output."""
         location, work = self.location, self.attempts
         with _explained(location):
-            if not self._claim.is_held():
-                raise OutputError(f"{location}: another job took over this output")
+            self._require_claim()
             (work / REPORT).write(json.dumps(report, indent=1).encode() + b"\n")
             (work / SUCCESS).write(b"")
-            new = {**files, REPORT: work / REPORT}
-            old = self._replaceable_files() if self._overwrite else []
+            new, old = {**files, REPORT: work / REPORT}, self._old_files()
+            _make_folders(work / _OLD, old)
             (work / _JOURNAL).write(json.dumps({"old": old, "new": list(new)}).encode())
-            with uninterrupted():
-                self._undo_pending = True
-                _move([(location / name, work / _OLD / name) for name in old if name == SUCCESS])
-                _move([(location / name, work / _OLD / name) for name in old if name != SUCCESS])
-                _move([(attempt, location / name) for name, attempt in new.items()])
-                _move([(work / SUCCESS, location / SUCCESS)])
-                self._undo_pending = False
-                _remove_if_empty(location, old)
+            self._move([(location / name, work / _OLD / name) for name in old if name == SUCCESS])
+            self._move([(location / name, work / _OLD / name) for name in old if name != SUCCESS])
+            _remove_empty_folders(location, old)
+            _make_folders(location, new)
+            self._move([(attempt, location / name) for name, attempt in new.items()])
+            self._move([(work / SUCCESS, location / SUCCESS)])
 
     def release(self) -> None:
-        if self._undo_pending:
-            # If this fails too, the claim and the journal stay, and the next job here finishes the undoing.
-            _undo(self.location, self.attempts)
-        self._claim.release()
+        if not self._taking:
+            return
+        try:
+            self._settle()  # if this fails, the claim and the journal stay, and the next job finishes it
+            self._claim.release()
+        finally:
+            self._claim.stop()
         for folder in self._made:
-            os.rmdir(folder)  # fails, as it should, once there is an output
+            folder.remove_if_empty()
 
-    def _exists(self) -> OutputError:
-        return OutputExistsError(
-            f"{self.location}: the output already exists. To replace it, pass --overwrite."
-        )
+    def _settle(self) -> None:
+        """Undo any commit that stopped half-way: this job's, or that of a dead job before it."""
+        for work in self._claim.folders():
+            _undo(self.location, work)
 
-    def _replaceable_files(self) -> list[str]:
-        """The files of the old output. Anything that a job did not write is never replaced."""
-        location, fs = self.location, self.location.fs
-        fs.invalidate_cache()
-        if fs.isfile(location.path):
-            raise OutputExistsError(f"{location}: this is a file, and an output is a folder")
-        if not self._overwrite:
-            raise self._exists()
-        for file in self._inputs:
-            if _is_inside(file.location, location):
-                raise OutputError(f"{location}: cannot be replaced, since it holds the input {file.name}")
-        names = [path[len(location.path) + 1 :] for path in fs.find(location.path)]
-        # Names that start with a dot are a file manager's or a notebook's. They are left where they are.
-        names = [
-            name
-            for name in names
-            if name and not name.startswith((".", f"{TEMPORARY}/")) and "/." not in name
-        ]
-        written = _files_in_report(location) if REPORT in names else set()
-        for name in names:
+    def _move(self, moves: list[tuple[Location, Location]]) -> None:
+        if moves:
+            self._require_claim()
+            _move(moves)
+
+    def _require_claim(self) -> None:
+        if not self._claim.is_held():
+            raise OutputError(f"{self.location}: this job's claim on the output was removed or taken over")
+
+    def _old_files(self) -> list[str]:
+        """The files of the old output. It is an error if there are any that may not be replaced."""
+        location = self.location
+        written: set[str] | None = None
+        names = []
+        for name in location.files():
+            if is_work_in_progress(name):
+                continue
+            if not self._overwrite:
+                raise _exists(location)
+            # Names that start with a dot are a file manager's or a notebook's. They stay where they are.
+            if name.startswith(".") or "/." in name:
+                continue
+            written = _files_in_report(location) if written is None else written
             if name not in written:
+                self._refuse_to_replace_inputs()
                 raise OutputError(
                     f"{location}: cannot be replaced, since it holds {name}, which no job wrote"
                 )
-        return names
+            names.append(name)
+        if names:
+            self._refuse_to_replace_inputs()
+        return sorted(names)
+
+    def _refuse_to_replace_inputs(self) -> None:
+        inside = _real_path(self.location).rstrip("/") + "/"
+        for file in self._inputs:
+            if _real_path(file.location).startswith(inside):
+                raise OutputError(
+                    f"{self.location}: cannot be replaced, since it holds the input {file.name}"
+                )
+
+
+def _exists(location: Location) -> OutputError:
+    return OutputExistsError(f"{location}: the output already exists. To replace it, pass --overwrite.")
 
 
 def _files_in_report(location: Location) -> set[str]:
     try:
         report = json.loads((location / REPORT).read())
         return {*report["files"], REPORT, SUCCESS} if "daskmr" in report else set()
-    except (ValueError, KeyError, TypeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return set()
 
 
 def _undo(location: Location, work: Location) -> None:
     """Bring back the old output, if a commit stopped half-way. Doing so twice does no harm."""
-    if (location / SUCCESS).exists() or not (work / _JOURNAL).exists():
-        return
     try:
         journal = json.loads((work / _JOURNAL).read())
-    except ValueError:
+    except (FileNotFoundError, ValueError):
         return  # nothing moves until the journal is whole
-    for name in set(journal["new"]) - set(journal["old"]):
-        with suppress(FileNotFoundError):
-            location.fs.rm_file((location / name).path)
-    _remove_if_empty(location, journal["new"])
-    saved = [name for name in journal["old"] if (work / _OLD / name).exists()]
-    _move([(work / _OLD / name, location / name) for name in saved if name != SUCCESS])
-    _move([(work / _OLD / name, location / name) for name in saved if name == SUCCESS])
+    if not (location / SUCCESS).exists():
+        for name in set(journal["new"]) - set(journal["old"]):
+            (location / name).remove()
+        _remove_empty_folders(location, journal["new"])
+        saved = list((work / _OLD).files())
+        _make_folders(location, saved)
+        _move([(work / _OLD / name, location / name) for name in saved if name != SUCCESS])
+        _move([(work / _OLD / name, location / name) for name in saved if name == SUCCESS])
+    (work / _JOURNAL).remove()  # it must never be played against a later commit
 
 
 def _move(moves: list[tuple[Location, Location]]) -> None:
-    def move(source: Location, target: Location) -> None:
-        source.fs.cp_file(source.path, target.path)
-        source.fs.rm_file(source.path)
-
-    if moves and moves[0][0].is_local:
+    if not moves or moves[0][0].is_local:
         for source, target in moves:
-            os.makedirs(os.path.dirname(target.path), exist_ok=True)
-            os.replace(source.path, target.path)
+            source.move_to(target)
         return
-    with ThreadPoolExecutor(_PARALLEL_COPIES) as pool:
-        list(pool.map(lambda pair: move(*pair), moves))
+    pool = ThreadPoolExecutor(_PARALLEL_COPIES)
+    try:
+        list(pool.map(lambda pair: pair[0].move_to(pair[1]), moves))
+    finally:
+        with uninterrupted():  # a copy must not land after the commit has been undone
+            pool.shutdown(cancel_futures=True)
 
 
-def _remove_if_empty(location: Location, names: Sequence[str]) -> None:
-    """Remove the folders that held these files, if nothing is left in them. An object store has none."""
-    folders = {posixpath.dirname(name) for name in names if "/" in name or not name}
-    for folder in sorted(folders, reverse=True) if location.is_local else ():
-        with suppress(OSError):
-            os.rmdir((location / folder).path)
-            while folder := posixpath.dirname(folder):
-                os.rmdir((location / folder).path)
+def _make_folders(location: Location, names: Iterable[str]) -> None:
+    for folder in set(map(posixpath.dirname, names)):
+        (location / folder).make_folder()
 
 
-def _is_inside(file: Location, folder: Location) -> bool:
-    if file.is_local and folder.is_local:
-        return os.path.realpath(file.path).startswith(os.path.join(os.path.realpath(folder.path), ""))
-    return str(file).startswith(f"{folder}/")
+def _remove_empty_folders(location: Location, names: Iterable[str]) -> None:
+    """Remove the folders that held these files, if nothing is left in them."""
+    for folder in sorted(set(map(posixpath.dirname, names)), reverse=True):
+        while folder:
+            (location / folder).remove_if_empty()
+            folder = posixpath.dirname(folder)
+
+
+def _real_path(location: Location) -> str:
+    return os.path.realpath(location.path) if location.is_local else str(location)
 
 
 @contextmanager

@@ -10,14 +10,17 @@ from __future__ import annotations
 import atexit
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from daskmr.errors import ClusterError
+from daskmr.run.signals import uninterrupted
 
 _lock = threading.RLock()
 _clusters: list[EmbeddedCluster] = []
@@ -72,9 +75,14 @@ class EmbeddedCluster:
         """End its processes, and remove its folder."""
         try:
             if self.client is not None:
-                self.client.close(timeout=2)
+                with suppress(OSError):
+                    self.client.close(timeout=2)
         finally:
             self._host.communicate()  # the host takes the end of its input as the order to stop
+            if self._host.returncode:  # it was killed, and left its workers and its folder
+                with suppress(OSError, AttributeError):
+                    os.killpg(self._host.pid, signal.SIGKILL)
+                shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def start_early(
@@ -102,8 +110,8 @@ def running_cluster(workers: int | None, memory_limit: int | str | None) -> Iter
             cluster.connect()
         yield cluster
     except BaseException as error:
-        # A task cannot be interrupted, so after Ctrl-C the only way to stop the work is to end the workers.
-        if cluster.jobs == 1 and not isinstance(error, Exception):
+        # A task that is inside C cannot be stopped, so after Ctrl-C the sure way is to end the workers.
+        if cluster.jobs == 1 and not (isinstance(error, Exception) and cluster.alive):
             _close(cluster)
         raise
     finally:
@@ -119,7 +127,7 @@ def close_all() -> None:
 
 
 def _close(cluster: EmbeddedCluster) -> None:
-    with _lock:
+    with _lock, uninterrupted():
         if cluster in _clusters:
             _clusters.remove(cluster)
             cluster.close()

@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
-import os
+import operator
+import pickle
+import pkgutil
 import sys
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask
 from dask.base import get_scheduler, named_schedulers
 from dask.task_spec import DataNode, Task, TaskRef
 
-from daskmr.errors import ClusterError, JobError
+from daskmr.errors import ClusterError, JobError, summarize
+from daskmr.run.attempts import Parcel, run_attempt
+from daskmr.run.connecting import connected, names_a_scheduler
 from daskmr.run.embedded import running_cluster
+from daskmr.run.fitness import RELEASE
 from daskmr.run.options import RunOptions
 from daskmr.run.plan import Plan
+from daskmr.run.preflight import require_fit_scheduler, require_fit_workers
+from daskmr.run.retries import RETRIES
 from daskmr.run.shipping import ship
-from daskmr.run.task import Settings, run_shipped, run_task
+from daskmr.run.stopping import run_stoppably
+from daskmr.run.task import Settings, run_task
+from daskmr.run.waiting import gather
 
-#: Hadoop gives a task four attempts.
-RETRIES = 3
-CONNECT_SECONDS = 10
-# A larger bundle is a task of its own, so that it goes once to each worker and not with every task.
-_INLINE_BUNDLE_BYTES = 2**16
+# A larger parcel is a task of its own, so that it goes once to each worker and not with every task.
+_INLINE_PARCEL_BYTES = 2**17
+_INLINE_BYTES_IN_ALL = 2**27
 
 
-@dataclass(frozen=True)
+@dataclass
 class Executor:
     """A Dask scheduler that is ready for a job."""
 
@@ -37,40 +46,58 @@ class Executor:
     get: Any = None
     #: The embedded cluster's private folder, if that is what this is.
     private_folder: str | None = None
+    wait_for_workers: float | None = None
+    #: What `check_cluster` asked of the workers, which those that join later must meet too.
+    needs: bytes | None = None
 
     def run(self, plan: Plan, settings: Settings) -> list[Any]:
         """The values of the plan's outputs."""
-        graph, keys = self._graph(plan, settings), list(plan.outputs.values())
+        keys = list(plan.outputs.values())
+        if self.get in (named_schedulers["sync"], named_schedulers["threads"]):
+            return self._run_in_this_process(plan, settings, keys)
         if self.client is None:
-            return list(self.get(graph, keys))
-        from distributed import KilledWorker
-
-        futures = self.client.get(graph, keys, sync=False, retries=RETRIES)
+            return list(self.get(self._shipped(plan, settings), keys))
+        # While its plan is kept, losing a reducer's output costs that reducer and not every map.
+        plans = [task.key for task in plan.tasks if task.phases[-1][1] == "plan"]
+        futures = self.client.get(self._shipped(plan, settings), keys + plans, sync=False, retries=RETRIES)
         try:
-            return self.client.gather(futures)
-        except KilledWorker as error:
-            raise ClusterError(
-                f"workers died {error.allowed_failures + 1} times while running task {error.task}, last "
-                f"{error.last_worker.address}. "
-                "The usual cause is a function that takes more than a worker's memory."
-            ) from None
+            return gather(self.client, futures[: len(keys)], self.wait_for_workers)
+        except JobError:
+            raise
+        except Exception as error:
+            # A worker that joined late with no daskmr at all cannot say so itself.
+            require_fit_workers(self.client, self.needs)
+            raise ClusterError(f"a task could not be run, or its result sent: {summarize(error)}") from error
         finally:
             for future in futures:
                 future.release()
 
-    def _graph(self, plan: Plan, settings: Settings) -> dict[Any, Any]:
-        if self.get in (named_schedulers["sync"], named_schedulers["threads"]):
-            return _tasks(plan, run_task, [settings], [task.work for task in plan.tasks])
-        bundle, works = ship(settings.job_id, [task.work for task in plan.tasks])
-        if len(bundle.data) <= _INLINE_BUNDLE_BYTES:
-            return _tasks(plan, run_shipped, [settings, bundle], works)
-        key = f"code-{settings.job_id}"
-        return {key: DataNode(key, bundle), **_tasks(plan, run_shipped, [settings, TaskRef(key)], works)}
+    def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Any]) -> list[Any]:
+        over = threading.Event()
+        run = (
+            run_task
+            if self.get is named_schedulers["sync"]
+            else partial(run_stoppably, over.is_set, run_task)
+        )
+        try:
+            return list(self.get(_tasks(plan, [run, settings], [task.work for task in plan.tasks]), keys))
+        finally:
+            over.set()
+
+    def _shipped(self, plan: Plan, settings: Settings) -> dict[Any, Any]:
+        bundle, works = ship([task.work for task in plan.tasks])
+        parcel = pickle.dumps(Parcel(settings, bundle, self.needs))
+        function = Task(None, pkgutil.resolve_name, f"{run_attempt.__module__}:{run_attempt.__name__}")
+        call = [operator.call, function, DataNode(None, RELEASE), bundle.identity]
+        if len(parcel) <= min(_INLINE_PARCEL_BYTES, _INLINE_BYTES_IN_ALL // max(len(works), 1)):
+            return _tasks(plan, [*call, parcel], works)
+        key = f"code-0{bundle.identity}"
+        return {key: DataNode(key, parcel), **_tasks(plan, [*call, TaskRef(key)], works)}
 
 
-def _tasks(plan: Plan, function: Any, shared: Sequence[Any], works: Sequence[Any]) -> dict[Any, Task]:
+def _tasks(plan: Plan, call: Sequence[Any], works: Sequence[Any]) -> dict[Any, Task]:
     return {
-        task.key: Task(task.key, function, *shared, work, *map(TaskRef, task.inputs))
+        task.key: Task(task.key, *call, work, *map(TaskRef, task.inputs))
         for task, work in zip(plan.tasks, works, strict=True)
     }
 
@@ -82,16 +109,16 @@ def open_executor(options: RunOptions) -> Iterator[Executor]:
     workers, memory_limit = options.get("workers"), options.get("memory_limit")
     if given is None and not (workers or memory_limit):
         given = _current_scheduler()
-    if given is None:
-        with running_cluster(workers, memory_limit) as cluster:
-            yield Executor(client=cluster.client, private_folder=cluster.folder)
-    elif isinstance(given, os.PathLike) or (
-        isinstance(given, str) and (":" in given or given.endswith(".json"))
-    ):
-        with _connect(os.fspath(given)) as client:
-            yield Executor(client=client)
-    else:
-        yield _resolve(given)
+    with ExitStack() as stack:
+        if given is None:
+            cluster = stack.enter_context(running_cluster(workers, memory_limit))
+            executor = Executor(client=cluster.client, private_folder=cluster.folder)
+        else:
+            executor = _resolve(stack.enter_context(connected(given)) if names_a_scheduler(given) else given)
+            if executor.client is not None:
+                require_fit_scheduler(executor.client)
+        executor.wait_for_workers = options.get("wait_for_workers")
+        yield executor
 
 
 def _current_scheduler() -> Any:
@@ -110,19 +137,13 @@ def _current_scheduler() -> Any:
 def _resolve(scheduler: Any) -> Executor:
     try:
         get = get_scheduler(scheduler=scheduler)
-    except ValueError:
+    except (ValueError, RuntimeError):
         raise JobError(
             f"a scheduler is sync, threads, processes, an address or a scheduler file, not {scheduler!r}"
         ) from None
-    owner = getattr(get, "__self__", None)
-    return Executor(client=owner) if hasattr(owner, "gather") else Executor(get=get)
-
-
-def _connect(address: str) -> Any:
-    from distributed import Client
-
-    where = {"scheduler_file": address} if address.endswith(".json") else {"address": address}
-    try:
-        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
-    except OSError as error:
-        raise ClusterError(f"cannot reach the scheduler at {address}: {error}") from None
+    client = getattr(get, "__self__", None)
+    if not hasattr(client, "gather"):
+        return Executor(get=get)
+    if client.status != "running":
+        raise ClusterError(f"the client is {client.status}: it has no connection to a scheduler")
+    return Executor(client=client)

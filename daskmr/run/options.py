@@ -20,6 +20,9 @@ class RunOptions(TypedDict, total=False):
     memory_limit: int | str | None
     #: A folder or URL that all workers share, for sorted runs.
     scratch: str | os.PathLike[str] | None
+    #: Seconds that a cluster may be without any worker before the job fails. The default is 30, or no
+    #: limit if the client's cluster object has workers on order or scales adaptively.
+    wait_for_workers: float | None
     #: Passed to fsspec for the output and scratch.
     storage_options: Mapping[str, Any] | None
     #: How many records may fail to parse, or make the mapper raise, before the job fails.
@@ -36,3 +39,5 @@ def check_options(options: Mapping[str, Any]) -> None:
         raise TypeError(f"unexpected keyword argument {name!r}. The options for running a job are {known}.")
     if options.get("max_bad_records", 0) < 0:
         raise ValueError("max_bad_records cannot be negative")
+    if not (options.get("wait_for_workers") or 0) >= 0:
+        raise ValueError("wait_for_workers is a number of seconds, and cannot be negative")

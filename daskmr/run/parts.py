@@ -6,7 +6,7 @@ import json
 import posixpath
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO, Any
@@ -18,7 +18,7 @@ from daskmr.context import Reject
 from daskmr.errors import ClusterError, OutputError
 from daskmr.formats.partitions import batches_of
 from daskmr.formats.paths import InputFile, Location, PathLike
-from daskmr.run.claim import BEAT
+from daskmr.formats.scratch import MARKER, withdraw_if_late
 from daskmr.run.commit import claimed
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.plan import inputs_of
@@ -44,9 +44,15 @@ class PartFiles:
         """The stream that will be `folder/part-NNNNN{suffix}`, if this attempt is the one that counts."""
         attempt = self.attempts / uuid.uuid4().hex
         name = posixpath.join(folder, f"part-{self.number:0{self.digits}}{suffix}")
-        with attempt.open("wb") as file:
-            yield file
-        size = attempt.fs.size(attempt.path)
+        try:
+            with attempt.open("wb") as file:
+                yield file
+        except BaseException:
+            with suppress(OSError):
+                attempt.remove()  # the next attempt may need the room
+            raise
+        withdraw_if_late(attempt, self.attempts)
+        size = attempt.size()
         counters.count(counters.BYTES_WRITTEN, size)
         self.written[name] = attempt.name, size
 
@@ -75,12 +81,12 @@ def write_parts(
         with Session(options, output.attempts) as session:
             attempts = session.partitions(for_each_partition(bag, stage, *shared))
             result = session.result()
-        written = dict(sorted(file for files, _ in attempts for file in files.items()))
-        moves = {final: output.attempts / attempt for final, (attempt, _) in written.items()}
-        if result.rejects:
-            moves[REJECTS] = _write_rejects(output.attempts / "rejects", result.rejects)
-        report = {**result.report, "files": list(moves)}
-        output.commit(moves, report)
+            written = dict(sorted(file for files, _ in attempts for file in files.items()))
+            moves = {final: output.attempts / attempt for final, (attempt, _) in written.items()}
+            if result.rejects:
+                moves[REJECTS] = _write_rejects(output.attempts / "rejects", result.rejects)
+            report = {**result.report, "files": list(moves)}
+            output.commit(moves, report)
     parts = [InputFile(location / final, size) for final, (_, size) in written.items()]
     read = partial(read_back, parts, [note for _, note in attempts])
     return replace(result, paths=[part.name for part in parts], report=report, read_back=read)
@@ -98,7 +104,7 @@ def _write_partition(
     files = PartFiles(attempts, number, digits)
     try:
         # A folder of the same name on the worker's own disk would take the file and lose it.
-        if not (attempts / BEAT).exists():
+        if not (attempts / MARKER).exists():
             raise ClusterError(
                 f"worker {worker} cannot see {attempts}. "
                 "The output must be in a folder or bucket that every worker shares."

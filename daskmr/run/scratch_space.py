@@ -8,8 +8,11 @@ from contextlib import contextmanager
 
 from daskmr.errors import OutputError
 from daskmr.formats.paths import Location
+from daskmr.formats.scratch import MARKER, remove_job_folder
 from daskmr.run.executors import Executor
 from daskmr.run.options import RunOptions
+from daskmr.run.preflight import all_workers_share
+from daskmr.run.signals import uninterrupted
 
 
 @contextmanager
@@ -17,24 +20,32 @@ def scratch_space(
     executor: Executor, options: RunOptions, shared_folder: Location | None, job_id: str
 ) -> Iterator[Location | None]:
     """A folder for a job's sorted runs. With None they stay in Dask's memory."""
-    on_this_machine = executor.client is None or executor.private_folder is not None
+    # The workers of any other cluster may be elsewhere, or another user's.
+    own_workers = executor.client is None or executor.private_folder is not None
+    name = f"daskmr-{job_id}"
     if given := options.get("scratch"):
         parent = Location.parse(given, options.get("storage_options"))
-    elif on_this_machine:
-        parent = Location.parse(executor.private_folder or tempfile.gettempdir())
-    elif shared_folder:
-        parent = shared_folder
+        with _job_folder(parent, name, private=own_workers) as folder:
+            yield folder
+    elif shared_folder and not own_workers:
+        with _job_folder(shared_folder, name, private=False) as folder:
+            yield folder
     else:
-        yield None
-        return
-    folder = parent / f"daskmr-{job_id}"
+        parent = Location.parse(executor.private_folder or tempfile.gettempdir())
+        with _job_folder(parent, name, private=True) as folder:
+            yield folder if own_workers or all_workers_share(executor.client, folder) else None
+
+
+@contextmanager
+def _job_folder(parent: Location, name: str, *, private: bool) -> Iterator[Location]:
+    folder = parent / name
     try:
-        folder.fs.makedirs(folder.path)
-        if on_this_machine and folder.is_local:
-            folder.fs.chmod(folder.path, 0o700)
-    except OSError as error:
-        raise OutputError(f"{parent}: cannot be used for scratch space: {error.strerror or error}") from None
-    try:
+        try:
+            folder.make_folder(0o700 if private else 0o777)
+            (folder / MARKER).write(b"")
+        except OSError as error:
+            raise OutputError(f"{parent}: cannot be used for scratch space: {error.strerror}") from None
         yield folder
     finally:
-        folder.remove_tree()
+        with uninterrupted():
+            remove_job_folder(folder)

@@ -1,0 +1,137 @@
+"""Making a remote store fail as a disk does: with an `OSError`, and with no credentials in its message."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+_OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az"}
+# fsspec holds a block for each open file, and s3fs's own is 50 MB. S3 takes 10,000 blocks to an object.
+_BLOCK_BYTES = {"rb": 2**22, "wb": 2**24}
+
+# A password may hold a slash, as AWS's keys do. A port is not a password.
+_LOGIN = re.compile(r"://(?:[^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
+_QUERY = re.compile(r"(https?://[^?\s]*)\?[^\s'\"]*")
+_SECRET_OPTION = re.compile("key|secret|token|passw|credential|auth|connection_string", re.IGNORECASE)
+_SHORTEST_SECRET = 6
+_ERRNO_OF = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST, PermissionError: errno.EACCES}
+
+
+def without_secrets(text: str) -> str:
+    """Text whose URLs have no user, password or signed query.
+
+    >>> without_secrets("https://me:sec/ret@example.org:8443/a.txt?signature=secret")
+    'https://example.org:8443/a.txt'
+    """
+    return _QUERY.sub(r"\1", _LOGIN.sub("://", text))
+
+
+def scrubbed(text: str, options: Any, *, secret: bool = False) -> str:
+    """A library's message, without the credentials in its URLs or among some storage options."""
+    if isinstance(options, Mapping):
+        for name, value in options.items():
+            text = scrubbed(text, value, secret=secret or bool(_SECRET_OPTION.search(str(name))))
+    elif secret and isinstance(options, str) and len(options) >= _SHORTEST_SECRET:
+        text = text.replace(options, "...")
+    return without_secrets(text)
+
+
+def is_object_store(fs: Any) -> bool:
+    """Whether a file system has no folders, only names with slashes in them."""
+    return not _OBJECT_STORES.isdisjoint([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol)
+
+
+@contextmanager
+def as_os_errors(fs: Any) -> Iterator[None]:
+    """Around a call to a file system. Each store's client has exceptions of its own, with no common base."""
+    try:
+        yield
+    except Exception as error:
+        number = _ERRNO_OF.get(type(error), getattr(error, "errno", None))
+        number = number if isinstance(number, int) and number > 0 else errno.EIO
+        if isinstance(error, FileNotFoundError) and "bucket" not in str(error):
+            reason = os.strerror(number)  # its own message is only the path
+        else:
+            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        name = getattr(error, "filename", None)
+        raise OSError(
+            number, scrubbed(reason, fs.storage_options), name and without_secrets(str(name))
+        ) from None
+
+
+class RemoteFile(io.BufferedIOBase):
+    """An fsspec file. What is written to it is stored only if it is closed on purpose."""
+
+    _file: Any = None
+
+    def __init__(self, fs: Any, path: str, mode: str) -> None:
+        self._fs, self.mode = fs, mode
+        sizes = {"block_size": _BLOCK_BYTES[mode]} if is_object_store(fs) else {}
+        with as_os_errors(fs):
+            self._file = fs.open(path, mode, **sizes)
+
+    def readable(self) -> bool:
+        return self.mode == "rb"
+
+    def writable(self) -> bool:
+        return self.mode == "wb"
+
+    def seekable(self) -> bool:
+        return self._file.seekable()
+
+    def read(self, size: int | None = -1) -> bytes:
+        with as_os_errors(self._fs):
+            return self._file.read(-1 if size is None else size)
+
+    read1 = read
+
+    def readline(self, size: int | None = -1) -> bytes:
+        with as_os_errors(self._fs):
+            line: bytes = self._file.readline()
+        if size is not None and 0 <= size < len(line):
+            self.seek(size - len(line), os.SEEK_CUR)
+            return line[:size]
+        return line
+
+    def write(self, data: Any) -> int:
+        with as_os_errors(self._fs):
+            return self._file.write(data)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with as_os_errors(self._fs):
+            return self._file.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with as_os_errors(self._fs):
+                self._file.close()
+
+    def __exit__(self, kind: Any, *_: Any) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._abandon()
+
+    def __del__(self) -> None:
+        if self._file is not None:
+            self._abandon()
+
+    def _abandon(self) -> None:
+        if self.closed:
+            return
+        super().close()
+        with suppress(Exception):
+            if self.writable() and is_object_store(self._fs):
+                self._file.closed = True  # or fsspec would upload it when it is collected
+                self._file.discard()
+            else:
+                self._file.close()

@@ -1,0 +1,79 @@
+"""One attempt at a task, in another process than the driver's.
+
+All that Dask unpickles of a task is names and bytes. A module that a worker cannot import would otherwise
+kill that worker, then the next, and the driver would never learn why.
+"""
+
+from __future__ import annotations
+
+import pickle
+import socket
+import threading
+from typing import Any, NamedTuple
+
+from daskmr.errors import ClusterError, InputError, JobError
+from daskmr.formats.paths import UnreadableError
+from daskmr.run.fitness import UnfitError, cannot_import, require_access, require_release
+from daskmr.run.retries import forgo_retries
+from daskmr.run.shipping import Bundle
+from daskmr.run.stopping import Stopped, run_stoppably
+from daskmr.run.task import Counted, Settings, current_worker, run_shipped
+
+_KEPT_JOBS = 4
+
+
+class Parcel(NamedTuple):
+    """What all tasks of a job need."""
+
+    settings: Settings
+    bundle: Bundle
+    #: Pickled `Needs`, for a worker that may have joined since the cluster was checked.
+    needs: bytes | None
+
+
+_parcels: dict[str, Parcel] = {}
+_lock = threading.Lock()
+
+
+def run_attempt(release: dict[str, str], identity: str, parcel: bytes, work: bytes, *inputs: Any) -> Counted:
+    """Run a task, if this worker is fit to. `release` stays first in every release of daskmr."""
+    worker = current_worker()
+    name = f"worker {worker.address} on {socket.gethostname()}" if worker else "a worker process"
+    try:
+        require_release(release)
+        settings, bundle, needs = _unpacked(identity, parcel)
+        if needs is not None:
+            require_access(needs)
+    except UnfitError as error:
+        raise ClusterError(f"{name} {error}") from None
+    if worker is None:
+        return run_shipped(settings, bundle, work, *inputs)
+    key = worker.get_current_task()
+    try:
+        return run_stoppably(lambda: _is_cancelled(worker, key), run_shipped, settings, bundle, work, *inputs)
+    except Stopped:
+        from distributed import Reschedule
+
+        raise Reschedule from None  # should the task be wanted after all, this was no failure of its own
+    except JobError as error:
+        if isinstance(error, InputError) and not isinstance(error, UnreadableError):
+            forgo_retries(worker, key)  # bad input would be as bad the next time
+        elif needs is not None and worker.address not in str(error):
+            error.add_note(f"The last attempt ran on {name}.")
+        raise
+
+
+def _unpacked(identity: str, parcel: bytes) -> Parcel:
+    with _lock:
+        try:
+            _parcels[identity] = _parcels.pop(identity, None) or pickle.loads(parcel)
+        except ImportError as error:
+            raise UnfitError(cannot_import(error)) from None
+        if len(_parcels) > _KEPT_JOBS:
+            del _parcels[next(iter(_parcels))]
+        return _parcels[identity]
+
+
+def _is_cancelled(worker: Any, key: Any) -> bool:
+    task = worker.state.tasks.get(key)
+    return task is not None and task.state == "cancelled"
