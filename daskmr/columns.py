@@ -1,6 +1,8 @@
 """Columns: many values of one field, held without a Python object each where that loses nothing.
 
-A column is a NumPy array of int64, float64 or objects, or an Arrow array of large strings or large binary.
+A column is a NumPy array of int64, float64 or objects, an Arrow array of large strings or large binary, or
+`Tuples` of such columns.
+
 `pa.array`, `pa.scalar` and `to_numpy` import pandas, which costs a quarter of a second in every worker, so
 the columnar paths go through the buffer helpers here.
 """
@@ -8,8 +10,10 @@ the columnar paths go through the buffer helpers here.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from operator import itemgetter
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -30,10 +34,33 @@ _NUMPY_TYPES: dict[type, Any] = {int: np.int64, float: np.float64}
 _ARROW_TYPES: dict[type, Any] = {str: pa.large_string(), bytes: pa.large_binary()}
 
 
+@dataclass(frozen=True)
+class Tuples:
+    """Tuples of one length, as a column for each field. It stands in for an array of objects."""
+
+    fields: list[Column]
+
+    dtype: ClassVar = np.dtype(object)
+
+    def __len__(self) -> int:
+        return len(self.fields[0])
+
+    def __getitem__(self, rows: slice) -> Tuples:
+        return Tuples([field[rows] for field in self.fields])
+
+    def take(self, rows: Array) -> Tuples:
+        return Tuples([take(field, rows) for field in self.fields])
+
+    def tolist(self) -> list[Any]:
+        return list(zip(*map(to_list, self.fields), strict=True))
+
+
 def pack(values: Sequence[Any]) -> Column:
     """The most compact column from which `to_list` gives back the same values, of the same types."""
     kinds = set(map(type, values))
     kind = kinds.pop() if len(kinds) == 1 else object
+    if kind is tuple and values[0] and len(set(map(len, values))) == 1:
+        return Tuples([pack(list(map(itemgetter(field), values))) for field in range(len(values[0]))])
     try:
         if kind in _NUMPY_TYPES:
             return np.fromiter(values, _NUMPY_TYPES[kind], len(values))
@@ -86,9 +113,10 @@ def take(column: Column, rows: Array) -> Column:
 
 
 def concat(columns: Sequence[Column]) -> Column:
-    kinds = {str(column.type if is_arrow(column) else column.dtype) for column in columns}
-    if len(kinds) > 1:
+    if len(set(map(_kind_of, columns))) > 1:
         return np.concatenate([objects(to_list(column)) for column in columns])
+    if isinstance(columns[0], Tuples):
+        return Tuples(list(map(concat, zip(*(column.fields for column in columns), strict=True))))
     if not is_arrow(columns[0]):
         return np.concatenate(columns)
     # NumPy asks the system for huge pages, which makes this several times as fast as Arrow's own.
@@ -102,8 +130,16 @@ def concat(columns: Sequence[Column]) -> Column:
     return strings(offsets, np.concatenate(pieces)).view(columns[0].type)
 
 
+def _kind_of(column: Column) -> Any:
+    if isinstance(column, Tuples):
+        return len(column.fields)
+    return str(column.type) if is_arrow(column) else column.dtype.kind
+
+
 def size_of(column: Column, *, thorough: bool = False) -> int:
     """Bytes of memory, with the objects that the column points at."""
+    if isinstance(column, Tuples):
+        return sum(size_of(field, thorough=thorough) for field in column.fields)
     if is_arrow(column) or column.dtype != object:
         return int(column.nbytes)
     return measure_bytes(column.tolist()) if thorough else estimate_bytes(column)

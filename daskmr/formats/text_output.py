@@ -45,28 +45,37 @@ def format_batch(batch: AnyBatch) -> tuple[Any, Shape]:
     """The lines of a batch, as a buffer of bytes."""
     if isinstance(batch, TextBlock):
         return batch.with_line_feeds(), ()
-    if not isinstance(batch, Pairs):
-        records = records_of(batch)
-        if not all(issubclass(kind, tuple) for kind in set(map(type, records))) or set(map(len, records)) != {
-            2
-        }:
-            return b"".join(map(format_record, records)), ()
-        batch = Pairs(
-            columns.pack([key for key, _ in records]), columns.pack([value for _, value in records])
-        )
-    shape = _kind_of(batch.keys), _kind_of(batch.values)
-    keys, values = _as_text(batch.keys, b"\t\n\r"), _as_text(batch.values, b"\n\r")
-    if keys is None or values is None:
-        return b"".join(map(format_record, batch.records())), shape
-    return columns.bytes_of(columns.join(keys, b"\t", values, b"\n")).data, shape
+    column = (
+        columns.Tuples([batch.keys, batch.values])
+        if isinstance(batch, Pairs)
+        else columns.pack(records_of(batch))
+    )
+    pairs = isinstance(column, columns.Tuples) and len(column.fields) == 2
+    shape = tuple(map(_kind_of, column.fields)) if pairs else ()
+    # A TAB may stand in a whole line, and in a value that is not itself fields.
+    loose = column.fields[1] if pairs else column
+    texts = [_as_text(field, b"\n\r" if field is loose else b"\t\n\r") for field in _leaves(column)]
+    if any(text is None for text in texts):
+        return b"".join(map(format_record, records_of(batch))), shape
+    parts = [part for text in texts for part in (b"\t", text)]
+    return columns.bytes_of(columns.join(*parts[1:], b"\n")).data, shape
+
+
+def _leaves(column: Column) -> list[Column]:
+    return (
+        [leaf for field in column.fields for leaf in _leaves(field)]
+        if isinstance(column, columns.Tuples)
+        else [column]
+    )
 
 
 def _kind_of(column: Column) -> str:
     if columns.is_arrow(column):
         return "text"
-    if column.dtype == object:
-        return "fields" if any(isinstance(value, tuple) for value in column) else "text"
-    return "int" if column.dtype == np.int64 else "float"
+    if column.dtype != object:
+        return "int" if column.dtype == np.int64 else "float"
+    fields = isinstance(column, columns.Tuples) or any(isinstance(value, tuple) for value in column)
+    return "fields" if fields else "text"
 
 
 def _as_text(column: Column, forbidden: bytes) -> columns.Strings | None:

@@ -121,4 +121,4 @@ def merge_sorted(blocks: Iterable[Block], merges: Sequence[Reduction]) -> Iterat
 
 
 def _as_numpy(values: Column) -> Array:
-    return columns.objects(values.to_pylist()) if columns.is_arrow(values) else values
+    return values if isinstance(values, np.ndarray) else columns.objects(columns.to_list(values))

@@ -14,19 +14,22 @@ import pyarrow.compute as pc
 from dask.bag import Bag
 
 from daskmr import columns, context, counters
-from daskmr.columns import Column, Strings
+from daskmr.columns import Column
 from daskmr.errors import JobError, blame, call_each, preview
 from daskmr.formats.batches import AnyBatch, Pairs, Rows, place_in, records_of
 from daskmr.operators.accumulators import Grouping, Reduction, merge_sorted, merged
-from daskmr.operators.combining import check_hashable, combine
+from daskmr.keys import encode
 from daskmr.operators.folds import Columnar, Fold
 from daskmr.operators.mapping import Chunk, passed_through, unzip
 from daskmr.operators.reducing import reduce_groups, reduce_output
-from daskmr.pickling import MAX_CHUNK_RECORDS, measure_bytes
+from daskmr.pickling import MAX_CHUNK_RECORDS, estimate_bytes, measure_bytes
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.groups import KEY, Groups, Routing
-from daskmr.shuffle.sort_keys import encode_column, encode_fields
+from daskmr.shuffle.sort_keys import encode_column
+
+# A dict entry, and the least that a state takes.
+_ENTRY_BYTES = 150
 
 
 def fold_by_key(
@@ -74,49 +77,47 @@ class _RecordFolding:
     fold: Fold
 
     def map(self, partition: Iterable[Any], number: int) -> Iterator[Block]:
-        step = self.routing.step
-        chunks = (_keys_and_values(step, self.fields, batch) for batch in passed_through(partition))
-        for keys, states in combine(chunks, _StateTable(step, self.fold)):
-            yield self.routing.block(keys, states)
+        step, limit = self.routing.step, context.current().buffer_bytes
+        states: dict[Any, Any] = {}
+        key_bytes = state_bytes = 0
+        for batch in passed_through(partition):
+            keys, values = _keys_and_values(step, self.fields, batch)
+            known = len(states)
+            self._add(states, keys, values)
+            key_bytes += (len(states) - known) * (_ENTRY_BYTES + estimate_bytes(keys) // len(keys))
+            # The states may keep every value or none, so they are measured when they could be too large.
+            state_bytes += measure_bytes(values)
+            if key_bytes + state_bytes > limit:
+                state_bytes = measure_bytes(list(states.values()))
+                if key_bytes + state_bytes > limit * 3 // 4:
+                    yield from self._blocks(states)
+                    states, key_bytes, state_bytes = {}, 0, 0
+        yield from self._blocks(states)
 
-    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
-        return reduce_output(reduce_groups(f"{self.routing.step}: merge", self._merge, Groups(blocks)))
-
-    def _merge(self, key: Any, states: Iterable[Any]) -> Iterator[Any]:
-        yield key, self.fold.finish(reduce(self.fold.merge, states))
-
-
-class _StateTable:
-    def __init__(self, step: str, fold: Fold) -> None:
-        self._step, self._fold = step, fold
-        self._states: dict[Any, Any] = {}
-
-    def __len__(self) -> int:
-        return len(self._states)
-
-    def add(self, keys: list[Any], values: list[Any]) -> None:
-        states, add, new_state = self._states, self._fold.add, self._fold.new_state
+    def _add(self, states: dict[Any, Any], keys: list[Any], values: list[Any]) -> None:
+        add, new_state = self.fold.add, self.fold.new_state
         for key, value in zip(keys, values, strict=True):
             try:
                 states[key] = add(states[key] if key in states else new_state(), value)
             except JobError:
                 raise
             except Exception as error:
-                check_hashable([key])
-                raise blame(
-                    f"{self._step}: add", error, [f"key: {preview(key)}", f"value: {preview(value)}"]
-                ) from error
+                encode(key)  # in case it was the key that the dict refused
+                details = [f"key: {preview(key)}", f"value: {preview(value)}"]
+                raise blame(f"{self.routing.step}: add", error, details) from error
         counters.count(counters.COMBINE_INPUT, len(keys))
 
-    def shrink(self) -> int:
-        return measure_bytes(list(self._states.values()))
-
-    def drain(self) -> Iterator[Chunk]:
-        states, self._states = self._states, {}
+    def _blocks(self, states: dict[Any, Any]) -> Iterator[Block]:
         counters.count(counters.COMBINE_OUTPUT, len(states))
         keys, values = iter(states), iter(states.values())
         while some := list(islice(keys, MAX_CHUNK_RECORDS)):
-            yield some, list(islice(values, len(some)))
+            yield self.routing.block(some, list(islice(values, len(some))))
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        return reduce_output(reduce_groups(f"{self.routing.step}: merge", self._merge, Groups(blocks)))
+
+    def _merge(self, key: Any, states: Iterable[Any]) -> Iterator[Any]:
+        yield key, self.fold.finish(reduce(self.fold.merge, states))
 
 
 @dataclass(frozen=True)
@@ -152,31 +153,25 @@ class _ColumnFolding:
             yield from reduce_output(map(self._finished, merge_sorted(blocks, self._merges)))
 
     def _gather(self, batch: AnyBatch) -> Block:
-        encoded, keys_at, values_at = self._columns(batch)
+        keys, values_at = self._columns(batch)
+        encoded = encode_column(keys)
         grouping = Grouping.by_hashing(encoded)
         states = {
             str(number): part.gather(None if part.path is None else values_at(part.path), grouping)
             for number, part in enumerate(self.fold.accumulators)
         }
-        return self.routing.addressed(
-            columns.take(encoded, grouping.firsts), keys_at(grouping.firsts), states
-        )
+        firsts = grouping.firsts
+        return self.routing.addressed(columns.take(encoded, firsts), columns.take(keys, firsts), states)
 
-    def _columns(self, batch: AnyBatch) -> tuple[Strings, Callable[[Any], Column], Callable[[Any], Column]]:
-        """A batch's sort keys, a function from rows to keys, and one from a field's path to values."""
+    def _columns(self, batch: AnyBatch) -> tuple[Column, Callable[[Any], Column]]:
+        """A batch's keys, and a function from a field's path to its values."""
         if isinstance(batch, Rows) and self.fields:
             parts = [_table_column(batch.table, (name,)) for name in self.fields]
-            values_at = partial(_table_column, batch.table)
-            if len(parts) > 1:
-                return encode_fields(parts), partial(_tuples_at, parts), values_at
-            return encode_column(parts[0]), partial(columns.take, parts[0]), values_at
+            return columns.Tuples(parts) if len(parts) > 1 else parts[0], partial(_table_column, batch.table)
         if not isinstance(batch, Pairs) or self.fields:
-            batch = Pairs(*map(columns.pack, _keys_and_values(self.routing.step, self.fields, batch)))
-        return (
-            encode_column(batch.keys),
-            partial(columns.take, batch.keys),
-            partial(_field_column, batch.values),
-        )
+            keys, values = _keys_and_values(self.routing.step, self.fields, batch)
+            batch = Pairs(columns.pack(keys), columns.pack(values))
+        return batch.keys, partial(_field_column, batch.values)
 
     def _merge(self, blocks: list[Block]) -> Block:
         rows = Block.concat(blocks)
@@ -199,12 +194,6 @@ class _ColumnFolding:
             raise JobError(
                 f"{self.routing.step}: the values cannot be folded: {type(error).__name__}: {error}"
             ) from error
-
-
-def _tuples_at(parts: list[Column], rows: columns.Array) -> Column:
-    return columns.objects(
-        list(zip(*(columns.to_list(columns.take(part, rows)) for part in parts), strict=True))
-    )
 
 
 def _table_column(table: Any, path: tuple[Any, ...]) -> Column:

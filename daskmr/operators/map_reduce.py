@@ -12,7 +12,7 @@ from dask.bag import Bag
 from daskmr import counters
 from daskmr.errors import JobError, blame
 from daskmr.formats.batches import AnyBatch, Pairs
-from daskmr.operators.combining import CombinerTable, combine
+from daskmr.operators.combining import combine
 from daskmr.operators.mapping import Chunk, as_generator, map_pairs, map_records, read_pairs, unzip
 from daskmr.operators.reducing import reduce_groups, reduce_output
 from daskmr.pickling import chunked
@@ -109,7 +109,7 @@ class Step:
         )
         # A combiner need never run, and it would see values before they are sorted.
         if code.combiner and not code.sort_values:
-            chunks = combine(chunks, CombinerTable(self.name, code.combiner))
+            chunks = combine(self.name, code.combiner, chunks)
         routing = Routing(self.name, self.reducers, code.partitioner, self.descending, code.sort_values)
         for keys, values in self._between_hooks(code, chunks, self._hook_pairs):
             yield routing.block(keys, values)

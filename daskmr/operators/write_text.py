@@ -10,12 +10,13 @@ from dask.bag import Bag
 
 from daskmr.formats.batches import AnyBatch
 from daskmr.formats.compression import compressed, suffix_of
+from daskmr.formats.frames import frame_of
 from daskmr.formats.partitions import Stream, batches_of
 from daskmr.formats.paths import InputFile, PathLike
 from daskmr.formats.text_output import Shape, format_batch, parse_lines, write_lines
 from daskmr.run.options import RunOptions
 from daskmr.run.parts import PartFiles, write_parts
-from daskmr.run.result import Result, frame_of
+from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.stages import Stage, for_each_partition
 

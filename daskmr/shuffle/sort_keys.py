@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -30,15 +29,9 @@ def encode_column(column: Column) -> Strings:
         return _floats(column)
     if column.dtype == np.int64 and ((column <= _LARGEST_EXACT_INT) & (column >= -_LARGEST_EXACT_INT)).all():
         return _floats(column.astype(np.float64))
-    values = column.tolist()
-    if set(map(type, values)) == {tuple} and len(set(map(len, values))) == 1 and values[0]:
-        return encode_fields([columns.pack(list(map(itemgetter(i), values))) for i in range(len(values[0]))])
-    return pa.array(list(map(keys.encode, values)), pa.large_binary())
-
-
-def encode_fields(fields: list[Column]) -> Strings:
-    """The keys that are tuples of these columns."""
-    return columns.join(keys.TUPLE, *map(encode_column, fields), keys.TUPLE_END)
+    if isinstance(column, columns.Tuples):
+        return columns.join(keys.TUPLE, *map(encode_column, column.fields), keys.TUPLE_END)
+    return pa.array(list(map(keys.encode, column.tolist())), pa.large_binary())
 
 
 def inverted(encoded: Strings) -> Strings:
