@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import itemgetter
+from operator import countOf, itemgetter
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -31,7 +31,6 @@ Strings: TypeAlias = Any
 KERNEL_ROWS = 30_000
 
 _NUMPY_TYPES: dict[type, Any] = {int: np.int64, float: np.float64}
-_ARROW_TYPES: dict[type, Any] = {str: pa.large_string(), bytes: pa.large_binary()}
 
 
 @dataclass(frozen=True)
@@ -57,18 +56,30 @@ class Tuples:
 
 def pack(values: Sequence[Any]) -> Column:
     """The most compact column from which `to_list` gives back the same values, of the same types."""
-    kinds = set(map(type, values))
-    kind = kinds.pop() if len(kinds) == 1 else object
-    if kind is tuple and values[0] and len(set(map(len, values))) == 1:
+    kind = type(values[0]) if values else object
+    if countOf(map(type, values), kind) < len(values):
+        kind = object
+    if kind is tuple and values[0] and countOf(map(len, values), len(values[0])) == len(values):
         return Tuples([pack(list(map(itemgetter(field), values))) for field in range(len(values[0]))])
     try:
         if kind in _NUMPY_TYPES:
             return np.fromiter(values, _NUMPY_TYPES[kind], len(values))
-        if kind in _ARROW_TYPES:
-            return pa.array(values, _ARROW_TYPES[kind])
+        if kind is str:
+            return _packed_strings("\0".join(values).encode(), values).view(pa.large_string())
+        if kind is bytes:
+            return _packed_strings(b"\0".join(values), values)
     except (OverflowError, UnicodeEncodeError):
         pass  # an int past 64 bits, or a lone surrogate
     return objects(values)
+
+
+def _packed_strings(joined: bytes, values: Sequence[Any]) -> Strings:
+    """About as fast as `pa.array`, with no need for pandas."""
+    joints = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
+    if len(joints) >= len(values):  # some hold a NUL of their own
+        return pa.array(values, pa.large_binary())
+    offsets = np.concatenate([[0], joints - np.arange(len(joints)), [len(joined) - len(joints)]])
+    return strings(offsets, joined.replace(b"\0", b""))
 
 
 def objects(values: Sequence[Any]) -> Array:

@@ -32,6 +32,12 @@ class OutputExistsError(OutputError):
     exit_status = 4
 
 
+class OutputBusyError(OutputError):
+    """Another job is writing the output."""
+
+    exit_status = 6
+
+
 class ClusterError(JobError):
     """The cluster is unreachable, or unfit for this job."""
 

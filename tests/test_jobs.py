@@ -137,6 +137,11 @@ def test_mistakes_are_errors_and_not_wrong_answers(functions, message):
         value(mr.map_reduce(db.range(5, 1), **{"mapper": pair, **functions}))
 
 
+def test_an_error_is_not_lost_when_a_bag_reduction_asks_for_a_length():
+    with pytest.raises(mr.UserCodeError, match="ZeroDivisionError"):
+        value(mr.map_reduce(db.range(10, 2), lambda number: [1 / number], reducers=0).count())
+
+
 def parse(line):
     return int(line)
 

@@ -11,6 +11,7 @@ from support import FRAMEWORK, TINY, bag_of, grouped, listed, parts, run, total,
 
 import daskmr as mr
 from daskmr import columns
+from daskmr.operators.accumulators import Grouping
 from daskmr.shuffle.blocks import Block
 
 
@@ -147,7 +148,7 @@ def test_a_custom_partitioner_places_keys():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_sort_kernel_is_stable_on_any_bytes(seed):
+def test_the_kernels_sort_stably_and_group_any_bytes(seed):
     chance = random.Random(seed)
     alphabet = chance.choice([b"\0\xff", b"ab", bytes(range(256))])
     prefix = b"p" * chance.choice([0, 6, 7, 50])
@@ -160,3 +161,7 @@ def test_the_sort_kernel_is_stable_on_any_bytes(seed):
     order = block.order()
     assert order.tolist() == sorted(range(len(block)), key=keys[5:].__getitem__)
     assert block.take(order).keys.to_pylist() == sorted(keys[5:])
+    numbers = {}
+    codes, firsts = Grouping.by_hashing(block.keys)
+    assert codes.tolist() == [numbers.setdefault(key, len(numbers)) for key in keys[5:]]
+    assert firsts.tolist() == np.unique(codes, return_index=True)[1].tolist()

@@ -80,6 +80,12 @@ _CLUSTER_OPTIONS = [
     click.option(
         "--memory-limit", metavar="SIZE", type=_byte_size, help="Memory of each embedded worker, such as 2GB."
     ),
+    click.option(
+        "--wait-for-workers",
+        metavar="SECONDS",
+        type=click.FloatRange(min=0),
+        help="How long a cluster may have no workers. [default: 30]",
+    ),
     click.option("--scratch", metavar="FOLDER", help="Where sorted runs go. All workers must share it."),
     click.option(
         "--overwrite", is_flag=True, help="Replace an earlier job's output, once the new one is whole."
@@ -97,9 +103,16 @@ def cluster_options(function: Command, *, preload: Sequence[str] = ()) -> Comman
 
     @functools.wraps(function)
     def command(**given: Any) -> Any:
-        names = ("scheduler", "workers", "memory_limit", "scratch", "quiet", "max_bad_records")
-        options: Any = {name: value for name in names if (value := given.pop(name, None))}
-        options.setdefault("quiet", False)  # said outright, it puts the dashboard's link in a log too
+        names = (
+            "scheduler",
+            "workers",
+            "memory_limit",
+            "scratch",
+            "wait_for_workers",
+            "quiet",
+            "max_bad_records",
+        )
+        options: Any = {name: value for name in names if (value := given.pop(name, None)) is not None}
         if "scheduler" not in options and not os.environ.get("DASK_SCHEDULER_ADDRESS"):
             start_early(options.get("workers"), options.get("memory_limit"), preload)
         return function(options=options, **given)

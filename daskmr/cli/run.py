@@ -14,7 +14,7 @@ from daskmr.cli.job_files import load_job
 
 @click.command("run")
 @click.argument("target", metavar="JOB.PY[:CLASS]")
-@partial(job_options, preload=["daskmr.job", "pandas"])
+@partial(job_options, preload=["daskmr.job"])
 @click.option(
     "--reducers", metavar="N", type=click.IntRange(min=0), help="N parts by Hadoop's hash, or 0 to only map."
 )

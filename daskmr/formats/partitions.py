@@ -12,6 +12,7 @@ from itertools import chain, count, islice, pairwise
 from typing import Any
 
 from daskmr import context
+from daskmr.errors import preview
 from daskmr.formats.batches import AnyBatch, as_batch, place_in, records_of, size_of
 from daskmr.formats.scratch import Blob, BlobWriter
 from daskmr.pickling import chunked, dumps
@@ -74,20 +75,38 @@ class Stored(Partition):
         return self._held_bytes + 8 * len(self._ends)
 
 
-class Source(Partition):
+class _Lazy(Partition):
+    """Batches that are made as they are read, unless someone needed them stored."""
+
+    _outcome: Stored | Exception | None = None
+
+    def _make(self) -> Iterator[AnyBatch]:
+        raise NotImplementedError
+
+    def batches(self) -> Iterator[AnyBatch]:
+        return self._make() if self._outcome is None else self.stored().batches()
+
+    def stored(self) -> Stored:
+        if self._outcome is None:
+            try:
+                self._outcome = Stored(self._make())
+            except Exception as error:
+                self._outcome = error  # Bag's reductions swallow an error from len(), and then iterate
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
+
+
+class Source(_Lazy):
     """Records that are read from a split each time that they are wanted, and counted the first time."""
 
     def __init__(self, read: Callable[[Any], Iterable[Any]], split: Any) -> None:
         self._read, self._split = read, split
         self._counted = 0
-        self._stored: Stored | None = None
 
-    def batches(self) -> Iterator[AnyBatch]:
-        if self._stored is not None:
-            yield from self._stored.batches()
-            return
+    def _make(self) -> Iterator[AnyBatch]:
         task = context.current()
-        task.split = str(self._split)
+        task.split = _described(self._split)
         batches = iter(self._read(self._split))
         for number in count():
             with task.set_aside() if number < self._counted else nullcontext():
@@ -97,13 +116,13 @@ class Source(Partition):
                 return
             yield as_batch(batch)
 
-    def stored(self) -> Stored:
-        if self._stored is None:
-            self._stored = Stored(self.batches())
-        return self._stored
+
+def _described(split: Any) -> str:
+    """A split may be anything, even the data itself, whose whole text would be huge."""
+    return preview(split) if type(split).__str__ is object.__str__ else str(split)
 
 
-class Stream(Partition):
+class Stream(_Lazy):
     """An operator's output, made as it is read, so that a reducer streams into the next step.
 
     User code must run once, and only our own operators promise to make a single pass. So for any other
@@ -112,19 +131,11 @@ class Stream(Partition):
 
     def __init__(self, batches: Iterable[AnyBatch]) -> None:
         self._batches: Iterable[AnyBatch] | None = batches
-        self._stored: Stored | None = None
 
-    def batches(self) -> Iterator[AnyBatch]:
-        if self._stored is not None:
-            return self._stored.batches()
+    def _make(self) -> Iterator[AnyBatch]:
         batches, self._batches = self._batches, None
         assert batches is not None, "an operator read its input twice"
         return iter(batches)
-
-    def stored(self) -> Stored:
-        if self._stored is None:
-            self._stored = Stored(self.batches())
-        return self._stored
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.stored())

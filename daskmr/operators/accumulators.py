@@ -26,6 +26,11 @@ class Grouping(NamedTuple):
 
     @classmethod
     def by_hashing(cls, keys: Strings) -> Grouping:
+        """Groups are numbered in the order that they first appear."""
+        if len(keys) >= columns.KERNEL_ROWS:
+            from daskmr.kernels.groups import number_groups
+
+            return cls(*number_groups(*columns.buffers_of(keys)))
         codes = columns.numbers_of(pc.dictionary_encode(keys).indices, np.int32)
         return cls(codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)))
 

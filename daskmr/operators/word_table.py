@@ -9,10 +9,11 @@ import numpy as np
 from daskmr import columns
 from daskmr.columns import Array, Strings
 from daskmr.kernels import words as kernel
+from daskmr.kernels.table import SLOT, rehash
 
 _FIRST_SLOTS = 2**12
 _GROWTH = 4
-_SLOT_BYTES = 8 * kernel.SLOT
+_SLOT_BYTES = 8 * SLOT
 
 
 class WordTable:
@@ -21,7 +22,7 @@ class WordTable:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._text = np.empty(0, np.uint8)
-        self._table = np.zeros(_FIRST_SLOTS * kernel.SLOT, np.uint64)
+        self._table = np.zeros(_FIRST_SLOTS * SLOT, np.uint64)
         self._arena = np.empty(0, np.uint64)
         self._totals = np.zeros(3, np.int64)
 
@@ -37,7 +38,7 @@ class WordTable:
         self._reserve_arena(end // 4)
         position = 0
         while True:
-            slots = len(self._table) // kernel.SLOT
+            slots = len(self._table) // SLOT
             position = kernel.count(
                 self._text, position, end, self._table, self._arena, self._totals, slots // 2
             )
@@ -59,8 +60,8 @@ class WordTable:
     def _grow(self, slots: int) -> bool:
         for growth in (_GROWTH, 2):
             if slots * growth * _SLOT_BYTES <= self._limit:
-                larger = np.zeros(slots * growth * kernel.SLOT, np.uint64)
-                kernel.rehash(self._table, larger)
+                larger = np.zeros(slots * growth * SLOT, np.uint64)
+                rehash(self._table, larger)
                 self._table = larger
                 return True
         return False

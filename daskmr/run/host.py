@@ -18,7 +18,6 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
-from importlib import import_module
 from typing import IO, Any, NoReturn
 
 LOOPBACK = "127.0.0.1"
@@ -100,7 +99,6 @@ async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
     scheduler = await Scheduler(port=0, dashboard=False, dashboard_address=f"{LOOPBACK}:8787", **listen)
     _load_dashboard_on_first_visit(scheduler)
     await asyncio.gather(
-        asyncio.to_thread(import_module, "daskmr.run.task"),  # the scheduler needs it to unpickle a graph
         *(
             Nanny(
                 scheduler.address,

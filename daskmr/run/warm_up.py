@@ -7,6 +7,6 @@ from importlib import import_module
 gc.set_threshold(200_000, 20, 20)
 
 import_module("distributed.versions").get_versions()  # cached, and every worker reports them
-for module in ("daskmr.run.task", "daskmr.shuffle.graph"):
+for module in ("daskmr.run.attempts", "daskmr.shuffle.graph"):
     import_module(module)
 gc.freeze()

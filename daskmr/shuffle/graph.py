@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from dask.task_spec import TaskRef
 from daskmr.errors import JobError
 from daskmr.formats.batches import AnyBatch
 from daskmr.formats.partitions import Partition, stream
+from daskmr.formats.scratch import settled
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.merge import merge
 from daskmr.shuffle.partitioners import Range, numbered_ranges, sampled_ranges
@@ -54,7 +56,7 @@ def shuffle(
         [bag for bag, _ in sides],
     )
     plan = bag_of(
-        Stage(step, "plan", partial(_plan, count, reducers is None)),
+        Stage(step, "plan", partial(_plan, f"ranges-{uuid.uuid4().hex}", count, reducers is None)),
         [list(map(TaskRef, maps.__dask_keys__()))],
         [maps],
     )
@@ -87,10 +89,13 @@ def _map(
         return write_runs(sides[side](partition, number), reducers, inline_bytes)
 
 
-def _plan(reducers: int, by_range: bool, *outputs: MapOutput) -> _Plan:
+def _plan(name: str, reducers: int, by_range: bool, *outputs: MapOutput) -> _Plan:
     """The barrier. Ranges are cut from samples of the sorted runs, so no mapper runs twice."""
-    samples = (sample for output in outputs for sample in output.samples)
-    ranges = sampled_ranges(samples, reducers) if by_range else numbered_ranges(reducers)
+    ranges = numbered_ranges(reducers)
+    if by_range and reducers > 1:
+        samples = (sample for output in outputs for sample in output.samples)
+        # After a lost worker, maps may spill otherwise and give other samples. Reducers must not disagree.
+        ranges = settled(name, sampled_ranges(samples, reducers))
     return _Plan([run for output in outputs for run in output.runs], ranges)
 
 
