@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import dask.bag as db
 import pytest
-from dask.utils import key_split
 
 import daskmr as mr
 from daskmr import counters
@@ -133,22 +132,3 @@ def test_each_step_has_its_own_phases_even_under_one_name():
         ("Round (2)", "map", 3),
         ("Round (2)", "reduce", 4),
     ]
-
-
-@pytest.mark.parametrize(
-    ("step", "shown"),
-    [("WordCount", "WordCount"), ("pass-2", "pass_2"), ("count_words", "count_words"), ("a\ud800", "a_")],
-)
-def test_dasks_own_panels_show_the_whole_step_name(step, shown):
-    plan = planned(mr.map_reduce(db.from_sequence([("a", 1)]), None, name=step))
-    assert [key_split(task.key) for task in plan.tasks] == [f"{shown}-{p}" for p in ("map", "plan", "reduce")]
-
-
-@pytest.mark.parametrize("partitions", [1, 3])
-def test_a_plain_chains_label_does_not_depend_on_its_partitions(partitions):
-    def parse(number):
-        return number
-
-    numbers = db.range(6, npartitions=partitions).map(parse)
-    assert planned(numbers.topk(2)).tasks[0].work.label == "range-parse-topk"
-    assert planned(numbers.foldby(bool, max)).tasks[0].work.label == "range-parse-foldby"

@@ -10,12 +10,12 @@ from functools import lru_cache
 from typing import Any
 
 from dask._task_spec import convert_legacy_graph
-from dask.bag.core import reify
+from dask.bag.core import map_chunk, reify
 from dask.task_spec import Alias, Task, TaskRef
 from dask.utils import key_split
 
 from daskmr.formats.paths import InputFile
-from daskmr.run.task import Work
+from daskmr.run.task import Work, map_partition
 from daskmr.stages import Stage
 
 _MAX_PREFIX_LENGTH = 100
@@ -62,7 +62,7 @@ def make_plan(graph: Mapping[Any, Any], wanted: Sequence[Any], job_id: str) -> P
 
     chains: dict[Any, list[Any]] = {}
     for key, node in nodes.items():
-        node = node if node.key == key else node.substitute({}, key=key)
+        node = _with_our_map(node if node.key == key else node.substitute({}, key=key))
         own = [
             dependency for dependency in node.dependencies if users[dependency] == 1 and dependency in nodes
         ]
@@ -154,6 +154,14 @@ def _references(node: Any, key: Any) -> int:
     if isinstance(node, Task):
         return sum(_references(argument, key) for argument in (*node.args, *node.kwargs.values()))
     return 0
+
+
+def _with_our_map(node: Any) -> Any:
+    """A node of `Bag.map`, with `map_partition` in place of Dask's function."""
+    inner = node.args[0] if isinstance(node, Task) and node.func is reify else None
+    if isinstance(inner, Task) and inner.func is map_chunk:
+        return Task(node.key, reify, Task(None, map_partition, *inner.args))
+    return node
 
 
 def _lazy(node: Any) -> Any:

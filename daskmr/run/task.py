@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dask.sizeof import sizeof
@@ -113,6 +114,19 @@ def _evaluate(nodes: Sequence[Any], values: dict[Any, Any]) -> Any:
     if isinstance(value, Partition):
         return value.stored()
     return list(value) if isinstance(value, Iterator) else value
+
+
+def map_partition(
+    function: Callable[..., Any], iterables: Sequence[Any], bag_keywords: Any, keywords: dict[str, Any]
+) -> Iterator[Any]:
+    """`Bag.map` on a partition. Dask's own is general, and costs half a microsecond a record."""
+    if len(iterables) != 1 or bag_keywords:
+        from dask.bag.core import map_chunk
+
+        return map_chunk(function, iterables, bag_keywords, keywords)
+    function = partial(function, **keywords) if keywords else function
+    # Under the built-in `map`, a StopIteration from the function would pass for the end of the partition.
+    return (function(record) for record in iterables[0])
 
 
 def _new_context(settings: Settings) -> TaskContext:
