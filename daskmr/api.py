@@ -5,6 +5,7 @@ from daskmr.errors import (
     ClusterError,
     InputError,
     JobError,
+    OutputBusyError,
     OutputError,
     OutputExistsError,
     Place,
@@ -15,10 +16,14 @@ from daskmr.formats.text import Line
 from daskmr.job import Job
 from daskmr.keys import Descending
 from daskmr.operators import folds
+from daskmr.operators.dataframes import from_dask_dataframe, from_pandas, to_dask_dataframe
 from daskmr.operators.fold_by_key import fold_by_key
 from daskmr.operators.folds import Fold
 from daskmr.operators.joining import join
+from daskmr.operators.map_batches import map_batches
 from daskmr.operators.map_reduce import map_reduce
+from daskmr.operators.read_csv import read_csv
+from daskmr.operators.read_jsonl import read_jsonl
 from daskmr.operators.read_parquet import read_parquet
 from daskmr.operators.read_text import read_lines, read_text
 from daskmr.operators.selecting import distinct, top_by_key
@@ -40,6 +45,7 @@ __all__ = [
     "Job",
     "JobError",
     "Line",
+    "OutputBusyError",
     "OutputError",
     "OutputExistsError",
     "Place",
@@ -51,15 +57,21 @@ __all__ = [
     "distinct",
     "fold_by_key",
     "folds",
+    "from_dask_dataframe",
+    "from_pandas",
     "from_splits",
     "increment",
     "join",
     "list_files",
+    "map_batches",
     "map_reduce",
+    "read_csv",
+    "read_jsonl",
     "read_lines",
     "read_parquet",
     "read_text",
     "sort",
+    "to_dask_dataframe",
     "top_by_key",
     "write_csv",
     "write_jsonl",

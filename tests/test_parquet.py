@@ -258,7 +258,7 @@ def test_only_the_chosen_columns_are_read(tmp_path):
     pq.write_table(pa.table({"n": [1] * 999, "noise": np.random.default_rng(0).random(999)}), tmp_path / "a")
     result = mr.compute(mr.read_parquet(tmp_path / "a", columns=["n"]).count(), scheduler="sync")
     assert result.counters["Map-Reduce Framework"]["Bytes Read"] < 999
-    with pytest.raises(mr.InputError, match="no column 'N'. There are n, noise"):
+    with pytest.raises(mr.InputError, match=r"no column 'N'\. There are n, noise"):
         mr.read_parquet(tmp_path, columns=["N"])
 
 

@@ -107,7 +107,7 @@ class CsvWriter:
     def _quoted(self, texts: Any) -> Any:
         special = f'"\r\n{_DELIMITERS}{self.delimiter}'
         escaped = "".join(f"\\x{ord(character):02x}" for character in special)
-        needed = pc.match_substring_regex(texts, f"[{escaped}]|^ *$|^\ufeff")
+        needed = pc.match_substring_regex(texts, f"[{escaped}]|^$|^[ \ufeff]")
         if not pc.any(needed).as_py():
             return texts
         doubled, quote = pc.replace_substring(texts, '"', '""'), _text('"')

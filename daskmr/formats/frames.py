@@ -91,9 +91,9 @@ def fields_of_frame(frame: Any) -> dict[str, Any]:
         for level, name in reversed(list(enumerate(index.names))):
             default = "index" if index.nlevels == 1 else f"level_{level}"
             name, values = default if name is None else _name(name), index.get_level_values(level)
-            if not (name in columns and values.equals(type(values)(columns[name]))):  # set_index(drop=False)
+            if not (name in columns and values.tolist() == columns[name].tolist()):  # set_index(drop=False)
                 named.insert(0, (name, values))
-    fields = {name: _values_of(series) for name, series in named}
+    fields = {name: values_of_series(series) for name, series in named}
     if len(fields) < len(named):
         names = [name for name, _ in named]
         raise JobError(f"the frame has two columns named {max(names, key=names.count)!r}")
@@ -104,7 +104,7 @@ def _name(label: Any) -> str:
     return "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
 
 
-def _values_of(series: Any) -> Any:
+def values_of_series(series: Any) -> Any:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind == "f":
         return pa.array(series.to_numpy())  # given the series, Arrow would make nulls of NaN

@@ -82,7 +82,7 @@ def _not_json(line: str, error: Exception) -> str:
     if "\0" in line:
         return f'{problem} If the file is UTF-16 text, pass encoding="utf-16".'
     if line.strip().endswith(("[", "{", ",")):
-        return f"{problem} JSON Lines has one whole value on each line, and this looks like part of a larger one."
+        return f"{problem} JSON Lines has one whole value on each line, and this looks like part of one."
     return problem
 
 

@@ -158,6 +158,19 @@ def records_of_fields(fields: Fields) -> list[dict[str, Any]]:
     return [dict(zip(fields, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
+def batch_of_fields(fields: Fields) -> AnyBatch:
+    """Rows as Arrow where that gives the same values back, and as dicts where it might not."""
+    for values in fields.values():
+        if isinstance(values, list):
+            kinds = set(map(type, values)) - {type(None)}
+            if len(kinds) > 1 or not kinds <= {str, float, bool, bytes, dt.date}:
+                return records_of_fields(fields)
+    try:
+        return Rows(table_of(fields))
+    except JobError:
+        return records_of_fields(fields)
+
+
 def table_of(fields: Fields, schema: Any = None) -> Any:
     """An Arrow table with exactly these values. Fields of the schema that they lack are null."""
     if schema is None:

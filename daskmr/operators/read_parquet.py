@@ -40,7 +40,7 @@ def read_parquet(
     found = list(_with_folders(paths, storage_options))
     local = all(file.location.is_local for file, _ in found)
     with ThreadPoolExecutor(1 if local else _PARALLEL_FOOTERS) as pool:
-        surveyed = list(pool.map(lambda pair: survey(*pair, wanted), found))
+        surveyed = list(pool.map(lambda pair: survey(pair[0], pair[1], wanted), found))
     pieces = [piece for _, piece in surveyed]
     if split_size is None:
         total = sum(group.plain_bytes for piece in pieces for group in piece.groups)

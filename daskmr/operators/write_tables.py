@@ -131,7 +131,7 @@ def write_jsonl(
 def _spooled(bag: Bag, step: str, convert: Callable[[Fields], Any]) -> tuple[Bag, Bag]:
     """A Bag with one `Spool` in each partition, and a Bag whose only partition is their common schema."""
     spools = for_each_partition(bag, Stage(step, "write", partial(_spool, step, convert)))
-    everything = [list(map(TaskRef, spools.__dask_keys__()))]
+    everything = [[TaskRef((spools.name, number)) for number in range(spools.npartitions)]]
     return spools, bag_of(Stage(step, "plan", partial(_common_schema, step)), everything, [spools])
 
 

@@ -1,0 +1,120 @@
+"""Bags to and from pandas and dask.dataframe, with no value changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice, pairwise
+from typing import Any
+
+import pyarrow as pa
+from dask.bag import Bag
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+from dask.task_spec import Alias
+
+from daskmr.errors import JobError
+from daskmr.formats.batches import AnyBatch
+from daskmr.formats.frames import fields_of_frame
+from daskmr.formats.partitions import Source, batches_of
+from daskmr.formats.tables import as_schema, batch_of_fields, common_schema, converted, of_step, table_of
+from daskmr.operators.sources import from_splits
+from daskmr.stages import Stage, for_each_partition, require_bag, stage_of
+
+_BATCH_ROWS = 2**15
+_STEP = "to_dask_dataframe"
+
+
+def from_pandas(frame: Any, npartitions: int | None = None) -> Bag:
+    """A frame's rows as dicts. Its index comes first, unless that is of ints and has no name.
+
+    NA and NaT are None, and so is NaN among text. Among floats NaN stays NaN.
+
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"n": pd.array([2**53 + 1, None])}, index=pd.Index(["01", "02"], name="state"))
+    >>> from_pandas(frame).compute(scheduler="sync")
+    [{'state': '01', 'n': 9007199254740993}, {'state': '02', 'n': None}]
+    """
+    if npartitions is not None and npartitions < 1:
+        raise JobError(f"from_pandas: npartitions must be at least 1, not {npartitions}")
+    count = npartitions or max(min(2 * CPU_COUNT, len(frame) // 1000), -(-len(frame) // 2**20), 1)
+    cuts = [len(frame) * number // count for number in range(count + 1)]
+    pieces = [_Piece(frame.iloc[start:end].copy(), start) for start, end in pairwise(cuts)]
+    return from_splits(_Piece.batches, pieces, name="from_pandas")
+
+
+def from_dask_dataframe(frame: Any) -> Bag:
+    """The rows of a Dask data frame, as `from_pandas` gives them, in the same partitions. Nothing runs."""
+    frame = frame.optimize()
+    # Dask leaves some aliases with their target's key, which only its own schedulers overlook.
+    graph = {
+        key: Alias(key, node.target) if isinstance(node, Alias) else node
+        for key, node in frame.__dask_graph__().items()
+    }
+    keys = frame.__dask_keys__()
+    frames = Bag(graph, keys[0][0], len(keys))
+    return for_each_partition(frames, Stage("from_dask_dataframe", "read", _partition_of_frame))
+
+
+def _partition_of_frame(frame: Any, number: int) -> Source:
+    return Source(_Piece.batches, _Piece(frame, 0))
+
+
+class _Piece:
+    """Some rows of a frame."""
+
+    def __init__(self, frame: Any, start: int) -> None:
+        self._frame, self._start = frame if frame.ndim == 2 else frame.to_frame(frame.name or "value"), start
+
+    def __str__(self) -> str:
+        return f"rows {self._start:,} to {self._start + len(self._frame):,} of a frame"
+
+    def batches(self) -> Iterator[AnyBatch]:
+        for start in range(0, len(self._frame), _BATCH_ROWS):
+            yield batch_of_fields(fields_of_frame(self._frame.iloc[start : start + _BATCH_ROWS]))
+
+
+def to_dask_dataframe(bag: Bag, schema: Any = None) -> Any:
+    """A Bag's records as a Dask data frame, with the columns that `write_parquet` gives them.
+
+    The columns have Arrow's types, so ints with gaps stay exact. Without a `schema`, they are those of the
+    table reader that made the Bag, or else of its first records, which are computed now. A later value that
+    does not fit them is an error.
+    """
+    import dask.dataframe as dd
+
+    schema = _schema_of(require_bag(bag)) if schema is None else as_schema(schema)
+    frames = for_each_partition(bag, Stage(_STEP, "write", partial(_frame, schema)))
+    meta = _frame(schema, [], 0)[0]
+    return dd.from_delayed([one[0] for one in frames.to_delayed()], meta=meta, verify_meta=False)
+
+
+def _frame(schema: Any, partition: Iterable[Any], number: int) -> list[Any]:
+    import pandas as pd
+
+    def fitted(fields: Any) -> Any:
+        try:
+            return table_of(fields, schema)
+        except JobError as error:
+            raise JobError(f"{error}. Pass a schema= that holds every record.") from None
+
+    tables = list(converted(_STEP, fitted, schema.names, batches_of(partition)))
+    return [pa.concat_tables(tables or [schema.empty_table()]).to_pandas(types_mapper=pd.ArrowDtype)]
+
+
+def _schema_of(bag: Bag) -> Any:
+    stage = stage_of(bag)
+    known = getattr(getattr(stage and stage.function, "read", None), "schema", None)
+    if isinstance(known, pa.Schema):
+        return known
+    samples = for_each_partition(bag, Stage(_STEP, "write", _first_schemas))
+    # Bag's own default, a pool of new processes, would run a script with no __main__ guard again.
+    scheduler = get_scheduler() or "sync"
+    first, *others = samples.to_delayed()
+    schemas = first.compute(scheduler=scheduler) or (others and samples.compute(scheduler=scheduler))
+    with of_step(_STEP):
+        return common_schema(schemas)
+
+
+def _first_schemas(partition: Iterable[Any], number: int) -> list[Any]:
+    return [table.schema for table in islice(converted(_STEP, table_of, (), batches_of(partition)), 6)]

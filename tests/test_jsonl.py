@@ -1,0 +1,90 @@
+"""JSON Lines in and out, checked against Python's json module."""
+
+import datetime as dt
+import json
+from collections import namedtuple
+from decimal import Decimal
+from pathlib import Path
+
+import dask.bag as db
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import daskmr as mr
+
+VALUES = [{"code": "01001", "n": 2**70, "text": "a\nb\u2028é\ud800"}, [1, 2.5], "x", None, 0, {}]
+
+
+def write(records, path, **options):
+    return mr.write_jsonl(mr.from_splits(lambda _: [records], [0]), path, scheduler="sync", **options)
+
+
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n"), ("\n", " \n\n\t\n ")])
+def test_values_are_the_same_at_every_split_size(tmp_path, start, end):
+    (tmp_path / "a").write_bytes((start + end.join(map(json.dumps, VALUES))).encode())
+    for size in (3, 20, None):
+        assert mr.read_jsonl(tmp_path / "a", split_size=size).compute(scheduler="sync") == VALUES
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"a": 1', "not JSON: .* column 8"),
+        ("1, 2", "Extra data"),
+        ("{", "one whole value on each line"),
+        ("[" * 100_000, "not JSON"),
+    ],
+    ids=lambda value: value[:10],
+)
+def test_a_bad_line_is_named_or_set_aside(tmp_path, line, message):
+    (tmp_path / "a").write_text("1\n" * 20 + f"\n{line}\n2\n")
+    values = mr.read_jsonl(tmp_path / "a", split_size=max(16, len(line) // 2))
+    with pytest.raises(mr.InputError, match=f"a, line 22: .*{message}.*\n  record: '."):
+        mr.compute(values, scheduler="sync")
+    result = mr.compute(values.sum(), scheduler="sync", max_bad_records=1)
+    assert (result.value, [reject.place.number for reject in result.rejects]) == (22, [22])
+
+
+def test_a_mapper_error_names_the_line_after_blank_ones(tmp_path):
+    (tmp_path / "a").write_text('{"n": 1}\n\n\n{"m": 1}\n')
+    pairs = mr.map_reduce(mr.read_jsonl(tmp_path / "a"), lambda row: [(row["n"], 1)])
+    with pytest.raises(mr.UserCodeError, match="a, line 4"):
+        mr.compute(pairs, scheduler="sync")
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_what_is_written_is_read_back(tmp_path, compression):
+    write(VALUES, tmp_path / "out", compression=compression)
+    assert mr.read_jsonl(tmp_path / "out").compute(scheduler="sync") == VALUES
+
+
+def test_values_that_json_lacks_have_one_form(tmp_path):
+    records = [
+        ("é", {3, 1, 2}),
+        namedtuple("Point", "x y")(np.int64(1), np.array([0.5])),
+        {"day": dt.date(2020, 2, 29), "price": Decimal("0.10")},
+        pa.record_batch({"n": [1, None]}),
+    ]
+    assert Path(write(records, tmp_path / "out").paths[0]).read_text("utf-8").splitlines() == [
+        '["é", [1, 2, 3]]',
+        '{"x": 1, "y": [0.5]}',
+        '{"day": "2020-02-29", "price": "0.10"}',
+        '{"n": 1}',
+        '{"n": null}',
+    ]
+
+
+@pytest.mark.parametrize("value", [float("nan"), b"x", object()], ids=["nan", "bytes", "object"])
+def test_values_with_no_json_are_an_error(tmp_path, value):
+    with pytest.raises(mr.OutputError, match=r"write_jsonl: the record \{'v'"):
+        write([{"v": value}], tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_pairs_chain_into_the_next_job(tmp_path):
+    result = mr.write_jsonl(db.from_sequence([("a", 1), ("a", 2)]), tmp_path / "out", scheduler="sync")
+    assert result.to_pandas().to_dict("list") == {"key": ["a", "a"], "value": [1, 2]}
+    assert mr.fold_by_key(mr.read_jsonl(tmp_path / "out"), mr.folds.sum).compute(scheduler="sync") == [
+        ("a", 3)
+    ]
