@@ -286,9 +286,9 @@ def _ready(wanted: dict[int, int], seconds: float) -> list[int]:
 
 
 def _abandonment_check() -> Callable[[], bool]:
-    """Tells whether the running task's job is over. Dask cannot interrupt a task, so the task must look."""
+    """Tells whether the running task has ended. An error's traceback can keep us from being closed."""
     if worker := current_worker():
         task = worker.state.tasks.get(worker.get_current_task())
-        return lambda: task is None or task.state not in ("executing", "long-running", "resumed")
+        return lambda: task is None or task.state not in ("executing", "long-running", "resumed", "cancelled")
     scratch = context.current().scratch  # which the driver removes as the job ends
     return lambda: scratch is not None and scratch.is_local and not os.path.isdir(scratch.path)

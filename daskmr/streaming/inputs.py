@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import count, pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +17,18 @@ from dask.bag import Bag
 from daskmr.columns import Array
 from daskmr.errors import InputError
 from daskmr.formats.paths import InputFile, Location, list_files
-from daskmr.formats.splits import Span, choose_split_size, plan_splits
+from daskmr.formats.splits import Span, Split, choose_split_size, plan_splits
 from daskmr.formats.text import TextBlock, TextReader
 from daskmr.operators.sources import from_splits
-from daskmr.streaming.properties import INPUT_FORMAT
+from daskmr.streaming.properties import INPUT_FORMAT, Properties
 from daskmr.streaming.step import Step
 
 #: Hadoop's block on a local disk. Scripts that skip a header count on a smaller file not being cut.
 BLOCK_BYTES = 32 * 2**20
 #: `NLineInputFormat` starts a process for each few lines, so it is for lists of work, not for data.
 MAX_LINE_SPLITS = 100_000
+_CLUSTER_BLOCK_BYTES = 128 * 2**20
+_MAPS = "mapreduce.job.maps"
 _MIN_SIZE, _MAX_SIZE = (f"mapreduce.input.fileinputformat.split.{end}size" for end in ("min", "max"))
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _COMMA = re.compile(r"(?<!\\),")
@@ -86,29 +87,44 @@ def pieces_of(step: Step, files: Sequence[InputFile], *, block_bytes: int | None
     properties = step.properties
     splits: Sequence[Sequence[Span]]
     if step.takes_whole_files:
-        splits = plan_splits(files, splittable=lambda file: False)
+        splits = _packed(files)
     elif properties.class_name(INPUT_FORMAT) == "NLineInputFormat":
         lines = properties.number("mapreduce.input.lineinputformat.linespermap", 1, minimum=1)
         splits = [[span] for file in files for span in _every_few_lines(file, lines)]
     else:
-        # What a mapper prints may depend on where its input is cut, so a given block depends on no machine.
-        size = choose_split_size(files, 4, block_bytes) if block_bytes else choose_split_size(files)
-        uncut = block_bytes or size
-        if (maps := properties.number("mapreduce.job.maps", 1)) > 1:
-            uncut = min(uncut, max(-(-sum(file.size for file in files) // maps), 1))
-        uncut = min(uncut, properties.number(_MAX_SIZE, uncut, minimum=1))
-        smallest = properties.number(_MIN_SIZE, 0)
-        size, uncut = max(min(size, uncut), smallest), max(uncut, smallest)
-        splits = plan_splits(files, size, lambda file: file.splittable and file.size > uncut)
+        splits = _by_size(files, properties, block_bytes)
     if step.reducers == 0:  # each run of the mapper has a part file of its own
         splits = [[span] for split in splits for span in split]
-    numbers = count()
-    numbered = [[Piece(next(numbers), span) for span in split] for split in splits]
-    return from_splits(_as_batch, numbered, files=files, name="splits")
+    numbered = list(map(_NumberedSplit, splits))
+    for before, split in pairwise(numbered):
+        split.first_number = before.first_number + len(before)
+    return from_splits(_pieces_in, numbered, files=files, name="splits")
 
 
-def _as_batch(pieces: list[Piece]) -> list[list[Piece]]:
-    return [pieces]
+def _by_size(files: Sequence[InputFile], properties: Properties, block_bytes: int | None) -> list[Split]:
+    # What a mapper prints may depend on where its input is cut, so with a block that depends on no machine.
+    usual = choose_split_size(files, 4, block_bytes) if block_bytes else choose_split_size(files)
+    size, largest_uncut = usual, block_bytes or usual
+    if any(name in properties for name in (_MAPS, _MIN_SIZE, _MAX_SIZE)):  # Hadoop's own rule
+        share = -(-sum(file.size for file in files) // max(properties.number(_MAPS, 1), 1))
+        size = min(share, properties.number(_MAX_SIZE, _CLUSTER_BLOCK_BYTES, minimum=1))
+        size = largest_uncut = max(size, properties.number(_MIN_SIZE, 0), 1)
+    splits = []
+    for is_cut, some in groupby(files, lambda file: file.splittable and file.size > largest_uncut):
+        splits += plan_splits(list(some), size) if is_cut else _packed(list(some), min(size, usual))
+    return splits
+
+
+def _packed(files: Sequence[InputFile], size: int | None = None) -> list[Split]:
+    return plan_splits(files, size, splittable=lambda file: False)
+
+
+class _NumberedSplit(Split):
+    first_number = 0
+
+
+def _pieces_in(split: _NumberedSplit) -> Iterator[list[Piece]]:
+    yield [Piece(*numbered) for numbered in enumerate(split, split.first_number)]
 
 
 def _every_few_lines(file: InputFile, lines: int) -> list[Span]:
@@ -124,9 +140,8 @@ def _every_few_lines(file: InputFile, lines: int) -> list[Span]:
                 f"{file.name}: NLineInputFormat would make more than {MAX_LINE_SPLITS:,} map tasks. "
                 "Raise mapreduce.input.lineinputformat.linespermap."
             )
-    with suppress(IndexError):
-        cuts[0] = 0  # and not the end of a byte order mark
-    return [Span(file, start, end) for start, end in pairwise([*cuts, file.size])]
+    # The first starts at 0, and not after a byte order mark.
+    return [Span(file, start, end) for start, end in pairwise([0, *cuts[1:], file.size])] if cuts else []
 
 
 def line_offsets(block: TextBlock) -> Array:

@@ -76,7 +76,9 @@ class KeyFields:
         fields, parts = Fields(text_of(keys), self.separator), []
         for selection in self.selections:
             selected, missing = selection.of(fields)
-            part = _as_numbers(selected) if "n" in selection.letters else encode_column(selected)
+            part = (
+                _as_numbers(selected, self.separator) if "n" in selection.letters else encode_column(selected)
+            )
             part = pc.if_else(missing, _MISSING, part)
             parts.append(inverted(part) if "r" in selection.letters else part)
         return columns.join(*parts)
@@ -91,13 +93,15 @@ class KeyFields:
         return partitions_of(hashes, reducers)
 
 
-def _as_numbers(texts: Strings) -> Strings:
+def _as_numbers(texts: Strings, separator: bytes) -> Strings:
     """Bytes that sort as the decimals that the texts begin with, however many digits those have."""
     sign, whole, fraction, following = pc.extract_regex(texts, _NUMBER).flatten()
-    digits = _lengths(whole)
-    negative = (_lengths(sign) > 0) & (digits + _lengths(fraction) > 0)
-    # Hadoop orders equal numbers by the signed byte after their digits, which puts " 8" < "0" < "abc".
-    ties = np.where(_lengths(texts) > 0, ord("0"), 0).astype(np.uint8)
+    digits, signed, fractional = _lengths(whole), _lengths(sign) > 0, _lengths(fraction) > 0
+    negative = signed & ((digits > 0) | fractional)
+    # Hadoop orders equal whole numbers by the signed byte after their digits, or else by their first byte.
+    # That puts " 8" < "0" < "abc" < "007" < "7".
+    offsets, data = columns.buffers_of(columns.join(texts, separator))
+    ties = np.where(fractional | (signed & ~negative), np.uint8(ord("0")), data[offsets[:-1]])
     ties[_lengths(following) > 0] = columns.bytes_of(following)
     size = columns.join(fixed_width(digits.astype(">u4")), whole, fraction, b"\x00", fixed_width(ties ^ 0x80))
     return pc.if_else(negative, columns.join(_NEGATIVE, inverted(size)), columns.join(_NOT_NEGATIVE, size))

@@ -59,6 +59,8 @@ def main() -> None:
         if type(job).__name__ != class_name:
             sys.exit(f"the script runs {type(job).__name__}, not {class_name}. Name one: job.py:{class_name}")
         executed.append(job)
+        if type(job).stdout is MRJob.stdout:  # a property, which mrjob would call twice for each record
+            type(job).stdout = job.stdout
         execute(job)
 
     MRJob.execute = execute_checked

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 from dask.bag import Bag
 
@@ -26,8 +26,6 @@ from daskmr.streaming.inputs import line_offsets
 from daskmr.streaming.lines import Records, as_text
 from daskmr.streaming.routing import records_in, reducer_input, routed, routed_by_offset, sortable
 from daskmr.streaming.step import BuiltIn, Step
-
-Counted = TypeVar("Counted", TextBlock, Block)
 
 
 def run_step(step: Step, source: Bag, *, first: bool = True) -> Bag:
@@ -72,7 +70,7 @@ def _map_inputs(
         yield task, span, _counted(counters.MAP_INPUT, TextReader(None).read_span(span))
 
 
-def _counted(name: str, blocks: Iterable[Counted]) -> Iterator[Counted]:
+def _counted(name: str, blocks: Iterable[TextBlock]) -> Iterator[TextBlock]:
     for block in filter(len, blocks):
         counters.count(name, len(block))
         yield block
@@ -108,9 +106,10 @@ def _combined(attempt: Attempt, mapped: Iterator[Records]) -> Iterator[Records]:
         yield from mapped
         return
     rows = (sortable(step, records) for records in mapped)
-    for buffer in _counted(counters.COMBINE_INPUT, _bufferfuls(rows, context.current().buffer_bytes)):
+    for buffer in _bufferfuls(rows, context.current().buffer_bytes):
+        counters.count(counters.COMBINE_INPUT, len(buffer))
         output = attempt.pipe("combiner", step.combiner, _sorted_lines(step, buffer))
-        del buffer
+        del buffer  # or it would live on while the next one fills
         yield from map(step.combiner_output.cut, _counted(counters.COMBINE_OUTPUT, output))
 
 
