@@ -15,7 +15,7 @@ from daskmr.errors import InputError, JobError, Place, describe, preview
 Counts = dict[tuple[str, str], int]
 
 #: The most that one buffer holds, however large the worker. Larger buffers gain nothing.
-MAX_BUFFER_BYTES = 256 * 2**20
+MAX_BUFFER_BYTES = 384 * 2**20
 #: How much of a rejected record is kept.
 MAX_REJECT_CHARACTERS = 10_000
 

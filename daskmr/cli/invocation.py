@@ -131,9 +131,9 @@ def job_options(function: Command, *, preload: Sequence[str] = ()) -> Command:
     ) -> Any:
         return function(Invocation(inputs, output, overwrite, options), **rest)
 
-    command = cluster_options(command, preload=preload)
-    command = click.option("-o", "--output", metavar="OUT", help="The folder for part files.")(command)
-    return click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)(command)
+    with_inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+    with_output = click.option("-o", "--output", metavar="OUT", help="The folder for part files.")
+    return with_inputs(with_output(cluster_options(command, preload=preload)))
 
 
 def text_options(function: Command) -> Command:

@@ -119,7 +119,8 @@ class Source(_Lazy):
 
 def _described(split: Any) -> str:
     """A split may be anything, even the data itself, whose whole text would be huge."""
-    return preview(split) if type(split).__str__ is object.__str__ else str(split)
+    kind: Any = type(split)
+    return preview(split) if kind.__str__ is object.__str__ else str(split)
 
 
 class Stream(_Lazy):

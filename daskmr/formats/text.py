@@ -177,7 +177,8 @@ class TextReader:
     def read_span(self, span: Span) -> Iterator[TextBlock]:
         file = span.file
         with file.open() as stream:
-            start, codec, read = 0, self._codec, stream.read
+            start, codec = 0, self._codec
+            read: Callable[[int], bytes] = stream.read
             if self._is_wide:
                 codec, read = "utf-8", self._recoded(stream, file)
             elif span.end is not None:

@@ -134,11 +134,11 @@ def export(table: Any, arena: Any, offsets: Any, data: Any, counts: Any) -> None
             continue
         if high >= LONG:
             stored = np.int64(high ^ LONG)
-            length = np.int64(arena[stored])
+            length = int(np.int64(arena[stored]))
             for piece in range((length + 7) // 8):
                 _store(data, end + min(8 * piece, length - 8), arena[stored + 1 + piece])
         else:
-            length = np.int64(high >> U64(56))
+            length = int(np.int64(high >> U64(56)))
             _store(data, end, low)
             _store(data, end + 8, high)
         end += length

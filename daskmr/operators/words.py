@@ -103,7 +103,8 @@ def _utf8(batch: AnyBatch) -> bytes:
 
 def _normalized(tokens: Strings, counts: Array) -> tuple[Strings, Array]:
     """No run of letters crosses a separator, so it is enough to normalise each distinct token once."""
-    pieces, repeats = [pa.array([], pa.large_binary())], []
+    pieces = [tokens[:0]]
+    repeats: list[int] = []
     for start in range(0, len(tokens), _TOKENS_AT_A_TIME):
         some = tokens[start : start + _TOKENS_AT_A_TIME].view(pa.large_string()).to_pylist()
         found = [_LETTERS.findall(token.lower()) for token in some]

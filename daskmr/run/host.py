@@ -37,7 +37,7 @@ _ENVIRONMENT = {
     "DASK_LOGGING__BOKEH": "critical",
     "DASK_LOGGING__TORNADO": "critical",
 }
-_CONFIG = {
+_CONFIG: dict[str, Any] = {
     "distributed.worker.multiprocessing-method": "forkserver" if os.name == "posix" else "spawn",
     "distributed.worker.daemon": False,
     "distributed.worker.profile.enabled": False,

@@ -1,0 +1,41 @@
+# Each target sets up what it needs in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/.with-daskmr
+	@echo "== The ten most used words of examples/data/text"
+	$(BIN)/daskmr wordcount examples/data/text --normalize --top 10
+	@echo "== Vacant houses for sale in 2010, by county (US Census Bureau figures)."
+	@echo "== Not the national ranking: the table lacks DC, FL, IL, MI, NY, OH, PA and TX."
+	$(BIN)/daskmr census for-sale examples/data/counties-2010.csv --top 10
+
+test: $(VENV)/.with-test
+	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.with-bench
+	for suite in wordcount shuffle census streaming live_counters scale; do \
+		$(BIN)/python benchmarks/$$suite.py || exit; \
+	done
+
+clean:
+	rm -rf $(VENV) build *.egg-info benchmarks/data
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-daskmr: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

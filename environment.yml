@@ -1,0 +1,27 @@
+# From a clone: conda env create -f environment.yml && conda activate daskmr
+name: daskmr
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11,<3.14
+  - bokeh >=3.1
+  - click >=8.2
+  - cloudpickle >=3.0
+  - cryptography >=42
+  - dask-core >=2026.8
+  - distributed >=2026.8
+  - fsspec >=2025.3
+  - numba >=0.61
+  - numpy >=2.0
+  - openpyxl >=3.1
+  - pandas >=2.2
+  - prometheus_client >=0.20
+  - psutil >=5.9
+  - pyarrow >=19
+  - pytest >=8
+  - pytest-timeout
+  - rich >=13
+  - pip
+  - pip:
+      - --editable .
