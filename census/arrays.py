@@ -42,6 +42,11 @@ def from_text(cells: Iterable[str]) -> pa.Array:
     return from_bytes(cell.encode(errors="replace") for cell in cells)
 
 
+def offsets_of(cells: pa.Array) -> Array:
+    """Where each cell of a binary array begins in its data, and where the last ends."""
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+
+
 def as_binary(array: pa.Array) -> pa.Array:
     """Cells of any type as the bytes of their text, with a null as the empty text."""
     if array.type != pa.binary():

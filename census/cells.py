@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from .arrays import Array, decode, distinct_texts, to_numpy
+from .arrays import Array, decode, distinct_texts, offsets_of, to_numpy
 
 
 class Flag(IntEnum):
@@ -67,8 +67,8 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _DOTS_AS_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
-_ROUNDED = re.compile(r"\d(\.\d{1,5})?E\+\d\d")
-_LARGEST_EXACT = 2**53
+_SCIENTIFIC = re.compile(r"\d\.?(\d*)E\+(\d\d)")
+_LARGEST_EXACT, _EXACT_DIGITS = 2**53, 15
 
 
 class BadCell(Exception):
@@ -100,7 +100,7 @@ def parse_cell(text: str, count: bool = False) -> tuple[float, Flag]:
         raise ValueError("is too large to be added exactly")
     if count and (number < 0 or not number.is_integer() or "%" in text):
         raise ValueError("is not a count")
-    if count and _ROUNDED.fullmatch(text):
+    if count and (short := _SCIENTIFIC.fullmatch(text)) and len(short[1]) < int(short[2]):
         raise ValueError("was rounded by a spreadsheet. Format the column as numbers and save it again")
     return number, {None: Flag.EXACT, "+": Flag.AT_LEAST, "-": Flag.AT_MOST}[match["bound"]]
 
@@ -111,11 +111,13 @@ def parse_column(column: pa.Array, *, count: bool = False) -> tuple[Array, Array
         whole = to_numpy(column)
         if not len(whole) or 0 <= whole.min() <= whole.max() <= _LARGEST_EXACT:
             return whole.astype(float), np.zeros(len(whole), np.uint8)
+    if column.type == pa.binary() and (plain := _plain_digits(column)) is not None:
+        return plain, np.zeros(len(plain), np.uint8)
     texts, places = distinct_texts(column)
     numbers, flags = np.empty(len(texts)), np.zeros(len(texts), np.uint8)
     problems = {}
     for place, raw in enumerate(texts):
-        if raw.isdigit() and len(raw) < 16:
+        if raw.isdigit() and len(raw) <= _EXACT_DIGITS:
             numbers[place] = int(raw)
             continue
         try:
@@ -126,6 +128,24 @@ def parse_column(column: pa.Array, *, count: bool = False) -> tuple[Array, Array
     if problems and len(bad := np.flatnonzero(np.isin(places, list(problems)))):
         raise BadCell(int(bad[0]), problems[places[bad[0]]])
     return numbers[places], flags[places] if flags.any() else np.zeros(len(places), np.uint8)
+
+
+def _plain_digits(column: pa.Array) -> Array | None:
+    """The numbers, if every cell is nothing but a few digits."""
+    if not len(column) or column.null_count:
+        return None
+    offsets = offsets_of(column)
+    lengths = np.diff(offsets)
+    if not 0 < lengths.min() <= lengths.max() <= _EXACT_DIGITS:
+        return None
+    digits = np.frombuffer(column.buffers()[2], np.uint8, offsets[-1]) - np.uint8(ord("0"))
+    if digits[offsets[0] :].max() > 9:
+        return None
+    numbers, longer = digits.take(offsets[:-1]).astype(float), np.flatnonzero(lengths > 1)
+    for place in range(1, lengths.max()):
+        numbers[longer] = 10 * numbers[longer] + digits[offsets[longer] + place]
+        longer = longer[lengths[longer] > place + 1]
+    return numbers
 
 
 def parse_margins(column: pa.Array, values: Array, flags: Array) -> Array:
@@ -144,6 +164,8 @@ def parse_margins(column: pa.Array, values: Array, flags: Array) -> Array:
 
 def apply_notes(column: pa.Array, flags: Array) -> Array:
     """The flags as a Parquet extract's `_note` column gives them."""
+    if column.null_count == len(column):
+        return flags
     texts, places = distinct_texts(column)
     noted = np.array([_FLAG_OF_MEANING.get(text, Flag.EXACT) for text in texts], np.uint8)[places]
     return np.where(noted == Flag.EXACT, flags, noted)

@@ -9,11 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import Array, as_binary, decode, distinct_texts, from_numpy, from_text, run_starts
-from .levels import BLOCK_GROUP, BY_NAME, COUNTY, NATION, NESTED, STATE, TRACT, Level, by_number
+from .arrays import (
+    Array,
+    as_binary,
+    decode,
+    distinct_texts,
+    from_numpy,
+    from_text,
+    offsets_of,
+    run_starts,
+    to_numpy,
+)
+from .levels import BLOCK_GROUP, BY_NAME, COUNTY, NATION, NESTED, STATE, SUBDIVISION, TRACT, Level, by_number
 from .states import county_names, find_state
 
-FULL_ID = re.compile(r"(\d{3})(\w\w)?(\w\w)US([\w-]*)", re.ASCII | re.IGNORECASE)
+FULL_ID = re.compile(r"(\d{3})(\w\w)?(\w\w)US([ -~]*)", re.ASCII | re.IGNORECASE)
 """A GEO_ID: level, variant (which older ACS files leave out), component, `US`, code."""
 Keys = TypeVar("Keys", int, Array)
 _HEAD = 9
@@ -32,12 +42,19 @@ class Rows(NamedTuple):
     level: Level
     positions: Array
     codes: Array
-    """Fixed-width bytes."""
+    """Fixed-width bytes; or, from a Parquet extract, the keys themselves."""
     whole: bool = True
     """False for a geographic component: the urban part of an area, say."""
 
     def where(self, keep: Array) -> "Rows":
         return Rows(self.level, self.positions[keep], self.codes[keep], self.whole)
+
+    def states(self) -> Array:
+        """Each row's state code, as a number. The level must be one that lies within states."""
+        if self.codes.dtype.kind == "i":
+            return self.codes // 10 ** (_KEY_DIGITS - STATE.width)
+        digits = _bytes_of(self.codes.astype("S2")) & 0x0F
+        return 10 * digits[:, 0] + digits[:, 1]
 
 
 class Field(NamedTuple):
@@ -51,8 +68,9 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Geography:
-    """Where a table says which area a row is. Exactly one of `full_id`, `code` and `parts` is set."""
+    """Where a table says which area a row is. One of `key`, `full_id`, `code` and `parts` is set."""
 
+    key: int | None = None
     full_id: int | None = None
     code: int | None = None
     levels_by_length: Mapping[int, Level] = field(default_factory=dict)
@@ -68,12 +86,14 @@ class Geography:
     @property
     def code_columns(self) -> list[int]:
         """The columns that `rows` reads, the most telling first."""
-        found = [self.full_id, self.code, *(part.column for part in self.parts.values())]
+        found = [self.key, self.full_id, self.code, *(part.column for part in self.parts.values())]
         found += [self.summary_level, self.component, self.record_number]
         return [column for column in dict.fromkeys(found) if column is not None]
 
     def rows(self, columns: Mapping[int, pa.Array]) -> list[Rows]:
         """The batch's rows by level. A row whose code cannot be read is in no group."""
+        if self.key is not None:
+            return list(_by_depth(to_numpy(columns[self.key].cast(pa.int64()))))
         if self.full_id is not None:
             return _read(columns[self.full_id], _full_ids, _clean_full_id)
         if self.code is not None:
@@ -152,7 +172,7 @@ def _read(
 def _same_length(cells: pa.Array) -> Iterator[Rows]:
     if not len(cells):
         return
-    offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+    offsets = offsets_of(cells)
     lengths = np.diff(offsets)
     for length in np.unique(lengths[run_starts(lengths)]):
         if not length:
@@ -181,8 +201,12 @@ def _join(pieces: list[Array], length: int) -> Array:
 
 
 def _digits(rows: Rows) -> Iterator[Rows]:
-    is_digit = _bytes_of(rows.codes) - np.uint8(ord("0")) < 10
-    yield rows if is_digit.all() else rows.where(np.logical_and.reduce(is_digit, axis=1))
+    # Side by side, the bytes can be tested many at a time.
+    rows = rows._replace(codes=np.ascontiguousarray(rows.codes))
+    is_digit = rows.codes.view(np.uint8) - np.uint8(ord("0")) < 10
+    if not is_digit.all():
+        rows = rows.where(np.logical_and.reduce(is_digit.reshape(len(rows.codes), -1), axis=1))
+    yield rows
 
 
 def _full_ids(rows: Rows) -> Iterator[Rows]:
@@ -197,10 +221,19 @@ def _full_ids(rows: Rows) -> Iterator[Rows]:
             continue
         same = rows if len(distinct) == 1 else rows.where(heads == head)
         found = Rows(by_number(match[1]), same.positions, _slice(same.codes, _HEAD), match[3] == "00")
-        if found.level.depth is None:
-            yield found.where(np.char.isalnum(np.char.replace(found.codes, b"-", b"")))
+        if found.level.depth is None and found.level != SUBDIVISION:
+            # Districts have letters and punctuation in their codes.
+            code = _bytes_of(found.codes)
+            yield found.where((code[:, -1] > ord(" ")) & (code.max(axis=1) < 128))
         elif found.level.width == rows.codes.itemsize - _HEAD:
             yield from [found] if found.level == NATION else _digits(found)
+
+
+def _by_depth(keys: Array) -> Iterator[Rows]:
+    depths = depths_of(keys)
+    for depth in np.unique(depths[run_starts(depths)]):
+        positions = np.flatnonzero(depths == depth)
+        yield Rows(NESTED[depth], positions, keys if len(positions) == len(keys) else keys[positions])
 
 
 def _as_level(rows: Rows, level: Level) -> Rows:
@@ -271,12 +304,12 @@ def keys_of(rows: Rows) -> Array:
     A nested area's key is a number: its code, zeros up to 15 digits, and its depth. Any other area's is the
     bytes of its level's number and its code.
     """
+    if rows.codes.dtype.kind == "i":
+        return rows.codes
     if rows.level.depth is None:
         return np.char.add(rows.level.number.encode(), rows.codes)
-    digits = np.full((len(rows.codes), _KEY_DIGITS), ord("0"), np.uint8)
-    digits[:, : rows.level.width] = _bytes_of(rows.codes)[:, : rows.level.width]
-    # Eight digits at a time: add neighbouring digits, then pairs, then fours.
-    eights = digits.view("<u8")
+    # Eight digits at a time: add neighbouring digits, then pairs, then fours. The padding reads as zeros.
+    eights = rows.codes.astype(f"S{_KEY_DIGITS}").view("<u8")
     for mask, factor, shift in (
         (0x0F0F0F0F0F0F0F0F, 10 << 8 | 1, 8),
         (0x00FF00FF00FF00FF, 100 << 16 | 1, 16),
@@ -286,11 +319,11 @@ def keys_of(rows: Rows) -> Array:
         eights *= np.uint64(factor)
         eights >>= np.uint64(shift)
     halves = eights.view(np.int64)
-    return halves[:, 0] * 10**8 + halves[:, 1] + rows.level.depth
+    return halves[::2] * 10**8 + halves[1::2] + rows.level.depth
 
 
 def depths_of(keys: Array) -> Array:
-    return keys - keys // 10 * 10
+    return keys - keys // 10 * 10  # NumPy divides by a constant far faster than it takes a remainder.
 
 
 def key_within(keys: Keys, level: Level) -> Keys:
@@ -304,7 +337,7 @@ def area_of(key: int | bytes) -> tuple[Level, str]:
     """The level and code that a key stands for."""
     if isinstance(key, bytes):
         return by_number(key[:3].decode()), key[3:].decode()
-    level = NESTED[key % 10]
+    level = (*NESTED, SUBDIVISION)[key % 10]
     return level, f"{key:0{_KEY_DIGITS}}"[: level.width]
 
 

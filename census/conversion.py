@@ -22,7 +22,7 @@ from .codes import area_of, codes_as_arrow, depths_of, key_within
 from .columns import Binding, Columns
 from .counting import count_rows
 from .distinct import Distinct, distinct
-from .layouts.parquet import FORMAT_VERSION, METADATA_KEY
+from .layouts.parquet import FORMAT_VERSION, METADATA_KEY, SORT_KEY
 from .layouts.recognise import open_tables
 from .layouts.table import BATCH_ROWS, Table
 from .levels import COUNTY, by_number, level_named
@@ -140,7 +140,7 @@ def _columns_to_keep(table: Table, chosen: list[str]) -> dict[str, tuple[Binding
                 if column in stored_as:
                     continue
                 name = f"{table.table_id}_{own}" if needs_table(own) and table.table_id else own
-                name += "_" * (name.lower() in _AREA_COLUMNS)
+                name += "_" * (name.lower() in (*_AREA_COLUMNS, SORT_KEY))
             stored_as[column] = name
         kept[name] = binding, aliases - {name}
     return kept
@@ -168,7 +168,7 @@ def _schema(query: Query, with_margin: set[str]) -> pa.Schema:
         fields.append((name, pa.int64() if kind == Kind.COUNT else pa.float64()))
         fields += [(f"{name}_moe", pa.float64())] * (name in with_margin)
         fields.append((f"{name}_note", pa.string()))
-    return pa.schema(fields)
+    return pa.schema([*fields, (SORT_KEY, pa.int64())])
 
 
 def _bucket_as_batches(
@@ -203,6 +203,7 @@ def _area_columns(areas: Distinct, keys: Array) -> dict[str, pa.Array]:
             levels.indices
         ),
         "code": codes,
+        SORT_KEY: from_numpy(keys) if keys.dtype.kind == "i" else pa.nulls(len(keys), pa.int64()),
         "name": _names(areas, keys),
         "county_name": _county_names(areas, keys),
         "state": pa.repeat(state or NO_STATE, len(keys)),

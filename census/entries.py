@@ -62,8 +62,7 @@ def entry_for(measures: Sequence[str], per: Sequence[str], area: Area) -> Entry 
         flags.add(Flag.ABSENT if base.missing or not base.value else _OPPOSITE.get(base.flag, base.flag))
         if base.value:
             value = top.value / base.value
-            is_share = all(part in per or any(is_part_of(part, whole) for whole in per) for part in measures)
-            margin = ratio_margin(value, margin, base.value, base.margin, is_share=is_share)
+            margin = ratio_margin(value, margin, base.value, base.margin, share=is_share(measures, per))
     flags.discard(Flag.EXACT)
     has_value = len(flags) <= 1 and flags <= {Flag.AT_LEAST, Flag.AT_MOST}
     count_area(area, has_value=has_value, is_bound=bool(flags))
@@ -73,12 +72,15 @@ def entry_for(measures: Sequence[str], per: Sequence[str], area: Area) -> Entry 
     return Entry(area.code, area.name, area.state, plain(value) or 0, plain(margin), bound)
 
 
-def ratio_margin(
-    ratio: float, top_margin: float, base: float, base_margin: float, *, is_share: bool
-) -> float:
+def is_share(measures: Sequence[str], per: Sequence[str]) -> bool:
+    """Whether all that `measures` count is also counted by `per`."""
+    return all(part in per or any(is_part_of(part, whole) for whole in per) for part in measures)
+
+
+def ratio_margin(ratio: float, top_margin: float, base: float, base_margin: float, *, share: bool) -> float:
     """The ACS handbook's margin of a ratio, or of a proportion where the top is a part of the base."""
     from_base = (ratio * base_margin) ** 2
-    subtract = is_share and top_margin**2 >= from_base
+    subtract = share and top_margin**2 >= from_base
     return math.sqrt(top_margin**2 + (-from_base if subtract else from_base)) / abs(base)
 
 

@@ -1,22 +1,23 @@
 """Summary levels: the kinds of area that the Bureau tabulates, and which of them nest in counties."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import daskmr as mr
 
 
 @dataclass(frozen=True)
 class Level:
-    name: str
-    plural: str
+    name: str = field(compare=False)
+    plural: str = field(compare=False)
     number: str
     """The Bureau's summary level, the first three characters of a GEO_ID."""
-    parts: tuple[str, ...]
+    parts: tuple[str, ...] = field(compare=False)
     """The fields whose codes, joined, are an area's code."""
-    depth: int | None = None
+    depth: int | None = field(default=None, compare=False)
     """The place in the chain from the nation (0) to blocks (5); None for a level outside it."""
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(PART_WIDTHS[part] for part in self.parts)
 
@@ -80,6 +81,10 @@ APART = (
 BY_NAME = {level.name: level for level in NESTED + APART}
 # Blocks are level 100 in downloads, 101 in SF1 and 750 in redistricting files.
 _BY_NUMBER = {level.number: level for level in NESTED + APART} | {"101": BLOCK, "750": BLOCK}
+SUBDIVISION = BY_NAME["county_subdivision"]
+"""Towns and townships fill a county as its tracts do, but cut across them."""
+SUBDIVISION_AS_PART = replace(SUBDIVISION, depth=len(NESTED))
+"""The same, keyed among the nested areas for a job that adds them up."""
 _OTHER_NAMES = {"us": "nation", "national": "nation", "cbsa": "metro", "msa": "metro", "zip": "zcta"}
 
 
@@ -102,5 +107,5 @@ def level_named(name: str) -> Level:
 def rolls_up(part: Level, whole: Level) -> bool:
     """Whether areas of one level can stand for, or be added up to, those of the other."""
     if part.depth is None or whole.depth is None:
-        return part == whole
+        return part == whole or (part == SUBDIVISION and whole in (COUNTY, STATE, NATION))
     return part.depth >= whole.depth

@@ -47,10 +47,10 @@ class Query:
         """Which rows lie in the states asked for; None for all of them."""
         in_a_state = rows.level.parts[:1] == ("state",)
         if self.states and in_a_state:
-            return np.isin(rows.codes.astype("S2"), np.array(self.states, "S2"))
+            return np.isin(rows.states(), [int(code) for code in self.states])
         if self.states:
             return np.zeros(len(rows.codes), bool)
-        return rows.codes.astype("S2") <= LAST_STATE.encode() if self.level == NATION and in_a_state else None
+        return rows.states() <= int(LAST_STATE) if self.level == NATION and in_a_state else None
 
 
 @dataclass(frozen=True)

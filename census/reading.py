@@ -21,8 +21,8 @@ from .scan import Split, scan
 from .tallying import tally_bucket
 from .totals import Tally
 
-_SMALLEST_TASK, _LARGEST_TASK = 1 << 22, 1 << 26
-_TASKS = 16
+_SMALLEST_TASK, _LARGEST_TASK = 1 << 22, 1 << 27
+_TASKS = 12
 
 
 def read(

@@ -13,7 +13,7 @@ import daskmr as mr
 
 from . import coverage
 from .coverage import Coverage
-from .entries import Entry, ascending, entry_for, largest_first, mark_neighbours
+from .entries import Entry, ascending, entry_for, is_share, largest_first, mark_neighbours
 from .levels import COUNTY, NESTED
 from .measures import title_of
 from .plan import Plan
@@ -44,10 +44,10 @@ class RankingJob:
 
     @property
     def title(self) -> str:
-        base = (
-            title if title in self.per else title[0].lower() + title[1:] for title in map(title_of, self.per)
-        )
-        return " + ".join(map(title_of, self.measures)) + (f" per {' + '.join(base)}" if self.per else "")
+        title = " + ".join(map(title_of, self.measures))
+        base = " + ".join(name if name == title_of(name) else title_of(name).lower() for name in self.per)
+        joint = "as a share of" if is_share(self.measures, self.per) else "divided by"
+        return f"{title} {joint} {base}" if base else title
 
     def entries(self) -> Bag:
         if not self.plan.query.has_margins:

@@ -18,7 +18,7 @@ from .codes import Rows, key_within, keys_of
 from .columns import Binding
 from .counting import count_rows
 from .layouts.table import Batch, Part
-from .levels import COUNTY, NATION, rolls_up
+from .levels import COUNTY, NATION, SUBDIVISION, SUBDIVISION_AS_PART, rolls_up
 from .measures import Kind
 from .plan import Query, Reading
 
@@ -40,8 +40,10 @@ class Chunk(NamedTuple):
     names: pa.Array
 
     def pack(self) -> bytes:
-        # Neighbouring codes differ by little, so their differences compress to almost nothing.
-        slim = self._replace(keys=np.diff(self.keys, prepend=0)) if self.keys.dtype.kind == "i" else self
+        """Neighbouring codes differ by little and most counts are small, so a row takes about a byte."""
+        slim = self._replace(values=_narrowed(self.values))
+        if self.keys.dtype.kind == "i":
+            slim = slim._replace(keys=np.diff(self.keys, prepend=0))
         raw = pickle.dumps(slim, protocol=5)
         return len(raw).to_bytes(8, "little") + pa.compress(raw, "lz4", asbytes=True)
 
@@ -50,6 +52,14 @@ class Chunk(NamedTuple):
         size = int.from_bytes(packed[:8], "little")
         chunk: Chunk = pickle.loads(pa.decompress(memoryview(packed)[8:], size, "lz4"))
         return chunk._replace(keys=np.cumsum(chunk.keys)) if chunk.keys.dtype.kind == "i" else chunk
+
+
+def _narrowed(values: Array) -> Array:
+    """The same numbers in as few bytes as hold them exactly."""
+    if values.size and 0 <= values.min() <= (largest := values.max()):
+        narrow = values.astype(np.min_scalar_type(int(largest)))
+        return narrow if (narrow == values).all() else values
+    return values
 
 
 class Split(list[tuple[Reading, Part]]):
@@ -123,6 +133,8 @@ def _wanted_rows(query: Query, reading: Reading, batch: Batch) -> list[Rows]:
                 rows = rows.where(chosen)
                 fate = counting.OUTSIDE_NATION if query.level == NATION else counting.OTHER_STATE
                 count_rows(fate, size - len(rows.positions))
+            if rows.level == SUBDIVISION and query.level not in (None, SUBDIVISION):
+                rows = rows._replace(level=SUBDIVISION_AS_PART)
             if not reading.bindings:
                 count_rows(counting.ONLY_NAMES, len(rows.positions))
             wanted += [rows] if len(rows.positions) else []

@@ -13,7 +13,7 @@ from .cells import Flag, has_number
 from .codes import depths_of, key_within
 from .counting import count_rows
 from .distinct import Distinct, distinct
-from .levels import COUNTY, NESTED, Level
+from .levels import COUNTY, NESTED, SUBDIVISION_AS_PART, Level
 from .plan import Query
 from .totals import Tally, Total
 
@@ -96,7 +96,7 @@ def _totals(
     values = np.where(known, areas.values[measure, rows], 0)
 
     def count(cells: Array) -> Array:
-        return np.add.reduceat(cells, starts, dtype=np.int64)
+        return np.add.reduceat(cells.view(np.uint8), starts, dtype=np.int32)
 
     def any_of(cells: Array) -> Array:
         return np.logical_or.reduceat(cells & known, starts)
@@ -125,8 +125,14 @@ def _totals(
 def _counted(keys: Array, depths: Array, known: Array) -> Array:
     """The rows that cover the ground once: a published number stands for all that lies inside its area."""
     counted = np.ones(len(keys), bool)
-    for depth in range(depths.min(), depths.max()):
-        outer, inner = depths == depth, depths > depth
+    is_subdivision = depths == SUBDIVISION_AS_PART.depth
+    if is_subdivision.any():
+        # A county is added up from its subdivisions only if none of its tracts or blocks has a number.
+        counties = key_within(keys, COUNTY)
+        by_tract = np.isin(counties, counties[known & ~is_subdivision])
+        counted = np.where(is_subdivision, ~by_tract, by_tract | ~np.isin(counties, counties[is_subdivision]))
+    for depth in range(depths.min(), min(depths.max(), len(NESTED) - 1)):
+        outer, inner = depths == depth, (depths > depth) & ~is_subdivision
         within = key_within(keys, NESTED[depth])
         counted &= ~(inner & np.isin(within, keys[outer & known]))
         # A row without a number gives way to those inside it that have one.

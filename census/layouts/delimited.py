@@ -18,17 +18,27 @@ import daskmr as mr
 from ..arrays import decode
 from .table import SAMPLE_ROWS, Batch, Part, text_size
 
-HEAD_BYTES = 1 << 19
+_FIRST_READ, _LONGEST_HEAD = 1 << 14, 1 << 21
+_LINES_IN_A_HEAD = 40
 SPLIT_BYTES = 1 << 26
-BLOCK_BYTES = 1 << 24
-_LINES_IN_A_RECORD = 100
+BLOCK_BYTES = 3 << 20
+_LINES_TO_TRY = 100
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Workers use the system's allocator, which would fault the parser's buffers in again for each block.
+_POOL = pa.mimalloc_memory_pool() if "mimalloc" in pa.supported_memory_backends() else None
 
 
-def head_lines(head: bytes) -> list[bytes]:
-    """The whole lines among a file's first bytes, with their ends."""
-    lines = (head.decode("utf-16", "ignore").encode() if head.startswith(_UTF_16) else head).splitlines(True)
-    return lines[:-1] if len(head) == HEAD_BYTES else lines
+def read_head(file: mr.InputFile) -> list[bytes]:
+    """A file's first whole lines, with their ends: enough for the header and a sample of the rows."""
+    with file.open() as stream:
+        head = stream.read(size := _FIRST_READ)
+        while len(head) == size < _LONGEST_HEAD and head.count(b"\n") < _LINES_IN_A_HEAD:
+            head += stream.read(size)
+            size *= 2
+    lines = (
+        head.decode("utf-16", "ignore").encode("utf-8-sig") if head.startswith(_UTF_16) else head
+    ).splitlines(True)
+    return lines[:-1] if len(head) == size and len(lines) > 1 else lines
 
 
 def head_rows(lines: list[bytes], delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -52,55 +62,80 @@ class Delimited:
     data_start: int = 0
     """The bytes before the first row of data."""
     quoted: bool = True
-    utf_16: bool = False
     spaced: bool = False
     """Whether a space follows each delimiter, which hides the opening quotes from Arrow."""
 
     @classmethod
-    def below(cls, file: mr.InputFile, head: bytes, lines: int, delimiter: str, width: int) -> "Delimited":
+    def below(
+        cls, file: mr.InputFile, head: list[bytes], lines: int, delimiter: str, width: int
+    ) -> "Delimited":
         """The table whose data follows the first `lines` lines."""
-        start = sum(map(len, head_lines(head)[:lines]))
-        spaced = f'{delimiter} "'.encode() in head
-        return cls(file, delimiter, width, start, utf_16=head.startswith(_UTF_16), spaced=spaced)
+        spaced = f'{delimiter} "'.encode() in b"".join(head)
+        return cls(file, delimiter, width, sum(map(len, head[:lines])), spaced=spaced)
 
     def parts(self, columns: Sequence[int]) -> list[Part]:
         size = self.file.size
-        if not self.file.splittable or self.utf_16 or size < 1.5 * SPLIT_BYTES:
+        if not self.file.splittable or size < 1.5 * SPLIT_BYTES:
             return [Part(text_size(self.file), partial(self.batches, columns))]
         cuts = [self.data_start]
-        with self.file.open() as stream:
+        with self._open() as stream:
+            size = stream.seek(0, io.SEEK_END)
             while cuts[-1] + SPLIT_BYTES < size:
                 stream.seek(cuts[-1] + SPLIT_BYTES)
-                self._finish_record(stream)
+                stream.readline()
+                while (line := stream.readline()) and not self._is_record(line):
+                    pass
                 cuts.append(stream.tell())
         return [Part(b - a, partial(self.batches, columns, a, b)) for a, b in pairwise([*cuts, size])]
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
         with self.file.open() as stream:
-            yield io.BytesIO(stream.read().decode("utf-16", "replace").encode()) if self.utf_16 else stream
+            start = stream.read(2)
+        with self.file.open() as stream:
+            # Excel's "Unicode text" is UTF-16. A sheet is small enough to decode at once.
+            is_wide = start in _UTF_16
+            yield (
+                io.BytesIO(stream.read().decode("utf-16", "replace").encode("utf-8-sig"))
+                if is_wide
+                else stream
+            )
 
     def _records(self, text: bytes) -> Any:
         lines = io.StringIO(text.decode("latin-1"), newline="")
         quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, quoting=quoting)  # type: ignore[arg-type]
 
-    def _finish_record(self, stream: IO[bytes]) -> bytes:
-        """Read on to the end of a line that is a whole record, so that no cut falls inside quotes."""
+    def _is_record(self, line: bytes) -> bool:
+        """Whether a line is a whole row, so that its end cannot lie inside quotes."""
+        with suppress(csv.Error):
+            return (not self.quoted or line.count(b'"') % 2 == 0) and len(
+                next(self._records(line))
+            ) >= self.width
+        return False
+
+    def _finish_record(self, stream: IO[bytes], begun: memoryview) -> bytes:
+        """Read on from the middle of a block to the end of a row."""
         lines = [stream.readline()]
-        while len(lines) < _LINES_IN_A_RECORD and (line := stream.readline()):
+        for line in islice(stream, _LINES_TO_TRY):
             lines.append(line)
-            with suppress(csv.Error):
-                if line.count(b'"') % 2 == 0 and len(next(self._records(line))) == self.width:
-                    break
+            if self._is_record(line):
+                return b"".join(lines)
+        # Every row spans lines, so it takes a count of all the block's quotes.
+        quotes = bytes(begun).count(b'"') + sum(line.count(b'"') for line in lines)
+        for _ in range(_LINES_TO_TRY):
+            if quotes % 2:
+                lines.append(stream.readline())
+                quotes += lines[-1].count(b'"')
         return b"".join(lines)
 
     def batches(
         self, columns: Sequence[int], start: int | None = None, stop: int | None = None
     ) -> Iterator[Batch]:
         at = self.data_start if start is None else start
-        # One buffer serves every block: fresh memory costs as much as the parsing of it.
-        buffer = bytearray(min(BLOCK_BYTES, 2 * text_size(self.file) + HEAD_BYTES))
+        # One buffer serves every block, and a block is small enough that Arrow's buffers are reused too:
+        # fresh pages would cost as much as the parsing.
+        buffer = bytearray(min(BLOCK_BYTES, 2 * text_size(self.file) + _FIRST_READ))
         with self._open() as stream:
             if start is None:
                 stream.read(at)
@@ -111,7 +146,9 @@ class Delimited:
                 size = stream.readinto(memoryview(buffer)[: room if stop is None else min(room, stop - at)])  # type: ignore[attr-defined]
                 if not size:
                     return
-                rest = self._finish_record(stream)[: None if stop is None else stop - at - size]
+                rest = self._finish_record(stream, memoryview(buffer)[:size])[
+                    : None if stop is None else stop - at - size
+                ]
                 if size + len(rest) > len(buffer):
                     buffer = buffer[:size] + rest
                 buffer[size : size + len(rest)] = rest
@@ -137,6 +174,7 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(
                     include_columns=names, column_types=dict.fromkeys(names, pa.binary())
                 ),
+                memory_pool=_POOL,
             )
         except pa.ArrowInvalid as error:
             if not self.spaced:  # Python's reader drops lines of notes, and can say which line is ragged.

@@ -105,7 +105,8 @@ def find_head(rows: Sequence[Sequence[str]], name: str, wanted: Level | None) ->
 
 def _are_labels(row: list[str]) -> bool:
     filled = [cell for cell in row if cell]
-    return len(filled) > 1 and not any(_NUMBER.fullmatch(cell) or FULL_ID.fullmatch(cell) for cell in filled)
+    is_data = (_NUMBER.fullmatch(clean_code(cell)) or FULL_ID.fullmatch(cell) for cell in filled)
+    return len(filled) > 1 and not any(is_data)
 
 
 def _matching(names: list[str], pattern: str) -> list[int]:
@@ -154,6 +155,8 @@ def find_geography(
             digits = [code for code in codes if code.isdecimal()]
             is_code = not sample or (bool(digits) and 2 * len(digits) >= len(codes))
             width = PART_WIDTHS.get(part, 1 if part else 0)
+            if names[column] in ("id", "code") and max(map(len, digits), default=0) < COUNTY.width - 1:
+                continue  # Row numbers would pass for states.
             if is_code and max(map(len, digits), default=0) <= width:
                 # A state's code is better than its name, which an earlier column may have given.
                 if part not in parts or parts[part].column in texts(pattern):
@@ -177,7 +180,7 @@ def find_geography(
     geography = replace(named, summary_level=first(r"sumlev(el)?|summarylevel"), component=first("geocomp"))
     finest = BY_NAME[next(iter(parts))] if parts else None
     if whole_codes:
-        # A row number called `id` is no area code, so the longest codes win.
+        # The longest codes are the rows' own; the others say what they lie in.
         column = max(whole_codes, key=lambda c: max(map(len, whole_codes[c])))
         longest = max(map(len, whole_codes[column]))
         from_whole_code = finest == COUNTY and parts["county"].start > 0
@@ -234,7 +237,8 @@ def _levels_by_length(codes: list[str], names: list[str], wanted: Level | None) 
         whole_state = readings[0].endswith("000") and (find_state(readings[0][:2]) or not code.strip("0"))
         return bool(whole_state) or any(reading in county_names() for reading in readings)
 
-    nested = _mostly([is_known(code) for code in codes])
+    # Half of any run of numbers can be counties' codes, so half is no evidence.
+    nested = 3 * sum(map(is_known, codes)) >= 2 * len(codes)
     if wanted and wanted.depth is None and (not nested or "county" in wanted.parts):
         return only(wanted)
     if nested or _mostly([len(code) in (6, 7) and find_state(code[:-5]) for code in codes]):

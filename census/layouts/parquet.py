@@ -19,8 +19,9 @@ from .table import BATCH_ROWS, SAMPLE_ROWS, Batch, Part, cell_text, numbered
 
 METADATA_KEY = "daskmr_census"
 FORMAT_VERSION = 1
+SORT_KEY = "sort_key"
 _ROWS_IN_A_PART = 1 << 20
-_BYTES_IN_A_ROW = 40
+_BYTES_IN_A_ROW = 20
 
 
 @contextmanager
@@ -34,6 +35,11 @@ def _open(file: mr.InputFile, **options: Any) -> Iterator[Any]:
             raise mr.InputError(f"{file.name} is not a readable Parquet file: {error}") from None
 
 
+def _has_no_nulls(groups: list[Any], column: int) -> bool:
+    counted = (group.column(column).statistics for group in groups)
+    return all(known is not None and known.null_count == 0 for known in counted)
+
+
 @dataclass(frozen=True)
 class Parquet:
     file: mr.InputFile
@@ -41,16 +47,20 @@ class Parquet:
     folders: dict[str, str]
     """The columns that stand in the path (`state=01`), which follow the stored ones."""
     row_groups: list[int]
+    has_keys: bool
+    """Whether every row has the `sort_key` that spares an extract's reader the parsing of codes."""
 
     @classmethod
     def open(cls, file: mr.InputFile) -> tuple["Parquet", list[list[str]], dict[str, Any]]:
         """The file, its header and first rows, and what `convert` recorded in it."""
         with _open(file, pre_buffer=False, buffer_size=1 << 16) as source:
-            names, metadata = source.schema_arrow.names, source.metadata
+            names = source.schema_arrow.names
             stored = json.loads((source.schema_arrow.metadata or {}).get(METADATA_KEY.encode(), "{}"))
-            # An extract's columns are known, so one row is enough to tell its level.
-            first = next(source.iter_batches(1 if stored else SAMPLE_ROWS, use_threads=False), None)
-            row_groups = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+            groups = [source.metadata.row_group(group) for group in range(source.num_row_groups)]
+            has_keys = bool(stored) and SORT_KEY in names and _has_no_nulls(groups, names.index(SORT_KEY))
+            # An extract's columns are known, so its sample has only to show the level.
+            sampled = [SORT_KEY if has_keys else "geo_id"] if stored else None
+            first = next(source.iter_batches(SAMPLE_ROWS, columns=sampled, use_threads=False), None)
         if stored.get("format", FORMAT_VERSION) > FORMAT_VERSION:
             raise mr.InputError(
                 f"{file.name} is an extract of format {stored['format']}, and this daskmr reads formats up "
@@ -58,9 +68,10 @@ class Parquet:
             )
         folders = dict(re.findall(r"(?:^|[/\\])(\w+)=([^/\\]*)(?=[/\\])", file.name))
         folders = {name: value for name, value in folders.items() if name not in names}
-        cells = zip(*(column.to_pylist() for column in first.columns), strict=True) if first else ()
-        rows = [[*map(cell_text, row), *folders.values()] for row in cells]
-        return cls(file, names, folders, row_groups), [[*names, *folders], *rows], stored
+        records = first.to_pylist() if first else []
+        rows = [[*(cell_text(record.get(name)) for name in names), *folders.values()] for record in records]
+        parquet = cls(file, names, folders, [group.num_rows for group in groups], has_keys)
+        return parquet, [[*names, *folders], *rows], stored
 
     def parts(self, columns: Sequence[int]) -> list[Part]:
         shares: list[list[int]] = []
@@ -79,9 +90,7 @@ class Parquet:
         few_values = [name for name in stored.values() if name == "county_name" or name.endswith("_note")]
         first = 1 + self._rows(range(groups[0]))
         with _open(self.file, read_dictionary=few_values) as source:
-            for batch in source.iter_batches(
-                2 * BATCH_ROWS, groups, list(stored.values()), use_threads=False
-            ):
+            for batch in source.iter_batches(BATCH_ROWS, groups, list(stored.values()), use_threads=False):
                 arrays = {column: batch[name] for column, name in stored.items()}
                 for column in {*columns} - {*stored}:
                     arrays[column] = in_path.take(from_numpy(np.full(len(batch), column - len(self.names))))

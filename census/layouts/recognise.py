@@ -9,12 +9,13 @@ from typing import Any
 
 import daskmr as mr
 
+from ..codes import Geography
 from ..levels import Level
 from ..products import ACS, Product, from_columns, from_file_name, of_dataset, year_in
 from . import api_json, frame, workbook
-from .delimited import HEAD_BYTES, Delimited, head_lines, head_rows
+from .delimited import Delimited, head_rows, read_head
 from .headers import ROWS_ABOVE_HEADER, Head, compact, find_head
-from .parquet import Parquet
+from .parquet import SORT_KEY, Parquet
 from .summary import SummaryFile, join_summary_files, summary_file
 from .table import Part, Table
 
@@ -65,15 +66,10 @@ def open_tables(
 
 
 def _recognise(file: mr.InputFile, level: Level | None) -> Sequence[Table | SummaryFile | Companion]:
-    with file.open() as stream:
-        start = stream.read(HEAD_BYTES)
+    lines = read_head(file)
+    start = b"".join(lines)
     if start.startswith(b"PAR1"):
-        parquet, rows, stored = Parquet.open(file)
-        table = _table(file.name, "Parquet", [file], _head(rows, file.name, level), parquet.parts)
-        if stored:
-            table.layout, table.stored, table.year_is_guessed = "daskmr Parquet extract", stored, False
-            table.product = Product(stored["program"], stored["dataset"], stored["year"])
-        return [table]
+        return [_parquet(file, level)]
     if api_json.is_json(start):
         head = _head(api_json.first_rows(file), file.name, level)
         return [
@@ -82,12 +78,33 @@ def _recognise(file: mr.InputFile, level: Level | None) -> Sequence[Table | Summ
     is_notes = _NOTES_NAME.fullmatch(file.basename)
     if start.startswith(b"PK\x03\x04") and not is_notes:
         return _sheets(file, level)
-    lines = head_lines(start)
     if summary := summary_file(file, lines):
         return [summary]
     if is_notes:
         return [Companion(file)]
     return [_delimited(file, start, lines, level)]
+
+
+def _parquet(file: mr.InputFile, level: Level | None) -> Table:
+    parquet, rows, stored = Parquet.open(file)
+    if not stored:
+        return _table(file.name, "Parquet", [file], _head(rows, file.name, level), parquet.parts)
+    header, *sample = rows
+    if lacking := {"geo_id", "name", "county_name"} - {*header}:
+        raise mr.InputError(f"{file.name} is an extract that has lost its column {min(lacking)}.")
+    geography = Geography(
+        key=header.index(SORT_KEY) if parquet.has_keys else None,
+        full_id=None if parquet.has_keys else header.index("geo_id"),
+        name=header.index("name"),
+        county_name=header.index("county_name"),
+    )
+    # A tool that drops columns may still pass on the description of them all.
+    stored["columns"] = {name: about for name, about in stored["columns"].items() if name in header}
+    product = Product(stored["program"], stored["dataset"], stored["year"])
+    layout, labels = "daskmr Parquet extract", [""] * len(header)
+    return Table(
+        file.name, layout, [file], header, labels, sample, geography, parquet.parts, product, stored=stored
+    )
 
 
 def _sheets(file: mr.InputFile, level: Level | None) -> list[Table]:
@@ -113,6 +130,8 @@ def _delimited(
         raise mr.InputError(
             f"{file.name} is a web page, not a table. The Bureau's API sends one when it gets no key."
         )
+    if any(map(api_json.is_json, lines)):
+        raise mr.InputError(f"{file.name} has other text before its JSON array. Remove it.")
     top = b"".join(lines[:ROWS_ABOVE_HEADER])
     delimiters = sorted(_DELIMITERS, key=lambda delimiter: -top.count(delimiter.encode()))
     for delimiter in delimiters:
@@ -124,19 +143,19 @@ def _delimited(
             below = [len(row) for row in rows[head.rows_above_data :] if len(row) > 1]
             named = max(column for column, name in enumerate(head.header) if name) + 1
             width = min(len(head.header), max(named, below[0])) if below else len(head.header)
-            reader = Delimited.below(file, start, ends[head.rows_above_data - 1], delimiter, width)
+            reader = Delimited.below(file, lines, ends[head.rows_above_data - 1], delimiter, width)
             return _table(file.name, _layout(head, delimiter), [file], head, reader.parts)
     raise _no_codes(file.name, head_rows(lines, delimiters[0])[0])
 
 
 def _is_metadata(rows: list[list[str]]) -> bool:
     """A download's list of columns has the data file's header down its side."""
-    down_the_side = {compact(row[0]) for row in rows[:4] if row}
-    return (
-        {"geoid", "name"} <= down_the_side
-        or {"geoid", "geoid2"} <= down_the_side
-        or "columnname" in down_the_side
+    down_the_side = {compact(row[0]) for row in rows if row}
+    has_codes = "geoid" in down_the_side and bool(down_the_side & {"name", "geoid2"})
+    all_codes = len(rows) > 1 and all(
+        len(row) == 2 and re.fullmatch(r"\w+_\d{3,4}[A-Z]+", row[0]) for row in rows[:9]
     )
+    return has_codes or all_codes or "columnname" in down_the_side
 
 
 def _all_labels(file: mr.InputFile, delimiter: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 import daskmr as mr
 
-from ..arrays import Array, decode, from_numpy, from_text
+from ..arrays import Array, decode, from_bytes, from_numpy
 from ..cells import BadCell, parse_column
 from ..codes import Field, Geography
 from ..levels import PART_WIDTHS
@@ -136,7 +136,7 @@ def join_summary_files(found: list[SummaryFile]) -> list[Table]:
                 f"{segment.file.name} is a segment of a summary file, and has no area codes of its own. "
                 f"Give it together with its geographic header ({segment.state.lower()}geo...)."
             )
-        headers[max(own, key=partial(_shared_start, found, segment))].append(segment)
+        headers[max(own, key=partial(_nearness, found, segment))].append(segment)
     tables = []
     for i, segments in headers.items():
         copies: dict[int | None, list[SummaryFile]] = {}
@@ -148,9 +148,11 @@ def join_summary_files(found: list[SummaryFile]) -> list[Table]:
     return tables
 
 
-def _shared_start(found: list[SummaryFile], segment: SummaryFile, header: int) -> int:
-    pairs = zip(found[header].file.name, segment.file.name, strict=False)
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+def _nearness(found: list[SummaryFile], segment: SummaryFile, header: int) -> tuple[int, int]:
+    """The folders that the two files share, and then the fewest of the header's own."""
+    folders = [file.file.name.split("/")[:-1] for file in (found[header], segment)]
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(*folders, strict=False))
+    return len(list(shared)), -len(folders[0])
 
 
 def _table(geo: SummaryFile, segments: list[SummaryFile]) -> Table:
@@ -315,20 +317,22 @@ class _Join:
         with self.geo.open() as stream:
             lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
             while held := list(islice(lines, _LINES_IN_A_BATCH)):
-                # Positions count characters, so a header that was saved again as UTF-8 is still in step.
-                texts = [decode(line).removeprefix("\ufeff") for _, line in held]
+                texts = [line if line.isascii() else _one_byte_a_character(line) for _, line in held]
                 locate = numbered(f"{self.geo.name}, line", [number for number, _ in held])
                 if len(shortest := min(texts, key=len)) < _FIXED_NEEDED:
                     raise mr.InputError(f"{locate(texts.index(shortest), 0)}: the line has been cut short.")
-                whole = from_text(texts).view(pa.string())
-                spans = {column: list(FIXED_FIELDS.values())[column] for column in columns}
-                cells = {
-                    c: pc.utf8_slice_codeunits(whole, at - 1, at - 1 + size)
-                    for c, (at, size) in spans.items()
-                }
-                yield Batch(
-                    {column: pc.ascii_trim_whitespace(array) for column, array in cells.items()}, locate
-                )
+                whole, spans = from_bytes(texts), list(FIXED_FIELDS.values())
+                yield Batch({column: _cut_column(whole, *spans[column]) for column in columns}, locate)
+
+
+def _one_byte_a_character(line: bytes) -> bytes:
+    """A header that was saved again as UTF-8 has its fields at the same characters, not the same bytes."""
+    return decode(line).removeprefix("\ufeff").encode("latin-1", "replace")
+
+
+def _cut_column(lines: pa.Array, start: int, length: int) -> pa.Array:
+    cells = pc.binary_slice(lines, start - 1, start - 1 + length)
+    return pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
 
 
 def _locate_joined(header: Batch, rows: list[tuple[_Records, Array]], row: int, column: int) -> str:

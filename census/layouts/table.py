@@ -14,7 +14,7 @@ from ..codes import Geography
 from ..products import Product
 
 SAMPLE_ROWS = 100
-BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 16
 
 
 class Batch(NamedTuple):

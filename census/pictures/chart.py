@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..results import Ranking
 
 USUAL_BARS, MOST_BARS = 15, 60
-_BAR, _BOUND_BAR = "#2a6f9e", "#9dc1da"
+_BAR, _BOUND_BAR = "#4a90c2", "#bcd7ea"
 
 
 def draw_chart(ranking: "Ranking", path: str | os.PathLike[str] | None) -> "Figure":

@@ -57,7 +57,7 @@ def read_boundaries(path: str | os.PathLike[str], level: Level | None) -> Any:
         if state in columns and county in columns:
             candidates.append(columns[state].str.zfill(2) + columns[county].str.zfill(3))
     for codes in candidates:
-        if len(codes) and codes.str.fullmatch(r"\d{4,5}").all() and codes.is_unique:
+        if "geometry" in shapes and len(codes) and codes.str.fullmatch(r"\d{4,5}").all() and codes.is_unique:
             shapes = shapes.set_index(codes.str.zfill(5).rename("code"))[["geometry"]]
             return shapes if shapes.crs else shapes.set_crs("EPSG:4269")
     raise mr.InputError(
@@ -78,7 +78,7 @@ def draw_map(
         raise mr.InputError("the boundary file has none of the ranking's counties.")
     breaks = _breaks(drawn["value"].to_numpy())
     colours = colormaps["YlGnBu"](np.linspace(0.1, 0.95, len(breaks) + 1))
-    regions = _regions(shapes, {*drawn["state"]})
+    regions = _regions(shapes, {code[:2] for code in values})
     shown = {code for _, _, region in regions for code in region.index}
     undrawn = len({*values} - shown)
     footnote = f"Not drawn, for want of a boundary: {undrawn:,} of the ranked counties." if undrawn else ""

@@ -1,0 +1,141 @@
+"""Houses for sale over generated census blocks, against DuckDB and Polars. Arguments choose among the cases.
+
+The peers only add up: they do not look for repeated areas, mixed levels or cells that are not counts.
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from harness import DASKMR, DATA, Contestant, compare, contest, measure, remove, run_cases
+
+_BLOCKS_IN_A_TRACT = 150
+_HEADER = (
+    '\ufeff"GEO_ID","NAME","H005001","H005002","H005004",\n'
+    '"Geography","Geographic Area Name","Total","Total!!For rent","Total!!For sale only",\n'
+)
+
+_DUCKDB = """
+import duckdb, sys
+source, output, reading = sys.argv[1:]
+duckdb.sql(f'''copy (
+    select sum(try_cast(H005004 as bigint)) as total, regexp_extract(any_value(NAME), '[^,]+, [^,]+$')[2:]
+    from read_csv('{source}/*.csv', {reading})
+    group by GEO_ID[10:14] having total > 0 order by total, GEO_ID[10:14]
+) to '{output}' (header false, delimiter '\\t', quote '')''')
+"""
+# DuckDB works out each file's layout, as daskmr does; or it is told the layout, which is its fastest form.
+_SNIFFED = "header = true"
+_DECLARED = (
+    "skip = 2, header = false, auto_detect = false, columns = {GEO_ID: 'text', NAME: 'text', "
+    "H005001: 'text', H005002: 'text', H005004: 'bigint', blank: 'text'}"
+)
+_POLARS = """
+import polars as pl, sys
+(
+    pl.scan_csv(f"{sys.argv[1]}/*.csv", skip_rows_after_header=1, infer_schema=False,
+                schema_overrides={"H005004": pl.Int64})
+    .group_by(county=pl.col("GEO_ID").str.slice(9, 5))
+    .agg(pl.col("H005004").sum(), pl.col("NAME").first())
+    .filter(pl.col("H005004") > 0)
+    .sort("H005004", "county")
+    .select("H005004", pl.col("NAME").str.extract(", ([^,]+, [^,]+)$"))
+    .sink_csv(sys.argv[2], separator="\\t", include_header=False, quote_style="never")
+)
+"""
+
+
+def blocks(millions: float) -> Path:
+    """A data.census.gov download of table H5 for each of the 50 states, with its real counties."""
+    folder = DATA / f"census-blocks-{millions:g}m"
+    if folder.exists():
+        return folder
+    import us
+
+    unfinished = folder.with_name(folder.name + ".unfinished")
+    remove(unfinished)
+    unfinished.mkdir(parents=True)
+    for state in us.STATES:
+        _write_state(unfinished, state, int(millions * 1e6) // len(us.STATES))
+    return unfinished.rename(folder)
+
+
+def _write_state(folder: Path, state: object, rows: int) -> None:
+    import numpy as np
+    import polars as pl
+
+    random = np.random.default_rng(int(state.fips))
+    counties = pl.DataFrame([(c.fips, c.name) for c in state.counties], ["code", "county"], orient="row")
+    tract = np.arange(rows) // _BLOCKS_IN_A_TRACT
+    place = np.arange(rows) % _BLOCKS_IN_A_TRACT
+    rent, sale, other = random.poisson([[0.4], [0.17], [0.8]], (3, rows))
+    table = counties[tract * len(counties) // (tract[-1] + 1)].with_columns(
+        tract=tract % 9999 + 1,
+        suffix=tract // 9999,
+        block=(place // 50 + 1) * 1000 + place % 50,
+        vacant=rent + sale + other,
+        rent=rent,
+        sale=sale,
+    )
+    lines = table.select(
+        pl.format(
+            '"1000000US{}{}{}","Block {}, Block Group {}, Census Tract {}, {}, {}","{}","{}","{}",',
+            *("code", (pl.col("tract") * 100 + pl.col("suffix")).cast(str).str.zfill(6), "block"),
+            *("block", pl.col("block") // 1000, "tract", "county", pl.lit(state.name)),
+            *("vacant", "rent", "sale"),
+        )
+    )
+    with (folder / f"{state.abbr}_DECENNIALSF12010.H5-Data.csv").open("wb") as file:
+        file.write(_HEADER.encode())
+        file.flush()
+        lines.write_csv(file, include_header=False, quote_style="never")
+
+
+def _for_sale(source: Path) -> Contestant:
+    return lambda output: [*DASKMR, "census", "for-sale", source, "-o", output]
+
+
+def for_sale() -> None:
+    source, extract = blocks(11), DATA / "census-extract"
+    converting = measure([*DASKMR, "census", "convert", source, "-o", extract], extract, repeats=1)
+    megabytes = [sum(f.stat().st_size for f in folder.rglob("*.*")) / 1e6 for folder in (source, extract)]
+    contest(
+        f"Houses for sale, 11 million blocks ({megabytes[0]:,.0f} MB of CSV in 50 files)",
+        {
+            "DuckDB, CSV, layout sniffed": lambda out: [sys.executable, "-c", _DUCKDB, source, out, _SNIFFED],
+            "DuckDB, CSV, layout declared": lambda out: [
+                sys.executable,
+                "-c",
+                _DUCKDB,
+                source,
+                out,
+                _DECLARED,
+            ],
+            "Polars, CSV": lambda output: [sys.executable, "-c", _POLARS, source, output],
+            "daskmr census for-sale, CSV": _for_sale(source),
+            "daskmr census for-sale, Parquet": _for_sale(extract),
+        },
+    )
+    print(f"  converting to {megabytes[1]:,.0f} MB of Parquet took {converting}")
+    remove(extract)
+
+
+def _scaling(small: float, large: float) -> None:
+    output = DATA / "output-0"
+    timings = {f"{n:g} million blocks": measure(_for_sale(blocks(n))(output), output) for n in (small, large)}
+    remove(output)
+    compare("Houses for sale, ten times the rows", timings)
+
+
+def scaling() -> None:
+    _scaling(1.1, 11)
+
+
+def scaling_beyond_the_nation() -> None:
+    """Writes 13 GB."""
+    _scaling(11, 110)
+
+
+if __name__ == "__main__":
+    run_cases([for_sale, scaling, scaling_beyond_the_nation], sys.argv[1:] or ["for_sale", "scaling"])
