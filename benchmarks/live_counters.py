@@ -1,18 +1,23 @@
 """What the live view costs: the Python word count with it and without it. The target is under 3%.
 
-python benchmarks/live_counters.py [word_count] [many_counters]
+python benchmarks/live_counters.py [word_count] [many_counters] [processor_time]
 """
 
 from __future__ import annotations
 
 import statistics
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import corpora
+import dask
 from harness import DASKMR, DATA, REPEATS, Timing, compare, measure, remove, require_same, run_cases
 
 import daskmr as mr
+from daskmr.run.embedded import running_cluster
 
 MEGABYTES = 100
 
@@ -67,5 +72,41 @@ def many_counters() -> None:
     _cost("Python word count with 10,000 busy counters", ManyCounters)
 
 
+def processor_time() -> None:
+    """Elapsed time is noisier than the cost. The processor time outside workers' task threads is not.
+
+    It holds all of the live view's work but each task's first and last report.
+    """
+    source, output = corpora.zipf_text(MEGABYTES), DATA / "output-live"
+    print(f"\nProcessor time outside tasks, as a share of that inside them, {MEGABYTES} MB")
+    with running_cluster(None, None) as cluster:
+        WordCount().run(mr.read_text(__file__, split_size=500), quiet=True)  # imports, and installs the page
+        for job in (WordCount, ManyCounters):
+            shares = {}
+            for live in (False, True):
+                remove(output)
+                before = _processor_seconds(cluster.client)
+                with dask.config.set({"daskmr.live": live}):
+                    job().run(source, output, quiet=True)
+                after = _processor_seconds(cluster.client)
+                total, in_tasks = after[0] - before[0], after[1] - before[1]
+                shares[live] = total / in_tasks - 1
+            off, on = shares.values()
+            print(f"  {job.__name__:<14} off {off:.1%}, on {on:.1%}: cost {on - off:+.1%}")
+    remove(output)
+
+
+def _processor_seconds(client: Any) -> tuple[float, float]:
+    """So far: in the driver, the scheduler and the workers; and in the workers' task threads."""
+
+    def in_task_threads() -> float:
+        threads = [thread for thread in threading.enumerate() if "Dask-Default" in thread.name]
+        return sum(time.clock_gettime(time.pthread_getcpuclockid(thread.ident or 0)) for thread in threads)
+
+    workers = client.run(lambda: time.process_time()).values()
+    total = time.process_time() + client.run_on_scheduler(lambda: time.process_time()) + sum(workers)
+    return total, sum(client.run(in_task_threads).values())
+
+
 if __name__ == "__main__":
-    run_cases([word_count, many_counters], sys.argv[1:])
+    run_cases([word_count, many_counters, processor_time], sys.argv[1:])

@@ -87,6 +87,16 @@ def test_local_schedulers_show_bars(tmp_path, scheduler):
     assert output == "[('word', 1)]\n"
 
 
+def test_jobs_that_run_at_once_share_the_terminal(tmp_path):
+    program = (
+        "import job, concurrent.futures as cf; Other = type('Other', (job.Slow,), {}); "
+        "run = lambda kind: kind().run('in.txt', scheduler='sync').value; "
+        "print(*cf.ThreadPoolExecutor().map(run, [job.Slow, Other]))"
+    )
+    both = r"(Slow|Other) reduce [^\r]*\r\n[^\r]*41\r\n(?!\1)\w+ map"
+    assert on_terminal(tmp_path, "-c", program, release_on=both)[1] == "[('word', 1)] [('word', 1)]\n"
+
+
 def test_quiet_shows_nothing(tmp_path, client):
     options = f"scheduler={client.scheduler.address!r}, quiet=True"
     assert on_terminal(tmp_path, *library_call(options), release_on="") == ("", "[('word', 1)]\n")

@@ -18,7 +18,8 @@ from daskmr.errors import JobError, summarize
 
 _INTERVAL_SECONDS = 0.5
 # With thousands of busy counters, reports come less often, to keep within this share of a core.
-_CPU_SHARE = 0.01
+# The scheduler spends about twice as much again on them.
+_CPU_SHARE = 0.004
 _MAX_STATUS_LENGTH = 300
 
 #: Where reports go, for each job that this process is running on one of Dask's local schedulers.
@@ -41,8 +42,8 @@ def reporting(job_id: str, number: int, task: TaskContext, worker: Any) -> Itera
     with harmless():
         _start_thread()
     attempt.report("started")
-    _running.add(attempt)
     try:
+        _running.add(attempt)
         yield
     except BaseException as error:
         attempt.report("failed", shortened(error if isinstance(error, JobError) else summarize(error)))
