@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import glob
 import lzma
 import os
@@ -94,8 +95,13 @@ class Location:
     def create(self, data: bytes) -> None:
         """Write the file only if it is not there. Of several callers at once, one succeeds."""
         if not self.is_local:
-            with as_os_errors(self.fs):
-                self.fs.pipe_file(self.path, data, mode="create")
+            try:
+                with as_os_errors(self.fs):
+                    self.fs.pipe_file(self.path, data, mode="create")
+            except OSError:
+                if self.exists():  # stores differ in how they say so
+                    raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+                raise
             return
         with open(self.path, "xb", buffering=0) as file:
             try:

@@ -19,7 +19,11 @@ _LOGIN = re.compile(r"://(?:[^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
 _QUERY = re.compile(r"(https?://[^?\s]*)\?[^\s'\"]*")
 _SECRET_OPTION = re.compile("key|secret|token|passw|credential|auth|connection_string", re.IGNORECASE)
 _SHORTEST_SECRET = 6
-_ERRNO_OF = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST, PermissionError: errno.EACCES}
+_ERRNO_OF: dict[type, int] = {
+    FileNotFoundError: errno.ENOENT,
+    FileExistsError: errno.EEXIST,
+    PermissionError: errno.EACCES,
+}
 
 
 def without_secrets(text: str) -> str:

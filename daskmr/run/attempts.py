@@ -66,7 +66,7 @@ def run_attempt(release: dict[str, str], identity: str, parcel: bytes, work: byt
 def _unpacked(identity: str, parcel: bytes) -> Parcel:
     with _lock:
         try:
-            _parcels[identity] = _parcels.pop(identity, None) or pickle.loads(parcel)
+            _parcels[identity] = _parcels.pop(identity) if identity in _parcels else pickle.loads(parcel)
         except ImportError as error:
             raise UnfitError(cannot_import(error)) from None
         if len(_parcels) > _KEPT_JOBS:

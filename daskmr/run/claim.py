@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from daskmr.errors import OutputError
+from daskmr.errors import OutputBusyError
 from daskmr.formats.paths import TEMPORARY, Location
 from daskmr.formats.scratch import MARKER, remove_job_folder
 from daskmr.run.signals import say
@@ -34,12 +34,6 @@ _FIRST = "claim.json"
 
 # The nonces of this process's running jobs.
 _running: set[str] = set()
-
-
-class OutputBusyError(OutputError):
-    """Another job is writing this output now."""
-
-    exit_status = 6
 
 
 class _Link(NamedTuple):
@@ -85,12 +79,8 @@ class Claim:
         _running.add(self._nonce)
         self._file = self._temporary / (chain[-1].next_name if chain else _FIRST)
         self._temporary.make_folder()
-        try:
+        with suppress(FileExistsError):  # the chain decides: the file may be ours, from a request sent twice
             self._file.create(json.dumps({**_this_process(), "nonce": self._nonce}).encode())
-        except OSError as error:
-            # Stores differ in how they say that the file is there, so the chain decides.
-            if not isinstance(error, FileExistsError) and not self._file.exists():
-                raise
         if not self.is_held():
             raise self._busy(self._chain())
         self.folder.make_folder()
@@ -172,7 +162,7 @@ class Claim:
             with suppress(OSError):
                 (self.folder / MARKER).write(str(time.time()).encode())
 
-    def _busy(self, chain: list[_Link]) -> OutputError:
+    def _busy(self, chain: list[_Link]) -> OutputBusyError:
         return OutputBusyError(
             f"{self._output}: {_describe(chain[-1].owner if chain else {})} is writing this output"
         )

@@ -57,15 +57,17 @@ class Output:
         if found and found["type"] != "directory":
             raise OutputExistsError(f"{location}: this is a file, and an output is a folder")
         # What another job is writing, or left when it died, can be judged only once the claim is settled.
+        is_users = False
         if found and not self._claim.is_contested():
             self._old_files()
-            # Even an empty folder exists. One with only _temporary is that of a job that died as it began.
-            if location.is_local and not self._overwrite and os.listdir(location.path) != [TEMPORARY]:
+            # Even an empty folder exists, but one with only _temporary is that of a job that has just begun.
+            is_users = location.is_local and os.listdir(location.path) != [TEMPORARY]
+            if is_users and not self._overwrite:
                 raise _exists(location)
         self._taking = True
-        self._made = location.make_folder()
+        made = (location / TEMPORARY).make_folder()[1:]
+        self._made = [] if is_users else made or [location]
         if self._claim.take():
-            self._made = self._made or [location]
             self._settle()
         self._old_files()
 

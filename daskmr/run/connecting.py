@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,17 +36,43 @@ def connected(where: str | os.PathLike[str]) -> Iterator[Any]:
     is_file = isinstance(where, os.PathLike) or _is_file_name(where)
     address = _address_in(Path(where).expanduser()) if is_file else str(where)
     try:
+        _greet(address)
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # a bad address or bad TLS settings come as several kinds
-        cause = error.__cause__ or error
+        is_silent = isinstance(error, TimeoutError) or isinstance(error.__cause__, TimeoutError)
+        cause = "it does not answer as a Dask scheduler does" if is_silent else error.__cause__ or error
+        cause = re.sub(r"in <.*?>: ", "", str(cause))  # Dask's name for its own connector
         advice = f" {_TLS_ADVICE}" if address.startswith("tls://") else ""
-        message = f"cannot reach the scheduler at {address}: {str(cause) or 'it does not answer'}.{advice}"
+        message = f"cannot reach the scheduler at {address}: {cause}.{advice}"
         raise ClusterError(without_secrets(message)) from None
     try:
         yield client
     finally:
+        close_client(client)
+
+
+def _greet(address: str) -> None:
+    """Dask's client would wait for ever on a port that accepts it and then says nothing."""
+    from distributed import Security
+    from distributed.comm import connect
+    from distributed.utils import LoopRunner
+
+    async def greet() -> None:
+        comm = await connect(address, CONNECT_SECONDS, **Security().get_connection_args("client"))
+        await comm.close()
+
+    LoopRunner().run_sync(greet, callback_timeout=CONNECT_SECONDS * 1.1)
+
+
+def close_client(client: Any) -> None:
+    """Close a client of our own. One that is trying to reconnect would log a page of tracebacks."""
+    log = logging.getLogger("distributed.client")
+    log.disabled, before = True, log.disabled
+    try:
         with suppress(OSError):
             client.close(timeout=_CLOSE_SECONDS)
+    finally:
+        log.disabled = before
 
 
 def _is_file_name(text: str) -> bool:

@@ -75,8 +75,9 @@ class EmbeddedCluster:
         """End its processes, and remove its folder."""
         try:
             if self.client is not None:
-                with suppress(OSError):
-                    self.client.close(timeout=2)
+                from daskmr.run.connecting import close_client
+
+                close_client(self.client)
         finally:
             self._host.communicate()  # the host takes the end of its input as the order to stop
             if self._host.returncode:  # it was killed, and left its workers and its folder

@@ -141,7 +141,7 @@ def _resolve(scheduler: Any) -> Executor:
         raise JobError(
             f"a scheduler is sync, threads, processes, an address or a scheduler file, not {scheduler!r}"
         ) from None
-    client = getattr(get, "__self__", None)
+    client: Any = getattr(get, "__self__", None)
     if not hasattr(client, "gather"):
         return Executor(get=get)
     if client.status != "running":

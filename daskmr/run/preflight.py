@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import posixpath
+import re
 from collections.abc import Sequence
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 
 from daskmr.errors import ClusterError
 from daskmr.formats.paths import InputFile, Location
-from daskmr.run.fitness import RELEASE, Needs, answer, cannot_import
+from daskmr.run.fitness import RELEASE, Needs, answer
 
 if TYPE_CHECKING:
     from daskmr.run.executors import Executor
@@ -63,7 +64,7 @@ def _ask_scheduler(client: Any, needs: bytes | None) -> str | None:
     try:
         return client.run_on_scheduler(answer, release, needs, callback_timeout=ANSWER_SECONDS)
     except ImportError as error:
-        return cannot_import(error)
+        return _cannot_answer(error)
     except TimeoutError:
         return None
     except OSError as error:
@@ -78,11 +79,15 @@ def _ask_workers(client: Any, needs: bytes | None) -> dict[str, str | None]:
     except OSError as error:
         raise _lost(client, error) from None
     return {
-        address: cannot_import(reply) if isinstance(reply, ImportError) else reply
+        address: _cannot_answer(reply) if isinstance(reply, Exception) else reply
         for address, reply in replies.items()
-        # Any other exception is that of a worker that is leaving.
-        if isinstance(reply, ImportError) or not isinstance(reply, BaseException)
+        # The scheduler passes on only the text of a worker's error. Others are of workers that are leaving.
+        if not isinstance(reply, Exception) or re.match("ModuleNotFoundError|ImportError", str(reply))
     }
+
+
+def _cannot_answer(error: Exception) -> str:
+    return f"cannot import daskmr. Install daskmr {RELEASE['daskmr']} there. ({error})"
 
 
 def _lost(client: Any, error: OSError) -> ClusterError:

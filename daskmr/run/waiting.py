@@ -23,7 +23,10 @@ _REMINDER_SECONDS = 60.0
 
 
 def gather(client: Any, futures: Sequence[Any], wait_for_workers: float | None) -> list[Any]:
-    """The values of some futures. Meanwhile, tell the user of whatever holds them up."""
+    """The values of some futures. Meanwhile, tell the user of whatever holds them up.
+
+    If this raises, release the futures, which ends Dask's own waiting.
+    """
     from distributed import KilledWorker
     from distributed.scheduler import NoWorkerError
 
@@ -50,8 +53,6 @@ def gather(client: Any, futures: Sequence[Any], wait_for_workers: float | None) 
         raise ClusterError(f"{lookout.scheduler} cancelled the job: {reason}") from None
     except OSError:  # a task's own would have come as a JobError
         raise lookout.lost() from None
-    finally:
-        values.cancel()
 
 
 def _begin(client: Any, coroutine: Any) -> concurrent.futures.Future[Any]:

@@ -1,0 +1,234 @@
+"""A job's own code reaches workers that cannot see its files."""
+
+import importlib
+import shutil
+import sys
+import textwrap
+from contextlib import contextmanager
+
+import dask.bag as db
+import pytest
+from cluster.stock import until
+
+import daskmr as mr
+from daskmr.run import executors
+from daskmr.run.embedded import close_all
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Imports `job` from some files. Afterwards they are forgotten, as by a program that has ended."""
+
+    @contextmanager
+    def imported(files, folder="project"):
+        root = tmp_path / folder
+        for name, text in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(textwrap.dedent(text))
+        names = {name.partition("/")[0].removesuffix(".py") for name in files}
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(root)
+            patch.setattr(sys, "dont_write_bytecode", True)
+            try:
+                yield importlib.import_module("job")
+            finally:
+                for name in [name for name in sys.modules if name.partition(".")[0] in names]:
+                    del sys.modules[name]
+
+    return imported
+
+
+def mapped(function, client, records=(1, 2)):
+    return mr.compute(db.from_sequence(records, npartitions=2).map(function), client=client).value
+
+
+def test_a_late_worker_gets_the_code(scheduler, project, background, capsys):
+    files = {"job.py": "import helper\ndef f(n):\n import late\n return n * helper.K + late.K"}
+    with project({**files, "helper.py": "K = 10", "late.py": "K = 5"}) as job:
+        running = background(mapped, job.f, scheduler.scale(0).client)
+        until(lambda: "has no workers" in capsys.readouterr().err)
+        scheduler.scale(2)
+        assert running.result() == [15, 25]
+
+
+WAYS_TO_IMPORT = {
+    "at the top": "import helper\ndef f(n): return helper.scale(n)",
+    "by name": "from helper import scale\ndef f(n): return scale(n)",
+    "in a function": "def f(n):\n import helper\n return helper.scale(n)",
+    "in a closure": "def f(n):\n def g():\n  from helper import scale\n  return scale(n)\n return g()",
+    "in a method": "class F:\n def g(self, n):\n  import helper as h\n  return h.scale(n)\nf = F().g",
+    "by way of another": "def f(n):\n import package.outer\n return package.outer.g(n)",
+    "from a package": "import package\ndef f(n):\n from package import outer\n return outer.g(n)",
+    "from a bare folder": "def f(n):\n from bare.folder.inner import scale\n return scale(n)",
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_IMPORT)
+def test_local_modules_travel_and_an_edit_takes_effect(cluster, project, way):
+    for factor in (10, 200):
+        files = {
+            "job.py": WAYS_TO_IMPORT[way],
+            "helper.py": f"def scale(n): return {factor} * n",
+            "package/__init__.py": "",
+            "package/outer.py": "def g(n):\n from .inner import scale\n return scale(n)",
+            "package/inner.py": "from helper import *",
+            "bare/folder/inner.py": "from helper import scale",
+        }
+        with project(files) as job:
+            assert mapped(job.f, cluster.client) == [factor, 2 * factor]
+
+
+def test_an_edit_takes_effect_on_an_embedded_cluster_that_is_kept(project):
+    try:
+        for factor in (10, 200):
+            files = {
+                "job.py": WAYS_TO_IMPORT["in a function"],
+                "helper.py": f"scale = lambda n: {factor} * n",
+            }
+            with project(files) as job:
+                assert mr.compute(db.from_sequence([1]).map(job.f), workers=1).value == [factor]
+    finally:
+        close_all()
+
+
+def test_two_users_jobs_of_one_name_run_at_once(cluster, start, tmp_path):
+    job = """
+        import os, time
+        import daskmr as mr
+        import top
+
+        class Tag(mr.Job):
+            def mapper(self, line):
+                import inner
+                open(f"{line}/{top.NAME}.began", "w").close()
+                while len([name for name in os.listdir(line) if name.endswith(".began")]) < 2:
+                    time.sleep(0.01)
+                import inner as again
+                yield top.NAME, inner.NAME + again.NAME
+    """
+    (tmp_path / "in.txt").write_text(f"{tmp_path}\n")
+    jobs = {}
+    for user in ("ann", "bob"):
+        (tmp_path / user).mkdir()
+        (tmp_path / user / "job.py").write_text(textwrap.dedent(job))
+        for module in ("top", "inner"):
+            (tmp_path / user / f"{module}.py").write_text(f"NAME = {user!r}")
+        jobs[user] = start(
+            "run", f"{user}/job.py", "in.txt", "-o", f"{user}/out", "--scheduler", cluster.address
+        )
+        until((tmp_path / f"{user}.began").exists)
+    for user, process in jobs.items():
+        assert process.wait() == 0, process.stderr.read()
+        assert (tmp_path / user / "out" / "part-00000").read_text() == f"{user}\t{user}{user}\n"
+
+
+def test_what_the_driver_set_in_a_module_travels(cluster, project):
+    files = {
+        "job.py": "import settings\ndef f(n):\n from settings import LIMIT\n return LIMIT",
+        "settings.py": "LIMIT = 0",
+    }
+    with project(files) as job:
+        job.settings.LIMIT = 7
+        assert mapped(job.f, cluster.client) == [7, 7]
+
+
+def test_a_module_and_its_functions_share_their_globals(cluster, project):
+    helper = "TABLE = None\ndef load():\n global TABLE\n TABLE = 5\ndef mode(): return MODE"
+    job = "import helper\ndef f(n):\n helper.load()\n helper.MODE = 'x'\n return helper.TABLE, helper.mode()"
+    with project({"job.py": job, "helper.py": helper}) as job:
+        assert mapped(job.f, cluster.client) == [(5, "x"), (5, "x")]
+
+
+def test_caches_locks_and_loggers_travel(cluster, project):
+    job = """
+        import functools, logging, re, threading
+
+        LOCK, LOG, DIGITS = threading.RLock(), logging.getLogger(__name__), re.compile(r"\\d")
+
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        class Lazy:
+            @functools.cached_property
+            def offset(self):
+                return len(DIGITS.findall("a1"))
+
+        def f(n):
+            with LOCK, LOCK:
+                LOG.debug("at %s", n)
+                return fibonacci(n) + Lazy().offset
+    """
+    with project({"job.py": job}) as job:
+        assert mapped(job.f, cluster.client, [10, 80]) == [56, 23416728348467686]
+
+
+def test_what_cannot_travel_matters_only_if_it_is_used(cluster, project):
+    helper = "import sqlite3\nDB = sqlite3.connect('')\ndef query(n): return DB\ndouble = lambda n: 2 * n"
+    job = "import helper\ndef f(n): return helper.double(n)\ndef g(n): return helper.query(n)"
+    with project({"job.py": job, "helper.py": helper}) as job:
+        assert mapped(job.f, cluster.client) == [2, 4]
+        with pytest.raises(
+            mr.JobError, match=r"helper\.query cannot be sent.*sqlite3\.Connection.*setup\(\)"
+        ):
+            mapped(job.g, cluster.client)
+        with pytest.raises(mr.JobError, match=r"the job cannot be sent.*sqlite3\.Connection"):
+            mapped(job.helper.query, cluster.client)
+
+
+@pytest.mark.parametrize("at_the_top", ["", "import shapes"])
+def test_records_of_a_local_class_are_of_one_class_on_all_workers(cluster, project, at_the_top):
+    shapes = """
+        from __future__ import annotations
+        import dataclasses, enum
+
+        class Colour(enum.Enum):
+            RED = 1
+
+        @dataclasses.dataclass(frozen=True)
+        class Dot:
+            colour: Colour
+    """
+    job = f"""
+        import os, time
+        {at_the_top}
+
+        def mapper(n):
+            from shapes import Colour, Dot
+            time.sleep(0.05)
+            yield "all", (Dot(Colour.RED), os.getpid())
+
+        def reducer(key, values):
+            from shapes import Colour, Dot
+            dots, workers = zip(*values)
+            yield set(dots) == {{Dot(Colour.RED)}}, len(set(workers))
+    """
+    with project({"job.py": job, "shapes.py": shapes}) as job:
+        bag = mr.map_reduce(db.range(8, npartitions=8), job.mapper, job.reducer)
+        assert mr.compute(bag, client=cluster.client).value == [(True, 2)]
+
+
+def test_an_import_that_is_never_reached_runs_nowhere(cluster, project, tmp_path):
+    files = {"job.py": "def f(n):\n if n < 0:\n  import deploy, broken\n return n", "broken.py": "def"}
+    with project({**files, "deploy.py": f"open({str(tmp_path / 'ran')!r}, 'w')"}) as job:
+        assert mapped(job.f, cluster.client) == [1, 2] and not (tmp_path / "ran").exists()
+
+
+def test_a_traceback_shows_lines_of_files_that_the_worker_lacks(scheduler, project, tmp_path, monkeypatch):
+    def ship_and_hide(tasks, ship=executors.ship):
+        shipped = ship(tasks)
+        shutil.rmtree(tmp_path / "project")
+        return shipped
+
+    monkeypatch.setattr(executors, "ship", ship_and_hide)
+    files = {"job.py": WAYS_TO_IMPORT["in a function"], "helper.py": "def scale(n):\n return n / 0"}
+    lines = r'(?s)job.py", line 3, in f\s+return helper.scale.*helper.py", line 2, in scale\s+return n / 0'
+    with project(files) as job, pytest.raises(mr.UserCodeError, match=lines):
+        mapped(job.f, scheduler.scale(2).client)
+
+
+def test_a_large_table_is_unpickled_once_on_each_worker(cluster):
+    table = {number: str(number) for number in range(100_000)}
+    bag = db.range(20, npartitions=20).map(lambda number: (table[number], id(table)))
+    values, copies = zip(*mr.compute(bag, client=cluster.client).value, strict=True)
+    assert values == tuple(map(str, range(20))) and len(set(copies)) <= 2
