@@ -191,6 +191,7 @@ def test_every_type(saved):
     ("text", "kind", "options", "hint"),
     [
         ("2.7", int, {}, "int64"),
+        ("0xFF", pa.int8(), {}, "int8"),
         ("1.000", int, {}, "int64"),
         (str(2**63), int, {}, "int64"),
         ("n/a", int, {}, r"missing=\['n/a'\]"),

@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import random
 from collections import namedtuple
+from dataclasses import make_dataclass
 from decimal import Decimal
 
 import dask.bag as db
@@ -160,6 +161,7 @@ def test_a_given_schema_is_the_schema_of_the_files(out):
         (("a", {"rows": 2}), {"key": "a", "rows": 2}),
         (("a", {"y", "x"}), {"key": "a", "value": ["x", "y"]}),
         (namedtuple("Point", "x y")(1, 2), {"x": 1, "y": 2}),
+        ({"at": make_dataclass("Point", "x")(1)}, {"at": {"x": 1}}),
         ("line", {"value": "line"}),
         (pa.record_batch({"x": [1]}), {"x": 1}),
         (pd.DataFrame({"x": [1]}), {"x": 1}),

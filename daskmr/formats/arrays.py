@@ -6,10 +6,12 @@ date. So each Python type is converted alone, and types meet only through `widen
 
 from __future__ import annotations
 
+import dataclasses
 import datetime as dt
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -43,6 +45,7 @@ class MisfitError(ValueError):
     """Some values have no type in common, or would be changed by the type that is asked of them."""
 
 
+@lru_cache(maxsize=256)
 def family_of(kind: Any) -> str:
     """A name that types share if their values can be equal."""
     if pa.types.is_dictionary(kind):
@@ -93,7 +96,7 @@ def _mixed(values: Sequence[Any], wanted: Any) -> Any:
 def _of_one_kind(kind: type, values: Sequence[Any], wanted: Any) -> Any:
     if wanted is not None and pa.types.is_map(wanted) and issubclass(kind, Mapping | list):
         array = _maps(values, wanted)
-    elif issubclass(kind, Mapping) or hasattr(kind, "_asdict"):
+    elif issubclass(kind, Mapping) or hasattr(kind, "_asdict") or dataclasses.is_dataclass(kind):
         array = _structs(values, wanted)
     elif issubclass(kind, list | tuple | set | frozenset | np.ndarray):
         array = _lists(values, wanted, unordered=issubclass(kind, set | frozenset))
@@ -122,7 +125,7 @@ def _scalars(kind: type, values: Sequence[Any]) -> Any:
 
 
 def _structs(values: Sequence[Any], wanted: Any) -> Any:
-    rows = [value._asdict() if hasattr(value, "_asdict") else value or {} for value in values]
+    rows = [own_fields(value) or {} for value in values]
     names = field_names(rows)
     types = {field.name: field.type for field in wanted} if wanted and pa.types.is_struct(wanted) else {}
     children = [array_of([row.get(name) for row in rows], types.get(name)) for name in names]
@@ -143,6 +146,17 @@ def _maps(values: Sequence[Any], wanted: Any) -> Any:
     keys = array_of([key for row in rows for key, _ in row], wanted.key_type)
     items = array_of([item for row in rows for _, item in row], wanted.item_type)
     return pa.MapArray.from_arrays(_offsets(map(len, rows)), keys, items, wanted, mask=_nulls_of(values))
+
+
+def own_fields(record: Any) -> Mapping[str, Any] | None:
+    """The fields of a dict, a named tuple or a dataclass."""
+    if isinstance(record, str | int | float):
+        return None
+    if isinstance(record, Mapping):
+        return record
+    if dataclasses.is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return record._asdict() if hasattr(record, "_asdict") else None
 
 
 def field_names(rows: Iterable[Mapping[Any, Any]]) -> list[str]:

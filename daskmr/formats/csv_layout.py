@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 
 from daskmr.errors import InputError, Place, preview
@@ -119,7 +120,8 @@ class Heading:
         return likely[0]
 
 
-def split_row(row: str, delimiter: str) -> list[str]:
+@lru_cache(maxsize=8)  # a job's files mostly have one header
+def split_row(row: str, delimiter: str) -> Sequence[str]:
     """The fields of one row."""
     import pyarrow.csv
 
@@ -129,7 +131,7 @@ def split_row(row: str, delimiter: str) -> list[str]:
         pyarrow.csv.ReadOptions(block_size=len(data) + 1, use_threads=False),
         pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
     )
-    return table.schema.names
+    return tuple(table.schema.names)
 
 
 def undecodable(error: UnicodeDecodeError, codec: str) -> str:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 import numbers
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import IO, Any
 
 import numpy as np
@@ -98,17 +100,22 @@ class CsvWriter:
         return pc.replace_substring_regex(texts, f"^'({_FORMULA})", r"\1") if self.escape_formulas else texts
 
     def _guarded(self, texts: Any) -> Any:
-        risky = pc.match_substring_regex(texts, f"^{_FORMULA}")
-        if not (self.escape_formulas and pc.any(risky).as_py()):
+        if not self.escape_formulas or _first_bytes(texts).isalnum():
             return texts
-        risky = pc.and_not(risky, pc.match_substring_regex(texts, _NUMBER))
+        risky = pc.and_not(
+            pc.match_substring_regex(texts, f"^{_FORMULA}"), pc.match_substring_regex(texts, _NUMBER)
+        )
         return pc.if_else(risky, pc.binary_join_element_wise(_text("'"), texts, _text("")), texts)
 
     def _quoted(self, texts: Any) -> Any:
         special = f'"\r\n{_DELIMITERS}{self.delimiter}'
-        escaped = "".join(f"\\x{ord(character):02x}" for character in special)
-        needed = pc.match_substring_regex(texts, f"[{escaped}]|^$|^[ \ufeff]")
-        if not pc.any(needed).as_py():
+        data = columns.bytes_of(texts).tobytes()
+        # Empty text is quoted to tell it from None, and readers may drop a bare space or BOM at the start.
+        tests = [pc.equal(texts, _text(""))]
+        tests += [pc.starts_with(texts, one) for one in " \ufeff" if one.encode() in data]
+        tests += [pc.match_substring(texts, one) for one in set(special) if one.encode() in data]
+        needed = reduce(pc.or_, tests)
+        if not needed.true_count:
             return texts
         doubled, quote = pc.replace_substring(texts, '"', '""'), _text('"')
         return pc.if_else(needed, pc.binary_join_element_wise(quote, doubled, quote, _text("")), texts)
@@ -116,6 +123,11 @@ class CsvWriter:
 
 def _text(text: str) -> Any:
     return pa.scalar(text, _TEXT)
+
+
+def _first_bytes(texts: Any) -> bytes:
+    offsets, data = columns.buffers_of(texts)
+    return data[offsets[:-1][np.diff(offsets) > 0]].tobytes()
 
 
 def _texts(values: Any) -> tuple[Any, str]:
@@ -128,7 +140,10 @@ def _texts(values: Any) -> tuple[Any, str]:
                 texts, pa.ChunkedArray
             ) else texts, "int" if is_int else "text"
         values = values.to_pylist()
-    if any(issubclass(kind, np.number | np.bool_) for kind in set(map(type, values))):
+    types = set(map(type, values))
+    if types == {float} and -np.inf not in values:
+        return pa.array(list(map(repr, values)), _TEXT), "float"
+    if any(issubclass(kind, np.number | np.bool_) for kind in types):
         values = [value.item() if isinstance(value, np.number | np.bool_) else value for value in values]
     kinds = {_KINDS.get(kind, "other") for kind in set(map(type, values)) if not is_missing(kind)}
     kind = "other" if len(kinds) > 1 else kinds.pop() if kinds else "null"
@@ -142,7 +157,7 @@ def _as_text(value: Any) -> str | None:
         return value
     if isinstance(value, float):
         return repr(value) if value != -np.inf else "-1e999"  # "-inf" would be a formula
-    if isinstance(value, numbers.Number | dt.timedelta):
+    if isinstance(value, numbers.Number | dt.timedelta | uuid.UUID | np.datetime64):
         return str(value)
     if is_missing(type(value)):
         return None

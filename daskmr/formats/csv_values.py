@@ -29,6 +29,8 @@ class Conversion:
         if self.decimal != "." and family_of(kind) == "number":
             # A point may then mark thousands, so it must not pass for a decimal mark.
             texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), self.decimal, ".")
+        if pa.types.is_integer(kind) and b"x" in bytes(texts.buffers()[2] or b"").lower():
+            texts = pc.replace_substring(pc.ascii_lower(texts), "x", "?")  # Arrow reads 0xFF as an int8 of -1
         try:
             return texts.cast(kind), []
         except pa.ArrowInvalid:

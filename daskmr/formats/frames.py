@@ -7,7 +7,6 @@ column gets a nullable type, and a column that no type holds exactly keeps its P
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain, zip_longest
 from typing import Any
@@ -17,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmr.errors import JobError
-from daskmr.formats.arrays import MisfitError, array_of, is_missing
+from daskmr.formats.arrays import MisfitError, array_of, is_missing, own_fields
 
 _TYPED = (int, float, str, dt.datetime, dt.timedelta, np.number, np.bool_)
 
@@ -34,8 +33,8 @@ def frame_of(records: list[Any]) -> Any:
     fields: dict[Any, Any]
     if kinds <= {tuple} and set(map(len, records)) <= {2}:
         fields = {"key": [key for key, _ in records], "value": [value for _, value in records]}
-    elif all(issubclass(kind, Mapping) or hasattr(kind, "_asdict") for kind in kinds):
-        rows = [record if isinstance(record, Mapping) else record._asdict() for record in records]
+    elif all(own_fields(record) is not None for record in records):
+        rows = [own_fields(record) or {} for record in records]
         fields = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
     elif all(issubclass(kind, tuple) for kind in kinds):
         fields = dict(enumerate(map(list, zip_longest(*records))))

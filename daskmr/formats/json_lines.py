@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from daskmr.errors import OutputError, Place, preview
-from daskmr.formats.arrays import is_missing
+from daskmr.formats.arrays import is_missing, own_fields
 from daskmr.formats.bad_rows import reject_row
 from daskmr.formats.batches import AnyBatch, Batch, Rows, records_of
 from daskmr.formats.splits import Split
-from daskmr.formats.tables import fields_of_table, is_table, own_fields, records_of_fields
+from daskmr.formats.tables import fields_of_table, is_table, records_of_fields
 from daskmr.formats.text import TextBlock, TextReader
 from daskmr.pickling import estimate_bytes
 

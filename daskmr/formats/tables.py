@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import datetime as dt
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ import pyarrow as pa
 
 from daskmr import columns
 from daskmr.errors import JobError, preview
-from daskmr.formats.arrays import MisfitError, array_of, cast, field_names, widen
+from daskmr.formats.arrays import MisfitError, array_of, cast, field_names, own_fields, widen
 from daskmr.formats.batches import AnyBatch, Pairs, Rows, records_of
 from daskmr.formats.frames import fields_of_frame
 
@@ -102,17 +101,6 @@ def row_of(record: Any, names: Sequence[str] = ()) -> Mapping[str, Any]:
     cells = [*_spread("key", key), *(_spread("value", value) if own is None else ())]
     row = _named([name for name, _ in cells], [cell for _, cell in cells], names)
     return row if own is None else _unique([*row.items(), *own.items()])
-
-
-def own_fields(record: Any) -> Mapping[str, Any] | None:
-    """The fields of a dict, a named tuple or a dataclass."""
-    if isinstance(record, str | int | float):
-        return None
-    if isinstance(record, Mapping):
-        return record
-    if dataclasses.is_dataclass(record):
-        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    return record._asdict() if hasattr(record, "_asdict") else None
 
 
 def _spread(name: str, value: Any) -> list[tuple[str, Any]]:
