@@ -111,7 +111,8 @@ def _by_size(files: Sequence[InputFile], properties: Properties, block_bytes: in
         size = largest_uncut = max(size, properties.number(_MIN_SIZE, 0), 1)
     splits = []
     for is_cut, some in groupby(files, lambda file: file.splittable and file.size > largest_uncut):
-        splits += plan_splits(list(some), size) if is_cut else _packed(list(some), min(size, usual))
+        alike = list(some)
+        splits += plan_splits(alike, size) if is_cut else _packed(alike, min(size, usual))
     return splits
 
 
