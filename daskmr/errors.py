@@ -17,6 +17,10 @@ class JobError(Exception):
     #: What the command line exits with.
     exit_status = 1
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows, in place of frames that are all daskmr's and Dask's."""
+        return [f"{type(self).__name__}: {self}", *getattr(self, "__notes__", ())]
+
 
 class InputError(JobError):
     """An input is missing, damaged or not in the expected format."""

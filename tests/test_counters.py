@@ -55,6 +55,12 @@ def test_delayed_and_persisted_collections(client):
     assert (result.value, result.counters["Records"]) == (list(range(9, -1, -1)), {"seen": 10})
 
 
+def test_counters_in_the_bag_behind_a_data_frame():
+    frame = db.range(10, 3).map(seen).map(lambda number: {"n": number}).to_dataframe({"n": "int64"})
+    result = run(frame.n.sum())
+    assert (result.value, result.counters) == (45, {"Records": {"seen": 10}})
+
+
 def test_the_same_graph_counts_afresh_each_time(client):
     graph = db.range(10, 3).map(seen).sum()
     assert [mr.compute(graph, client=client).counters["Records"]["seen"] for _ in range(2)] == [10, 10]

@@ -11,7 +11,6 @@ import pyarrow as pa
 from dask.bag import Bag
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
-from dask.task_spec import Alias
 
 from daskmr.errors import JobError
 from daskmr.formats.batches import AnyBatch
@@ -46,13 +45,8 @@ def from_pandas(frame: Any, npartitions: int | None = None) -> Bag:
 def from_dask_dataframe(frame: Any) -> Bag:
     """The rows of a Dask data frame, as `from_pandas` gives them, in the same partitions. Nothing runs."""
     frame = frame.optimize()
-    # Dask leaves some aliases with their target's key, which only its own schedulers overlook.
-    graph = {
-        key: Alias(key, node.target) if isinstance(node, Alias) else node
-        for key, node in frame.__dask_graph__().items()
-    }
     keys = frame.__dask_keys__()
-    frames = Bag(graph, keys[0][0], len(keys))
+    frames = Bag(dict(frame.__dask_graph__()), keys[0][0], len(keys))
     return for_each_partition(frames, Stage("from_dask_dataframe", "read", _partition_of_frame))
 
 

@@ -62,7 +62,7 @@ def make_plan(graph: Mapping[Any, Any], wanted: Sequence[Any], job_id: str) -> P
 
     chains: dict[Any, list[Any]] = {}
     for key, node in nodes.items():
-        node = _with_our_map(node if node.key == key else node.substitute({}, key=key))
+        node = _with_our_map(_under_key(node, key))
         own = [
             dependency for dependency in node.dependencies if users[dependency] == 1 and dependency in nodes
         ]
@@ -154,6 +154,12 @@ def _references(node: Any, key: Any) -> int:
     if isinstance(node, Task):
         return sum(_references(argument, key) for argument in (*node.args, *node.kwargs.values()))
     return 0
+
+
+def _under_key(node: Any, key: Any) -> Any:
+    if node.key == key:
+        return node
+    return Alias(key, node.target) if isinstance(node, Alias) else node.substitute({}, key=key)
 
 
 def _with_our_map(node: Any) -> Any:
