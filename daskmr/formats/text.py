@@ -136,7 +136,7 @@ class TextFile:
         totals, lines = [], 0
         with self.file.open() as stream:
             for offset in offsets:
-                blocks = _whole_lines(_reader(stream, offset - stream.tell()), BLOCK_BYTES, offset)
+                blocks = whole_lines(_reader(stream, offset - stream.tell()), BLOCK_BYTES, offset)
                 lines += sum(map(count_lines, blocks))
                 totals.append(lines)
         return totals
@@ -193,14 +193,14 @@ class TextReader:
             plain = self.can_split(file)
             counters.count(counters.BYTES_READ, 0 if plain else file.size)
             try:
-                for data in _whole_lines(read, min(BLOCK_BYTES, self.max_line_bytes), self.max_line_bytes):
+                for data in whole_lines(read, min(BLOCK_BYTES, self.max_line_bytes), self.max_line_bytes):
                     counters.count(counters.BYTES_READ, len(data) if plain else 0)
                     if offset == 0 and data.startswith(codecs.BOM_UTF8):
                         codec, data, offset = self._codec_given(data), data[3:], 3
                     block = TextBlock(data, codec is None, place, offset)
                     yield from self._decoded(block, codec) if codec else [block]
                     place, offset = replace(place, number=place.number + len(block)), offset + len(data)
-            except _LineTooLongError:
+            except LineTooLongError:
                 raise InputError(
                     f"{place}: the line is longer than the limit of {format_bytes(self.max_line_bytes)}"
                 ) from None
@@ -260,11 +260,11 @@ def _undecodable(line: bytes, position: int, codec: str) -> str:
     return f"{problem} Pass the file's own --encoding, or --errors replace."
 
 
-class _LineTooLongError(Exception):
-    pass
+class LineTooLongError(Exception):
+    """A line is past the limit. Whoever catches this knows which line it is."""
 
 
-def _whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> Iterator[bytes]:
+def whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> Iterator[bytes]:
     """What `read` gives, cut only where a line ends."""
     unfinished: list[bytes] = []
     held = 0
@@ -274,7 +274,7 @@ def _whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> 
         if held + len(chunk) > limit:
             end = _LINE_END.search(chunk)
             if held + (end.start() if end else len(chunk)) > limit:
-                raise _LineTooLongError
+                raise LineTooLongError
         # A CR at the very end may be half of a CRLF, so it waits for the next chunk.
         feed = chunk.rfind(b"\n")
         cut = max(feed, chunk.rfind(b"\r", feed + 1, -1)) + 1

@@ -35,7 +35,7 @@ def write_text(
     The folder is whole or absent, and one that exists is refused unless `overwrite` is set.
     """
     write = partial(_write_part, suffix_of(compression))
-    return write_parts(bag, path, write, _read_back, name="write_text", overwrite=overwrite, options=options)
+    return write_parts(bag, path, write, read_back, name="write_text", overwrite=overwrite, options=options)
 
 
 def print_text(bag: Bag, stream: IO[bytes], **options: Unpack[RunOptions]) -> Result:
@@ -55,7 +55,8 @@ def _write_part(suffix: str, batches: Iterator[AnyBatch], files: PartFiles) -> s
         return write_lines(batches, stream)
 
 
-def _read_back(files: list[InputFile], shapes: list[set[Shape]]) -> Any:
+def read_back(files: list[InputFile], shapes: list[set[Shape]]) -> Any:
+    """Text part files as a data frame."""
     lines: list[str] = []
     for file in files:
         with file.open() as stream:

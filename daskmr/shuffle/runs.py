@@ -124,13 +124,14 @@ class MapOutput:
 def write_runs(blocks: Iterable[Block], reducers: int, inline_bytes: int) -> MapOutput:
     """Sort a map task's rows, a bufferful at a time. Up to `inline_bytes` stay in the result itself."""
     output = MapOutput()
-    for buffer in _bufferfuls(blocks, context.current().buffer_bytes):
+    for buffer in bufferfuls(blocks, context.current().buffer_bytes):
         _write_run(buffer, output, reducers, in_memory=buffer.weight <= inline_bytes)
         del buffer  # or it would live on while the next one fills
     return output
 
 
-def _bufferfuls(blocks: Iterable[Block], limit: int) -> Iterator[Block]:
+def bufferfuls(blocks: Iterable[Block], limit: int) -> Iterator[Block]:
+    """Blocks joined into ones of about `limit` bytes. It keeps no hold on what it has yielded."""
     held: list[Block] = []
     weight = 0
     for block in filter(len, blocks):

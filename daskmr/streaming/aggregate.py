@@ -25,7 +25,7 @@ from daskmr.errors import UserCodeError, preview
 from daskmr.operators.accumulators import EXACT_SCALE, Grouping, exact_total, extreme, total
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import KEY, VALUE
-from daskmr.shuffle.runs import _bufferfuls
+from daskmr.shuffle.runs import bufferfuls
 from daskmr.shuffle.sort_keys import encode_column
 from daskmr.streaming.lines import Records
 from daskmr.streaming.routing import route_of
@@ -120,7 +120,7 @@ _SUM, _MAX, _MIN, _DOUBLE_SUM, _HISTOGRAM = range(5)
 def tallied(step: Step, mapped: Iterable[Records]) -> Iterator[Block]:
     """The map side: one row for each distinct sort key of each bufferful."""
     rows = (_folded(_rows(step, records), Grouping.by_hashing) for records in mapped)
-    for buffer in _bufferfuls(rows, context.current().buffer_bytes // 3):  # hashing takes the rest
+    for buffer in bufferfuls(rows, context.current().buffer_bytes // 3):  # hashing takes the rest
         block = _folded(buffer, Grouping.by_hashing)
         counters.count(counters.COMBINE_OUTPUT, len(block))
         yield Block.of(block.keys, **block.columns, **route_of(step, block.columns[KEY]))

@@ -24,7 +24,7 @@ from dask.utils import format_bytes
 from daskmr import context
 from daskmr.counters import printable
 from daskmr.errors import UserCodeError
-from daskmr.formats.text import BLOCK_BYTES, MAX_LINE_BYTES, TextBlock, _LineTooLongError, _whole_lines
+from daskmr.formats.text import BLOCK_BYTES, MAX_LINE_BYTES, LineTooLongError, TextBlock, whole_lines
 from daskmr.run.task import current_worker
 from daskmr.streaming.process import PIPE_BYTES, Process, started
 from daskmr.streaming.stderr import StandardError
@@ -86,9 +86,9 @@ def piped(
             exchange = _Exchange(process, stderr, (block.with_line_feeds() for block in blocks), rules)
             stack.callback(exchange.close)
             try:
-                for data in _whole_lines(exchange.read, BLOCK_BYTES, MAX_LINE_BYTES):
+                for data in whole_lines(exchange.read, BLOCK_BYTES, MAX_LINE_BYTES):
                     yield TextBlock(data, binary=True)
-            except _LineTooLongError:
+            except LineTooLongError:
                 raise _ChildError(f"printed a line of more than {format_bytes(MAX_LINE_BYTES)}") from None
     except _ChildError as error:
         raise UserCodeError(_described(f"{who} {error}", command, environment, stderr)) from None

@@ -11,7 +11,7 @@ from dask.bag import Bag
 from daskmr.formats.batches import AnyBatch
 from daskmr.formats.compression import compressed
 from daskmr.formats.text_output import Shape, write_lines
-from daskmr.operators.write_text import _read_back
+from daskmr.operators.write_text import read_back
 from daskmr.run.options import RunOptions
 from daskmr.run.parts import PartFiles, write_parts
 from daskmr.run.result import Result
@@ -31,9 +31,7 @@ def write_output(
 ) -> Result:
     """Run a job into part files. Written `lazily`, a part with no records has no file."""
     write = partial(_write_part, _suffix(properties), lazily)
-    return write_parts(
-        lines, path, write, _read_back, name="write_text", overwrite=overwrite, options=options
-    )
+    return write_parts(lines, path, write, read_back, name="write_text", overwrite=overwrite, options=options)
 
 
 def _suffix(properties: Properties) -> str:

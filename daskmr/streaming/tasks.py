@@ -17,7 +17,7 @@ from daskmr.formats.text import TextBlock, TextReader
 from daskmr.operators.reducing import reduce_output
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.graph import shuffle
-from daskmr.shuffle.runs import MAX_BLOCK_BYTES, _bufferfuls
+from daskmr.shuffle.runs import MAX_BLOCK_BYTES, bufferfuls
 from daskmr.stages import transform
 from daskmr.streaming import aggregate
 from daskmr.streaming.attempt import Attempt, attempt_at
@@ -106,7 +106,7 @@ def _combined(attempt: Attempt, mapped: Iterator[Records]) -> Iterator[Records]:
         yield from mapped
         return
     rows = (sortable(step, records) for records in mapped)
-    for buffer in _bufferfuls(rows, context.current().buffer_bytes):
+    for buffer in bufferfuls(rows, context.current().buffer_bytes):
         counters.count(counters.COMBINE_INPUT, len(buffer))
         output = attempt.pipe("combiner", step.combiner, _sorted_lines(step, buffer))
         del buffer  # or it would live on while the next one fills
