@@ -14,7 +14,7 @@ from .levels import NATION, STATE, Level
 from .measures import Kind
 from .names import area_name, state_of, tidy
 from .plan import Query
-from .states import LAST_STATE, LIKELY_YEARS, counties_in, states
+from .states import LAST_STATE, LIKELY_YEARS, abbreviation_of, counties_in, states
 from .totals import Tally, Total
 
 Number = int | float
@@ -95,7 +95,6 @@ def lift(query: Query, to: Level, tally: Tally) -> Tally:
 
 def to_area(query: Query, tally: Tally) -> Area:
     level, code = area_of(tally.key)
-    state = state_of(level, code)
     name = area_name(level, code, tidy(tally.name), own=tally.name_is_own)
     values, margins = {}, {}
     missing: dict[str, str] = {}
@@ -114,7 +113,15 @@ def to_area(query: Query, tally: Tally) -> Area:
         margins[measure] = plain(total.margin) if has_number else None
         if flag != Flag.EXACT:
             (bounds if has_number else missing)[measure] = MEANINGS[flag]
-    abbreviation = states()[state].abbreviation if state in states() else state
+    summed = any(summed for _, summed in settled)
     return Area(
-        code, level.name, name, abbreviation, values, margins, missing, bounds, any(s for _, s in settled)
+        code,
+        level.name,
+        name,
+        abbreviation_of(state_of(level, code)),
+        values,
+        margins,
+        missing,
+        bounds,
+        summed,
     )

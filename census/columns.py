@@ -18,6 +18,7 @@ from .products import needs_table, variable
 
 # The steps that may come before a measure's own in its label. "Male!!Total population" is something else.
 _TOTALS = re.compile(r"total|(total |vacant |occupied )?housing units|vacant")
+_ENDINGS = r" e| est| estimate| count| (19|20)\d\d"
 _MARGIN_SPELLINGS = [
     (re.compile(estimate), margin)
     for estimate, margin in [
@@ -59,7 +60,15 @@ class Columns:
     @cached_property
     def variables(self) -> dict[str, int]:
         codes = (variable(name, self.table.table_id) for name in self.table.header)
-        return {code: column for column, code in enumerate(codes) if code}
+        found = {code: column for column, code in enumerate(codes) if code}
+        # A file that kept only its labels still has its table's name, and every table opens with its total.
+        if self.table.table_id and not found and len(self._totals) == 1:
+            return {f"{self.table.table_id}.1": self._totals[0]}
+        return found
+
+    @cached_property
+    def _totals(self) -> list[int]:
+        return [column for column, label in enumerate(self.table.labels) if label_parts(label) == ["total"]]
 
     def bind(self, name: str) -> Binding | None:
         """The columns for a named measure, a code in any spelling, a column's name or its label."""
@@ -130,7 +139,7 @@ class Columns:
                 return columns
         if labelled := self._labelled(measure):
             return labelled[:1]  # A profile repeats its totals under each heading.
-        spelled = re.compile(f"({measure.label})( e| est| estimate| count| (19|20)\\d\\d)?").fullmatch
+        spelled = re.compile(f"((estimate|number) )?(total )?({measure.label})({_ENDINGS})?").fullmatch
         if by_name := [column for column, name in enumerate(self.table.header) if spelled(words(name))]:
             return [self._only(measure.name, by_name)]
         return self._total_of_siblings(measure)
@@ -158,9 +167,8 @@ class Columns:
         under = {"vacant": ("for_sale", "for_rent"), "housing_units": ("occupied", "vacant")}.get(
             measure.name, ()
         )
-        totals = [column for column, label in enumerate(self.table.labels) if label_parts(label) == ["total"]]
         known = under and all(self._labelled(named_measures()[name]) for name in under)
-        return totals if known and len(totals) == 1 else []
+        return self._totals if known and len(self._totals) == 1 else []
 
     def _raw(self, name: str) -> int | None:
         same = [column for column, own in enumerate(self.table.header) if own == name]
@@ -183,7 +191,9 @@ class Columns:
     def _bind_column(self, column: int) -> Binding:
         name, label = self.table.header[column], self.table.labels[column]
         code = variable(name, self.table.table_id)
-        kind = self._named_columns.get(column) or kind_of(name, label, code, self.table.product)
+        kind = self._named_columns.get(column) or kind_of(
+            name, label, code, self.table.table_id, self.table.product
+        )
         meaning = compact(name)
         if needs_table(name):
             meaning = (

@@ -18,14 +18,20 @@ _NO_STATE = "none"
 _FEW_STATES = 12
 
 
+def count_areas(state: str, *, with_value: int, without_value: int) -> None:
+    if with_value:
+        mr.increment(AREAS, WITH_VALUE, with_value)
+        mr.increment(BY_STATE, state or _NO_STATE, with_value)
+    if without_value:
+        mr.increment(AREAS, WITHOUT_VALUE, without_value)
+
+
 def count_area(area: Area, *, has_value: bool, is_bound: bool) -> None:
-    mr.increment(AREAS, WITH_VALUE if has_value else WITHOUT_VALUE)
-    if has_value:
-        mr.increment(BY_STATE, area.state or _NO_STATE)
-        if is_bound:
-            mr.increment(AREAS, BOUNDS)
-        if area.summed:
-            mr.increment(AREAS, SUMMED)
+    count_areas(area.state, with_value=int(has_value), without_value=int(not has_value))
+    if has_value and is_bound:
+        mr.increment(AREAS, BOUNDS)
+    if has_value and area.summed:
+        mr.increment(AREAS, SUMMED)
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ import daskmr as mr
 from . import counting
 from .arrays import Array, from_numpy, run_starts, to_numpy
 from .cells import MEANINGS, Flag, has_number
+from .chunks import Chunk
 from .codes import area_of, key_within
 from .counting import count_rows
 from .levels import Level
 from .names import area_name, tidy
 from .plan import Query
-from .scan import Chunk
 
 
 @dataclass
@@ -69,8 +69,8 @@ def distinct(query: Query, packed: Iterable[bytes]) -> Distinct:
         for line, measure in enumerate(chunk.measures):
             given = chunk.flags[line] != Flag.ABSENT
             if isinstance(places, slice):
-                _store(areas, measure, places, chunk, line, slice(None))
                 new = given
+                _store(areas, measure, places, chunk, line, slice(None))
             else:
                 new = given & (areas.flags[measure, places] == Flag.ABSENT)
                 new[1:] &= places[1:] != places[:-1]
@@ -78,9 +78,6 @@ def distinct(query: Query, packed: Iterable[bytes]) -> Distinct:
                 if (row := _first_difference(areas, measure, places, chunk, line, given & ~new)) is not None:
                     raise _conflict(query, areas, chunks, measure, chunk.keys[row])
             if line == 0:
-                areas.leads[measure, places if isinstance(places, slice) else places[new]] = (
-                    new if isinstance(places, slice) else True
-                )
                 count_rows(counting.DUPLICATE, np.count_nonzero(given) - np.count_nonzero(new))
                 count_rows(counting.no_value(Flag.ABSENT), len(given) - np.count_nonzero(given))
     return areas
@@ -91,6 +88,8 @@ def _store(
 ) -> None:
     areas.values[measure, places] = chunk.values[line, rows]
     areas.flags[measure, places] = chunk.flags[line, rows]
+    if line == 0:
+        areas.leads[measure, places] = chunk.flags[line, rows] != Flag.ABSENT
     if areas.margins is not None and chunk.margins is not None:
         areas.margins[measure, places] = chunk.margins[line, rows]
 

@@ -46,6 +46,8 @@ def for_sale(
     **options: Unpack[mr.RunOptions],
 ) -> Ranking:
     """Rank the counties of the files or frame by vacant houses for sale, leaving out those with none."""
+    if top is not None and top < 1:
+        raise mr.JobError("top must be 1 or more.")
     plan = plan_reading(
         source, "for_sale", "county", year=year, storage_options=options.get("storage_options")
     )

@@ -101,15 +101,14 @@ _AMOUNT = re.compile(
 )
 
 
-def kind_of(column: str, label: str, variable: str | None, product: Product) -> Kind:
+def kind_of(column: str, label: str, variable: str | None, table_id: str | None, product: Product) -> Kind:
     """Whether a column that is no named measure may be summed, by its label, else its code, else its name."""
-    table = (variable or "").partition(".")[0]
+    table = (variable or table_id or "").partition(".")[0]
     listed = _table()["statistics"].get(
         ACS if product.program == ACS else str(_census_year(product) or 2010), ""
     )
-    if _STATISTIC_CODE.fullmatch(column.upper()) or (
-        variable and {variable, re.sub(r"(?<=\d)[A-Z]+$", "", table)} & {*listed.split()}
-    ):
+    own = {variable, re.sub(r"(?<=\d)[A-Z]+$", "", table)}
+    if _STATISTIC_CODE.fullmatch(column.upper()) or own & {*listed.split()}:
         return Kind.STATISTIC
     steps = [words(step) for step in re.split(r"!!|; | - ", label)]
     if any(_STATISTIC_LABEL.search(step) for step in steps) or "(percent)" in label.lower():

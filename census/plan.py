@@ -119,7 +119,7 @@ def with_year(tables: list[Table], year: int | None) -> None:
 
 def one_product(tables: list[Table]) -> Product:
     # Files that agree on all that they state agree on the whole, so the distinct products are compared.
-    first_of = {table.product: table for table in reversed(tables)}
+    first_of = {_as_read(table.product): table for table in reversed(tables)}
     for product, table in first_of.items():
         for other, other_table in first_of.items():
             if not product.agrees_with(other):
@@ -127,7 +127,12 @@ def one_product(tables: list[Table]) -> Product:
                     f"{other_table.name} holds {other}, but {table.name} holds {product}. Figures of "
                     "different years or products cannot be added or ranked together; run each on its own."
                 )
-    return reduce(Product.__or__, first_of)
+    return reduce(Product.__or__, (table.product for table in tables))
+
+
+def _as_read(product: Product) -> Product:
+    """Census codes of an unstated year are read as 2010's, so they cannot go with another year's."""
+    return product | Product(year=2010) if product.program == DECENNIAL else product
 
 
 def plan_tables(

@@ -78,7 +78,7 @@ def ranking_job(
             raise mr.JobError(
                 f"{statistics[0]} is not known to be a count, so it is not added to another measure."
             )
-    entries = every_entry(plan, measures, base)
+    entries = every_entry(plan, measures, base, top or top_per_state)
     if top or top_per_state:
         leaders = partial(_leaders, top, top_per_state)
         entries = entries.reduction(leaders, partial(_leaders_of_lists, top, top_per_state), out_type=Bag)

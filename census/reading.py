@@ -18,7 +18,7 @@ from .areas import lift, to_area
 from .levels import COUNTY, NATION, STATE
 from .plan import Plan, Source, plan_reading
 from .scan import Split, scan
-from .tallying import tally_bucket
+from .tallying import Shortlist, tally_bucket
 from .totals import Tally
 
 _SMALLEST_TASK, _LARGEST_TASK = 1 << 22, 1 << 27
@@ -47,8 +47,8 @@ def read(
     return areas(plan)
 
 
-def areas(plan: Plan) -> Bag:
-    bag, steps = tallies(plan), (COUNTY, STATE, NATION)
+def areas(plan: Plan, shortlist: Shortlist | None = None) -> Bag:
+    bag, steps = tallies(plan, shortlist), (COUNTY, STATE, NATION)
     if plan.query.level in steps:
         for level in steps[: steps.index(plan.query.level) + 1]:
             bag = bag.map(partial(lift, plan.query, level)).foldby(attrgetter("key"), Tally.merge).pluck(1)
@@ -56,9 +56,9 @@ def areas(plan: Plan) -> Bag:
     return bag.map(partial(to_area, plan.query))
 
 
-def tallies(plan: Plan) -> Bag:
+def tallies(plan: Plan, shortlist: Shortlist | None = None) -> Bag:
     """The distinct rows as `Tally` records. A county may have two: its published row and its parts."""
-    return by_bucket(plan, partial(tally_bucket, plan.query))
+    return by_bucket(plan, partial(tally_bucket, plan.query, shortlist))
 
 
 def by_bucket(plan: Plan, reducer: Callable[[str, Iterable[bytes]], Iterable[Any]]) -> Bag:

@@ -14,10 +14,11 @@ import daskmr as mr
 from . import coverage
 from .coverage import Coverage
 from .entries import Entry, ascending, entry_for, is_share, largest_first, mark_neighbours
-from .levels import COUNTY, NESTED
+from .levels import BLOCK, COUNTY, NESTED
 from .measures import title_of
 from .plan import Plan
 from .reading import areas
+from .shortlist import shortlist
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,8 +29,13 @@ Path = str | os.PathLike[str]
 _ROWS_SHOWN = 20
 
 
-def every_entry(plan: Plan, measures: Sequence[str], per: Sequence[str]) -> Bag:
-    return areas(plan).map(partial(entry_for, measures, per)).filter(bool)
+def every_entry(plan: Plan, measures: Sequence[str], per: Sequence[str], top: int | None = None) -> Bag:
+    """Each area's entry. With `top`, it may lack blocks that are not among their state's `top` largest."""
+    chosen = None
+    if top and plan.query.level == BLOCK:
+        place = plan.query.measures.index
+        chosen = partial(shortlist, top, [*map(place, measures)], [*map(place, per)])
+    return areas(plan, chosen).map(partial(entry_for, measures, per)).filter(bool)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,7 @@
-"""The map side: check a batch's cells, and pack its rows for the shuffle in buckets of counties."""
+"""The map side: choose the rows that a job needs, and check their codes and cells."""
 
-import pickle
 import re
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +11,7 @@ import daskmr as mr
 from . import counting
 from .arrays import Array, as_binary, decode, distinct_texts, from_bytes, from_numpy, run_starts
 from .cells import BadCell, apply_notes, has_number, parse_column, parse_margins
+from .chunks import Chunk, in_buckets
 from .codes import Rows, key_within, keys_of
 from .columns import Binding
 from .counting import count_rows
@@ -22,44 +20,9 @@ from .levels import COUNTY, NATION, SUBDIVISION, SUBDIVISION_AS_PART, rolls_up
 from .measures import Kind
 from .plan import Query, Reading
 
-_COUNTIES_IN_A_BUCKET = 32
-_COUNTY_DIGIT = 10**11
+# Gathered before they are cut into buckets, or a file in no order would make a great many small chunks.
+_CELLS_GATHERED = 1 << 19
 _TOTAL_ROW = re.compile(r"(grand |sub ?)?totals?:?|sum|all|united states|u\.?s\.?a?", re.IGNORECASE)
-
-
-class Chunk(NamedTuple):
-    """Rows of one table in key order. The arrays of cells have a line for each of `measures`."""
-
-    source: str
-    measures: tuple[int, ...]
-    keys: Array
-    values: Array
-    flags: Array
-    margins: Array | None
-    name_keys: Array
-    names: pa.Array
-
-    def pack(self) -> bytes:
-        """Neighbouring codes differ by little and most counts are small, so a row takes about a byte."""
-        slim = self._replace(values=_narrowed(self.values))
-        if self.keys.dtype.kind == "i":
-            slim = slim._replace(keys=np.diff(self.keys, prepend=0))
-        raw = pickle.dumps(slim, protocol=5)
-        return len(raw).to_bytes(8, "little") + pa.compress(raw, "lz4", asbytes=True)
-
-    @staticmethod
-    def unpack(packed: bytes) -> "Chunk":
-        size = int.from_bytes(packed[:8], "little")
-        chunk: Chunk = pickle.loads(pa.decompress(memoryview(packed)[8:], size, "lz4"))
-        return chunk._replace(keys=np.cumsum(chunk.keys)) if chunk.keys.dtype.kind == "i" else chunk
-
-
-def _narrowed(values: Array) -> Array:
-    """The same numbers in as few bytes as hold them exactly."""
-    if values.size and 0 <= values.min() <= (largest := values.max()):
-        narrow = values.astype(np.min_scalar_type(int(largest)))
-        return narrow if (narrow == values).all() else values
-    return values
 
 
 class Split(list[tuple[Reading, Part]]):
@@ -70,18 +33,27 @@ class Split(list[tuple[Reading, Part]]):
 
 
 def scan(query: Query, split: Split) -> Iterator[list[tuple[str, bytes]]]:
-    """Yield each batch as (bucket, packed chunk) pairs. An area always gets the same bucket."""
+    """Yield the rows as lists of (bucket, packed chunk) pairs."""
     for reading, part in split:
+        gathered: list[Chunk] = []
         for batch in part.read():
             try:
-                yield [(bucket, chunk.pack()) for bucket, chunk in _chunks(query, reading, batch)]
+                gathered += _chunks(query, reading, batch)
             except BadCell as bad:
                 assert bad.column is not None
                 place = f"{batch.locate(bad.row, bad.column)}, column {reading.titles[bad.column]}"
                 raise mr.InputError(f"{place}: {bad.problem}.") from None
+            if (
+                sum(len(chunk.keys) + chunk.values.size + 8 * len(chunk.names) for chunk in gathered)
+                > _CELLS_GATHERED
+            ):
+                yield list(in_buckets(gathered))
+                gathered = []
+        yield list(in_buckets(gathered))
 
 
-def _chunks(query: Query, reading: Reading, batch: Batch) -> Iterator[tuple[str, Chunk]]:
+def _chunks(query: Query, reading: Reading, batch: Batch) -> Iterator[Chunk]:
+    """The wanted rows: a chunk of those that nest in counties and states, and one of those that do not."""
     groups = _wanted_rows(query, reading, batch)
     for nested in (True, False):
         if not (alike := [rows for rows in groups if (rows.level.depth is not None) == nested]):
@@ -93,23 +65,15 @@ def _chunks(query: Query, reading: Reading, batch: Batch) -> Iterator[tuple[str,
             order = np.argsort(keys, kind="stable")
             keys, positions = keys[order], positions[order]
         every_row = in_order and len(positions) == _length(batch)
-        values, flags, margins = _cells(query, reading, batch, None if every_row else positions)
+        cells = _cells(query, reading, batch, None if every_row else positions)
         _check_year(reading, batch, positions)
-        buckets = keys // (_COUNTIES_IN_A_BUCKET * _COUNTY_DIGIT) if nested else keys.astype("S5")
-        for start, stop in pairwise([*run_starts(buckets), len(keys)]):
-            span = slice(start, stop)
-            yield (
-                f"{buckets[start]:05}" if nested else f"level {decode(buckets[start])}",
-                Chunk(
-                    reading.name,
-                    tuple(reading.bindings),
-                    keys[span] if reading.bindings else keys[:0],
-                    values[:, span],
-                    flags[:, span],
-                    None if margins is None else margins[:, span],
-                    *_names(query, reading, batch, keys[span], positions[span]),
-                ),
-            )
+        yield Chunk(
+            reading.name,
+            tuple(reading.bindings),
+            keys,
+            *cells,
+            *_names(query, reading, batch, keys, positions),
+        )
 
 
 def _length(batch: Batch) -> int:

@@ -92,6 +92,10 @@ def find_state(text: str) -> State | None:
     return _spellings().get(text.strip().lower())
 
 
+def abbreviation_of(code: str) -> str:
+    return states()[code].abbreviation if code in states() else code
+
+
 def state_named(text: str) -> State:
     if state := find_state(text):
         return state

@@ -1,6 +1,6 @@
 """From the distinct rows of a bucket to tallies, with the small areas added up in NumPy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import groupby
 from operator import attrgetter
@@ -17,8 +17,13 @@ from .levels import COUNTY, NESTED, SUBDIVISION_AS_PART, Level
 from .plan import Query
 from .totals import Tally, Total
 
+Shortlist = Callable[[Distinct], Array]
+"""Chooses the published rows that are to become tallies, and counts the others."""
 
-def tally_bucket(query: Query, bucket: str, chunks: Iterable[bytes]) -> Iterator[Tally]:
+
+def tally_bucket(
+    query: Query, shortlist: Shortlist | None, bucket: str, chunks: Iterable[bytes]
+) -> Iterator[Tally]:
     """The reducer. Counties and larger areas are left to a fold; smaller ones are complete here."""
     areas, level = distinct(query, chunks), query.level
     assert level is not None
@@ -34,7 +39,8 @@ def tally_bucket(query: Query, bucket: str, chunks: Iterable[bytes]) -> Iterator
         folded = level in NESTED[:3]
         unit = COUNTY if folded else level
         is_part = depths > NESTED.index(unit)
-        both = _published(areas, np.flatnonzero(~is_part), unit), _summed(areas, is_part, depths, unit)
+        published = shortlist(areas) if shortlist else ~is_part
+        both = _published(areas, np.flatnonzero(published), unit), _summed(areas, is_part, depths, unit)
         tallies = merge(*both, key=attrgetter("key"))
         if not folded:
             tallies = (_merged(*same) for _, same in groupby(tallies, attrgetter("key")))

@@ -45,13 +45,14 @@ _ID = (
     r"(aff|full)?geoid(fq|2|\d\d)?|id2?|ucgid|geocode|(area|geo)?fips(code|txt|id)?|stco(u|fips)|code"
     r"|geographic(area)?(identifier|code)"
 )
+_LIKE_AN_ID = r"\w*(geoid|fips)\w*"
 _NAMES = (
     r"(gct|grt)stubdisplaylabel\d?|geographicarea",
     r"geodisplaylabel|namelsad(\d\d)?|(geographic)?areaname|geoname",
     r"name(00|10|20|e)?|geography|placename|place|city",
 )
 _COUNTY_NAME = r"(county|cty|cnty)(name)?|namelsadco"
-_CODES = "|".join([_OWN_ID, _ID, *_PARTS.values()])
+_CODES = "|".join([_OWN_ID, _ID, _LIKE_AN_ID, *_PARTS.values()])
 _GEOGRAPHY = re.compile("|".join([_CODES, *_NAMES, f"{_OWN_ID}2|sumlev(el)?|geocomp|logrecno|year|ansicode"]))
 _NUMBER = re.compile(r"[-+]?[\d,.]*\d(\(r\d+\))?")
 _LEVEL_IN_NAME = {
@@ -138,13 +139,15 @@ def find_geography(
     # Comparison tables have two columns of one name; the later holds the area's own name.
     name_column = next((found[-1] for pattern in _NAMES if (found := texts(pattern))), None)
     named = Geography(name=name_column, county_name=next(iter(texts(_COUNTY_NAME)), None), year=first("year"))
-    for column in _matching(names, _OWN_ID) + _matching(names, f"{_ID}|geography"):
+    for column in (
+        _matching(names, _OWN_ID) + _matching(names, f"{_ID}|geography") + _matching(names, _LIKE_AN_ID)
+    ):
         if not sample or (cells(column) and _mostly([FULL_ID.fullmatch(cell) for cell in cells(column)])):
             return replace(named, full_id=column)
 
     parts: dict[str, Field] = {}
     whole_codes: dict[int, list[str]] = {}
-    for part, pattern in [("", _ID), *_PARTS.items()]:
+    for part, pattern in [("", _ID), ("", _LIKE_AN_ID), *_PARTS.items()]:
         for column in _matching(names, pattern):
             codes = [clean_code(cell) for cell in cells(column)]
             if rounded := [code for code in codes if re.fullmatch(r"\d(\.\d+)?[eE]\+\d+", code)]:

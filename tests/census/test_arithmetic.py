@@ -64,6 +64,25 @@ def test_any_mix_of_levels_copies_and_gaps_matches_a_naive_sum(write, monkeypatc
             assert bool(area.bounds) == (len(known) < len(leaves) or (level == "state" and area.summed))
 
 
+@pytest.mark.parametrize("per", [None, "vacant"])
+def test_the_largest_blocks_are_the_head_of_the_whole_ranking(write, per):
+    chance = random.Random(2)
+    cells = [*map(str, range(6)), "N", "3+"]
+    counties = ["01001", "01003", "01999", "02000", "02013"]
+    rows = {f"{c}020100{1000 + i}": ",".join(chance.choices(cells, k=2)) for c in counties for i in range(40)}
+    path = table(write, "a.csv", rows, "for_sale,vacant")
+    whole, top, by_state = (
+        rank(path, "for_sale", per=per, level="block", **cut)
+        for cut in ({}, {"top": 7}, {"top_per_state": 3})
+    )
+    assert top.entries == whole.entries[:7]
+    assert by_state.entries == [
+        e for s in ("AK", "AL") for e in [e for e in whole.entries if e.state == s][:3]
+    ]
+    for group in ("Census Rows", "Census Areas", "Census Areas by State"):
+        assert top.counters[group] == by_state.counters[group] == whole.counters[group]
+
+
 def test_totals_merge_in_any_order():
     chance = random.Random(1)
     totals = [
@@ -121,6 +140,7 @@ def test_an_area_twice_in_one_file(write):
         {"DEC_10_SF1_H5.csv": "D004", "DEC_10_DP_DPDP1.csv": "HD01_S174"},
         {"a.csv": "HD01_S174", "b.csv": "DP1_0152C"},
         {"a.csv": "H005004", "b.csv": "B25004_004E"},
+        {"a.csv": "H005004", "b.csv": "H5_004N"},
         {"vacancy_2010.csv": "for_sale", "vacancy_2020.csv": "for_sale"},
     ],
 )

@@ -69,6 +69,7 @@ def answer(source):
         ("shapefile.csv", ("GEOID10,NAMELSAD10,DP0180006", "{s}{c}{t},Census Tract 1,{n}")),
         ("old-acs.csv", ("GEOID,B25004_004", "14000US{s}{c}{t},{n}")),
         ("parts.tsv", ("STATEFP\tCOUNTYFP\tTRACTCE\tFor Sale", "{s}\t{c}\t{t}\t{n}")),
+        ("from-r.csv", ("tract_geoid_10,Estimate..Total...For.sale.only", "{code},{n}")),
         ("county-code.csv", ("county_fips,tract,forSale", "{s}{c},{t},{n}")),
         ("excel.csv", ("Vacancies", "", "sep=;", "geoid ;for_sale_only", '{code};"{n:,}"')),
         ("formulas.csv", ("id,GEOID,for_sale", '7,"=""{s}{c}{t}""",{n}.0')),
@@ -113,6 +114,13 @@ def test_labels_come_from_the_metadata_file_when_the_data_has_none(write):
         answer(data)
     write("vacancy_metadata.csv", "GEO.id,Id", "GEO.id2,Id2", "D004,For sale only")
     assert answer(data.parent) == ANSWER
+
+
+def test_a_total_is_known_by_its_table_when_only_the_labels_were_kept(write):
+    rows = "Id,Id2,Geography,Total", "0500000US06083,6083,Santa Barbara,5270(r39297)"
+    assert values(write("DEC_10_SF1_P1_with_ann.csv", *rows), "population") == {"06083": 5270}
+    with pytest.raises(mr.InputError, match="no measure 'population'"):
+        values(write("DEC_10_SF1_H1_with_ann.csv", *rows), "population")
 
 
 def test_api_replies_and_frames(write, monkeypatch):
