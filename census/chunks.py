@@ -26,18 +26,21 @@ class Chunk(NamedTuple):
     name_keys: Array
     names: pa.Array
 
-    def pack(self) -> bytes:
+    def pack(self) -> "Packed":
         """Neighbouring codes differ by little and most counts are small, so a row takes about a byte."""
         slim = self._replace(values=_narrowed(self.values))
         if self.keys.dtype.kind == "i":
             slim = slim._replace(keys=np.diff(self.keys, prepend=0))
         raw = pickle.dumps(slim, protocol=5)
-        return len(raw).to_bytes(8, "little") + pa.compress(raw, "lz4", asbytes=True)
+        return Packed(pa.compress(raw, "lz4", asbytes=True), len(raw))
 
-    @staticmethod
-    def unpack(packed: bytes) -> "Chunk":
-        size = int.from_bytes(packed[:8], "little")
-        chunk: Chunk = pickle.loads(pa.decompress(memoryview(packed)[8:], size, "lz4"))
+
+class Packed(NamedTuple):
+    compressed: bytes
+    size: int
+
+    def unpack(self) -> Chunk:
+        chunk: Chunk = pickle.loads(pa.decompress(self.compressed, self.size, "lz4"))
         return chunk._replace(keys=np.cumsum(chunk.keys)) if chunk.keys.dtype.kind == "i" else chunk
 
 
@@ -49,7 +52,7 @@ def _narrowed(values: Array) -> Array:
     return values
 
 
-def in_buckets(chunks: list[Chunk]) -> Iterator[tuple[str, bytes]]:
+def in_buckets(chunks: list[Chunk]) -> Iterator[tuple[str, Packed]]:
     """Sort one table's chunks together, and pack them by bucket. An area always gets the same bucket."""
     for nested in (True, False):
         if not (alike := [chunk for chunk in chunks if (chunk.keys.dtype.kind == "i") == nested]):

@@ -18,6 +18,7 @@ import daskmr as mr
 from . import counting
 from .arrays import Array, decode, from_numpy, from_text, run_starts
 from .cells import MEANINGS, Flag, has_number
+from .chunks import Packed
 from .codes import area_of, codes_as_arrow, depths_of, key_within
 from .columns import Binding, Columns
 from .counting import count_rows
@@ -172,7 +173,7 @@ def _schema(query: Query, with_margin: set[str]) -> pa.Schema:
 
 
 def _bucket_as_batches(
-    query: Query, schema: pa.Schema, bucket: str, chunks: Iterable[bytes]
+    query: Query, schema: pa.Schema, bucket: str, chunks: Iterable[Packed]
 ) -> Iterator[pa.RecordBatch]:
     areas = distinct(query, chunks)
     count_rows(counting.USED, np.count_nonzero(areas.leads))

@@ -12,7 +12,7 @@ import daskmr as mr
 from . import counting
 from .arrays import Array, from_numpy, run_starts, to_numpy
 from .cells import MEANINGS, Flag, has_number
-from .chunks import Chunk
+from .chunks import Chunk, Packed
 from .codes import area_of, key_within
 from .counting import count_rows
 from .levels import Level
@@ -45,9 +45,9 @@ class Distinct:
         return [(name if fits else b"", own) for name, fits, own in rows]
 
 
-def distinct(query: Query, packed: Iterable[bytes]) -> Distinct:
+def distinct(query: Query, packed: Iterable[Packed]) -> Distinct:
     """Join the chunks by area. An area that comes twice counts once, and must say the same both times."""
-    chunks = [Chunk.unpack(chunk) for chunk in packed]
+    chunks = [chunk.unpack() for chunk in packed]
     keys = np.concatenate([chunk.keys for chunk in chunks])
     each_once = bool((keys[1:] > keys[:-1]).all())
     if not each_once:

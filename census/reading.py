@@ -15,6 +15,7 @@ from dask.bag import Bag
 import daskmr as mr
 
 from .areas import lift, to_area
+from .chunks import Packed
 from .levels import COUNTY, NATION, STATE
 from .plan import Plan, Source, plan_reading
 from .scan import Split, scan
@@ -61,7 +62,7 @@ def tallies(plan: Plan, shortlist: Shortlist | None = None) -> Bag:
     return by_bucket(plan, partial(tally_bucket, plan.query, shortlist))
 
 
-def by_bucket(plan: Plan, reducer: Callable[[str, Iterable[bytes]], Iterable[Any]]) -> Bag:
+def by_bucket(plan: Plan, reducer: Callable[[str, Iterable[Packed]], Iterable[Any]]) -> Bag:
     """Shuffle the rows so that all that concern a county meet, and give what `reducer` makes of them."""
     chunks = mr.from_splits(partial(scan, plan.query), _splits(plan), files=plan.files, name="read-census")
     return mr.map_reduce(chunks, None, reducer, name="census-areas")

@@ -11,7 +11,7 @@ import daskmr as mr
 from . import counting
 from .arrays import Array, as_binary, decode, distinct_texts, from_bytes, from_numpy, run_starts
 from .cells import BadCell, apply_notes, has_number, parse_column, parse_margins
-from .chunks import Chunk, in_buckets
+from .chunks import Chunk, Packed, in_buckets
 from .codes import Rows, key_within, keys_of
 from .columns import Binding
 from .counting import count_rows
@@ -32,7 +32,7 @@ class Split(list[tuple[Reading, Part]]):
         return ", ".join(dict.fromkeys(reading.name for reading, _ in self))
 
 
-def scan(query: Query, split: Split) -> Iterator[list[tuple[str, bytes]]]:
+def scan(query: Query, split: Split) -> Iterator[list[tuple[str, Packed]]]:
     """Yield the rows as lists of (bucket, packed chunk) pairs."""
     for reading, part in split:
         gathered: list[Chunk] = []

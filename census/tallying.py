@@ -10,6 +10,7 @@ import numpy as np
 from . import counting
 from .arrays import Array, run_starts
 from .cells import Flag, has_number
+from .chunks import Packed
 from .codes import depths_of, key_within
 from .counting import count_rows
 from .distinct import Distinct, distinct
@@ -22,7 +23,7 @@ Shortlist = Callable[[Distinct], Array]
 
 
 def tally_bucket(
-    query: Query, shortlist: Shortlist | None, bucket: str, chunks: Iterable[bytes]
+    query: Query, shortlist: Shortlist | None, bucket: str, chunks: Iterable[Packed]
 ) -> Iterator[Tally]:
     """The reducer. Counties and larger areas are left to a fold; smaller ones are complete here."""
     areas, level = distinct(query, chunks), query.level

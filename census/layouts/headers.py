@@ -54,6 +54,7 @@ _NAMES = (
 _COUNTY_NAME = r"(county|cty|cnty)(name)?|namelsadco"
 _CODES = "|".join([_OWN_ID, _ID, _LIKE_AN_ID, *_PARTS.values()])
 _GEOGRAPHY = re.compile("|".join([_CODES, *_NAMES, f"{_OWN_ID}2|sumlev(el)?|geocomp|logrecno|year|ansicode"]))
+_CODE_LIKE = re.compile(r"""[\d\s,.'"=]+""")
 _NUMBER = re.compile(r"[-+]?[\d,.]*\d(\(r\d+\))?")
 _LEVEL_IN_NAME = {
     "metro": r" (Metro|Micro) Area",
@@ -131,7 +132,7 @@ def find_geography(
 
     def texts(pattern: str) -> list[int]:
         found = _matching(names, pattern)
-        return [c for c in found if not sample or not _mostly([clean_code(t).isdecimal() for t in cells(c)])]
+        return [c for c in found if not sample or not _mostly([_CODE_LIKE.fullmatch(t) for t in cells(c)])]
 
     def first(pattern: str) -> int | None:
         return next((c for c in _matching(names, pattern) if cells(c) or not sample), None)

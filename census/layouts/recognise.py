@@ -25,7 +25,8 @@ TABLE_VIEW_HELP = (
     'and choose "ZIP" (Download Table Data) instead of "CSV" or "Excel"; that zip, or its -Data.csv, works.'
 )
 _NOTES_NAME = re.compile(
-    r".*(readme|table-notes|table_title|packinglist|codebook|license).*|(DEC|ACS|PEP)_\d\d.*(\.txt|(?<!_with)_ann\.csv)"
+    r".*(readme|table-notes|table_title|packinglist|codebook).*\.txt|readme|license(\.txt)?"
+    r"|(DEC|ACS|PEP)_\d\d.*(\.txt|(?<!_with)_ann\.csv)"
     r"|.*\.(pdf|docx?|md|html?|xml|png)|desktop\.ini|thumbs\.db|~\$.*",
     re.IGNORECASE,
 )

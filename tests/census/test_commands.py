@@ -160,6 +160,7 @@ def test_an_extract_answers_as_its_source_and_keeps_its_zeros_in_other_tools(acs
     for level in ("county", "state", "nation", "metro"):
         measures = ["for_sale", "B25004_001E"]
         assert read(out, measures, level)[0] == read(acs, measures, level)[0]
+    assert read(out, "for_sale", state="AZ")[0] == read(acs, "for_sale", state="AZ")[0]
     stored = json.loads(pq.read_schema(next(out.glob("state=01/*"))).metadata[b"daskmr_census"])
     assert (stored["format"], stored["dataset"], stored["year"]) == (1, "acs5", 2023)
     query = f"select code, state, for_sale, for_sale_moe from '{out}/*/*.parquet' order by code limit 1"
@@ -212,6 +213,15 @@ def test_describe_tells_of_inputs_that_could_not_be_ranked_together(acs):
     ):
         assert expected in text
     assert census.describe([acs, DEMO], **SYNC).to_pandas()["year"].tolist() == [2023, 2010]
+
+
+def test_a_ranking_with_no_entries_is_an_empty_output(write, tmp_path):
+    path = write("a.csv", "fips,for_sale", "01001,0", "01003,N")
+    assert run("for-sale", path).stdout == run("for-sale", path, "--top", 3).stdout == ""
+    for format in ("text", "csv", "parquet"):
+        run("for-sale", path, "--format", format, "-o", tmp_path / format)
+        assert (tmp_path / format / "_SUCCESS").exists()
+    assert for_sale(path).to_pandas().empty
 
 
 def test_importing_the_commands_loads_nothing_heavy():

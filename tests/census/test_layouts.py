@@ -70,6 +70,7 @@ def answer(source):
         ("old-acs.csv", ("GEOID,B25004_004", "14000US{s}{c}{t},{n}")),
         ("parts.tsv", ("STATEFP\tCOUNTYFP\tTRACTCE\tFor Sale", "{s}\t{c}\t{t}\t{n}")),
         ("from-r.csv", ("tract_geoid_10,Estimate..Total...For.sale.only", "{code},{n}")),
+        ("see-readme.csv", ("fips,for_sale", "{code},{n}")),
         ("county-code.csv", ("county_fips,tract,forSale", "{s}{c},{t},{n}")),
         ("excel.csv", ("Vacancies", "", "sep=;", "geoid ;for_sale_only", '{code};"{n:,}"')),
         ("formulas.csv", ("id,GEOID,for_sale", '7,"=""{s}{c}{t}""",{n}.0')),

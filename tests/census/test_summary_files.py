@@ -5,8 +5,9 @@ import zipfile
 import pytest
 
 import daskmr as mr
+import daskmr_census as census
 
-from .helpers import read, values
+from .helpers import SYNC, read, values
 
 # Record number, level, component, county, tract, block, name and units for sale.
 RECORDS = [
@@ -63,6 +64,13 @@ def test_record_numbers_start_again_in_each_state_and_copies_count_once(write, t
             archive.write(path, path.name)
     write("nm2010.sf1.prd.packinglist.txt", "File: Packing list")
     assert values(tmp_path) == {"04013": 300, "35013": 30}
+
+
+def test_an_extract_keeps_the_levels_that_have_no_name(write, tmp_path):
+    files = write_state(write)
+    extract = census.convert(files, tmp_path / "extract", **SYNC).path
+    for level in ("080", "county", "block"):
+        assert read(extract, "for_sale", level)[0] == read(files, "for_sale", level)[0]
 
 
 def test_a_state_without_its_segment_is_not_passed_over(write):
