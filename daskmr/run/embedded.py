@@ -22,6 +22,9 @@ from typing import Any
 from daskmr.errors import ClusterError
 from daskmr.run.signals import uninterrupted
 
+# The import path goes in as arguments. As PYTHONPATH it would reach every program that a task starts.
+_START_HOST = "import sys; sys.path[:] = sys.argv[2:]; import json, daskmr.run.host as host; host.main(json.loads(sys.argv[1]))"
+
 _lock = threading.RLock()
 _clusters: list[EmbeddedCluster] = []
 
@@ -38,10 +41,9 @@ class EmbeddedCluster:
         self._surroundings = _surroundings()
         request = {"workers": workers, "memory_limit": memory_limit, "preload": list(preload)}
         self._host = subprocess.Popen(
-            [sys.executable, "-P", "-m", "daskmr.run.host", json.dumps(request)],
+            [sys.executable, "-c", _START_HOST, json.dumps(request), *map(os.path.abspath, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,  # Ctrl-C is the driver's to handle
         )
 

@@ -13,6 +13,7 @@ import os
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -70,8 +71,13 @@ class JobModules:
             module = self._load(whole)
             for member in fromlist or ():
                 inner = f"{whole}.{member}"
-                if member not in vars(module) and (inner in self._modules or inner in self._sources):
+                if member in vars(module):
+                    continue
+                if inner in self._modules or inner in self._sources:
                     self._load(inner)
+                elif "__path__" in vars(module) and member != "*":
+                    with suppress(ModuleNotFoundError):  # compiled code cannot travel, but may be here
+                        importlib.import_module(inner)
             return module if fromlist else self._load(whole.partition(".")[0])
 
     def _load(self, name: str) -> ModuleType:

@@ -28,6 +28,7 @@ def gather(client: Any, futures: Sequence[Any], wait_for_workers: float | None) 
     If this raises, release the futures, which ends Dask's own waiting.
     """
     from distributed import KilledWorker
+    from distributed.comm import CommClosedError
     from distributed.scheduler import NoWorkerError
 
     lookout = _Lookout(client, wait_for_workers)
@@ -51,7 +52,7 @@ def gather(client: Any, futures: Sequence[Any], wait_for_workers: float | None) 
         if reason == "scheduler-connection-lost":
             raise lookout.lost() from None
         raise ClusterError(f"{lookout.scheduler} cancelled the job: {reason}") from None
-    except OSError:  # a task's own would have come as a JobError
+    except CommClosedError:
         raise lookout.lost() from None
 
 

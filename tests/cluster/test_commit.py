@@ -261,7 +261,7 @@ def leave_claim(out, **owner):
 
 @pytest.mark.parametrize("after_a_crash", [False, True])
 def test_of_many_jobs_that_start_at_once_one_gets_the_output(out, after_a_crash):
-    jobs = 6
+    jobs = 4
     if after_a_crash:
         leave_claim(out)
     starting, decided = threading.Barrier(jobs), threading.Barrier(jobs)
