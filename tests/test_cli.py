@@ -111,3 +111,12 @@ def test_a_script_with_no_main_guard_runs_once(tmp_path):
         [sys.executable, write(tmp_path / "script.py", script)], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("[49]\n", "")
+
+
+def test_embedded_workers_import_what_the_driver_can_without_a_changed_pythonpath(tmp_path):
+    script = (
+        "import os, sys, dask, daskmr as mr\n"
+        "look = dask.delayed(lambda folder: (os.environ.get('PYTHONPATH'), folder in sys.path))\n"
+        "assert mr.compute(look(sys.path[0])).value == (os.environ.get('PYTHONPATH'), True)\n"
+    )
+    assert subprocess.run([sys.executable, write(tmp_path / "jobs" / "script.py", script)]).returncode == 0

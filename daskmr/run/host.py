@@ -9,15 +9,15 @@ import asyncio
 import gc
 import json
 import multiprocessing
-import multiprocessing.forkserver
 import multiprocessing.util
 import os
 import shutil
 import signal
-import sys
 import tempfile
 import threading
+import warnings
 from contextlib import suppress
+from importlib import import_module
 from typing import IO, Any, NoReturn
 
 LOOPBACK = "127.0.0.1"
@@ -58,9 +58,9 @@ _CONFIG: dict[str, Any] = {
 
 
 def main(request: dict[str, Any]) -> None:
-    gc.set_threshold(
-        50_000
-    )  # importing Dask makes no garbage, and looking for some takes a sixth of its time
+    # Importing Dask makes no garbage, and looking for some takes a sixth of its time.
+    gc.set_threshold(50_000)
+    warnings.filterwarnings("ignore", "Port 8787 is already in use")
     reply = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a mapper prints must not be taken for the job's records
     folder = tempfile.mkdtemp(prefix="daskmr-")
@@ -68,12 +68,11 @@ def main(request: dict[str, Any]) -> None:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     signal.signal(signal.SIGTERM, lambda *_: _stop(folder))
-    threading.Thread(target=_stop_with_driver, args=(folder,), daemon=True).start()
     try:
+        import_module("distributed.versions").get_versions()  # cached, and every node reports them
         if os.name == "posix":
-            # Workers fork from one process that imports everything once, while this one imports Dask.
-            multiprocessing.set_forkserver_preload(["daskmr.run.warm_up", *request["preload"]])
-            multiprocessing.forkserver.ensure_running()
+            import_module("daskmr.run.fork_server").start(["daskmr.run.warm_up", *request["preload"]])
+        threading.Thread(target=_stop_with_driver, args=(folder,), daemon=True).start()
         asyncio.run(_serve(request, folder, reply))
     except Exception as error:
         with suppress(OSError):
@@ -158,10 +157,3 @@ def _stop(folder: str) -> NoReturn:
         shutil.rmtree(folder, ignore_errors=True)
     finally:
         os._exit(0)
-
-
-if __name__ == "__main__":
-    import warnings
-
-    warnings.filterwarnings("ignore", "Port 8787 is already in use")
-    main(json.loads(sys.argv[1]))

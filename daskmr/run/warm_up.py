@@ -6,7 +6,6 @@ from importlib import import_module
 # Jobs make millions of tuples and lists and few cycles, so the collector's usual pace is mostly waste.
 gc.set_threshold(200_000, 20, 20)
 
-import_module("distributed.versions").get_versions()  # cached, and every worker reports them
 for module in ("daskmr.run.attempts", "daskmr.shuffle.graph"):
     import_module(module)
 gc.freeze()

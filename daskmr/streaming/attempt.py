@@ -90,10 +90,9 @@ def attempt_at(step: Step, kind: str, number: int, span: Span | None = None) -> 
 
 
 def _inherited() -> dict[str, str]:
-    """The worker's environment, less this Python's own library, which would break a child in another."""
+    """The worker's environment, with an import path that holds in the task's own folder."""
     environment = dict(os.environ)
-    ours = tuple(os.path.join(prefix, "lib", "python") for prefix in (sys.prefix, sys.base_prefix))
     paths = environment.pop("PYTHONPATH", "").split(os.pathsep)
-    if kept := [os.path.abspath(path) for path in paths if path and not path.startswith(ours)]:
+    if kept := [os.path.abspath(path) for path in paths if path]:
         environment["PYTHONPATH"] = os.pathsep.join(kept)
     return environment

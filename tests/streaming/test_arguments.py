@@ -5,7 +5,6 @@ import io
 import os
 import re
 import sys
-import sysconfig
 import tarfile
 import zipfile
 
@@ -43,7 +42,7 @@ def test_there_is_no_shell_and_the_error_says_so(streaming):
 
 def test_the_environment_of_a_mapper(streaming, tmp_path, monkeypatch):
     monkeypatch.setenv("INHERITED", "yes")
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([sysconfig.get_path("stdlib"), "lib"]))
+    monkeypatch.setenv("PYTHONPATH", "lib")
     write(tmp_path / "a b.txt", "12345\n" * 2)
     run = streaming(
         *["-input", "a b.txt", "-mapper", "env", "-reducer", "NONE", "-jobconf", "my.odd-name=a=b c"],
