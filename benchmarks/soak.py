@@ -111,6 +111,8 @@ def run(cluster: Any, client: Any, seed: int, seconds: float | None) -> tuple[fl
 
 def main(first: int = 1, last: int = 50) -> None:
     dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
+    # Or a LocalCluster drops a nanny for good, if its worker is down again 15 s after a kill.
+    dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"})
     where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(

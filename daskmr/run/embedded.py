@@ -114,7 +114,8 @@ def running_cluster(workers: int | None, memory_limit: int | str | None) -> Iter
         yield cluster
     except BaseException as error:
         # A task that is inside C cannot be stopped, so after Ctrl-C the sure way is to end the workers.
-        if cluster.jobs == 1 and not (isinstance(error, Exception) and cluster.alive):
+        # And a cluster that has failed one job is not kept for the next.
+        if cluster.jobs == 1 and (isinstance(error, ClusterError) or not isinstance(error, Exception)):
             _close(cluster)
         raise
     finally:
