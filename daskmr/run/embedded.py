@@ -23,7 +23,10 @@ from daskmr.errors import ClusterError
 from daskmr.run.signals import uninterrupted
 
 # The import path goes in as arguments. As PYTHONPATH it would reach every program that a task starts.
-_START_HOST = "import sys; sys.path[:] = sys.argv[2:]; import json, daskmr.run.host as host; host.main(json.loads(sys.argv[1]))"
+_START_HOST = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "import json, daskmr.run.host as host; host.main(json.loads(sys.argv[1]))"
+)
 
 _lock = threading.RLock()
 _clusters: list[EmbeddedCluster] = []

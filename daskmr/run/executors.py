@@ -34,6 +34,7 @@ from daskmr.run.waiting import gather
 # A larger parcel is a task of its own, so that it goes once to each worker and not with every task.
 _INLINE_PARCEL_BYTES = 2**17
 _INLINE_BYTES_IN_ALL = 2**27
+_MANY_INPUTS = 500
 
 
 @dataclass
@@ -59,9 +60,12 @@ class Executor:
             return list(self.get(self._shipped(plan, settings), keys))
         # While its plan is kept, losing a reducer's output costs that reducer and not every map.
         plans = [task.key for task in plan.tasks if task.phases[-1][1] == "plan"]
-        futures = self.client.get(self._shipped(plan, settings), keys + plans, sync=False, retries=RETRIES)
+        futures: dict[Any, Any] = {}
         try:
-            return gather(self.client, futures[: len(keys)], self.wait_for_workers)
+            for piece, held in _pieces(self._shipped(plan, settings), [*keys, *plans]):
+                submitted = self.client.get(piece, held, sync=False, retries=RETRIES)
+                futures.update(zip(held, submitted, strict=True))
+            return gather(self.client, [futures[key] for key in keys], self.wait_for_workers)
         except JobError:
             raise
         except Exception as error:
@@ -69,7 +73,7 @@ class Executor:
             require_fit_workers(self.client, self.needs)
             raise ClusterError(f"a task could not be run, or its result sent: {summarize(error)}") from error
         finally:
-            for future in futures:
+            for future in futures.values():
                 future.release()
 
     def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Any]) -> list[Any]:
@@ -93,6 +97,26 @@ class Executor:
             return _tasks(plan, [*call, parcel], works)
         key = f"code-0{bundle.identity}"
         return {key: DataNode(key, parcel), **_tasks(plan, [*call, TaskRef(key)], works)}
+
+
+def _pieces(graph: dict[Any, Any], wanted: Sequence[Any]) -> Iterator[tuple[dict[Any, Any], list[Any]]]:
+    """A graph, cut after each task of very many inputs, with the keys of each piece that must be held.
+
+    To order a graph, Dask's scheduler lists for every task the first tasks that lead to it. For a shuffle
+    in one piece that takes time and memory for each pair of a map and a reducer.
+    """
+    pieces: list[dict[Any, Any]] = [{}]
+    held = dict.fromkeys(wanted)
+    for key, task in graph.items():  # each comes after those that it needs
+        if len(pieces) > 1:
+            held.update(dict.fromkeys(one for one in task.dependencies if one not in pieces[-1]))
+        pieces[-1][key] = task
+        if len(task.dependencies) > _MANY_INPUTS:
+            pieces.append({})
+    for number, piece in enumerate(pieces):
+        # A key that is in no piece is that of a future which the user holds.
+        if keys := [key for key in held if key in piece or (number == 0 and key not in graph)]:
+            yield piece, keys
 
 
 def _tasks(plan: Plan, call: Sequence[Any], works: Sequence[Any]) -> dict[Any, Task]:

@@ -13,7 +13,7 @@ from cluster.gated import Gated
 from cluster.stock import until
 
 import daskmr as mr
-from daskmr.run import waiting
+from daskmr.run import executors, waiting
 
 
 def assert_clean(books, result, out):
@@ -169,3 +169,14 @@ def test_a_task_that_kills_its_workers_is_named(cluster, tmp_path):
         cluster.client.run_on_scheduler(allow_failures, 3)
     until(lambda: any(worker.poll() for worker in cluster.workers))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_graph_that_is_sent_in_pieces_survives_a_kill(cluster, books, gate, background, monkeypatch):
+    monkeypatch.setattr(executors, "_MANY_INPUTS", 1)
+    lines = mr.read_text(books.folder, split_size="130kB")
+    counts = gate.job("reduce")(lines)
+    job = background(mr.compute, (mr.sort(counts), counts.count(), lines.count()), client=cluster.client)
+    cluster.kill(gate.held())
+    pairs, words, total = job.result().value
+    assert "".join(f"{word}\t{count}\n" for word, count in pairs).encode() == books.expected
+    assert job.result().counters["Test"] == {"words": words, "lines": total} == books.counters["Test"]
