@@ -74,6 +74,14 @@ def test_one_answer_on_every_scheduler(combiner, client, tmp_path):
         assert result.counters["Lines"] == {"odd": odd, "even": len(text.splitlines()) - odd}
 
 
+@pytest.mark.parametrize("memory_limit", ["20MB", "60MB", None])
+def test_a_combiner_sees_each_value_once_and_in_order_in_buffers_of_any_size(memory_limit):
+    chance = random.Random(0)
+    pairs = [(f"word {int(chance.paretovariate(0.2))}", index) for index in range(70_000)]
+    job = mr.map_reduce(bag_of(pairs, 1), None, joined, combiner=listed)
+    assert value(job, memory_limit=memory_limit) == grouped(pairs)
+
+
 def test_a_plain_compute_works_too(client):
     pairs = random_pairs(3, 500)
     job = mr.map_reduce(db.from_sequence(pairs, npartitions=4), None, listed)

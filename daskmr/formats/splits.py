@@ -12,7 +12,7 @@ from daskmr.errors import JobError
 from daskmr.formats.paths import InputFile
 
 MIN_SPLIT_BYTES = 2**20
-MAX_SPLIT_BYTES = 64 * 2**20
+MAX_SPLIT_BYTES = 128 * 2**20
 # What opening a file costs, and how much a compressed one grows, in bytes of plain reading.
 _OPEN_COST = 4096
 _EXPANSION = 4

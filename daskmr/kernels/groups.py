@@ -83,6 +83,19 @@ def _number(
     return row, groups
 
 
+@njit(nogil=True, cache=True)
+def sort_by_group(codes: Any, order: Any, ends: Any) -> None:
+    """A counting sort. It fills `order` with rows, and `ends`, all zero at first, with each group's end."""
+    for code in codes:
+        ends[code] += 1
+    start = 0
+    for group in range(len(ends)):
+        start, ends[group] = start + ends[group], start
+    for row, code in enumerate(codes):
+        order[ends[code]] = row
+        ends[code] += 1
+
+
 @njit(inline="always")
 def _same(offsets: Any, data: Any, row: int, other: int) -> bool:
     """Whether two long strings are equal."""

@@ -1,12 +1,14 @@
 """Running a combiner on a map task's pairs, a bufferful at a time.
 
-Pairs are held as columns and grouped in Arrow. A dict of lists is simpler, but with a large vocabulary it
+Pairs are held as columns and grouped by hashing. A dict of lists is simpler, but with a large vocabulary it
 misses the cache five times for each pair, and takes five times the memory.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -20,43 +22,76 @@ from daskmr.pickling import CHUNK_BYTES
 from daskmr.shuffle.groups import Values
 from daskmr.shuffle.sort_keys import encode_column
 
-# What grouping takes for each pair: its group's number, and its place in the order.
-_GROUPING_BYTES = 12
+# What each pair takes beside its value: its key's number, and its place in the order.
+_BYTES_PER_PAIR = 8
+# Keys wait to be numbered until they take this part of the buffer, or twice as much as the distinct ones.
+_WAITING_SHARE = 8
 
 
 def combine(step: str, combiner: Callable[[Any, Any], Any], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """The pairs that the combiner makes of these pairs. Each key's values keep their order."""
-    combiner = as_generator(combiner)
-    for keys, values, weight in _bufferfuls(chunks, context.current().buffer_bytes):
-        codes, firsts = Grouping.by_hashing(keys if columns.is_arrow(keys) else encode_column(keys))
-        keys, order = columns.take(keys, firsts), _stable_order(codes)
-        ends = np.cumsum(np.bincount(codes))
-        # Only some values are Python objects at a time. A key that is cut in two is combined twice.
+    limit = context.current().buffer_bytes
+    call = partial(_call, step, as_generator(combiner))
+    buffer = _Buffer(limit // _WAITING_SHARE)
+    for chunk in chunks:
+        buffer.add(*chunk)
+        if buffer.weight >= limit:
+            yield from filter(all, starmap(call, buffer.groups()))
+            buffer = _Buffer(limit // _WAITING_SHARE)
+    if buffer.weight:
+        yield from filter(all, starmap(call, buffer.groups()))
+
+
+class _Buffer:
+    """Pairs, with each distinct key held once and a number in its place."""
+
+    def __init__(self, waiting_limit: int) -> None:
+        self._waiting_limit = waiting_limit
+        #: The distinct keys, in the order of their numbers, and then keys that have no number yet.
+        self._keys: list[Column] = []
+        self._distinct = self._distinct_bytes = self._waiting_bytes = self._pair_bytes = 0
+        self._codes: list[Array] = []
+        self._values: list[Column] = []
+
+    @property
+    def weight(self) -> int:
+        return self._distinct_bytes + self._waiting_bytes + self._pair_bytes
+
+    def add(self, keys: list[Any], values: list[Any]) -> None:
+        self._keys.append(columns.pack(keys))
+        self._values.append(columns.pack(values))
+        self._waiting_bytes += columns.size_of(self._keys[-1])
+        self._pair_bytes += columns.size_of(self._values[-1], thorough=True) + _BYTES_PER_PAIR * len(keys)
+        if self._waiting_bytes > max(self._waiting_limit, 2 * self._distinct_bytes):
+            self._number_keys()
+
+    def groups(self) -> Iterator[tuple[list[Any], list[Any], list[int]]]:
+        """Empty the buffer as some keys at a time, their values, and where each key's values end.
+
+        Only those are Python objects at once. A key that is cut in two is combined twice.
+        """
+        weight = self.weight
+        self._number_keys()
+        keys, codes, values = map(_drained, (self._keys, self._codes, self._values))
+        order, ends = _by_group(codes, len(keys))
         length = max(len(order) * CHUNK_BYTES // weight, 1)
         for start in range(0, len(order), length):
             rows = order[start : start + length]
-            first, last = int(codes[rows[0]]), int(codes[rows[-1]]) + 1
-            given = columns.to_list(keys[first:last]), columns.to_list(columns.take(values, rows))
-            combined = _call(step, combiner, *given, (ends[first:last] - start).tolist())
-            if combined[0]:
-                yield combined
-        del keys, values, codes, order, rows  # or they would live on while the next buffer fills
+            some = slice(int(codes[rows[0]]), int(codes[rows[-1]]) + 1)
+            given = columns.to_list(columns.take(values, rows))
+            yield columns.to_list(keys[some]), given, (ends[some] - start).tolist()
 
-
-def _bufferfuls(chunks: Iterable[Chunk], limit: int) -> Iterator[tuple[Column, Column, int]]:
-    keys: list[Column] = []
-    values: list[Column] = []
-    weight = 0
-    for some_keys, some_values in chunks:
-        for held, some in ((keys, some_keys), (values, some_values)):
-            held.append(columns.pack(some))
-            weight += columns.size_of(held[-1], thorough=True)
-        weight += _GROUPING_BYTES * len(some_keys)
-        if weight >= limit:
-            yield _drained(keys), _drained(values), weight
-            weight = 0
-    if weight:
-        yield _drained(keys), _drained(values), weight
+    def _number_keys(self) -> None:
+        # Numbers go by first appearance, so the distinct keys, which come first, keep theirs.
+        keys = _drained(self._keys)
+        codes, firsts = Grouping.by_hashing(keys if columns.is_arrow(keys) else encode_column(keys))
+        self._codes.append(codes[self._distinct :].copy())
+        self._keys.append(columns.take(keys, firsts))
+        self._distinct, self._distinct_bytes, self._waiting_bytes = (
+            len(firsts),
+            columns.size_of(self._keys[0]),
+            0,
+        )
 
 
 def _drained(pieces: list[Column]) -> Column:
@@ -65,14 +100,15 @@ def _drained(pieces: list[Column]) -> Column:
     return column
 
 
-def _stable_order(codes: Array) -> Array:
-    """`argsort`, by way of NumPy's much faster vector sort of plain numbers."""
-    tagged = codes.astype(np.int64)
-    tagged <<= 32
-    tagged |= np.arange(len(codes), dtype=np.uint32)
-    tagged.sort()
-    tagged &= 2**32 - 1
-    return tagged
+def _by_group(codes: Array, groups: int) -> tuple[Array, Array]:
+    """The rows in a stable order of their groups, and where each group ends in it."""
+    if len(codes) < columns.KERNEL_ROWS:
+        return np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))
+    from daskmr.kernels.groups import sort_by_group
+
+    order, ends = np.empty(len(codes), np.uint32), np.zeros(groups, np.uint32)
+    sort_by_group(codes, order, ends)
+    return order, ends.astype(np.int64)
 
 
 def _call(

@@ -18,6 +18,8 @@ Mapper = Callable[[Any], Iterable[Any]]
 Chunk = tuple[list[Any], list[Any]]
 
 _INPUT = (counters.FRAMEWORK, counters.MAP_INPUT)
+# Python has the ints up to this ready made, so counting down from it allocates nothing.
+_SHARED_INTS = 256
 
 
 def as_generator(function: Callable[..., Any]) -> Callable[..., Iterable[Any]]:
@@ -55,7 +57,7 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
     mapper, counts = _prepared(mapper, task)
     keys: list[Any] = []
     values: list[Any] = []
-    room = 8
+    wanted = room = 8
     for record in each_record(partition):
         counts[_INPUT] += 1
         try:
@@ -65,10 +67,12 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
                 values.append(value)
                 room -= 1
                 if not room:
-                    room = next_chunk_length(len(keys), estimate_bytes(keys) + estimate_bytes(values))
-                    counters.count(counters.MAP_OUTPUT, len(keys))
-                    yield keys, values
-                    keys, values = [], []
+                    if len(keys) == wanted:
+                        wanted = next_chunk_length(wanted, estimate_bytes(keys) + estimate_bytes(values))
+                        counters.count(counters.MAP_OUTPUT, len(keys))
+                        yield keys, values
+                        keys, values = [], []
+                    room = min(wanted - len(keys), _SHARED_INTS)
         except JobError:
             raise
         except Exception as error:

@@ -44,7 +44,7 @@ def read_parquet(
     pieces = [piece for _, piece in surveyed]
     if split_size is None:
         total = sum(group.plain_bytes for piece in pieces for group in piece.groups)
-        split_size = min(max(total // (2 * CPU_COUNT), MIN_SPLIT_BYTES), 4 * MAX_SPLIT_BYTES)
+        split_size = min(max(total // (2 * CPU_COUNT), MIN_SPLIT_BYTES), 2 * MAX_SPLIT_BYTES)
     reader, splits = ParquetReader(schema_of(surveyed, wanted)), plan_pieces(pieces, parse_bytes(split_size))
     return from_splits(reader, splits, files=[file for file, _ in found], name="read_parquet")
 
