@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import os
+import os
 import pickle
 import uuid
 from collections.abc import Iterator
@@ -36,6 +37,12 @@ class Blob:
             with open(self.content.path, "rb") as file:  # a merge makes many reads, and fsspec's cost more
                 file.seek(start)
                 return file.read(end - start)
+
+    def prefetch(self, start: int, end: int) -> None:
+        """Have the disk start on a range that will soon be read, while the task does something else."""
+        if isinstance(self.content, Location) and self.content.is_local and hasattr(os, "posix_fadvise"):
+            with suppress(OSError), open(self.content.path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_WILLNEED)
 
     def delete(self) -> None:
         if isinstance(self.content, Location):

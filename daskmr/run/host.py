@@ -17,8 +17,11 @@ import tempfile
 import threading
 import warnings
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from typing import IO, Any, NoReturn
+
+from daskmr.run.visitors import is_another_user
 
 LOOPBACK = "127.0.0.1"
 
@@ -96,7 +99,7 @@ async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
     security = Security.temporary()
     listen: dict[str, Any] = {"host": LOOPBACK, "protocol": "tls", "security": security}
     scheduler = await Scheduler(port=0, dashboard=False, dashboard_address=f"{LOOPBACK}:8787", **listen)
-    _load_dashboard_on_first_visit(scheduler)
+    _serve_dashboard(scheduler)
     await asyncio.gather(
         *(
             Nanny(
@@ -121,19 +124,26 @@ async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
     _stop(folder)
 
 
-def _load_dashboard_on_first_visit(scheduler: Any) -> None:
-    """Bokeh takes half a second to import, and most runs are never watched."""
+def _serve_dashboard(scheduler: Any) -> None:
+    """Serve Dask's dashboard to this user alone. Bokeh, which is slow to import, waits for the first visit."""
     from distributed.diagnostics.task_stream import TaskStreamPlugin
+    from tornado.web import ErrorHandler
 
     scheduler.add_plugin(TaskStreamPlugin(scheduler))
     application = scheduler.http_application
+    route = application.find_handler
 
-    def find_handler(request: Any, **options: Any) -> Any:
+    @cache
+    def load() -> None:
         from distributed.dashboard.scheduler import connect
 
-        del application.find_handler
         connect(application, scheduler.http_server, scheduler, prefix="/")
-        return application.find_handler(request, **options)
+
+    def find_handler(request: Any, **options: Any) -> Any:
+        if is_another_user(request.connection.stream.socket):
+            return application.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
+        load()
+        return route(request, **options)
 
     application.find_handler = find_handler
 

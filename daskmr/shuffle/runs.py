@@ -23,6 +23,7 @@ from daskmr.shuffle.partitioners import KEY_PREFIX_BYTES, Bound, Range
 
 MIN_BLOCK_BYTES = 2**15
 MAX_BLOCK_BYTES = 2**20
+_PREFETCH_BYTES = 2**21
 _SAMPLES_PER_RUN = 48
 
 
@@ -48,6 +49,10 @@ class Run:
         index: Index = pickle.loads(self.blob.read(self.index_start, self.size))
         start = bisect_left(index.lasts, wanted.low)
         end = max(bisect_left(index.firsts, wanted.high), start)
+        if end > start:
+            self.blob.prefetch(
+                index.offsets[start], min(index.offsets[end], index.offsets[start] + _PREFETCH_BYTES)
+            )
         return Section(self.blob, index.offsets[start : end + 1], index.weights[start:end], wanted)
 
 

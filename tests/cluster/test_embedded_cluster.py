@@ -2,6 +2,7 @@
 
 import os
 import stat
+import subprocess
 import urllib.error
 import urllib.request
 
@@ -58,6 +59,16 @@ def test_its_web_server_takes_no_orders(embedded):
     with pytest.raises(urllib.error.HTTPError):
         urllib.request.urlopen(f"{base}/api/v1/retire_workers", data=b'{"n": 1}')
     assert len(embedded.client.nthreads()) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_cannot_read_its_dashboard(embedded):
+    port = embedded.client.scheduler_info()["services"]["dashboard"]
+    fetch = f"exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET /status HTTP/1.0\\r\\n\\r\\n' >&3; head -1 <&3"
+    replies = [
+        subprocess.check_output(["bash", "-c", fetch], user=user, cwd="/") for user in ("nobody", "root")
+    ]
+    assert [reply.split()[1] for reply in replies] == [b"403", b"200"]
 
 
 def test_its_keys_are_in_no_command_line_or_environment(embedded):
