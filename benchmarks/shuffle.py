@@ -15,6 +15,7 @@ from harness import (
     Timing,
     compare,
     contest,
+    digest,
     measure,
     parts,
     peer,
@@ -67,6 +68,7 @@ def larger_than_memory() -> None:
     timings, output = {}, DATA / "sorted"
     for gigabytes in (1, 10):
         source = corpora.sort_lines(1000 * gigabytes)
+        digest(source)  # so that both sizes start with their input in the page cache
         timings[f"{gigabytes} GB"] = _on_small_workers(["sort", source], output)
         require_sorted_copy(source, output)
         remove(output)

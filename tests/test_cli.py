@@ -106,7 +106,7 @@ def test_bad_input_gives_a_short_message_and_no_output(arguments, message, daskm
 
 
 def test_a_script_with_no_main_guard_runs_once(tmp_path):
-    script = "import daskmr as mr\nprint(mr.compute(mr.read_text('hello.txt').map(lambda line: len(line))).value)\n"
+    script = "import daskmr as mr\nprint(mr.compute(mr.read_text('hello.txt').map(lambda x: len(x))).value)"
     done = subprocess.run(
         [sys.executable, write(tmp_path / "script.py", script)], cwd=tmp_path, capture_output=True, text=True
     )

@@ -19,7 +19,34 @@ from daskmr import columns
 from daskmr.keys import encode
 from daskmr.shuffle.sort_keys import encode_column
 
-NUMBERS = [0, -0.0, 1, 1.0, True, -1, 0.1, Decimal("0.1"), Decimal("0.10"), Decimal("-0.1"), Decimal("0.1" + "0" * 30 + "1"), 2**53, 2**53 + 1, 2.0**53, -(2**53) - 1, 2**63, 2**64 + 5, 10**30, 10**30 + 1, 1e30, 5e-324, -5e-324, math.inf, -math.inf, 1.5, Decimal("1.5")]  # fmt: skip
+NUMBERS = [
+    0,
+    -0.0,
+    1,
+    1.0,
+    True,
+    -1,
+    0.1,
+    Decimal("0.1"),
+    Decimal("0.10"),
+    Decimal("-0.1"),
+    Decimal("0.1" + "0" * 30 + "1"),
+    2**53,
+    2**53 + 1,
+    2.0**53,
+    -(2**53) - 1,
+    2**63,
+    2**64 + 5,
+    10**30,
+    10**30 + 1,
+    1e30,
+    5e-324,
+    -5e-324,
+    math.inf,
+    -math.inf,
+    1.5,
+    Decimal("1.5"),
+]
 TEXTS = ["", "\0", "\0\0", "\x01", "a", "a\0", "a\0b", "aa", "10", "9", "é", "\ud800", "\ue000", "～", "😀"]
 ZONE = dt.timezone(dt.timedelta(hours=-7))
 FAMILIES = {
@@ -27,12 +54,27 @@ FAMILIES = {
     "text": TEXTS,
     "bytes": [b"", b"\0", b"\0\xff", b"\xff", b"\0\0", b"a"],
     "dates": [dt.date.min, dt.date(2010, 4, 1), dt.date.max],
-    "moments": [dt.datetime.min, dt.datetime(2010, 4, 1), pd.Timestamp("2010-04-01"), pd.Timestamp("2010-04-01 00:00:00.000000001")],
-    "aware": [dt.datetime(2010, 4, 1, 7, tzinfo=dt.UTC), dt.datetime(2010, 4, 1, tzinfo=ZONE), dt.datetime(2010, 4, 1, 1, tzinfo=dt.UTC)],
-    "durations": [dt.timedelta.min, dt.timedelta(0), dt.timedelta(days=1), pd.Timedelta(days=1), dt.timedelta.max],
+    "moments": [
+        dt.datetime.min,
+        dt.datetime(2010, 4, 1),
+        pd.Timestamp("2010-04-01"),
+        pd.Timestamp("2010-04-01 00:00:00.000000001"),
+    ],
+    "aware": [
+        dt.datetime(2010, 4, 1, 7, tzinfo=dt.UTC),
+        dt.datetime(2010, 4, 1, tzinfo=ZONE),
+        dt.datetime(2010, 4, 1, 1, tzinfo=dt.UTC),
+    ],
+    "durations": [
+        dt.timedelta.min,
+        dt.timedelta(0),
+        dt.timedelta(days=1),
+        pd.Timedelta(days=1),
+        dt.timedelta.max,
+    ],
     "tuples": [(), *((text,) for text in TEXTS[:7]), *product(TEXTS[:7], [-1, 1, 1.0, 2**53 + 1])],
     "nested": [((), 1), (("a",), 0), (("a", "b"), 0), (("a",), 5)],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -214,7 +214,7 @@ def test_top_by_key_keeps_ties_in_input_order():
 
 
 def test_top_by_key_refuses_nan():
-    with pytest.raises(mr.JobError, match="top_by_key.*NaN"):
+    with pytest.raises(mr.JobError, match=r"top_by_key.*NaN"):
         value(mr.top_by_key(bag_of([("k", item) for item in (1, math.nan, 5, math.nan, 3, 9, 2)], 2), 2))
 
 

@@ -17,7 +17,7 @@ from daskmr.shuffle.blocks import Block
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    """Or one chunk of a mapper's output would be more than a `TINY` buffer, and few tasks would spill twice."""
+    """Or one chunk of a mapper's output would overfill a `TINY` buffer, and few tasks would spill twice."""
     monkeypatch.setattr("daskmr.pickling.MAX_CHUNK_RECORDS", 100)
 
 

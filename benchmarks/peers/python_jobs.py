@@ -1,4 +1,4 @@
-"""The same Python jobs on daskmr, PySpark and plain dask.bag. Run as: python_jobs.py FUNCTION INPUT... OUTPUT."""
+"""The same Python jobs on daskmr, PySpark and dask.bag. Run as: python_jobs.py FUNCTION INPUT... OUTPUT."""
 
 import os
 import sys

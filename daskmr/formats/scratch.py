@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import io
 import os
-import os
 import pickle
 import uuid
 from collections.abc import Iterator

@@ -17,8 +17,8 @@ from daskmr import columns, context, counters
 from daskmr.columns import Column
 from daskmr.errors import JobError, blame, call_each, preview
 from daskmr.formats.batches import AnyBatch, Pairs, Rows, place_in, records_of
-from daskmr.operators.accumulators import Grouping, Reduction, merge_sorted, merged
 from daskmr.keys import encode
+from daskmr.operators.accumulators import Grouping, Reduction, merge_sorted, merged
 from daskmr.operators.folds import Columnar, Fold
 from daskmr.operators.mapping import Chunk, passed_through, unzip
 from daskmr.operators.reducing import reduce_groups, reduce_output

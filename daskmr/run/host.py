@@ -125,7 +125,7 @@ async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
 
 
 def _serve_dashboard(scheduler: Any) -> None:
-    """Serve Dask's dashboard to this user alone. Bokeh, which is slow to import, waits for the first visit."""
+    """Serve Dask's dashboard to this user alone. Bokeh, slow to import, waits for the first visit."""
     from distributed.diagnostics.task_stream import TaskStreamPlugin
     from tornado.web import ErrorHandler
 

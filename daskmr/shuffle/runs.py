@@ -154,7 +154,8 @@ def bufferfuls(blocks: Iterable[Block], limit: int) -> Iterator[Block]:
 def _write_run(buffer: Block, output: MapOutput, reducers: int, *, in_memory: bool) -> None:
     partitions = buffer.columns.pop(PARTITION, None)
     order = buffer.order()
-    # A reducer wastes half a block at each end of its range, so blocks are a fraction of a range.
+    # A reducer wastes half a block at each end of its range, and must hold a block of every run to merge in
+    # one pass. So blocks are a small fraction of a range.
     block_bytes = min(max(buffer.weight // (6 * reducers), MIN_BLOCK_BYTES), MAX_BLOCK_BYTES)
     writer = RunWriter(block_bytes, in_memory=in_memory)
     if partitions is None:
