@@ -101,7 +101,7 @@ def draw_map(
         Patch(color=colour, label=label)
         for colour, label in zip(colours, _labels(breaks, drawn), strict=True)
     ]
-    legend = [*reversed(legend), Patch(label="No data", **_NO_DATA)]  # type: ignore[arg-type]
+    legend = [*reversed(legend), Patch(label="No data", **_NO_DATA)]
     main.legend(
         handles=legend,
         loc="lower left",

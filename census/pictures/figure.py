@@ -42,10 +42,10 @@ def new_figure(ranking: "Ranking", width: float, height: float, footnote: str = 
     title = f"{ranking.title}, by {ranking.coverage.level.name.replace('_', ' ')}"
     common = {"ha": "left", "va": "top", "parse_math": False}
     size = min(15, 1.05 * width * 100 / len(title))
-    figure.text(0.015, 1 - 0.14 / height, title, size=size, weight="bold", color=INK, **common)  # type: ignore[arg-type]
-    figure.text(0.015, 1 - 0.46 / height, "\n".join(covered), size=9.5, color=QUIET_INK, **common)  # type: ignore[arg-type]
+    figure.text(0.015, 1 - 0.14 / height, title, size=size, weight="bold", color=INK, **common)
+    figure.text(0.015, 1 - 0.46 / height, "\n".join(covered), size=9.5, color=QUIET_INK, **common)
     source = "Source: U.S. Census Bureau. " * bool(ranking.product.program)
-    figure.text(0.015, 0.22 / height, source + footnote, size=8.5, color=QUIET_INK, **common)  # type: ignore[arg-type]
+    figure.text(0.015, 0.22 / height, source + footnote, size=8.5, color=QUIET_INK, **common)
     return figure
 
 
