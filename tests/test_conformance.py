@@ -136,6 +136,7 @@ def test_books_give_their_known_answers(book, data):
     lines = mr.read_text(data / "text" / book, encoding="latin-1" if "verwandlung" in book else "utf-8")
     plain = run(mr.count_words(lines))
     assert plain.counters[FRAMEWORK]["Map input records"] == line_count
-    assert sum(count for _, count in plain.value) == tokens
+    # The known answers also cut at the no-break space, which is not one of Hadoop's separators.
+    assert sum(count * len(word.split()) for word, count in plain.value) == tokens
     counts = Counter(dict(value(mr.count_words(lines, normalize=True))))
     assert (counts.total(), len(counts), counts.most_common(3)) == (word_count, distinct, top)

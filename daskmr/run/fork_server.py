@@ -8,6 +8,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import sys
 import traceback
 from collections.abc import Sequence
 from itertools import pairwise
@@ -28,14 +29,15 @@ def start(preload: list[str]) -> None:
 
 
 def _fork(python: str, arguments: Sequence[str], kept: Sequence[int]) -> int:
-    """Stands in for running `python -c COMMAND` with only the `kept` files open."""
+    """Stands in for running `python -c COMMAND ARGUMENTS...` with only the `kept` files open."""
     if pid := os.fork():
         return pid
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for low, high in pairwise([2, *sorted(kept), max(kept) + 64]):
             os.closerange(low + 1, high)
-        exec(arguments[-1], {})
+        command, *sys.argv[1:] = arguments[arguments.index("-c") + 1 :]
+        exec(command, {})
     except Exception:
         traceback.print_exc()
     finally:
