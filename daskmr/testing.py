@@ -20,11 +20,10 @@ import numpy as np
 from dask.bag import Bag
 
 from daskmr.errors import JobError, Place, preview
-from daskmr.formats.batches import Batch
+from daskmr.formats.batches import Listed
 from daskmr.operators.map_reduce import Code, Step
 from daskmr.operators.mapping import as_generator, as_pair
 from daskmr.operators.sources import from_splits
-from daskmr.pickling import estimate_bytes
 from daskmr.run.result import Result
 from daskmr.run.session import compute
 from daskmr.shuffle.groups import Values
@@ -107,8 +106,7 @@ def check_job(job: AnyJob, records: Iterable[Any], *, places: Sequence[Place | N
 
 
 @dataclass
-class _Sample(Batch):
-    values: list[Any]
+class _Sample(Listed):
     places: Sequence[Place | None]
 
     @classmethod
@@ -117,16 +115,6 @@ class _Sample(Batch):
             raise TypeError("expected a list of records, not one string. For lines, use text.splitlines().")
         values = list(records)
         return cls(values, places or [Place("the input", n + 1, "record") for n in range(len(values))])
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def records(self) -> list[Any]:
-        return self.values
-
-    @property
-    def nbytes(self) -> int:
-        return estimate_bytes(self.values)
 
     def place(self, index: int) -> Place | None:
         return self.places[index]

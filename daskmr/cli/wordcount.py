@@ -5,12 +5,15 @@ from __future__ import annotations
 import heapq
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import daskmr as mr
 from daskmr.cli.invocation import Invocation, job_options, text_options
+
+if TYPE_CHECKING:
+    from dask.bag import Bag
 
 # Each map task sends on its whole vocabulary, so few large tasks do the least work.
 _LARGEST_SPLIT = 2**30
@@ -33,10 +36,9 @@ def command(
     errors: str | None,
 ) -> None:
     """Count words, as Hadoop's WordCount does."""
-    lines = mr.read_text(
-        run.inputs, encoding=encoding or "utf-8", errors=errors or "strict", split_size=_split_size(run)
+    counts = mr.count_words(
+        _lines(run, encoding or "utf-8", errors or "strict"), normalize=normalize, reducers=reducers
     )
-    counts = mr.count_words(lines, normalize=normalize, reducers=reducers)
     if top:
         most_used = partial(heapq.nsmallest, top, key=_rank)
         counts = counts.reduction(most_used, lambda parts: most_used(chain(*parts)), out_type=type(counts))
@@ -47,13 +49,15 @@ def _rank(pair: tuple[str, int]) -> Any:
     return -pair[1], pair[0]
 
 
-def _split_size(run: Invocation) -> int | None:
+def _lines(run: Invocation, encoding: str, errors: str) -> Bag:
+    """What `read_text` gives, in larger splits where the number of workers is known."""
     from dask.system import CPU_COUNT
 
     from daskmr.formats.splits import choose_split_size
+    from daskmr.formats.text import TextReader
+    from daskmr.operators.read_text import text_bag
 
-    if "scheduler" in run.options:
-        return None
-    return choose_split_size(
-        mr.list_files(run.inputs), run.options.get("workers") or CPU_COUNT, _LARGEST_SPLIT
-    )
+    reader, files = TextReader(encoding, errors), mr.list_files(run.inputs)
+    workers = run.options.get("workers") or CPU_COUNT
+    split_size = None if "scheduler" in run.options else choose_split_size(files, workers, _LARGEST_SPLIT)
+    return text_bag("read_text", files, reader, split_size)

@@ -39,6 +39,23 @@ AnyBatch: TypeAlias = "Batch | list[Any]"
 
 
 @dataclass
+class Listed(Batch):
+    """Records that are Python objects already. A subclass says where they came from."""
+
+    values: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def records(self) -> list[Any]:
+        return self.values
+
+    @property
+    def nbytes(self) -> int:
+        return estimate_bytes(self.values)
+
+
+@dataclass
 class Pairs(Batch):
     """`(key, value)` records, as two columns."""
 

@@ -15,32 +15,20 @@ import numpy as np
 from daskmr.errors import OutputError, Place, preview
 from daskmr.formats.arrays import is_missing, own_fields
 from daskmr.formats.bad_rows import reject_row
-from daskmr.formats.batches import AnyBatch, Batch, Rows, records_of
+from daskmr.formats.batches import AnyBatch, Listed, Rows, records_of
 from daskmr.formats.splits import Split
 from daskmr.formats.tables import fields_of_table, is_table, records_of_fields
 from daskmr.formats.text import TextBlock, TextReader
-from daskmr.pickling import estimate_bytes
 
 _DECODER = json.JSONDecoder()
 
 
 @dataclass
-class Parsed(Batch):
+class Parsed(Listed):
     """Values, each with the index of its line after the line at `first`."""
 
-    values: list[Any]
     first: Place | None
     lines: range | list[int]
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def records(self) -> list[Any]:
-        return self.values
-
-    @property
-    def nbytes(self) -> int:
-        return estimate_bytes(self.values)
 
     def place(self, index: int) -> Place | None:
         return Rows(None, self.first).place(self.lines[index])

@@ -6,9 +6,8 @@ from dask.bag import Bag
 
 from daskmr.formats.json_lines import JsonReader
 from daskmr.formats.paths import Paths, StorageOptions, list_files
-from daskmr.formats.splits import plan_splits
 from daskmr.formats.text import MAX_LINE_BYTES, TextReader
-from daskmr.operators.sources import from_splits
+from daskmr.operators.read_text import text_bag
 
 
 def read_jsonl(
@@ -25,5 +24,4 @@ def read_jsonl(
     Files are found and split as by `read_text`. A line that is not JSON is a bad record.
     """
     text, files = TextReader(encoding, errors, max_line_bytes), list_files(paths, storage_options)
-    splits = plan_splits(files, split_size, text.can_split)
-    return from_splits(JsonReader(text), splits, files=files, name="read_jsonl")
+    return text_bag("read_jsonl", files, text, split_size, JsonReader(text))

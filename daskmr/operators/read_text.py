@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from dask.bag import Bag
 
-from daskmr.formats.paths import Paths, StorageOptions, list_files
+from daskmr.formats.paths import InputFile, Paths, StorageOptions, list_files
 from daskmr.formats.splits import Split, plan_splits
 from daskmr.formats.text import MAX_LINE_BYTES, LocatedLines, TextReader
 from daskmr.operators.sources import Reading, from_splits
@@ -29,9 +30,7 @@ def read_text(
     the same at every `split_size`. With `encoding=None` they are bytes.
     """
     reader, files = TextReader(encoding, errors, max_line_bytes), list_files(paths, storage_options)
-    return from_splits(
-        reader, plan_splits(files, split_size, reader.can_split), files=files, name="read_text"
-    )
+    return text_bag("read_text", files, reader, split_size)
 
 
 def read_lines(
@@ -45,8 +44,20 @@ def read_lines(
 ) -> Bag:
     """Like `read_text`, but each record is a `Line(path, offset, text)`."""
     reader, files = TextReader(encoding, errors, max_line_bytes), list_files(paths, storage_options)
-    splits = plan_splits(files, split_size, reader.can_split)
-    return from_splits(partial(_located, reader), splits, files=files, name="read_lines")
+    return text_bag("read_lines", files, reader, split_size, partial(_located, reader))
+
+
+def text_bag(
+    name: str,
+    files: Sequence[InputFile],
+    reader: TextReader,
+    split_size: int | str | None,
+    read: Callable[[Split], Iterable[Any]] | None = None,
+) -> Bag:
+    """A Bag of files that are split at line ends. `read` makes other records of the reader's lines."""
+    return from_splits(
+        read or reader, plan_splits(files, split_size, reader.can_split), files=files, name=name
+    )
 
 
 def text_reader_of(bag: Bag) -> TextReader | None:
