@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from harness import DATA
 
-from daskmr import columns
+from daskmr.data import columns
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 _VOCABULARY = 1_000_000

@@ -1,6 +1,7 @@
 """Every public name, which `daskmr` loads from here when one is first used."""
 
 from daskmr.counters import increment
+from daskmr.data.keys import Descending
 from daskmr.errors import (
     ClusterError,
     InputError,
@@ -11,10 +12,8 @@ from daskmr.errors import (
     Place,
     UserCodeError,
 )
-from daskmr.formats.paths import InputFile, list_files
-from daskmr.formats.text import Line
+from daskmr.formats.text.reader import Line
 from daskmr.job import Job
-from daskmr.keys import Descending
 from daskmr.operators import folds
 from daskmr.operators.dataframes import from_dask_dataframe, from_pandas, to_dask_dataframe
 from daskmr.operators.fold_by_key import fold_by_key
@@ -35,6 +34,7 @@ from daskmr.operators.write_text import write_text
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
 from daskmr.run.session import compute
+from daskmr.storage.paths import InputFile, list_files
 
 __all__ = [
     "ClusterError",

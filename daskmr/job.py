@@ -8,13 +8,13 @@ from typing import Any, Unpack
 
 from dask.bag import Bag
 
-from daskmr.formats.paths import PathLike, Paths
 from daskmr.operators.map_reduce import Code, Step
 from daskmr.operators.read_text import read_text
 from daskmr.operators.write_text import write_text
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
 from daskmr.run.session import compute
+from daskmr.storage.paths import PathLike, Paths
 
 _METHODS = ("mapper", "reducer", "combiner", "partitioner", "sort_values", "setup", "teardown")
 

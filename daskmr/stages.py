@@ -11,9 +11,9 @@ from dask.bag import Bag
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from daskmr.formats.batches import AnyBatch
-from daskmr.formats.partitions import stream
-from daskmr.formats.paths import InputFile
+from daskmr.data.batches import AnyBatch
+from daskmr.storage.partitions import stream
+from daskmr.storage.paths import InputFile
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,14 +19,14 @@ from unittest import mock
 import numpy as np
 from dask.bag import Bag
 
+from daskmr.data.batches import Listed
 from daskmr.errors import JobError, Place, preview
-from daskmr.formats.batches import Listed
 from daskmr.operators.map_reduce import Code, Step
-from daskmr.operators.mapping import as_generator, as_pair
 from daskmr.operators.sources import from_splits
 from daskmr.run.result import Result
 from daskmr.run.session import compute
 from daskmr.shuffle.groups import Values
+from daskmr.tasks.mapping import as_generator, as_pair
 
 __all__ = ["CheckError", "Trial", "check_job", "run_job"]
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pytest
 
 import daskmr as mr
-from daskmr.formats.batches import Rows
+from daskmr.data.batches import Rows
 
 SALES = [{"k": "a", "n": 2**53 + 1}, {"k": "b", "n": None}, {"k": "a", "n": 1}]
 

@@ -34,9 +34,9 @@ def saved(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Blocks of a few bytes, so that a small file has every kind of seam."""
-    monkeypatch.setattr("daskmr.formats.text.BLOCK_BYTES", 7)
-    monkeypatch.setattr("daskmr.formats.csv_rows._BLOCK_BYTES", 16)
-    monkeypatch.setattr("daskmr.formats.csv_input._TAIL_BYTES", 9)
+    monkeypatch.setattr("daskmr.formats.text.reader.BLOCK_BYTES", 7)
+    monkeypatch.setattr("daskmr.formats.csv.rows._BLOCK_BYTES", 16)
+    monkeypatch.setattr("daskmr.formats.csv.reader._TAIL_BYTES", 9)
 
 
 def run(path, max_bad_records=0, **options):

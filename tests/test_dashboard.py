@@ -18,10 +18,10 @@ from distributed import Client
 from prometheus_client.parser import text_string_to_metric_families
 
 import daskmr as mr
+from daskmr.cluster import embedded
 from daskmr.counters import MAX_COUNTERS
 from daskmr.dashboard.job_view import JobView
 from daskmr.dashboard.routes import PLUGIN
-from daskmr.run import embedded
 
 MARKUP = "<img src=x onerror=window.hurt=1></script>{{7*7}}"
 AWKWARD = [MARKUP, 'a"b\\c\nd} 1', "lone \ud800", "nul \0", "__proto__", "Zoë 🏠", ""]

@@ -15,9 +15,9 @@ import pytest
 from support import listed, total, value
 
 import daskmr as mr
-from daskmr import columns
-from daskmr.keys import encode
-from daskmr.shuffle.sort_keys import encode_column
+from daskmr.data import columns
+from daskmr.data.keys import encode
+from daskmr.data.sort_keys import encode_column
 
 NUMBERS = [
     0,

@@ -114,7 +114,7 @@ def test_without_a_terminal_there_is_only_the_link_once_and_only_if_asked(client
 def test_a_fault_in_drawing_never_fails_a_job(monkeypatch):
     calls = []
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr("daskmr.run.progress_in_terminal.bars_of", lambda job: calls.append(job) or 1 / 0)
+    monkeypatch.setattr("daskmr.progress.terminal.bars_of", lambda job: calls.append(job) or 1 / 0)
     assert mr.compute(db.range(4, npartitions=2).sum(), scheduler="sync").value == 6
     assert calls
 

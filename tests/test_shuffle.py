@@ -10,15 +10,15 @@ import pytest
 from support import FRAMEWORK, TINY, bag_of, grouped, listed, parts, run, total, value, words, write
 
 import daskmr as mr
-from daskmr import columns
-from daskmr.operators.accumulators import Grouping
+from daskmr.data import columns
 from daskmr.shuffle.blocks import Block
+from daskmr.tasks.accumulators import Grouping
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     """Or one chunk of a mapper's output would overfill a `TINY` buffer, and few tasks would spill twice."""
-    monkeypatch.setattr("daskmr.pickling.MAX_CHUNK_RECORDS", 100)
+    monkeypatch.setattr("daskmr.data.pickling.MAX_CHUNK_RECORDS", 100)
 
 
 def random_pairs(seed, count):

@@ -38,7 +38,7 @@ def test_lines_are_the_same_at_every_split_and_block_size(seed, tmp_path, monkey
     data = b"".join(chance.choices(pieces, k=chance.randrange(25)))
     path = write(tmp_path / "a.txt", data)
     for split_size in (1, 2, 3, 7, 30, None):
-        monkeypatch.setattr("daskmr.formats.text.BLOCK_BYTES", chance.choice([1, 2, 5, 1000]))
+        monkeypatch.setattr("daskmr.formats.text.reader.BLOCK_BYTES", chance.choice([1, 2, 5, 1000]))
         result = run(mr.read_lines(path, split_size=split_size))
         assert result.value == [(str(path), *line) for line in naive_lines(data)]
         assert result.counters[FRAMEWORK]["Bytes Read"] == len(data)

@@ -73,7 +73,7 @@ def _first_records(bag: Bag, count: int) -> list[tuple[Place | None, Any]]:
 
 
 def _take(partition: Iterable[Any], count: int) -> list[tuple[Place | None, Any]]:
-    from daskmr.formats.partitions import each_record
+    from daskmr.storage.partitions import each_record
 
     task = context.current()
     records = islice(each_record(partition), count)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmr.run.embedded import start_early
+from daskmr.cluster.embedded import start_early
 from daskmr.run.options import RunOptions
 
 if TYPE_CHECKING:

@@ -53,9 +53,9 @@ def _lines(run: Invocation, encoding: str, errors: str) -> Bag:
     """What `read_text` gives, in larger splits where the number of workers is known."""
     from dask.system import CPU_COUNT
 
-    from daskmr.formats.splits import choose_split_size
-    from daskmr.formats.text import TextReader
+    from daskmr.formats.text.reader import TextReader
     from daskmr.operators.read_text import text_bag
+    from daskmr.storage.splits import choose_split_size
 
     reader, files = TextReader(encoding, errors), mr.list_files(run.inputs)
     workers = run.options.get("workers") or CPU_COUNT

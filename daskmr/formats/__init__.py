@@ -1,1 +1,1 @@
-"""Files and the records in them: paths, splits, text, CSV, JSON Lines and Parquet."""
+"""File formats, each with its reader and its writer."""

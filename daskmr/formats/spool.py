@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from daskmr.formats.scratch import Blob, BlobWriter
-from daskmr.formats.tables import common_schema, of_step
+from daskmr.data.tables import common_schema, of_step
+from daskmr.storage.blobs import Blob, BlobWriter
 
 _OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 

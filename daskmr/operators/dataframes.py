@@ -12,13 +12,13 @@ from dask.bag import Bag
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
+from daskmr.data.batches import AnyBatch
+from daskmr.data.frames import fields_of_frame
+from daskmr.data.tables import as_schema, batch_of_fields, common_schema, converted, of_step, table_of
 from daskmr.errors import JobError
-from daskmr.formats.batches import AnyBatch
-from daskmr.formats.frames import fields_of_frame
-from daskmr.formats.partitions import Source, batches_of
-from daskmr.formats.tables import as_schema, batch_of_fields, common_schema, converted, of_step, table_of
 from daskmr.operators.sources import from_splits
 from daskmr.stages import Stage, for_each_partition, require_bag, stage_of
+from daskmr.storage.partitions import Source, batches_of
 
 _BATCH_ROWS = 2**15
 _STEP = "to_dask_dataframe"

@@ -13,20 +13,21 @@ from typing import Any
 import pyarrow.compute as pc
 from dask.bag import Bag
 
-from daskmr import columns, context, counters
-from daskmr.columns import Column
+from daskmr import context, counters
+from daskmr.data import columns
+from daskmr.data.batches import AnyBatch, Pairs, Rows, place_in, records_of
+from daskmr.data.columns import Column
+from daskmr.data.keys import encode
+from daskmr.data.pickling import MAX_CHUNK_RECORDS, estimate_bytes, measure_bytes
+from daskmr.data.sort_keys import encode_column
 from daskmr.errors import JobError, blame, call_each, preview
-from daskmr.formats.batches import AnyBatch, Pairs, Rows, place_in, records_of
-from daskmr.keys import encode
-from daskmr.operators.accumulators import Grouping, Reduction, merge_sorted, merged
 from daskmr.operators.folds import Columnar, Fold
-from daskmr.operators.mapping import Chunk, passed_through, unzip
-from daskmr.operators.reducing import reduce_groups, reduce_output
-from daskmr.pickling import MAX_CHUNK_RECORDS, estimate_bytes, measure_bytes
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.groups import KEY, Groups, Routing
-from daskmr.shuffle.sort_keys import encode_column
+from daskmr.tasks.accumulators import Grouping, Reduction, merge_sorted, merged
+from daskmr.tasks.mapping import Chunk, passed_through, unzip
+from daskmr.tasks.reducing import reduce_groups, reduce_output
 
 # A dict entry, and the least that a state takes.
 _ENTRY_BYTES = 150

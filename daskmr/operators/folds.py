@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from daskmr import columns
-from daskmr.columns import Array, Column
-from daskmr.operators import accumulators
-from daskmr.operators.accumulators import EXACT_SCALE, Accumulator
+from daskmr.data import columns
+from daskmr.data.columns import Array, Column
+from daskmr.tasks import accumulators
+from daskmr.tasks.accumulators import EXACT_SCALE, Accumulator
 
 __all__ = ["Fold", "count", "fsum", "max", "mean", "min", "sum", "together"]
 

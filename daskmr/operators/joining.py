@@ -12,19 +12,19 @@ import numpy as np
 from dask.bag import Bag
 from dask.task_spec import TaskRef
 
-from daskmr import columns
 from daskmr.counters import increment
+from daskmr.data import columns
+from daskmr.data.batches import AnyBatch
+from daskmr.data.pickling import chunked, deep_size
+from daskmr.data.sort_keys import encode_column, keys_of_step
 from daskmr.errors import JobError
-from daskmr.formats.batches import AnyBatch
-from daskmr.formats.partitions import Stored
-from daskmr.operators.mapping import read_pairs
-from daskmr.operators.reducing import reduce_output
-from daskmr.pickling import chunked, deep_size
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.groups import Groups, Routing, values_of
-from daskmr.shuffle.sort_keys import encode_column, keys_of_step
 from daskmr.stages import Stage, bag_of, require_bag, transform
+from daskmr.storage.partitions import Stored
+from daskmr.tasks.mapping import read_pairs
+from daskmr.tasks.reducing import reduce_output
 
 How = Literal["inner", "left", "right", "full"]
 

@@ -10,11 +10,9 @@ import numpy as np
 import pyarrow as pa
 from dask.bag import Bag
 
-from daskmr.errors import JobError, Place, blame, preview
-from daskmr.formats.batches import AnyBatch, place_in
-from daskmr.formats.frames import frame_of_table, values_of_series
-from daskmr.formats.partitions import batches_of
-from daskmr.formats.tables import (
+from daskmr.data.batches import AnyBatch, place_in
+from daskmr.data.frames import frame_of_table, values_of_series
+from daskmr.data.tables import (
     Fields,
     batch_of_fields,
     concat,
@@ -25,8 +23,10 @@ from daskmr.formats.tables import (
     table_of,
     weight_of,
 )
-from daskmr.operators.mapping import count_mapped
+from daskmr.errors import JobError, Place, blame, preview
 from daskmr.stages import name_of, transform
+from daskmr.storage.partitions import batches_of
+from daskmr.tasks.mapping import count_mapped
 
 #: Smaller batches are joined, since a call costs about as much as thousands of rows.
 _MIN_BATCH_BYTES = 2**19

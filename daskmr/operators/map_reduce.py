@@ -10,16 +10,16 @@ from typing import Any
 from dask.bag import Bag
 
 from daskmr import counters
+from daskmr.data.batches import AnyBatch, Pairs
+from daskmr.data.pickling import chunked
 from daskmr.errors import JobError, blame
-from daskmr.formats.batches import AnyBatch, Pairs
-from daskmr.operators.combining import combine
-from daskmr.operators.mapping import Chunk, as_generator, map_pairs, map_records, read_pairs, unzip
-from daskmr.operators.reducing import reduce_groups, reduce_output
-from daskmr.pickling import chunked
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.groups import KEY, VALUE, Groups, Routing, counted_groups
 from daskmr.stages import name_of, transform
+from daskmr.tasks.combining import combine
+from daskmr.tasks.mapping import Chunk, as_generator, map_pairs, map_records, read_pairs, unzip
+from daskmr.tasks.reducing import reduce_groups, reduce_output
 
 Function = Callable[..., Any]
 

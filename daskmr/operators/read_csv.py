@@ -11,18 +11,18 @@ import pyarrow as pa
 from dask.bag import Bag
 from dask.task_spec import TaskRef
 
+from daskmr.data.tables import as_type
 from daskmr.errors import JobError
-from daskmr.formats.csv_input import CsvFiles, CsvReader, no_such_column
-from daskmr.formats.csv_layout import Heading
-from daskmr.formats.csv_output import check_delimiter
-from daskmr.formats.csv_rows import Effect
-from daskmr.formats.csv_values import Conversion, check_type
-from daskmr.formats.partitions import Source
-from daskmr.formats.paths import InputFile, Paths, StorageOptions, list_files
-from daskmr.formats.splits import Split, plan_splits
-from daskmr.formats.tables import as_type
-from daskmr.formats.text import TextReader
+from daskmr.formats.csv.layout import Heading
+from daskmr.formats.csv.reader import CsvFiles, CsvReader, no_such_column
+from daskmr.formats.csv.rows import Effect
+from daskmr.formats.csv.values import Conversion, check_type
+from daskmr.formats.csv.writer import check_delimiter
+from daskmr.formats.text.reader import TextReader
 from daskmr.stages import Stage, bag_of, literal
+from daskmr.storage.partitions import Source
+from daskmr.storage.paths import InputFile, Paths, StorageOptions, list_files
+from daskmr.storage.splits import Split, plan_splits
 
 MAX_ROW_BYTES = 32 * 2**20
 

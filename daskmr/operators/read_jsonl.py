@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dask.bag import Bag
 
-from daskmr.formats.json_lines import JsonReader
-from daskmr.formats.paths import Paths, StorageOptions, list_files
-from daskmr.formats.text import MAX_LINE_BYTES, TextReader
+from daskmr.formats.json.lines import JsonReader
+from daskmr.formats.text.reader import MAX_LINE_BYTES, TextReader
 from daskmr.operators.read_text import text_bag
+from daskmr.storage.paths import Paths, StorageOptions, list_files
 
 
 def read_jsonl(

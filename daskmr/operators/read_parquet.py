@@ -11,11 +11,11 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from daskmr.errors import InputError, JobError
-from daskmr.formats.hive import folder_values
-from daskmr.formats.parquet import ParquetReader, plan_pieces, schema_of, survey
-from daskmr.formats.paths import InputFile, Location, Paths, StorageOptions, list_files
-from daskmr.formats.splits import MAX_SPLIT_BYTES, MIN_SPLIT_BYTES
+from daskmr.formats.parquet.hive import folder_values
+from daskmr.formats.parquet.reader import ParquetReader, plan_pieces, schema_of, survey
 from daskmr.operators.sources import from_splits
+from daskmr.storage.paths import InputFile, Location, Paths, StorageOptions, list_files
+from daskmr.storage.splits import MAX_SPLIT_BYTES, MIN_SPLIT_BYTES
 
 _PARALLEL_FOOTERS = 16
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from dask.bag import Bag
 
-from daskmr.formats.paths import InputFile, Paths, StorageOptions, list_files
-from daskmr.formats.splits import Split, plan_splits
-from daskmr.formats.text import MAX_LINE_BYTES, LocatedLines, TextReader
+from daskmr.formats.text.reader import MAX_LINE_BYTES, LocatedLines, TextReader
 from daskmr.operators.sources import Reading, from_splits
 from daskmr.stages import stage_of
+from daskmr.storage.paths import InputFile, Paths, StorageOptions, list_files
+from daskmr.storage.splits import Split, plan_splits
 
 
 def read_text(

@@ -9,7 +9,7 @@ from typing import Any
 
 from dask.bag import Bag
 
-from daskmr.keys import encode
+from daskmr.data.keys import encode
 from daskmr.operators.fold_by_key import fold_by_key
 from daskmr.operators.folds import Fold
 from daskmr.operators.map_reduce import map_reduce

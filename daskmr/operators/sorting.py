@@ -8,17 +8,17 @@ from typing import Any
 
 from dask.bag import Bag
 
-from daskmr import columns
+from daskmr.data import columns
+from daskmr.data.batches import AnyBatch, place_in, records_of
+from daskmr.data.sort_keys import encode_column, inverted
 from daskmr.errors import call_each
-from daskmr.formats.batches import AnyBatch, place_in, records_of
-from daskmr.formats.text import TextBlock
-from daskmr.operators.mapping import passed_through
+from daskmr.formats.text.reader import TextBlock
 from daskmr.operators.read_text import text_reader_of
-from daskmr.operators.reducing import reduce_output
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.groups import VALUE, counted_groups, values_of
-from daskmr.shuffle.sort_keys import encode_column, inverted
+from daskmr.tasks.mapping import passed_through
+from daskmr.tasks.reducing import reduce_output
 
 
 def sort(bag: Bag, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> Bag:

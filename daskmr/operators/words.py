@@ -13,17 +13,18 @@ import numpy as np
 import pyarrow as pa
 from dask.bag import Bag
 
-from daskmr import columns, context, counters
-from daskmr.columns import Array, Strings
+from daskmr import context, counters
+from daskmr.data import columns
+from daskmr.data.batches import AnyBatch, Pairs, records_of
+from daskmr.data.columns import Array, Strings
 from daskmr.errors import JobError, preview
-from daskmr.formats.batches import AnyBatch, Pairs, records_of
-from daskmr.formats.partitions import batches_of
-from daskmr.formats.text import TextBlock
-from daskmr.operators.accumulators import Grouping, merge_sorted, total
-from daskmr.operators.reducing import reduce_output
+from daskmr.formats.text.reader import TextBlock
 from daskmr.shuffle.blocks import PARTITION, Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.partitioners import hash_partitions
+from daskmr.storage.partitions import batches_of
+from daskmr.tasks.accumulators import Grouping, merge_sorted, total
+from daskmr.tasks.reducing import reduce_output
 
 #: A task with less text than this is done before the kernel would have loaded.
 KERNEL_BYTES = 2**19
@@ -71,7 +72,7 @@ def _tallies(partition: Iterable[Any]) -> Iterator[tuple[Strings, Array]]:
     else:
         yield _tally_in_python(b" ".join(first))
         return
-    from daskmr.operators.word_table import WordTable
+    from daskmr.tasks.word_table import WordTable
 
     table = WordTable(context.current().buffer_bytes)
     for text in chain(first, texts):

@@ -16,19 +16,9 @@ import pyarrow as pa
 from dask.bag import Bag
 from dask.task_spec import TaskRef
 
-from daskmr.errors import JobError
-from daskmr.formats.batches import AnyBatch, records_of
-from daskmr.formats.compression import compressed, suffix_of
-from daskmr.formats.csv_output import CsvWriter, check_delimiter
-from daskmr.formats.frames import frame_of, frame_of_table
-from daskmr.formats.hive import check_columns, folder_values
-from daskmr.formats.json_lines import format_json_lines
-from daskmr.formats.parquet import ParquetReader, survey
-from daskmr.formats.parquet_output import write_tables
-from daskmr.formats.partitions import batches_of
-from daskmr.formats.paths import InputFile, PathLike
-from daskmr.formats.spool import Spool
-from daskmr.formats.tables import (
+from daskmr.data.batches import AnyBatch, records_of
+from daskmr.data.frames import frame_of, frame_of_table
+from daskmr.data.tables import (
     Fields,
     as_schema,
     check_listed,
@@ -39,10 +29,20 @@ from daskmr.formats.tables import (
     of_step,
     table_of,
 )
+from daskmr.errors import JobError
+from daskmr.formats.csv.writer import CsvWriter, check_delimiter
+from daskmr.formats.json.lines import format_json_lines
+from daskmr.formats.parquet.hive import check_columns, folder_values
+from daskmr.formats.parquet.reader import ParquetReader, survey
+from daskmr.formats.parquet.writer import write_tables
+from daskmr.formats.spool import Spool
 from daskmr.run.options import RunOptions
 from daskmr.run.parts import PartFiles, write_parts
 from daskmr.run.result import Result
 from daskmr.stages import Stage, bag_of, for_each_partition
+from daskmr.storage.compression import compressed, suffix_of
+from daskmr.storage.partitions import batches_of
+from daskmr.storage.paths import InputFile, PathLike
 
 _PARQUET_CODECS = ("zstd", "snappy", "gzip", "lz4", "brotli")
 

@@ -8,17 +8,17 @@ from typing import IO, Any, Unpack
 
 from dask.bag import Bag
 
-from daskmr.formats.batches import AnyBatch
-from daskmr.formats.compression import compressed, suffix_of
-from daskmr.formats.frames import frame_of
-from daskmr.formats.partitions import Stream, batches_of
-from daskmr.formats.paths import InputFile, PathLike
-from daskmr.formats.text_output import Shape, format_batch, parse_lines, write_lines
+from daskmr.data.batches import AnyBatch
+from daskmr.data.frames import frame_of
+from daskmr.formats.text.writer import Shape, format_batch, parse_lines, write_lines
 from daskmr.run.options import RunOptions
 from daskmr.run.parts import PartFiles, write_parts
 from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.stages import Stage, for_each_partition
+from daskmr.storage.compression import compressed, suffix_of
+from daskmr.storage.partitions import Stream, batches_of
+from daskmr.storage.paths import InputFile, PathLike
 
 
 def write_text(

@@ -11,13 +11,13 @@ import socket
 import threading
 from typing import Any, NamedTuple
 
+from daskmr.cluster.node_checks import UnfitError, cannot_import, require_access, require_release
+from daskmr.cluster.retries import forgo_retries
+from daskmr.cluster.stopping import Stopped, run_stoppably
 from daskmr.errors import ClusterError, InputError, JobError
-from daskmr.formats.paths import UnreadableError
-from daskmr.run.fitness import UnfitError, cannot_import, require_access, require_release
-from daskmr.run.retries import forgo_retries
-from daskmr.run.shipping import Bundle
-from daskmr.run.stopping import Stopped, run_stoppably
 from daskmr.run.task import Counted, Settings, current_worker, run_shipped
+from daskmr.shipping.bundle import Bundle
+from daskmr.storage.paths import UnreadableError
 
 _KEPT_JOBS = 4
 

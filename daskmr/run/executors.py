@@ -17,19 +17,19 @@ import dask
 from dask.base import get_scheduler, named_schedulers
 from dask.task_spec import DataNode, Task, TaskRef
 
+from daskmr.cluster.connecting import connected, names_a_scheduler
+from daskmr.cluster.embedded import running_cluster
+from daskmr.cluster.node_checks import RELEASE
+from daskmr.cluster.preflight import require_fit_scheduler, require_fit_workers
+from daskmr.cluster.retries import RETRIES
+from daskmr.cluster.stopping import run_stoppably
+from daskmr.cluster.waiting import gather
 from daskmr.errors import ClusterError, JobError, summarize
 from daskmr.run.attempts import Parcel, run_attempt
-from daskmr.run.connecting import connected, names_a_scheduler
-from daskmr.run.embedded import running_cluster
-from daskmr.run.fitness import RELEASE
 from daskmr.run.options import RunOptions
 from daskmr.run.plan import Plan
-from daskmr.run.preflight import require_fit_scheduler, require_fit_workers
-from daskmr.run.retries import RETRIES
-from daskmr.run.shipping import ship
-from daskmr.run.stopping import run_stoppably
 from daskmr.run.task import Settings, run_task
-from daskmr.run.waiting import gather
+from daskmr.shipping.bundle import ship
 
 # A larger parcel is a task of its own, so that it goes once to each worker and not with every task.
 _INLINE_PARCEL_BYTES = 2**17

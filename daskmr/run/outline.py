@@ -8,9 +8,9 @@ from typing import Any
 from dask.task_spec import DataNode
 
 from daskmr.dashboard.messages import Outline, TaskOutline, shortened
-from daskmr.formats.splits import Split
 from daskmr.run.plan import Plan, stage_in
 from daskmr.stages import Stage
+from daskmr.storage.splits import Split
 
 _MAX_NAME_LENGTH = 200
 

@@ -16,15 +16,15 @@ from dask.bag import Bag
 from daskmr import context, counters
 from daskmr.context import Reject
 from daskmr.errors import ClusterError, OutputError
-from daskmr.formats.partitions import batches_of
-from daskmr.formats.paths import InputFile, Location, PathLike
-from daskmr.formats.scratch import MARKER, withdraw_if_late
-from daskmr.run.commit import claimed
+from daskmr.output.commit import claimed
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.plan import inputs_of
 from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.stages import Stage, for_each_partition, require_bag
+from daskmr.storage.blobs import MARKER, withdraw_if_late
+from daskmr.storage.partitions import batches_of
+from daskmr.storage.paths import InputFile, Location, PathLike
 
 REJECTS = "_rejects/part-00000.jsonl"
 

@@ -14,9 +14,9 @@ from dask.bag.core import map_chunk, reify
 from dask.task_spec import Alias, Task, TaskRef
 from dask.utils import key_split
 
-from daskmr.formats.paths import InputFile
 from daskmr.run.task import Work, map_partition
 from daskmr.stages import Stage
+from daskmr.storage.paths import InputFile
 
 _MAX_PREFIX_LENGTH = 100
 _NAMES_IN_LABEL = 4

@@ -41,6 +41,6 @@ class Result:
         """The records as a data frame, read back from the part files if the job wrote them."""
         if self.read_back is not None:
             return self.read_back()
-        from daskmr.formats.frames import frame_of
+        from daskmr.data.frames import frame_of
 
         return frame_of(self.value if isinstance(self.value, list) else [self.value])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from daskmr import counters
 from daskmr.dashboard.messages import shortened
-from daskmr.run.progress import duration
+from daskmr.progress.bars import duration
 
 if TYPE_CHECKING:
     from daskmr.run.result import Result

@@ -6,13 +6,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from daskmr.cluster.preflight import all_workers_share
 from daskmr.errors import OutputError
-from daskmr.formats.paths import Location
-from daskmr.formats.scratch import MARKER, remove_job_folder
 from daskmr.run.executors import Executor
 from daskmr.run.options import RunOptions
-from daskmr.run.preflight import all_workers_share
-from daskmr.run.signals import uninterrupted
+from daskmr.signals import uninterrupted
+from daskmr.storage.blobs import MARKER, remove_job_folder
+from daskmr.storage.paths import Location
 
 
 @contextmanager

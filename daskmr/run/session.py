@@ -16,19 +16,19 @@ from dask.core import flatten
 from dask.utils import parse_bytes
 
 from daskmr import counters
+from daskmr.cluster.preflight import check_cluster
 from daskmr.context import Reject
 from daskmr.counters import Tally
 from daskmr.errors import locate
-from daskmr.formats.paths import InputFile, Location
 from daskmr.run.executors import open_executor
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.plan import inputs_of, make_plan
-from daskmr.run.preflight import check_cluster
 from daskmr.run.result import Result
 from daskmr.run.scratch_space import scratch_space
-from daskmr.run.signals import terminating_cleanly
 from daskmr.run.task import Counted, Settings
 from daskmr.run.watching import Watch
+from daskmr.signals import terminating_cleanly
+from daskmr.storage.paths import InputFile, Location
 from daskmr.version import __version__
 
 #: The layout of `_report.json`. It changes only if a reader of the old one would misread the new.

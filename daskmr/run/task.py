@@ -22,12 +22,12 @@ from daskmr import context
 from daskmr.context import TaskContext
 from daskmr.counters import Tally
 from daskmr.dashboard.reporter import reporting
+from daskmr.data.pickling import estimate_bytes
 from daskmr.errors import JobError, blame
-from daskmr.formats.partitions import Partition
-from daskmr.formats.paths import Location
-from daskmr.pickling import estimate_bytes
 from daskmr.run.memory import buffer_bytes
-from daskmr.run.shipping import Bundle
+from daskmr.shipping.bundle import Bundle
+from daskmr.storage.partitions import Partition
+from daskmr.storage.paths import Location
 
 
 @dataclass(frozen=True)

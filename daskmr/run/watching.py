@@ -87,14 +87,14 @@ class Watch:
             self._feed = LocalFeed(outline_of(plan, self._job_id, name))
         link = self._feed.link if self._feed else None
         if notebook:
-            from daskmr.run.progress_in_notebook import NotebookDisplay
+            from daskmr.progress.notebook import NotebookDisplay
 
             return NotebookDisplay(link)
         if link and link not in _announced and (terminal or self._quiet is False):
             _announced.add(link)
             print(f"Dashboard: {link}", file=sys.stderr, flush=True)
         if terminal:
-            from daskmr.run.progress_in_terminal import TerminalDisplay
+            from daskmr.progress.terminal import TerminalDisplay
 
             return TerminalDisplay()
         return None

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from daskmr import columns
-from daskmr.columns import Array, Column, Strings
+from daskmr.data import columns
+from daskmr.data.columns import Array, Column, Strings
 
 #: A column of bytes that sort keys begin with. Rows that share them go to one reducer, as one group.
 GROUP = "group"

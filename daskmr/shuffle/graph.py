@@ -11,16 +11,16 @@ from typing import Any
 from dask.bag import Bag
 from dask.task_spec import TaskRef
 
+from daskmr.data.batches import AnyBatch
+from daskmr.data.sort_keys import keys_of_step
 from daskmr.errors import JobError
-from daskmr.formats.batches import AnyBatch
-from daskmr.formats.partitions import Partition, stream
-from daskmr.formats.scratch import settled
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.merge import merge
 from daskmr.shuffle.partitioners import Range, numbered_ranges, sampled_ranges
 from daskmr.shuffle.runs import MapOutput, Run, write_runs
-from daskmr.shuffle.sort_keys import keys_of_step
 from daskmr.stages import Stage, bag_of, require_bag
+from daskmr.storage.blobs import settled
+from daskmr.storage.partitions import Partition, stream
 
 #: From a partition and its number to rows, in input order.
 MapSide = Callable[[Iterable[Any], int], Iterable[Block]]

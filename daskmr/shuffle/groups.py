@@ -9,13 +9,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from daskmr import columns, counters
-from daskmr.columns import Column, Strings
+from daskmr import counters
+from daskmr.data import columns
+from daskmr.data.columns import Column, Strings
+from daskmr.data.keys import BadKeyError
+from daskmr.data.sort_keys import encode_column, inverted
 from daskmr.errors import JobError, call_each, preview
-from daskmr.keys import BadKeyError
 from daskmr.shuffle.blocks import GROUP, PARTITION, Block
 from daskmr.shuffle.partitioners import hash_partitions
-from daskmr.shuffle.sort_keys import encode_column, inverted
 
 KEY, VALUE = "key", "value"
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmr import columns, keys
-from daskmr.columns import Array, Column, Strings
+from daskmr.data import columns, keys
+from daskmr.data.columns import Array, Column, Strings
 
 #: A position in the order of a shuffle: a reducer number, then a sort key.
 Bound = tuple[int, bytes]

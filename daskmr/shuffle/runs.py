@@ -14,12 +14,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from daskmr import columns, context, counters
-from daskmr.columns import Array
-from daskmr.formats.scratch import Blob, BlobWriter
-from daskmr.pickling import dumps
+from daskmr import context, counters
+from daskmr.data import columns
+from daskmr.data.columns import Array
+from daskmr.data.pickling import dumps
 from daskmr.shuffle.blocks import PARTITION, Block
 from daskmr.shuffle.partitioners import KEY_PREFIX_BYTES, Bound, Range
+from daskmr.storage.blobs import Blob, BlobWriter
 
 MIN_BLOCK_BYTES = 2**15
 MAX_BLOCK_BYTES = 2**20

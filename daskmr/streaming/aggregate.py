@@ -19,17 +19,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmr import columns, context, counters
-from daskmr.columns import Array, Strings
+from daskmr import context, counters
+from daskmr.data import columns
+from daskmr.data.columns import Array, Strings
+from daskmr.data.sort_keys import encode_column
 from daskmr.errors import UserCodeError, preview
-from daskmr.operators.accumulators import EXACT_SCALE, Grouping, exact_total, extreme, total
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import KEY, VALUE
 from daskmr.shuffle.runs import bufferfuls
-from daskmr.shuffle.sort_keys import encode_column
 from daskmr.streaming.lines import Records
 from daskmr.streaming.routing import route_of
 from daskmr.streaming.step import Step
+from daskmr.tasks.accumulators import EXACT_SCALE, Grouping, exact_total, extreme, total
 
 _FUNCTION, _NUMBER = "function", "number"
 _INTEGER = r"^[+-]?[0-9]+$"

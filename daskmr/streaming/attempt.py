@@ -12,9 +12,9 @@ from pathlib import Path
 
 from daskmr import counters
 from daskmr.errors import JobError
-from daskmr.formats.paths import InputFile
-from daskmr.formats.splits import Span
-from daskmr.formats.text import TextBlock
+from daskmr.formats.text.reader import TextBlock
+from daskmr.storage.paths import InputFile
+from daskmr.storage.splits import Span
 from daskmr.streaming.child import Command, piped
 from daskmr.streaming.properties import Properties
 from daskmr.streaming.step import Step

@@ -18,8 +18,8 @@ from dask.utils import format_bytes
 
 from daskmr import context
 from daskmr.errors import InputError, JobError
-from daskmr.formats.paths import Location
 from daskmr.run.task import current_worker
+from daskmr.storage.paths import Location
 
 #: They travel with the job's code, so the driver, the scheduler and every worker hold them in memory.
 MAX_BYTES = 2**30

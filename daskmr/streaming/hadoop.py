@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from daskmr.errors import InputError, JobError, OutputError, OutputExistsError
-from daskmr.formats.paths import InputFile, Location
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
+from daskmr.storage.paths import InputFile, Location
 from daskmr.streaming.child import Command
 from daskmr.streaming.files import Files, MissingFileError
 from daskmr.streaming.inputs import list_inputs, pieces_of

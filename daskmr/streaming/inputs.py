@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from dask.bag import Bag
 
-from daskmr.columns import Array
+from daskmr.data.columns import Array
 from daskmr.errors import InputError
-from daskmr.formats.paths import InputFile, Location, list_files
-from daskmr.formats.splits import Span, Split, choose_split_size, plan_splits
-from daskmr.formats.text import TextBlock, TextReader
+from daskmr.formats.text.reader import TextBlock, TextReader
 from daskmr.operators.sources import from_splits
+from daskmr.storage.paths import InputFile, Location, list_files
+from daskmr.storage.splits import Span, Split, choose_split_size, plan_splits
 from daskmr.streaming.properties import INPUT_FORMAT, Properties
 from daskmr.streaming.step import Step
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow.compute as pc
 
-from daskmr import columns
-from daskmr.columns import Array, Strings
+from daskmr.data import columns
+from daskmr.data.columns import Array, Strings
+from daskmr.data.sort_keys import encode_column, inverted
 from daskmr.shuffle.partitioners import partitions_of, text_hashes
-from daskmr.shuffle.sort_keys import encode_column, inverted
 from daskmr.streaming.lines import TAB, Fields, fixed_width, text_of
 
 _OPTION = re.compile(r"-k\s*\S*|\S+")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from daskmr import columns
-from daskmr.columns import Array, Strings
-from daskmr.formats.text import TextBlock
+from daskmr.data import columns
+from daskmr.data.columns import Array, Strings
+from daskmr.formats.text.reader import TextBlock
 
 TAB = b"\t"
 _LF, _CR = b"\n\r"

@@ -8,13 +8,13 @@ from itertools import chain
 
 from dask.bag import Bag
 
-from daskmr.formats.batches import AnyBatch
-from daskmr.formats.compression import compressed
-from daskmr.formats.text_output import Shape, write_lines
+from daskmr.data.batches import AnyBatch
+from daskmr.formats.text.writer import Shape, write_lines
 from daskmr.operators.write_text import read_back
 from daskmr.run.options import RunOptions
 from daskmr.run.parts import PartFiles, write_parts
 from daskmr.run.result import Result
+from daskmr.storage.compression import compressed
 from daskmr.streaming.properties import CODEC, Properties, hadoop_class, no_java
 
 _SUFFIXES = {"GzipCodec": ".gz", "BZip2Codec": ".bz2", "ZStandardCodec": ".zst"}

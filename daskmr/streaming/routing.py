@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from daskmr import columns, counters
-from daskmr.columns import Array, Column
+from daskmr import counters
+from daskmr.data import columns
+from daskmr.data.columns import Array, Column
 from daskmr.shuffle.blocks import GROUP, PARTITION, Block
 from daskmr.shuffle.groups import KEY, VALUE
 from daskmr.shuffle.partitioners import hash_partitions, partitions_of

@@ -10,15 +10,14 @@ from typing import Any
 from dask.bag import Bag
 
 from daskmr import context, counters
-from daskmr.formats.batches import AnyBatch
-from daskmr.formats.partitions import batches_of
-from daskmr.formats.splits import Span
-from daskmr.formats.text import TextBlock, TextReader
-from daskmr.operators.reducing import reduce_output
+from daskmr.data.batches import AnyBatch
+from daskmr.formats.text.reader import TextBlock, TextReader
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.runs import MAX_BLOCK_BYTES, bufferfuls
 from daskmr.stages import transform
+from daskmr.storage.partitions import batches_of
+from daskmr.storage.splits import Span
 from daskmr.streaming import aggregate
 from daskmr.streaming.attempt import Attempt, attempt_at
 from daskmr.streaming.child import Command
@@ -26,6 +25,7 @@ from daskmr.streaming.inputs import line_offsets
 from daskmr.streaming.lines import Records, as_text
 from daskmr.streaming.routing import records_in, reducer_input, routed, routed_by_offset, sortable
 from daskmr.streaming.step import BuiltIn, Step
+from daskmr.tasks.reducing import reduce_output
 
 
 def run_step(step: Step, source: Bag, *, first: bool = True) -> Bag:

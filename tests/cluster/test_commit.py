@@ -15,9 +15,9 @@ import dask.bag as db
 import pytest
 
 import daskmr as mr
-from daskmr.formats.paths import Location
-from daskmr.run import claim
-from daskmr.run.commit import claimed
+from daskmr.output import claim
+from daskmr.output.commit import claimed
+from daskmr.storage.paths import Location
 
 
 class Folder:

@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster, Security
 
 import daskmr as mr
 from daskmr import context
-from daskmr.run import connecting, preflight, waiting
+from daskmr.cluster import connecting, preflight, waiting
 
 
 def total(**options):
@@ -113,7 +113,7 @@ def test_a_scheduler_that_freezes_is_reported_and_then_given_up(
 @pytest.mark.parametrize(("name", "version"), [("daskmr", "0.0.1"), ("Python", "3.9")])
 def test_another_version_on_a_worker_is_named(cluster, monkeypatch, name, version):
     def pretend(version):
-        from daskmr.run import fitness
+        from daskmr.cluster import node_checks as fitness
 
         fitness.RELEASE[name], before = version, fitness.RELEASE[name]
         return before

@@ -14,7 +14,7 @@ from distributed import Security, rpc
 
 import daskmr as mr
 from daskmr import context
-from daskmr.run.embedded import close_all, running_cluster
+from daskmr.cluster.embedded import close_all, running_cluster
 
 
 @pytest.fixture(scope="module")

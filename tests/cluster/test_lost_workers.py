@@ -13,7 +13,8 @@ from cluster.gated import Gated
 from cluster.stock import until
 
 import daskmr as mr
-from daskmr.run import executors, waiting
+from daskmr.cluster import waiting
+from daskmr.run import executors
 
 
 def assert_clean(books, result, out):

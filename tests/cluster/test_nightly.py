@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from cluster.stock import until
 
-from daskmr.formats.paths import Location
-from daskmr.run.commit import claimed
+from daskmr.output.commit import claimed
+from daskmr.storage.paths import Location
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "nightly.sh"
 DAY = "2020-04-01"

@@ -19,9 +19,9 @@ from cluster.stock import until
 
 import daskmr as mr
 from daskmr import context
-from daskmr.formats.paths import Location
-from daskmr.formats.remote import without_secrets
-from daskmr.formats.scratch import BlobWriter, settled
+from daskmr.storage.blobs import BlobWriter, settled
+from daskmr.storage.paths import Location
+from daskmr.storage.remote import without_secrets
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pytest
 from cluster.stock import until
 
 import daskmr as mr
+from daskmr.cluster.embedded import close_all
 from daskmr.run import executors
-from daskmr.run.embedded import close_all
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from support import FRAMEWORK, write
 
-from daskmr.formats.text import TextBlock
+from daskmr.formats.text.reader import TextBlock
 from daskmr.streaming.child import Command, Rules, piped
 
 #: More than the pipes and queues hold.

@@ -1,0 +1,1 @@
+"""Dask clusters: connecting to one, checking its nodes, and the embedded one."""

@@ -1,0 +1,101 @@
+"""Checking a cluster before a job is sent to it. The embedded cluster needs no checking."""
+
+from __future__ import annotations
+
+import pickle
+import posixpath
+import re
+from collections.abc import Sequence
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from daskmr.cluster.node_checks import RELEASE, Needs, answer
+from daskmr.errors import ClusterError
+from daskmr.storage.paths import InputFile, Location
+
+if TYPE_CHECKING:
+    from daskmr.run.executors import Executor
+
+#: A node that takes longer is passed over. If it is a worker, it checks itself before its first task.
+ANSWER_SECONDS = 10
+_SAMPLED_FOLDERS = 16
+
+
+def check_cluster(
+    executor: Executor, inputs: Sequence[InputFile], scratch: Location | None, output: Location | None
+) -> None:
+    """Refuse a cluster on which the job could only hang or fail, and set the same test for late workers."""
+    if executor.client is None or executor.private_folder is not None:
+        return
+    folders = [(role, folder) for role, folder in (("output", output), ("scratch", scratch)) if folder]
+    executor.needs = pickle.dumps(Needs(_sample(inputs), folders))
+    require_fit_workers(executor.client, executor.needs)
+
+
+def require_fit_scheduler(client: Any) -> None:
+    if problem := _ask_scheduler(client, None):
+        raise ClusterError(f"the scheduler at {client.scheduler.address} {problem}")
+
+
+def require_fit_workers(client: Any, needs: bytes | None) -> None:
+    answers = _ask_workers(client, needs)
+    if unfit := sorted(address for address, problem in answers.items() if problem):
+        share = f"\n  {len(unfit)} of {len(answers)} workers cannot run the job." if len(answers) > 1 else ""
+        raise ClusterError(f"worker {unfit[0]} {answers[unfit[0]]}{share}")
+
+
+def all_workers_share(client: Any, folder: Location) -> bool:
+    """Whether the workers, and any that can still join, can use a folder on the driver's machine."""
+    needs = pickle.dumps(Needs(folders=[("scratch", folder)]))
+    if answers := _ask_workers(client, needs):
+        return not any(answers.values())
+    # None has come yet. Only those of its own machine can reach a scheduler that listens on loopback.
+    try:
+        address = client.scheduler_info(n_workers=0)["address"]
+        on_loopback = ip_address(urlsplit(address).hostname or "").is_loopback
+    except (KeyError, ValueError):
+        return False
+    return on_loopback and not _ask_scheduler(client, needs)
+
+
+def _ask_scheduler(client: Any, needs: bytes | None) -> str | None:
+    release = {"daskmr": RELEASE["daskmr"]}  # it runs none of the user's code
+    try:
+        return client.run_on_scheduler(answer, release, needs, callback_timeout=ANSWER_SECONDS)
+    except ImportError as error:
+        return _cannot_answer(error)
+    except TimeoutError:
+        return None
+    except OSError as error:
+        raise _lost(client, error) from None
+
+
+def _ask_workers(client: Any, needs: bytes | None) -> dict[str, str | None]:
+    try:
+        replies = client.run(answer, RELEASE, needs, on_error="return", callback_timeout=ANSWER_SECONDS)
+    except TimeoutError:
+        return {}
+    except OSError as error:
+        raise _lost(client, error) from None
+    return {
+        address: _cannot_answer(reply) if isinstance(reply, Exception) else reply
+        for address, reply in replies.items()
+        # The scheduler passes on only the text of a worker's error. Others are of workers that are leaving.
+        if not isinstance(reply, Exception) or re.match("ModuleNotFoundError|ImportError", str(reply))
+    }
+
+
+def _cannot_answer(error: Exception) -> str:
+    return f"cannot import daskmr. Install daskmr {RELEASE['daskmr']} there. ({error})"
+
+
+def _lost(client: Any, error: OSError) -> ClusterError:
+    return ClusterError(f"cannot reach the scheduler at {getattr(client.scheduler, 'address', '')}: {error}")
+
+
+def _sample(inputs: Sequence[InputFile]) -> list[InputFile]:
+    """A file from each folder, or from folders spread over the input. It is folders that are not shared."""
+    files = list({posixpath.dirname(file.name): file for file in inputs}.values())
+    step = -(-len(files) // _SAMPLED_FOLDERS) or 1
+    return files[::-step]

@@ -1,0 +1,1 @@
+"""Records in memory: batches, columns, tables and keys."""

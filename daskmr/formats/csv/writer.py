@@ -1,0 +1,170 @@
+"""Values as the cells of a CSV file that is safe to open in a spreadsheet."""
+
+from __future__ import annotations
+
+import datetime as dt
+import numbers
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskmr.data import columns
+from daskmr.data.arrays import family_of, is_missing
+from daskmr.data.tables import Fields
+from daskmr.errors import JobError, OutputError, preview
+from daskmr.formats.json.lines import to_json
+
+# What starts a formula, also after blanks and in full width. Text that already has an apostrophe before
+# one gets another, so that taking one off always gives the text back.
+_FORMULA = r"'*(?:[\t\r\n]|[\s\p{Z}\p{C}]*[=+\-@＝＋－＠])"
+_NUMBER = r"^[+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
+# A spreadsheet that expects another delimiter must not find one outside quotes.
+_DELIMITERS = ",;|\t"
+_TEXT = pa.large_string()
+_READ_BACK = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
+_KINDS = {int: "int", float: "float", bool: "bool", dt.date: "date", str: "text"}
+
+
+def check_delimiter(delimiter: str) -> None:
+    if not (len(delimiter) == 1 and delimiter.isascii()) or delimiter in '"\r\n\0' or delimiter.isalnum():
+        raise JobError(
+            f"a delimiter is one ASCII character, and no letter, digit, quote or line end: {delimiter!r}"
+        )
+
+
+@dataclass(frozen=True)
+class CsvWriter:
+    """Makes cells of values, and lines of cells."""
+
+    delimiter: str
+    escape_formulas: bool
+
+    def cells(self, fields: Fields) -> Any:
+        """A table of finished cells. Each column is a struct whose one field names the kind of its values.
+
+        Schemas are widened by joining their fields, so the common one lists every kind that a column has.
+        """
+        table = {}
+        for name, values in fields.items():
+            try:
+                texts, kind = _texts(values)
+            except (TypeError, ValueError) as error:
+                raise OutputError(f"field {name!r}: {error}") from None
+            cells = self._quoted(self._guarded(texts) if kind in ("text", "other") else texts)
+            table[name] = pa.StructArray.from_arrays([cells], [kind])
+        return pa.table(table)
+
+    def header(self, names: Sequence[str]) -> Any:
+        return self.lines(self.cells({name: [name] for name in names}), names) if names else b""
+
+    def lines(self, cells: Any, names: Sequence[str]) -> Any:
+        """The bytes of a table that `cells` made."""
+        present = set(cells.schema.names)
+        absent = pa.nulls(cells.num_rows, _TEXT)
+        parts = [cells[name].combine_chunks().field(0) if name in present else absent for name in names]
+        lines = pc.binary_join_element_wise(*parts, _text(self.delimiter), null_handling="replace")
+        blank = self.delimiter * (len(names) - 1)  # which readers would skip
+        lines = pc.if_else(pc.equal(lines, _text(blank)), _text('""' + blank), lines)
+        return columns.bytes_of(columns.join(lines, b"\n")).data
+
+    def read_back(self, stream: IO[bytes], schema: Any) -> Any:
+        """A file that was written from tables of this common schema, with its values as they were given."""
+        import pyarrow.csv
+
+        data = stream.read()
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                column_names=schema.names, block_size=min(len(data) + 1, 2**30), use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(schema.names, _TEXT),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        ).slice(1)
+        return pa.table({field.name: self._restored(table[field.name], field.type) for field in schema})
+
+    def _restored(self, texts: Any, cells: Any) -> Any:
+        kinds = {field.name for field in cells} - {"null"}
+        if len(kinds) == 1 and (kind := _READ_BACK.get(kinds.pop())):
+            return pc.if_else(pc.equal(texts, ""), None, texts).cast(kind)
+        return pc.replace_substring_regex(texts, f"^'({_FORMULA})", r"\1") if self.escape_formulas else texts
+
+    def _guarded(self, texts: Any) -> Any:
+        if not self.escape_formulas or _first_bytes(texts).isalnum():
+            return texts
+        risky = pc.and_not(
+            pc.match_substring_regex(texts, f"^{_FORMULA}"), pc.match_substring_regex(texts, _NUMBER)
+        )
+        return pc.if_else(risky, pc.binary_join_element_wise(_text("'"), texts, _text("")), texts)
+
+    def _quoted(self, texts: Any) -> Any:
+        special = f'"\r\n{_DELIMITERS}{self.delimiter}'
+        data = columns.bytes_of(texts).tobytes()
+        # Empty text is quoted to tell it from None, and readers may drop a bare space or BOM at the start.
+        tests = [pc.equal(texts, _text(""))]
+        tests += [pc.starts_with(texts, one) for one in " \ufeff" if one.encode() in data]
+        tests += [pc.match_substring(texts, one) for one in set(special) if one.encode() in data]
+        needed = reduce(pc.or_, tests)
+        if not needed.true_count:
+            return texts
+        doubled, quote = pc.replace_substring(texts, '"', '""'), _text('"')
+        return pc.if_else(needed, pc.binary_join_element_wise(quote, doubled, quote, _text("")), texts)
+
+
+def _text(text: str) -> Any:
+    return pa.scalar(text, _TEXT)
+
+
+def _first_bytes(texts: Any) -> bytes:
+    offsets, data = columns.buffers_of(texts)
+    return data[offsets[:-1][np.diff(offsets) > 0]].tobytes()
+
+
+def _texts(values: Any) -> tuple[Any, str]:
+    """A column as text, and the kind of its values."""
+    if not isinstance(values, list):
+        is_int = pa.types.is_signed_integer(values.type)
+        if is_int or family_of(values.type) == "text":
+            texts = values.cast(_TEXT)
+            return texts.combine_chunks() if isinstance(
+                texts, pa.ChunkedArray
+            ) else texts, "int" if is_int else "text"
+        values = values.to_pylist()
+    types = set(map(type, values))
+    if types == {float} and -np.inf not in values:
+        return pa.array(list(map(repr, values)), _TEXT), "float"
+    if any(issubclass(kind, np.number | np.bool_) for kind in types):
+        values = [value.item() if isinstance(value, np.number | np.bool_) else value for value in values]
+    kinds = {_KINDS.get(kind, "other") for kind in set(map(type, values)) if not is_missing(kind)}
+    kind = "other" if len(kinds) > 1 else kinds.pop() if kinds else "null"
+    if kind == "int" and max(abs(value) for value in values if type(value) is int) >= 2**63:
+        kind = "other"
+    return pa.array(list(map(_as_text, values)), _TEXT), kind
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return repr(value) if value != -np.inf else "-1e999"  # "-inf" would be a formula
+    if isinstance(value, numbers.Number | dt.timedelta | uuid.UUID | np.datetime64):
+        return str(value)
+    if is_missing(type(value)):
+        return None
+    if isinstance(value, dt.date | dt.time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        raise TypeError(
+            f"{preview(value)} is bytes, and a CSV file holds text. Decode it, or use write_parquet"
+        )
+    return to_json(value)

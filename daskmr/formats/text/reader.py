@@ -1,0 +1,320 @@
+"""Reading lines by Hadoop's rules: LF, CRLF and CR end a line, and one BOM is dropped at the very start."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from dask.utils import format_bytes
+
+from daskmr import context, counters
+from daskmr.data import columns
+from daskmr.data.batches import Batch
+from daskmr.errors import InputError, JobError, Place
+from daskmr.storage.paths import InputFile
+from daskmr.storage.splits import Span, Split
+
+MAX_LINE_BYTES = 256 * 2**20
+#: Small enough to stay in a core's cache between the passes that are made over it.
+BLOCK_BYTES = 2**19
+ERROR_MODES = ("strict", "replace", "ignore", "backslashreplace")
+
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+_LF = ord("\n")
+
+
+class Line(NamedTuple):
+    """A line with its file, and the byte offset at which it starts there."""
+
+    path: str
+    offset: int
+    text: Any
+
+
+@dataclass
+class TextBlock(Batch):
+    """Whole lines, as they were in the file. `data` is valid UTF-8 unless the lines are `binary`."""
+
+    data: bytes
+    binary: bool = False
+    #: Where the first line was read: its place, and its byte offset in the file.
+    first: Place | None = None
+    offset: int = 0
+    #: The bytes that `data` was decoded from, where those differ.
+    original: bytes | None = None
+
+    @classmethod
+    def of(cls, lines: columns.Strings, *, binary: bool) -> TextBlock:
+        """The block that holds these lines, which have no line ends in them."""
+        block = cls(columns.bytes_of(columns.join(lines, b"\n")).tobytes(), binary)
+        block._length = len(lines)
+        return block
+
+    @cached_property
+    def _length(self) -> int:
+        return count_lines(self.data)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
+
+    def place(self, index: int) -> Place | None:
+        return self.first and replace(self.first, number=self.first.number + index)
+
+    def with_line_feeds(self) -> bytes:
+        """The lines, each ended by one LF."""
+        data = self.data
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return data if data.endswith(b"\n") or not data else data + b"\n"
+
+    def records(self) -> list[Any]:
+        data = self.with_line_feeds()
+        lines = data.split(b"\n") if self.binary else data.decode().split("\n")
+        lines.pop()
+        return lines
+
+    def lines(self) -> columns.Strings:
+        """The lines as an Arrow array of bytes."""
+        data = self.with_line_feeds()
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == _LF)
+        offsets = np.concatenate([np.zeros(1, np.int64), ends - np.arange(len(ends))])
+        return columns.strings(offsets, data.replace(b"\n", b""))
+
+
+@dataclass
+class LocatedLines(Batch):
+    """The lines of a block as `Line` records."""
+
+    block: TextBlock
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def nbytes(self) -> int:
+        return self.block.nbytes
+
+    def place(self, index: int) -> Place | None:
+        return self.block.place(index)
+
+    def records(self) -> list[Any]:
+        block = self.block
+        assert block.first is not None
+        lengths = map(len, (block.original or block.data).splitlines(keepends=True))
+        offsets = accumulate(lengths, initial=block.offset)
+        return [Line(block.first.path, *line) for line in zip(offsets, block.records(), strict=False)]
+
+
+def count_lines(data: bytes) -> int:
+    """The lines in some bytes, with a last one that has no end."""
+    codes = np.frombuffer(data, np.uint8)
+    feeds = codes == _LF
+    ends = np.count_nonzero(feeds)
+    if b"\r" in data:
+        returns = codes == ord("\r")
+        ends += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
+    return int(ends) + (data[-1:] not in (b"\n", b"\r", b""))
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """Numbers the lines of a plain file, for a `Place` that was counted from the start of a split."""
+
+    file: InputFile
+
+    def lines_before(self, offsets: Sequence[int]) -> list[int]:
+        totals, lines = [], 0
+        with self.file.open() as stream:
+            for offset in offsets:
+                blocks = whole_lines(_reader(stream, offset - stream.tell()), BLOCK_BYTES, offset)
+                lines += sum(map(count_lines, blocks))
+                totals.append(lines)
+        return totals
+
+
+@dataclass(frozen=True)
+class TextReader:
+    """Reads the lines of a split. With no `encoding`, they stay bytes."""
+
+    encoding: str | None = "utf-8"
+    errors: str = "strict"
+    max_line_bytes: int = MAX_LINE_BYTES
+
+    def __post_init__(self) -> None:
+        if self.errors not in ERROR_MODES:
+            raise JobError(f"errors must be one of {', '.join(ERROR_MODES)}, not {self.errors!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise JobError(f"{self.encoding!r} is not a text encoding that Python knows") from None
+
+    @cached_property
+    def _codec(self) -> str | None:
+        return self.encoding and codecs.lookup(self.encoding).name.removesuffix("-sig")
+
+    @cached_property
+    def _is_wide(self) -> bool:
+        """Whether line ends are other bytes than ASCII's, as in UTF-16."""
+        return self._codec is not None and "\r\n".encode(self._codec) != b"\r\n"
+
+    def can_split(self, file: InputFile) -> bool:
+        return file.splittable and not self._is_wide
+
+    def __call__(self, split: Split) -> Iterator[TextBlock]:
+        for span in split:
+            yield from self.read_span(span)
+
+    def read_span(self, span: Span) -> Iterator[TextBlock]:
+        file = span.file
+        with file.open() as stream:
+            start, codec = 0, self._codec
+            read: Callable[[int], bytes] = stream.read
+            if self._is_wide:
+                codec, read = "utf-8", self._recoded(stream, file)
+            elif span.end is not None:
+                codec = self._codec_given(stream.read(len(codecs.BOM_UTF8)))
+                start = _next_line_start(stream, span.start, span.end)
+                # A line that runs past the limit is refused below, so the search can stop just beyond it.
+                last = min(span.end + self.max_line_bytes + 2, file.size)
+                end = _next_line_start(stream, span.end, last) if start < span.end else start
+                stream.seek(start)
+                read = _reader(stream, end - start, file)
+            place, offset = Place(file.name, 1, offset=start, file=TextFile(file) if start else None), start
+            plain = self.can_split(file)
+            counters.count(counters.BYTES_READ, 0 if plain else file.size)
+            try:
+                for data in whole_lines(read, min(BLOCK_BYTES, self.max_line_bytes), self.max_line_bytes):
+                    counters.count(counters.BYTES_READ, len(data) if plain else 0)
+                    if offset == 0 and data.startswith(codecs.BOM_UTF8):
+                        codec, data, offset = self._codec_given(data), data[3:], 3
+                    block = TextBlock(data, codec is None, place, offset)
+                    yield from self._decoded(block, codec) if codec else [block]
+                    place, offset = replace(place, number=place.number + len(block)), offset + len(data)
+            except LineTooLongError:
+                raise InputError(
+                    f"{place}: the line is longer than the limit of {format_bytes(self.max_line_bytes)}"
+                ) from None
+
+    def _codec_given(self, head: bytes) -> str | None:
+        """A file that starts with UTF-8's mark is UTF-8, whatever the other files of the job are."""
+        return "utf-8" if self._codec and head.startswith(codecs.BOM_UTF8) else self._codec
+
+    def _recoded(self, stream: IO[bytes], file: InputFile) -> Callable[[int], bytes]:
+        text = io.TextIOWrapper(stream, self._codec, self.errors, newline="")
+
+        def read(size: int) -> bytes:
+            try:
+                return text.read(size).encode()
+            except UnicodeError as error:
+                raise InputError(f"{file.name}: not {self.encoding} text: {error}") from None
+
+        return read
+
+    def _decoded(self, block: TextBlock, codec: str) -> Iterator[TextBlock]:
+        """The block as UTF-8: whole, or line by line if there are bad ones to reject."""
+        try:
+            decoded = self._as_utf8(block, codec)
+        except UnicodeDecodeError:
+            yield from self._good_lines(block, codec)
+        else:
+            yield decoded
+
+    def _as_utf8(self, block: TextBlock, codec: str) -> TextBlock:
+        if codec == "utf-8" and block.data.isascii():
+            return block
+        text = block.data.decode(codec, self.errors)
+        if codec == "utf-8" and self.errors == "strict":
+            return block
+        return replace(block, data=text.encode(), original=block.data)
+
+    def _good_lines(self, block: TextBlock, codec: str) -> Iterator[TextBlock]:
+        offset = block.offset
+        for index, line in enumerate(block.data.splitlines(keepends=True)):
+            place = block.place(index)
+            try:
+                decoded = self._as_utf8(TextBlock(line, first=place, offset=offset), codec)
+            except UnicodeDecodeError as error:
+                shown = line.rstrip(b"\r\n").decode(codec, "backslashreplace")
+                context.current().reject(place, shown, _undecodable(line, error.start, codec))
+            else:
+                yield decoded
+            offset += len(line)
+
+
+def _undecodable(line: bytes, position: int, codec: str) -> str:
+    problem = f"byte 0x{line[position]:02X} is not {codec.upper()}."
+    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return f"{problem} The file begins like UTF-16 text: pass --encoding utf-16."
+    if codec == "utf-8":
+        return f"{problem} If the file is Latin-1 or Windows text, pass --encoding cp1252."
+    return f"{problem} Pass the file's own --encoding, or --errors replace."
+
+
+class LineTooLongError(Exception):
+    """A line is past the limit. Whoever catches this knows which line it is."""
+
+
+def whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> Iterator[bytes]:
+    """What `read` gives, cut only where a line ends."""
+    unfinished: list[bytes] = []
+    held = 0
+    while chunk := read(block_bytes):
+        if unfinished and unfinished[-1].endswith(b"\r"):
+            held = 0
+        if held + len(chunk) > limit:
+            end = _LINE_END.search(chunk)
+            if held + (end.start() if end else len(chunk)) > limit:
+                raise LineTooLongError
+        # A CR at the very end may be half of a CRLF, so it waits for the next chunk.
+        feed = chunk.rfind(b"\n")
+        cut = max(feed, chunk.rfind(b"\r", feed + 1, -1)) + 1
+        if cut:
+            yield b"".join([*unfinished, memoryview(chunk)[:cut]])
+            unfinished, held = [chunk[cut:]], len(chunk) - cut
+        else:
+            unfinished.append(chunk)
+            held += len(chunk)
+    if last := b"".join(unfinished):
+        yield last
+
+
+def _reader(stream: IO[bytes], length: int, file: InputFile | None = None) -> Callable[[int], bytes]:
+    """Reads the next `length` bytes of a stream, and no more."""
+
+    def read(size: int) -> bytes:
+        nonlocal length
+        chunk = stream.read(min(size, length))
+        if length and not chunk and file:
+            raise InputError(f"{file.name}: the file became shorter while the job was reading it")
+        length -= len(chunk)
+        return chunk
+
+    return read
+
+
+def _next_line_start(stream: IO[bytes], position: int, last: int) -> int:
+    """The first offset from `position` on at which a line starts, or `last` if there is none before it."""
+    if position == 0:
+        return 0
+    position -= 1
+    while position < last:
+        stream.seek(position)
+        chunk = stream.read(2**16)
+        if not chunk:
+            break
+        if end := _LINE_END.search(chunk):
+            cut_crlf = end.end() == len(chunk) and end.group() == b"\r" and stream.read(1) == b"\n"
+            return min(position + end.end() + cut_crlf, last)
+        position += len(chunk)
+    return last

@@ -1,0 +1,1 @@
+"""An output folder: the claim on it, its part files and their commit."""

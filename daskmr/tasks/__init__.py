@@ -1,0 +1,1 @@
+"""What operators do inside their tasks."""

@@ -1,0 +1,154 @@
+"""Calling a mapper on a partition's records, and collecting what it yields."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
+from typing import Any
+
+from daskmr import context, counters
+from daskmr.data import columns
+from daskmr.data.batches import AnyBatch, Pairs, records_of
+from daskmr.data.pickling import estimate_bytes, next_chunk_length
+from daskmr.errors import JobError, blame, preview, summarize
+from daskmr.storage.partitions import batches_of, each_record
+
+Mapper = Callable[[Any], Iterable[Any]]
+#: Some keys, and their values.
+Chunk = tuple[list[Any], list[Any]]
+
+_INPUT = (counters.FRAMEWORK, counters.MAP_INPUT)
+# Python has the ints up to this ready made, so counting down from it allocates nothing.
+_SHARED_INTS = 256
+
+
+def as_generator(function: Callable[..., Any]) -> Callable[..., Iterable[Any]]:
+    """Let a user's function yield its records, or return a list of them, or return nothing."""
+    if inspect.isgeneratorfunction(function):
+        return function
+
+    def generator(*arguments: Any) -> Iterator[Any]:
+        records = function(*arguments)
+        if isinstance(records, tuple | str | bytes | dict):  # whose parts would pass for records
+            raise TypeError(f"it returned {preview(records)}. Use yield, or return a list of records.")
+        if records is not None:
+            yield from records
+
+    return generator
+
+
+def map_records(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[Any]:
+    """All that the mapper yields."""
+    task = context.current()
+    mapper, counts = _prepared(mapper, task)
+    for record in each_record(partition):
+        counts[_INPUT] += 1
+        try:
+            yield from mapper(record)
+        except JobError:
+            raise
+        except Exception as error:
+            raise _blame_mapper(step, error, record) from error
+
+
+def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[Chunk]:
+    """The pairs that the mapper yields, about a megabyte at a time. This is the hot loop of a Python job."""
+    task = context.current()
+    mapper, counts = _prepared(mapper, task)
+    keys: list[Any] = []
+    values: list[Any] = []
+    wanted = room = 8
+    for record in each_record(partition):
+        counts[_INPUT] += 1
+        try:
+            for pair in mapper(record):
+                key, value = pair if type(pair) is tuple else as_pair(pair)
+                keys.append(key)
+                values.append(value)
+                room -= 1
+                if not room:
+                    if len(keys) == wanted:
+                        wanted = next_chunk_length(wanted, estimate_bytes(keys) + estimate_bytes(values))
+                        counters.count(counters.MAP_OUTPUT, len(keys))
+                        yield keys, values
+                        keys, values = [], []
+                    room = min(wanted - len(keys), _SHARED_INTS)
+        except JobError:
+            raise
+        except Exception as error:
+            raise _blame_mapper(step, error, record) from error
+    counters.count(counters.MAP_OUTPUT, len(keys))
+    if keys:
+        yield keys, values
+
+
+def read_pairs(step: str, partition: Iterable[Any]) -> Iterator[Chunk]:
+    """The pairs of a partition, for a step that has no mapper."""
+    for batch in passed_through(partition):
+        yield unzip(step, batch)
+
+
+def passed_through(partition: Iterable[Any]) -> Iterator[AnyBatch]:
+    """The batches of a partition, counted as an identity mapper would count them."""
+    count_mapped(0, 0)
+    for batch in batches_of(partition):
+        count_mapped(len(batch), len(batch))
+        yield batch
+
+
+def count_mapped(read: int, emitted: int) -> None:
+    counters.count(counters.MAP_INPUT, read)
+    counters.count(counters.MAP_OUTPUT, emitted)
+
+
+def unzip(step: str, batch: AnyBatch) -> Chunk:
+    """The keys and the values of a batch of pairs."""
+    if isinstance(batch, Pairs):
+        return columns.to_list(batch.keys), columns.to_list(batch.values)
+    pairs = records_of(batch)
+    if set(map(type, pairs)) != {tuple} or set(map(len, pairs)) != {2}:
+        try:
+            pairs = list(map(as_pair, pairs))
+        except TypeError as error:
+            raise JobError(f"{step}: {error}") from None
+    return list(map(itemgetter(0), pairs)), list(map(itemgetter(1), pairs))
+
+
+def as_pair(record: Any) -> Any:
+    # Unpacking alone would take the word "an" for the pair ("a", "n").
+    if not (isinstance(record, tuple | list) and len(record) == 2):
+        raise TypeError(f"expected a (key, value) pair, but got {preview(record)}")
+    return record
+
+
+def _prepared(mapper: Mapper, task: context.TaskContext) -> tuple[Mapper, context.Counts]:
+    task.open_counts.setdefault(_INPUT, 0)
+    mapper = as_generator(mapper)
+    return _tolerant(mapper, task) if task.max_bad_records else mapper, task.open_counts
+
+
+def _tolerant(mapper: Mapper, task: context.TaskContext) -> Mapper:
+    """A mapper that sets aside the records it raises on, with nothing emitted or counted for them."""
+
+    def all_or_nothing(record: Any) -> list[Any]:
+        try:
+            with task.set_aside() as counts:
+                emitted = list(mapper(record))
+        except (JobError, MemoryError):
+            raise
+        except Exception as error:
+            task.reject(task.cursor.last()[0] if task.cursor else None, record, summarize(error))
+            return []
+        counters.add_counts(task.open_counts, counts)
+        return emitted
+
+    return all_or_nothing
+
+
+def _blame_mapper(step: str, error: Exception, record: Any) -> JobError:
+    details = context.current().whereabouts()
+    given = f"record: {preview(record)}"
+    if given not in details:  # an earlier function of the Bag made it from the line
+        details = [*(detail.replace("record:", "input:", 1) for detail in details), given]
+    return blame(f"{step}: mapper", error, details)
