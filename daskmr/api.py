@@ -34,7 +34,8 @@ from daskmr.operators.write_text import write_text
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
 from daskmr.run.session import compute
-from daskmr.storage.paths import InputFile, list_files
+from daskmr.storage.files import InputFile
+from daskmr.storage.listing import list_files
 
 __all__ = [
     "ClusterError",

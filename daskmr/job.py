@@ -14,7 +14,7 @@ from daskmr.operators.write_text import write_text
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
 from daskmr.run.session import compute
-from daskmr.storage.paths import PathLike, Paths
+from daskmr.storage.location import PathLike, Paths
 
 _METHODS = ("mapper", "reducer", "combiner", "partitioner", "sort_values", "setup", "teardown")
 

@@ -12,8 +12,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskmr.data.batches import AnyBatch
+from daskmr.storage.files import InputFile
 from daskmr.storage.partitions import stream
-from daskmr.storage.paths import InputFile
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ from functools import lru_cache
 
 from daskmr.errors import ClusterError
 from daskmr.storage.blobs import MARKER, withdraw_if_late
-from daskmr.storage.paths import InputFile, Location
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import Location
 from daskmr.version import __version__
 
 #: What a worker must have in common with the driver. Code travels as bytecode, which is of one Python.

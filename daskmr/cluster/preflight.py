@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 from daskmr.cluster.node_checks import RELEASE, Needs, answer
 from daskmr.errors import ClusterError
-from daskmr.storage.paths import InputFile, Location
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import Location
 
 if TYPE_CHECKING:
     from daskmr.run.executors import Executor

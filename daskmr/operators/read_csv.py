@@ -20,8 +20,10 @@ from daskmr.formats.csv.values import Conversion, check_type
 from daskmr.formats.csv.writer import check_delimiter
 from daskmr.formats.text.reader import TextReader
 from daskmr.stages import Stage, bag_of, literal
+from daskmr.storage.files import InputFile
+from daskmr.storage.listing import list_files
+from daskmr.storage.location import Paths, StorageOptions
 from daskmr.storage.partitions import Source
-from daskmr.storage.paths import InputFile, Paths, StorageOptions, list_files
 from daskmr.storage.splits import Split, plan_splits
 
 MAX_ROW_BYTES = 32 * 2**20

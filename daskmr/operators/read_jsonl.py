@@ -7,7 +7,8 @@ from dask.bag import Bag
 from daskmr.formats.json.lines import JsonReader
 from daskmr.formats.text.reader import MAX_LINE_BYTES, TextReader
 from daskmr.operators.read_text import text_bag
-from daskmr.storage.paths import Paths, StorageOptions, list_files
+from daskmr.storage.listing import list_files
+from daskmr.storage.location import Paths, StorageOptions
 
 
 def read_jsonl(

@@ -14,7 +14,9 @@ from daskmr.errors import InputError, JobError
 from daskmr.formats.parquet.hive import folder_values
 from daskmr.formats.parquet.reader import ParquetReader, plan_pieces, schema_of, survey
 from daskmr.operators.sources import from_splits
-from daskmr.storage.paths import InputFile, Location, Paths, StorageOptions, list_files
+from daskmr.storage.files import InputFile
+from daskmr.storage.listing import list_files
+from daskmr.storage.location import Location, Paths, StorageOptions
 from daskmr.storage.splits import MAX_SPLIT_BYTES, MIN_SPLIT_BYTES
 
 _PARALLEL_FOOTERS = 16

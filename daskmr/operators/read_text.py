@@ -11,7 +11,9 @@ from dask.bag import Bag
 from daskmr.formats.text.reader import MAX_LINE_BYTES, LocatedLines, TextReader
 from daskmr.operators.sources import Reading, from_splits
 from daskmr.stages import stage_of
-from daskmr.storage.paths import InputFile, Paths, StorageOptions, list_files
+from daskmr.storage.files import InputFile
+from daskmr.storage.listing import list_files
+from daskmr.storage.location import Paths, StorageOptions
 from daskmr.storage.splits import Split, plan_splits
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from dask.bag import Bag
 
 from daskmr.stages import Stage, bag_of, literal
+from daskmr.storage.files import InputFile
 from daskmr.storage.partitions import Source
-from daskmr.storage.paths import InputFile
 
 
 def from_splits(

@@ -41,8 +41,9 @@ from daskmr.run.parts import PartFiles, write_parts
 from daskmr.run.result import Result
 from daskmr.stages import Stage, bag_of, for_each_partition
 from daskmr.storage.compression import compressed, suffix_of
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import PathLike
 from daskmr.storage.partitions import batches_of
-from daskmr.storage.paths import InputFile, PathLike
 
 _PARQUET_CODECS = ("zstd", "snappy", "gzip", "lz4", "brotli")
 

@@ -17,8 +17,9 @@ from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.stages import Stage, for_each_partition
 from daskmr.storage.compression import compressed, suffix_of
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import PathLike
 from daskmr.storage.partitions import Stream, batches_of
-from daskmr.storage.paths import InputFile, PathLike
 
 
 def write_text(

@@ -25,7 +25,7 @@ import psutil
 from daskmr.errors import OutputBusyError
 from daskmr.signals import say
 from daskmr.storage.blobs import MARKER, remove_job_folder
-from daskmr.storage.paths import TEMPORARY, Location
+from daskmr.storage.location import TEMPORARY, Location
 
 #: A driver shows other machines that it is alive by rewriting its folder's marker this often.
 BEAT_SECONDS = 2.0

@@ -19,7 +19,8 @@ from typing import Any
 from daskmr.errors import OutputError, OutputExistsError
 from daskmr.output.claim import Claim, is_work_in_progress
 from daskmr.signals import terminating_cleanly, uninterrupted
-from daskmr.storage.paths import SUCCESS, TEMPORARY, InputFile, Location
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import SUCCESS, TEMPORARY, Location
 
 REPORT = "_report.json"
 _JOURNAL, _OLD = "journal.json", "old"

@@ -17,7 +17,7 @@ from daskmr.cluster.stopping import Stopped, run_stoppably
 from daskmr.errors import ClusterError, InputError, JobError
 from daskmr.run.task import Counted, Settings, current_worker, run_shipped
 from daskmr.shipping.bundle import Bundle
-from daskmr.storage.paths import UnreadableError
+from daskmr.storage.files import UnreadableError
 
 _KEPT_JOBS = 4
 

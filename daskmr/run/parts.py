@@ -23,8 +23,9 @@ from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.stages import Stage, for_each_partition, require_bag
 from daskmr.storage.blobs import MARKER, withdraw_if_late
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import Location, PathLike
 from daskmr.storage.partitions import batches_of
-from daskmr.storage.paths import InputFile, Location, PathLike
 
 REJECTS = "_rejects/part-00000.jsonl"
 

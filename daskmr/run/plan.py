@@ -16,7 +16,7 @@ from dask.utils import key_split
 
 from daskmr.run.task import Work, map_partition
 from daskmr.stages import Stage
-from daskmr.storage.paths import InputFile
+from daskmr.storage.files import InputFile
 
 _MAX_PREFIX_LENGTH = 100
 _NAMES_IN_LABEL = 4

@@ -12,7 +12,7 @@ from daskmr.run.executors import Executor
 from daskmr.run.options import RunOptions
 from daskmr.signals import uninterrupted
 from daskmr.storage.blobs import MARKER, remove_job_folder
-from daskmr.storage.paths import Location
+from daskmr.storage.location import Location
 
 
 @contextmanager

@@ -28,7 +28,8 @@ from daskmr.run.scratch_space import scratch_space
 from daskmr.run.task import Counted, Settings
 from daskmr.run.watching import Watch
 from daskmr.signals import terminating_cleanly
-from daskmr.storage.paths import InputFile, Location
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import Location
 from daskmr.version import __version__
 
 #: The layout of `_report.json`. It changes only if a reader of the old one would misread the new.

@@ -26,8 +26,8 @@ from daskmr.data.pickling import estimate_bytes
 from daskmr.errors import JobError, blame
 from daskmr.run.memory import buffer_bytes
 from daskmr.shipping.bundle import Bundle
+from daskmr.storage.location import Location
 from daskmr.storage.partitions import Partition
-from daskmr.storage.paths import Location
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import Any
 from daskmr import context
 from daskmr.data.pickling import dumps
 from daskmr.errors import ClusterError, OutputError
-from daskmr.storage.paths import Location
+from daskmr.storage.location import Location
 
 #: A file in each folder that tasks write to, for as long as their job runs.
 MARKER = "alive"

@@ -9,7 +9,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from daskmr.errors import JobError
-from daskmr.storage.paths import InputFile
+from daskmr.storage.files import InputFile
 
 MIN_SPLIT_BYTES = 2**20
 MAX_SPLIT_BYTES = 128 * 2**20

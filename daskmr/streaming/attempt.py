@@ -13,7 +13,7 @@ from pathlib import Path
 from daskmr import counters
 from daskmr.errors import JobError
 from daskmr.formats.text.reader import TextBlock
-from daskmr.storage.paths import InputFile
+from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span
 from daskmr.streaming.child import Command, piped
 from daskmr.streaming.properties import Properties

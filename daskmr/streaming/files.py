@@ -19,7 +19,7 @@ from dask.utils import format_bytes
 from daskmr import context
 from daskmr.errors import InputError, JobError
 from daskmr.run.task import current_worker
-from daskmr.storage.paths import Location
+from daskmr.storage.location import Location
 
 #: They travel with the job's code, so the driver, the scheduler and every worker hold them in memory.
 MAX_BYTES = 2**30

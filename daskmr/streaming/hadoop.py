@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 from daskmr.errors import InputError, JobError, OutputError, OutputExistsError
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
-from daskmr.storage.paths import InputFile, Location
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import Location
 from daskmr.streaming.child import Command
 from daskmr.streaming.files import Files, MissingFileError
 from daskmr.streaming.inputs import list_inputs, pieces_of

@@ -18,7 +18,9 @@ from daskmr.data.columns import Array
 from daskmr.errors import InputError
 from daskmr.formats.text.reader import TextBlock, TextReader
 from daskmr.operators.sources import from_splits
-from daskmr.storage.paths import InputFile, Location, list_files
+from daskmr.storage.files import InputFile
+from daskmr.storage.listing import list_files
+from daskmr.storage.location import Location
 from daskmr.storage.splits import Span, Split, choose_split_size, plan_splits
 from daskmr.streaming.properties import INPUT_FORMAT, Properties
 from daskmr.streaming.step import Step

@@ -18,7 +18,8 @@ from typing import Any
 from dask.bag import Bag
 
 from daskmr.errors import JobError, blame
-from daskmr.storage.paths import InputFile, list_files
+from daskmr.storage.files import InputFile
+from daskmr.storage.listing import list_files
 from daskmr.streaming.attempt import PYTHON
 from daskmr.streaming.child import Command
 from daskmr.streaming.files import Files

@@ -17,7 +17,7 @@ import pytest
 import daskmr as mr
 from daskmr.output import claim
 from daskmr.output.commit import claimed
-from daskmr.storage.paths import Location
+from daskmr.storage.location import Location
 
 
 class Folder:

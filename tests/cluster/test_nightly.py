@@ -10,7 +10,7 @@ import pytest
 from cluster.stock import until
 
 from daskmr.output.commit import claimed
-from daskmr.storage.paths import Location
+from daskmr.storage.location import Location
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "nightly.sh"
 DAY = "2020-04-01"

@@ -20,7 +20,7 @@ from cluster.stock import until
 import daskmr as mr
 from daskmr import context
 from daskmr.storage.blobs import BlobWriter, settled
-from daskmr.storage.paths import Location
+from daskmr.storage.location import Location
 from daskmr.storage.remote import without_secrets
 
 

@@ -24,7 +24,7 @@ from daskmr.formats.csv.layout import SPACE_BEFORE_QUOTE, TITLE_HINT, Heading, L
 from daskmr.formats.csv.rows import Effect, Lines, RowBlock, cut_rows, effect_of, rows_after_field
 from daskmr.formats.csv.values import Conversion
 from daskmr.formats.text.reader import TextReader, count_lines
-from daskmr.storage.paths import InputFile
+from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span
 
 GROUP, BLANK_ROWS = "CSV", "Blank rows skipped"

@@ -15,7 +15,7 @@ from daskmr import counters
 from daskmr.data.batches import Rows
 from daskmr.data.tables import common_schema, fields_of_table, table_of
 from daskmr.errors import InputError, JobError, Place
-from daskmr.storage.paths import InputFile
+from daskmr.storage.files import InputFile
 
 _BATCH_BYTES = 4 * 2**20
 _MAX_BATCH_ROWS = 2**16

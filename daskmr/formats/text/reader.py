@@ -18,7 +18,7 @@ from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.batches import Batch
 from daskmr.errors import InputError, JobError, Place
-from daskmr.storage.paths import InputFile
+from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span, Split
 
 MAX_LINE_BYTES = 256 * 2**20

@@ -1,25 +1,21 @@
-"""From paths, folders, globs and URLs to the files that a job reads."""
+"""A path on any file system, and what can be done to it."""
 
 from __future__ import annotations
 
 import errno
 import glob
-import lzma
 import os
 import posixpath
 import shutil
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any, TypeAlias, cast
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from daskmr.errors import InputError, JobError
-from daskmr.storage.compression import DECOMPRESSORS
+from daskmr.errors import JobError
 from daskmr.storage.remote import RemoteFile, as_os_errors, is_object_store, scrubbed, without_secrets
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
@@ -28,10 +24,6 @@ StorageOptions: TypeAlias = "Mapping[str, Any] | None"
 
 SUCCESS = "_SUCCESS"
 TEMPORARY = "_temporary"
-
-
-class UnreadableError(InputError):
-    """A disk or a store did not hand over a file. Unlike damage in the file, that may pass."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -197,153 +189,3 @@ class Location:
                         self.fs.rm(self.path, recursive=True)
             except OSError:
                 return
-
-
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-
-
-@dataclass(frozen=True)
-class InputFile:
-    """A file to read, or one member of a zip archive."""
-
-    location: Location
-    #: Bytes as stored, so before any decompression.
-    size: int
-    member: str | None = None
-
-    @property
-    def name(self) -> str:
-        """The whole path, for messages and reports."""
-        return str(self.location) if self.member is None else f"{self.location}/{self.member}"
-
-    @property
-    def compression(self) -> str:
-        """The suffix that says how the file is compressed, or an empty string."""
-        suffix = posixpath.splitext(self.name)[1].lower()
-        return suffix if suffix in DECOMPRESSORS else ""
-
-    @property
-    def basename(self) -> str:
-        """The last part of the name, with no compression suffix."""
-        name = posixpath.basename(self.name)
-        return name[: len(name) - len(self.compression)]
-
-    @property
-    def splittable(self) -> bool:
-        """Whether a task can start reading in the middle."""
-        return self.member is None and not self.compression
-
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """The file's bytes, decompressed as they are read. A failure to read them is an `InputError`."""
-        try:
-            with ExitStack() as stack:
-                stream = stack.enter_context(self.location.open())
-                if self.member is not None:
-                    stream = stack.enter_context(
-                        stack.enter_context(zipfile.ZipFile(stream)).open(self.member)
-                    )
-                if self.compression:
-                    stream = stack.enter_context(DECOMPRESSORS[self.compression](stream))
-                yield stream
-        except _DAMAGE as error:
-            raise _unreadable(self.name, error) from None
-
-
-def list_files(paths: Paths, storage_options: StorageOptions = None) -> list[InputFile]:
-    """The files that paths, folders, globs and URLs name: in the order given, and by name within each.
-
-    Folders are read at every depth. Names that begin with `_` or `.` are skipped unless they are spelled
-    out. Each member of a zip archive is a file. A path that names nothing is an error.
-    """
-    files: list[InputFile] = []
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not given:
-        raise InputError("no input was given")
-    for path in given:
-        location = Location.parse(path, storage_options)
-        try:
-            for entry in _matches(location):
-                files += _walk(location.fs, entry, ())
-        except _DAMAGE as error:
-            raise _unreadable(getattr(error, "filename", None) or str(location), error) from None
-    return files
-
-
-def _matches(location: Location) -> list[dict[str, Any]]:
-    fs, path = location.fs, location.path
-    fs.invalidate_cache()
-    try:
-        with as_os_errors(fs):
-            return [{**fs.info(path), "name": path}]  # first, since a real name may hold [ or *
-    except FileNotFoundError:
-        # In a web address, a question mark starts the query.
-        if not glob.has_magic(str(location)):
-            raise InputError(f"{location}: no such file or folder") from None
-    pattern = path.split("/")
-    # A wildcard never matches a hidden name, but the pattern may spell one out.
-    spelled = [part for part in pattern if _is_hidden(part)]
-    fixed = next(index for index, part in enumerate(pattern) if glob.has_magic(part))
-    while fixed < len(pattern) - 1 and fs.isdir("/".join(pattern[: fixed + 1])):
-        fixed += 1  # a real folder whose name only looks like a pattern
-    escaped = "/".join([*map(glob.escape, pattern[:fixed]), *pattern[fixed:]])
-    if location.is_local:  # fsspec's glob does not follow links to folders
-        found = {name: fs.info(name) for name in glob.glob(escaped, recursive=True)}
-    else:
-        with as_os_errors(fs):
-            found = fs.glob(escaped, detail=True)
-    entries = [
-        entry
-        for name, entry in sorted(found.items())
-        if sum(map(_is_hidden, name.split("/"))) <= len(spelled)
-        # "**" matches a folder and also what is in it, which must not be read twice.
-        and not ("**" in path and entry["type"] == "directory")
-    ]
-    if not entries:
-        raise InputError(f"{location}: no file matches this pattern")
-    return entries
-
-
-def _walk(fs: Any, entry: dict[str, Any], above: tuple[str, ...]) -> Iterator[InputFile]:
-    location = Location(fs, entry["name"].rstrip("/"))
-    if entry.get("islink"):
-        entry = fs.info(os.path.realpath(location.path, strict=True))
-    if entry["type"] == "directory":
-        real = os.path.realpath(location.path) if location.is_local else location.path
-        if real in above:
-            raise InputError(f"{location}: this link leads back to a folder that holds it")
-        with as_os_errors(fs):
-            children = {child["name"].rstrip("/"): child for child in fs.ls(location.path, detail=True)}
-        children.pop(location.path, None)  # an object store's marker for the folder itself
-        if (location / TEMPORARY).path in children and (location / SUCCESS).path not in children:
-            raise InputError(f"{location}: the job that writes this folder has not finished")
-        for name in sorted(children):
-            if not _is_hidden(posixpath.basename(name)):
-                yield from _walk(fs, children[name], (*above, real))
-    elif entry["type"] != "file" or entry.get("size") is None:
-        raise InputError(f"{location}: not a regular file, so tasks could not split it or read it again")
-    elif location.name.lower().endswith(".zip"):
-        yield from _members(location)
-    else:
-        yield InputFile(location, entry["size"])
-
-
-def _members(location: Location) -> Iterator[InputFile]:
-    with location.open() as stream, zipfile.ZipFile(stream) as archive:
-        for member in sorted(archive.infolist(), key=lambda member: member.filename):
-            parts = [part for part in member.filename.split("/") if part != "."]
-            if member.is_dir() or any(map(_is_hidden, parts)):
-                continue
-            if member.flag_bits & 1:
-                raise InputError(f"{location}: {member.filename} is encrypted")
-            yield InputFile(location, member.compress_size, member.filename)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(("_", "."))
-
-
-def _unreadable(name: str, error: BaseException) -> InputError:
-    if isinstance(error, OSError) and error.strerror:
-        return UnreadableError(f"{name}: cannot be read: {error.strerror}")
-    return InputError(f"{name}: the file is cut short or damaged: {error}")
