@@ -8,32 +8,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import Download, download
-    from .areas import Area
-    from .conversion import Extract, convert
-    from .coverage import Coverage
-    from .description import Description, describe
-    from .entries import Entry
-    from .houses_for_sale import for_sale
-    from .ranking import rank
-    from .reading import read
-    from .results import Ranking
+    from .jobs.convert import Extract, convert
+    from .jobs.describe import Description, describe
+    from .jobs.download import Download, download
+    from .jobs.for_sale import for_sale
+    from .jobs.rank import rank
+    from .report.coverage import Coverage
+    from .report.entries import Entry
+    from .report.ranking import Ranking
+    from .rollup.areas import Area
+    from .rollup.reading import read
 
 # Every `daskmr` command imports this package, so Arrow and Dask wait until a name is used.
 _HOMES = {
-    "Area": "areas",
-    "Coverage": "coverage",
-    "Description": "description",
-    "Download": "api",
-    "Entry": "entries",
-    "Extract": "conversion",
-    "Ranking": "results",
-    "convert": "conversion",
-    "describe": "description",
-    "download": "api",
-    "for_sale": "houses_for_sale",
-    "rank": "ranking",
-    "read": "reading",
+    "Area": "rollup.areas",
+    "Coverage": "report.coverage",
+    "Description": "jobs.describe",
+    "Download": "jobs.download",
+    "Entry": "report.entries",
+    "Extract": "jobs.convert",
+    "Ranking": "report.ranking",
+    "convert": "jobs.convert",
+    "describe": "jobs.describe",
+    "download": "jobs.download",
+    "for_sale": "jobs.for_sale",
+    "rank": "jobs.rank",
+    "read": "rollup.reading",
 }
 __all__ = [
     "Area",

@@ -10,7 +10,7 @@ from typing import Any
 
 import daskmr as mr
 
-from .table import SAMPLE_ROWS, Batch, Part, batches_of_rows, cell_text, text_size
+from .table import SAMPLE_ROWS, Part, TableBatch, batches_of_rows, cell_text, text_size
 
 _CHUNK = 1 << 20
 _LONGEST_ROW = 1 << 22
@@ -79,5 +79,5 @@ def parts(file: mr.InputFile, skip: int, columns: Sequence[int]) -> list[Part]:
     return [Part(4 * text_size(file), partial(_batches, file, skip, columns))]
 
 
-def _batches(file: mr.InputFile, skip: int, columns: Sequence[int]) -> Iterator[Batch]:
+def _batches(file: mr.InputFile, skip: int, columns: Sequence[int]) -> Iterator[TableBatch]:
     return batches_of_rows(islice(_rows(file), skip, None), columns, f"{file.name}, line")

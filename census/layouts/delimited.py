@@ -16,7 +16,7 @@ import pyarrow.csv
 import daskmr as mr
 
 from ..arrays import decode
-from .table import SAMPLE_ROWS, Batch, Part, text_size
+from .table import SAMPLE_ROWS, Part, TableBatch, text_size
 
 _FIRST_READ, _LONGEST_HEAD = 1 << 14, 1 << 21
 _LINES_IN_A_HEAD = 40
@@ -131,7 +131,7 @@ class Delimited:
 
     def batches(
         self, columns: Sequence[int], start: int | None = None, stop: int | None = None
-    ) -> Iterator[Batch]:
+    ) -> Iterator[TableBatch]:
         at = self.data_start if start is None else start
         # One buffer serves every block, and a block is small enough that Arrow's buffers are reused too:
         # fresh pages would cost as much as the parsing.
@@ -153,7 +153,7 @@ class Delimited:
                     buffer = buffer[:size] + rest
                 buffer[size : size + len(rest)] = rest
                 block = memoryview(buffer)[: size + len(rest)]
-                yield Batch(self._parse(block, at, columns), partial(self._locate, at, len(block)))
+                yield TableBatch(self._parse(block, at, columns), partial(self._locate, at, len(block)))
                 at += len(block)
 
     def _parse(self, block: memoryview | bytes, at: int, columns: Sequence[int]) -> dict[int, pa.Array]:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..arrays import from_text
-from .table import BATCH_ROWS, SAMPLE_ROWS, Batch, Part, cell_text, numbered
+from .table import BATCH_ROWS, SAMPLE_ROWS, Part, TableBatch, cell_text, numbered
 
 NAME = "the data frame"
 
@@ -40,5 +40,5 @@ def _as_arrow(cells: Any) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def _batches(arrays: dict[int, pa.Array], start: int) -> Iterator[Batch]:
-    yield Batch(arrays, numbered(f"{NAME}, row", range(start, start + BATCH_ROWS)))
+def _batches(arrays: dict[int, pa.Array], start: int) -> Iterator[TableBatch]:
+    yield TableBatch(arrays, numbered(f"{NAME}, row", range(start, start + BATCH_ROWS)))

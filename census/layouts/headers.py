@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import daskmr as mr
 
-from ..codes import FULL_ID, Field, Geography, clean_code
-from ..levels import BLOCK, BLOCK_GROUP, BY_NAME, COUNTY, PART_WIDTHS, STATE, TRACT, Level
-from ..states import county_names, find_state
+from ..geography.levels import BLOCK, BLOCK_GROUP, BY_NAME, COUNTY, PART_WIDTHS, STATE, TRACT, Level
+from ..geography.states import county_names, find_state
+from .codes import FULL_ID, Field, Geography, clean_code
 
 ROWS_ABOVE_HEADER = 30
 

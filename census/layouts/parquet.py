@@ -15,7 +15,7 @@ import pyarrow as pa
 import daskmr as mr
 
 from ..arrays import from_numpy, from_text
-from .table import BATCH_ROWS, SAMPLE_ROWS, Batch, Part, cell_text, numbered
+from .table import BATCH_ROWS, SAMPLE_ROWS, Part, TableBatch, cell_text, numbered
 
 METADATA_KEY = "daskmr_census"
 FORMAT_VERSION = 1
@@ -84,7 +84,7 @@ class Parquet:
     def _rows(self, groups: Sequence[int]) -> int:
         return sum(self.row_groups[group] for group in groups)
 
-    def _batches(self, columns: Sequence[int], groups: list[int]) -> Iterator[Batch]:
+    def _batches(self, columns: Sequence[int], groups: list[int]) -> Iterator[TableBatch]:
         stored = {column: self.names[column] for column in columns if column < len(self.names)}
         in_path = from_text(self.folders.values())
         few_values = [name for name in stored.values() if name == "county_name" or name.endswith("_note")]
@@ -94,5 +94,5 @@ class Parquet:
                 arrays = {column: batch[name] for column, name in stored.items()}
                 for column in {*columns} - {*stored}:
                     arrays[column] = in_path.take(from_numpy(np.full(len(batch), column - len(self.names))))
-                yield Batch(arrays, numbered(f"{self.file.name}, row", range(first, first + len(batch))))
+                yield TableBatch(arrays, numbered(f"{self.file.name}, row", range(first, first + len(batch))))
                 first += len(batch)

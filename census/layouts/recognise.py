@@ -9,10 +9,10 @@ from typing import Any
 
 import daskmr as mr
 
-from ..codes import Geography
-from ..levels import Level
-from ..products import ACS, Product, from_columns, from_file_name, of_dataset, year_in
+from ..geography.levels import Level
+from ..variables.products import ACS, Product, from_columns, from_file_name, of_dataset, year_in
 from . import api_json, frame, workbook
+from .codes import Geography
 from .delimited import Delimited, head_rows, read_head
 from .headers import ROWS_ABOVE_HEADER, Head, compact, find_head
 from .parquet import SORT_KEY, Parquet

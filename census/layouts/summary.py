@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 import daskmr as mr
 
 from ..arrays import Array, decode, from_bytes, from_numpy
-from ..cells import BadCell, parse_column
-from ..codes import Field, Geography
-from ..levels import PART_WIDTHS
-from ..products import DECENNIAL, Product
+from ..geography.levels import PART_WIDTHS
+from ..variables.cells import BadCell, parse_column
+from ..variables.products import DECENNIAL, Product
+from .codes import Field, Geography
 from .delimited import Delimited
-from .table import SAMPLE_ROWS, Batch, Part, Table, numbered, text_size
+from .table import SAMPLE_ROWS, Part, Table, TableBatch, numbered, text_size
 
 _SEGMENT = re.compile(rb"(\w{3,6}) *([,|])(\w\w)\2\d{3}\2(\d\d)\2\d+\2")
 _PIPE_HEADER = re.compile(rb"(\w{3,6})\|(\w\w)\|\d{3}\|\w\w\|\w\w\|\d{3}\|\w*\|\d+\|")
@@ -250,7 +250,7 @@ class _Records:
         self.numbers = numbers[self.order]
         self.unclaimed = np.ones(len(numbers), bool)
 
-    def rows_of(self, numbers: Array, header: Batch) -> Array:
+    def rows_of(self, numbers: Array, header: TableBatch) -> Array:
         places = np.minimum(np.searchsorted(self.numbers, numbers), len(self.numbers) - 1)
         if len(lacking := np.flatnonzero(self.numbers[places] != numbers)):
             raise mr.InputError(
@@ -268,7 +268,7 @@ class _Records:
         raise IndexError(row)
 
 
-def _record_numbers(batch: Batch, column: int) -> Array:
+def _record_numbers(batch: TableBatch, column: int) -> Array:
     try:
         return parse_column(batch.columns[column], count=True)[0]
     except BadCell as bad:
@@ -290,7 +290,7 @@ class _Join:
         size = text_size(self.geo) + sum(text_size(segment.reader.file) for segment in needed.segments)
         return [Part(size, partial(needed._batches, columns))]
 
-    def _batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+    def _batches(self, columns: Sequence[int]) -> Iterator[TableBatch]:
         segments = [_Records(segment, columns) for segment in self.segments]
         own = sorted({0, *(c for c in columns if not any(c in records.cells for records in segments))})
         for header in self._pipe_header(own) if self.pipes else self._fixed_header(own):
@@ -299,7 +299,7 @@ class _Join:
             cells = {
                 c: array.take(from_numpy(at)) for records, at in rows for c, array in records.cells.items()
             }
-            yield Batch(header.columns | cells, partial(_locate_joined, header, rows))
+            yield TableBatch(header.columns | cells, partial(_locate_joined, header, rows))
         for records in segments:
             if records.unclaimed.any():
                 first = np.flatnonzero(records.unclaimed)[0]
@@ -308,12 +308,12 @@ class _Join:
                     f"repeated, or is not in {self.geo.name}. That header may have been cut short."
                 )
 
-    def _pipe_header(self, columns: list[int]) -> Iterator[Batch]:
+    def _pipe_header(self, columns: list[int]) -> Iterator[TableBatch]:
         fields = {column: list(PIPE_FIELDS.values())[column] - 1 for column in columns}
         for batch in Delimited(self.geo, "|", _PIPE_WIDTH, quoted=False).batches(list(fields.values())):
-            yield Batch({column: batch.columns[field] for column, field in fields.items()}, batch.locate)
+            yield TableBatch({column: batch.columns[field] for column, field in fields.items()}, batch.locate)
 
-    def _fixed_header(self, columns: list[int]) -> Iterator[Batch]:
+    def _fixed_header(self, columns: list[int]) -> Iterator[TableBatch]:
         with self.geo.open() as stream:
             lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
             while held := list(islice(lines, _LINES_IN_A_BATCH)):
@@ -322,7 +322,7 @@ class _Join:
                 if len(shortest := min(texts, key=len)) < _FIXED_NEEDED:
                     raise mr.InputError(f"{locate(texts.index(shortest), 0)}: the line has been cut short.")
                 whole, spans = from_bytes(texts), list(FIXED_FIELDS.values())
-                yield Batch({column: _cut_column(whole, *spans[column]) for column in columns}, locate)
+                yield TableBatch({column: _cut_column(whole, *spans[column]) for column in columns}, locate)
 
 
 def _one_byte_a_character(line: bytes) -> bytes:
@@ -335,7 +335,7 @@ def _cut_column(lines: pa.Array, start: int, length: int) -> pa.Array:
     return pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
 
 
-def _locate_joined(header: Batch, rows: list[tuple[_Records, Array]], row: int, column: int) -> str:
+def _locate_joined(header: TableBatch, rows: list[tuple[_Records, Array]], row: int, column: int) -> str:
     for records, at in rows:
         if column in records.cells:
             return records.locate(int(at[row]))

@@ -10,14 +10,14 @@ import pyarrow as pa
 import daskmr as mr
 
 from ..arrays import from_text
-from ..codes import Geography
-from ..products import Product
+from ..variables.products import Product
+from .codes import Geography
 
 SAMPLE_ROWS = 100
 BATCH_ROWS = 1 << 16
 
 
-class Batch(NamedTuple):
+class TableBatch(NamedTuple):
     columns: dict[int, pa.Array]
     """By position in the header."""
     locate: Callable[[int, int], str]
@@ -29,7 +29,7 @@ class Part(NamedTuple):
 
     size: int
     """Roughly the bytes of text in it."""
-    read: Callable[[], Iterator[Batch]]
+    read: Callable[[], Iterator[TableBatch]]
 
 
 @dataclass
@@ -51,9 +51,9 @@ class Table:
     stored: Mapping[str, Any] = field(default_factory=dict)
     """What a Parquet extract recorded about its columns."""
 
-    def sample_batch(self) -> Batch:
+    def sample_batch(self) -> TableBatch:
         columns = {c: from_text(row[c] for row in self.sample) for c in self.geography.code_columns}
-        return Batch(columns, lambda row, column: self.name)
+        return TableBatch(columns, lambda row, column: self.name)
 
 
 def text_size(file: mr.InputFile) -> int:
@@ -69,12 +69,12 @@ def cell_text(cell: object) -> str:
 
 def batches_of_rows(
     rows: Iterable[tuple[int, Sequence[object]]], columns: Sequence[int], place: str
-) -> Iterator[Batch]:
+) -> Iterator[TableBatch]:
     """Batches from numbered rows, for the layouts that Arrow has no reader for. `place` precedes a number."""
     chosen = ((number, [row[c] if c < len(row) else None for c in columns]) for number, row in rows)
     while held := list(islice(chosen, BATCH_ROWS)):
         arrays = {c: from_text(cell_text(row[i]) for _, row in held) for i, c in enumerate(columns)}
-        yield Batch(arrays, numbered(place, [number for number, _ in held]))
+        yield TableBatch(arrays, numbered(place, [number for number, _ in held]))
 
 
 def numbered(place: str, numbers: Sequence[int]) -> Callable[[int, int], str]:

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 import daskmr as mr
 
-from .table import SAMPLE_ROWS, Batch, Part, batches_of_rows, cell_text
+from .table import SAMPLE_ROWS, Part, TableBatch, batches_of_rows, cell_text
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def parts(file: mr.InputFile, sheet: str, skip: int, columns: Sequence[int]) -> 
     return [Part(100 * file.size, partial(_batches, file, sheet, skip, columns))]
 
 
-def _batches(file: mr.InputFile, sheet: str, skip: int, columns: Sequence[int]) -> Iterator[Batch]:
+def _batches(file: mr.InputFile, sheet: str, skip: int, columns: Sequence[int]) -> Iterator[TableBatch]:
     with _workbook(file) as book:
         rows = islice(enumerate(_rows(book[sheet]), 1), skip, None)
         yield from batches_of_rows(rows, columns, f"{file.name}, sheet {sheet}, row")

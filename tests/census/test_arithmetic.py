@@ -7,8 +7,8 @@ from functools import reduce
 import pytest
 
 import daskmr as mr
-from daskmr_census import reading
-from daskmr_census.totals import Total
+from daskmr_census.rollup import reading
+from daskmr_census.rollup.totals import Total
 
 from .helpers import for_sale, rank, read, values
 

@@ -1,0 +1,5 @@
+"""The `daskmr census` commands."""
+
+from .commands import census
+
+__all__ = ["census"]

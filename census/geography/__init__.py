@@ -1,0 +1,1 @@
+"""The areas that there are: levels, keys, states, counties and names."""

@@ -1,1 +1,0 @@
-"""Charts and maps of a ranking. They need the `plot` extra: matplotlib and geopandas."""

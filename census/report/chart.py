@@ -1,0 +1,65 @@
+"""The leaders of a ranking as bars."""
+
+import os
+from typing import TYPE_CHECKING
+
+import daskmr as mr
+
+from .entries import Entry, largest_first, mark_neighbours
+from .figure import INK, QUIET_INK, new_figure, number_text, require, save
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from .ranking import Ranking
+
+USUAL_BARS, MOST_BARS = 15, 60
+_BAR, _BOUND_BAR = "#4a90c2", "#bcd7ea"
+
+
+def draw_chart(ranking: "Ranking", path: str | os.PathLike[str] | None) -> "Figure":
+    require("matplotlib")
+    from matplotlib.ticker import FuncFormatter
+
+    bars = USUAL_BARS if len(ranking.entries) > MOST_BARS else MOST_BARS
+    entries = mark_neighbours(sorted(ranking.entries, key=largest_first))[:bars]
+    if not entries:
+        raise mr.JobError("there is nothing to draw: no area has a value.")
+    notes = [
+        ("Lines are 90% margins of error.", any(entry.margin is not None for entry in entries)),
+        ("≈ cannot be told from the next.", any(entry.like_next for entry in entries)),
+        ("Pale bars are only bounds.", any(entry.bound for entry in entries)),
+    ]
+    figure = new_figure(
+        ranking, 9, 0.5 + 0.3 * len(entries), " ".join(note for note, applies in notes if applies)
+    )
+    axes = figure.subplots()
+    places = range(len(entries))
+    colours = [_BOUND_BAR if entry.bound else _BAR for entry in entries]
+    axes.barh(places, [entry.value for entry in entries], height=0.68, color=colours, zorder=2)
+    for place, entry in enumerate(entries):
+        if entry.margin:
+            # A count's margin may reach below zero, and the count cannot.
+            below = min(entry.margin, entry.value) if entry.value >= 0 else entry.margin
+            axes.errorbar(
+                entry.value, place, xerr=[[below], [entry.margin]], color=INK, lw=1, capsize=2.5, zorder=3
+            )
+        end = max(entry.value + (entry.margin or 0), 0)
+        axes.annotate(
+            _label(entry), (end, place), (4, 0), textcoords="offset points", va="center", size=9, color=INK
+        )
+    axes.set_yticks(places, [entry.name for entry in entries], size=9.5, color=INK, parse_math=False)
+    axes.set_ylim(len(entries) - 0.4, -0.6)
+    axes.margins(x=0.12)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda number, _: number_text(number)))
+    axes.tick_params(length=0)
+    axes.tick_params("x", labelsize=9, labelcolor=QUIET_INK)
+    axes.grid(axis="x", color="#e4e7eb", zorder=0)
+    axes.spines[:].set_visible(False)
+    return save(figure, path)
+
+
+def _label(entry: Entry) -> str:
+    bound = entry.text[-1] if entry.bound else ""
+    margin = "" if entry.margin is None else f" ± {number_text(entry.margin)}"
+    return number_text(entry.value) + bound + margin + "  ≈" * bool(entry.like_next)

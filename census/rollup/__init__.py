@@ -1,0 +1,1 @@
+"""From the rows of files to areas: repeats, sums, margins and bounds."""
