@@ -1,0 +1,77 @@
+"""Between Arrow and NumPy without pandas, which `pyarrow.array` and `to_numpy` import in every worker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskmr.data.columns import Array, numbers_of, to_arrow
+
+
+def to_numpy(array: pa.Array) -> Array:
+    """A NumPy view of numbers or booleans. What stands in the place of a null is undefined."""
+    kind = array.type
+    if pa.types.is_boolean(kind):
+        return to_numpy(array.cast(pa.uint8())).view(bool)
+    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    return numbers_of(array, f"{letter}{kind.byte_width}")
+
+
+def from_numpy(array: Array) -> pa.Array:
+    """An Arrow view of numbers or booleans."""
+    return to_arrow(array.view(np.uint8)).cast(pa.bool_()) if array.dtype == bool else to_arrow(array)
+
+
+def from_bytes(cells: Iterable[bytes]) -> pa.Array:
+    """A binary array."""
+    held = list(cells)
+    offsets = np.cumsum([0, *map(len, held)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(held))]
+    return pa.Array.from_buffers(pa.binary(), len(held), buffers)
+
+
+def from_text(cells: Iterable[str]) -> pa.Array:
+    """A binary array of UTF-8. `.view(pyarrow.string())` makes it text."""
+    return from_bytes(cell.encode(errors="replace") for cell in cells)
+
+
+def offsets_of(cells: pa.Array) -> Array:
+    """Where each cell of a binary or string array begins in its data, and where the last ends."""
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+
+
+def as_binary(array: pa.Array) -> pa.Array:
+    """Cells of any type as the bytes of their text, with a null as the empty text."""
+    if array.type != pa.binary():
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if pa.types.is_floating(array.type) and _all_whole(array):  # or a long code would be 1.001e+13
+            array = array.cast(pa.int64(), safe=False)
+        array = array.cast(pa.string(), safe=False).view(pa.binary())
+    return pc.coalesce(array, from_text([""])[0]) if array.null_count else array
+
+
+def _all_whole(array: pa.Array) -> bool:
+    numbers = to_numpy(array.drop_null())
+    return bool((np.abs(numbers) < 2.0**63).all() and (numbers == np.floor(numbers)).all())
+
+
+def distinct_texts(array: pa.Array) -> tuple[list[bytes], Array]:
+    """The distinct cells, and each row's index among them, so that Python can work once for each value."""
+    if not pa.types.is_dictionary(array.type):
+        array = as_binary(array).dictionary_encode()
+    texts, indices = as_binary(array.dictionary).to_pylist(), to_numpy(array.indices)
+    if array.null_count:
+        indices = np.where(to_numpy(array.is_valid()), indices, len(texts))
+        texts.append(b"")
+    return texts, indices
+
+
+def run_starts(values: Array) -> Array:
+    """The positions at which a run of equal values begins."""
+    begins = np.ones(len(values), bool)
+    begins[1:] = values[1:] != values[:-1]
+    return np.flatnonzero(begins)
