@@ -4,7 +4,7 @@ import re
 import unicodedata
 from contextlib import suppress
 
-from ..arrays import decode
+from ..text import decode
 from .levels import BLOCK, BLOCK_GROUP, COUNTY, NATION, STATE, TRACT, Level
 from .states import county_names, find_state, states
 
