@@ -9,13 +9,14 @@ from __future__ import annotations
 import pickle
 import socket
 import threading
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from daskmr.cluster.node_checks import UnfitError, cannot_import, require_access, require_release
-from daskmr.cluster.retries import forgo_retries
 from daskmr.cluster.stopping import Stopped, run_stoppably
+from daskmr.dask_internals import current_worker, forgo_retries, is_cancelled
 from daskmr.errors import ClusterError, InputError, JobError
-from daskmr.run.task import Counted, Settings, current_worker, run_shipped
+from daskmr.run.task import Counted, Settings, run_shipped
 from daskmr.shipping.bundle import Bundle
 from daskmr.storage.files import UnreadableError
 
@@ -50,14 +51,15 @@ def run_attempt(release: dict[str, str], identity: str, parcel: bytes, work: byt
         return run_shipped(settings, bundle, work, *inputs)
     key = worker.get_current_task()
     try:
-        return run_stoppably(lambda: _is_cancelled(worker, key), run_shipped, settings, bundle, work, *inputs)
+        return run_stoppably(lambda: is_cancelled(worker, key), run_shipped, settings, bundle, work, *inputs)
     except Stopped:
         from distributed import Reschedule
 
         raise Reschedule from None  # should the task be wanted after all, this was no failure of its own
     except JobError as error:
         if isinstance(error, InputError) and not isinstance(error, UnreadableError):
-            forgo_retries(worker, key)  # bad input would be as bad the next time
+            with suppress(Exception):  # at worst the task is tried again
+                forgo_retries(worker)  # bad input would be as bad the next time
         elif needs is not None and worker.address not in str(error):
             error.add_note(f"The last attempt ran on {name}.")
         raise
@@ -72,8 +74,3 @@ def _unpacked(identity: str, parcel: bytes) -> Parcel:
         if len(_parcels) > _KEPT_JOBS:
             del _parcels[next(iter(_parcels))]
         return _parcels[identity]
-
-
-def _is_cancelled(worker: Any, key: Any) -> bool:
-    task = worker.state.tasks.get(key)
-    return task is not None and task.state == "cancelled"

@@ -23,7 +23,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
-from dask._task_spec import GraphNode
+from dask.task_spec import GraphNode
 
 from daskmr.errors import ClusterError, summarize
 from daskmr.shipping.job_modules import JobModules, cannot_be_sent, fill_module
