@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple, TypeVar
 
-from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from daskmr.errors import JobError
 from daskmr.storage.files import InputFile
 
+T = TypeVar("T")
+
+#: Keeps 2, 4 or 8 cores busy to the end. More splits would give each combiner less to combine.
+SPLITS_MULTIPLE = 8
 MIN_SPLIT_BYTES = 2**20
 MAX_SPLIT_BYTES = 128 * 2**20
 # What opening a file costs, and how much a compressed one grows, in bytes of plain reading.
@@ -43,13 +48,40 @@ def weight_of(file: InputFile) -> int:
     return _OPEN_COST + file.size * (1 if file.splittable else _EXPANSION)
 
 
+def default_split_size(total: int, multiple: int = SPLITS_MULTIPLE, largest: int = MAX_SPLIT_BYTES) -> int:
+    """A size that cuts `total` bytes into a multiple of equal splits, so that no core idles at the end.
+
+    It depends on the input alone, so that a job is cut alike on every machine.
+    """
+    waves = max(-(-total // (multiple * largest)), 1)
+    return max(-(-total // (waves * multiple)), MIN_SPLIT_BYTES)
+
+
 def choose_split_size(
-    files: Sequence[InputFile], tasks: int = 2 * CPU_COUNT, largest: int = MAX_SPLIT_BYTES
+    files: Sequence[InputFile], multiple: int = SPLITS_MULTIPLE, largest: int = MAX_SPLIT_BYTES
 ) -> int:
-    """A size that gives a multiple of `tasks` equal splits, so that no core idles at the end."""
-    total = sum(map(weight_of, files))
-    waves = max(-(-total // (tasks * largest)), 1)
-    return max(-(-total // (waves * tasks)), MIN_SPLIT_BYTES)
+    return default_split_size(sum(map(weight_of, files)), multiple, largest)
+
+
+def pack_splits(
+    parts: Iterable[T], weight: Callable[[T], int], split_size: int | str | None = None
+) -> list[list[T]]:
+    """Pack parts of an input, in order, into splits of about `split_size` bytes. No split is empty.
+
+    `weight(part)` is the work of reading a part, in bytes of plain text. By default there is a multiple
+    of 8 equal splits, of 1 to 128 MiB each.
+
+    >>> pack_splits(["ab", "cd", "efghij", "k"], len, split_size=4)
+    [['ab', 'cd'], ['efghij'], ['k']]
+    """
+    parts = list(parts)
+    weights = list(map(weight, parts))
+    size = default_split_size(sum(weights)) if split_size is None else _parse_size(split_size)
+    splits: defaultdict[int, list[T]] = defaultdict(list)
+    # A part goes to the split in which its middle lies, so rounding does not add up from split to split.
+    for part, work, end in zip(parts, weights, accumulate(weights), strict=True):
+        splits[max(end - work // 2 - 1, 0) // size].append(part)
+    return list(splits.values())
 
 
 def plan_splits(
@@ -58,21 +90,27 @@ def plan_splits(
     splittable: Callable[[InputFile], bool] = lambda file: file.splittable,
 ) -> list[Split]:
     """Splits that hold every record once, in input order. There is always at least one."""
-    size = choose_split_size(files) if split_size is None else parse_bytes(split_size)
-    if size < 1:
-        raise JobError(f"split_size must be at least 1 byte, not {split_size}")
+    size = choose_split_size(files) if split_size is None else _parse_size(split_size)
     splits: list[Split] = []
-    packed: list[Span] = []
-    filled = 0
-    for file in files:
-        pieces = -(-file.size // size) if splittable(file) else 1
-        if packed and (pieces > 1 or filled + weight_of(file) // 2 > size):
-            splits.append(Split(packed))
-            packed, filled = [], 0
-        if pieces > 1:
-            cuts = [file.size * piece // pieces for piece in range(pieces + 1)]
-            splits += [Split([Span(file, cuts[piece], cuts[piece + 1])]) for piece in range(pieces)]
+    for is_cut, alike in groupby(files, lambda file: file.size > size and splittable(file)):
+        if is_cut:
+            splits += [Split([span]) for file in alike for span in _cut(file, size)]
         else:
-            packed.append(Span(file))
-            filled += weight_of(file)
-    return [*splits, Split(packed)] if packed or not splits else splits
+            splits += [Split(map(Span, packed)) for packed in pack_splits(alike, weight_of, size)]
+    return splits or [Split()]
+
+
+def _cut(file: InputFile, size: int) -> list[Span]:
+    count = -(-file.size // size)
+    cuts = [file.size * number // count for number in range(count + 1)]
+    return [Span(file, start, end) for start, end in pairwise(cuts)]
+
+
+def _parse_size(split_size: int | str) -> int:
+    try:
+        size = parse_bytes(split_size)
+    except ValueError:
+        size = 0
+    if size < 1:
+        raise JobError(f'split_size must be at least 1 byte, as in 4096 or "64MB", not {split_size!r}')
+    return size
