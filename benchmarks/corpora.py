@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gzip
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from harness import DATA
 
 from daskmr.data import columns
@@ -143,3 +144,136 @@ def small_files(megabytes: int, count: int) -> Path:
             (unfinished / f"{number:05}.txt").write_bytes(b"".join(some))
         unfinished.rename(folder)
     return folder
+
+
+def _pick(random: np.random.Generator, choices: Sequence[str], count: int) -> Any:
+    """Some of the choices, the earlier ones more often."""
+    odds = 1 / np.arange(1, len(choices) + 1)
+    return pa.array(choices, pa.large_string()).take(random.choice(len(choices), count, p=odds / odds.sum()))
+
+
+def _moments(random: np.random.Generator, count: int) -> Any:
+    return pa.array(1_700_000_000 + random.integers(365 * 86_400, size=count), pa.timestamp("s"))
+
+
+def _money(random: np.random.Generator, count: int) -> Any:
+    return _text(np.round(random.gamma(2, 20, count) + 0.5, 2))
+
+
+def access_log(megabytes: int) -> Path:
+    """A web server's log in the combined format. One line in a thousand is something else."""
+
+    def chunks() -> Iterator[Any]:
+        random, count = np.random.default_rng(6), 200_000
+        hosts = [".".join(map(str, parts)) for parts in random.integers(1, 255, (50_000, 4))]
+        paths = [f"/{kind}/{number}" for number in range(1_000) for kind in ("items", "api/v1/users", "img")]
+        agents = ["Mozilla/5.0 (X11; Linux x86_64) Firefox/128.0", "curl/8.5.0", "Googlebot/2.1"]
+        while True:
+            lines = columns.join(
+                *(_pick(random, hosts, count), b" - - ["),
+                pc.strftime(_moments(random, count), "%d/%b/%Y:%H:%M:%S +0000").cast(pa.large_string()),
+                *(b'] "', _pick(random, ["GET", "POST", "PUT"], count), b" ", _pick(random, paths, count)),
+                *(b' HTTP/1.1" ', _pick(random, ["200", "304", "404", "302", "500"], count), b" "),
+                pc.if_else(random.random(count) < 0.05, "-", _text(random.integers(50_000, size=count))),
+                *(b' "-" "', _pick(random, agents, count), b'"\n'),
+            )
+            yield columns.bytes_of(pc.if_else(random.random(count) < 0.001, b"log rotated\n", lines))
+
+    return _kept(f"access-{megabytes}.log", chunks(), megabytes)
+
+
+def events(megabytes: int) -> Path:
+    """JSON Lines with a nested object, a list, and some text that is not ASCII or has escapes."""
+
+    def chunks() -> Iterator[Any]:
+        random, count = np.random.default_rng(7), 200_000
+        countries = ["US", "DE", "IN", "BR", "JP", "FR", "GB", "NG", "MX", "CA"]
+        cities = ["Springfield", "Berlin", "Mumbai", "Osaka", "Lagos", "São Paulo", "Montr\\u00e9al"]
+        tags = ['["new"]', "[]", '["sale", "mobile"]', '["mobile", "returning", "email"]', '["gift", "sale"]']
+        while True:
+            yield columns.bytes_of(
+                columns.join(
+                    *(b'{"id": ', _text(random.integers(10**12, size=count)), b', "time": "'),
+                    *(_moments(random, count).cast(pa.large_string()), b'", "type": "'),
+                    _pick(random, ["view", "click", "purchase", "refund"], count),
+                    *(b'", "user": {"id": ', _text(random.integers(10**5, size=count)), b', "country": "'),
+                    *(_pick(random, countries, count), b'", "city": "', _pick(random, cities, count)),
+                    *(b'"}, "amount": ', _money(random, count), b', "tags": ', _pick(random, tags, count)),
+                    *(b', "coupon": ', _pick(random, ["null", '"WELCOME"', '"SPRING"'], count), b"}\n"),
+                )
+            )
+
+    return _kept(f"events-{megabytes}.jsonl", chunks(), megabytes)
+
+
+def sales(megabytes: int) -> Path:
+    """CSV with a header and no quotes."""
+
+    def chunks() -> Iterator[Any]:
+        random, count = np.random.default_rng(8), 200_000
+        yield b"order,time,store,region,product,quantity,price,status\n"
+        while True:
+            fields = [
+                _text(random.integers(10**9, size=count)),
+                _moments(random, count).cast(pa.large_string()),
+                _pick(random, [f"S{number:04}" for number in range(2_000)], count),
+                _pick(random, ["north", "south", "east", "west", "central"], count),
+                _pick(random, [f"product-{number}" for number in range(10_000)], count),
+                _text(random.integers(1, 20, size=count)),
+                _money(random, count),
+                _pick(random, ["shipped", "pending", "returned"], count),
+            ]
+            cells = [piece for field in fields for piece in (field, b",")]
+            yield columns.bytes_of(columns.join(*cells[:-1], b"\n"))
+
+    return _kept(f"sales-{megabytes}.csv", chunks(), megabytes)
+
+
+def _kept_parquet(name: str, table: Callable[[], pa.Table], megabytes: int) -> Path:
+    """A folder of Parquet files, with a table in each, up to about the size."""
+    folder = DATA / name
+    if not folder.exists():
+        unfinished = folder.with_suffix(".part")
+        unfinished.mkdir(parents=True, exist_ok=True)
+        size = number = 0
+        while size < megabytes * 10**6:
+            path = unfinished / f"part-{number:05}.parquet"
+            pq.write_table(table(), path, row_group_size=2**17)
+            size, number = size + path.stat().st_size, number + 1
+        unfinished.rename(folder)
+    return folder
+
+
+def blocks(megabytes: int) -> Path:
+    """Census blocks: a 15-digit code that starts with its county's, and counts of houses."""
+    random, count = np.random.default_rng(9), 2**19
+
+    def table() -> pa.Table:
+        counties = np.sort(random.integers(3_000, size=count)) * 17 + 1_001
+        codes = counties * 10**10 + random.integers(10**10, size=count)
+        counts = {name: random.poisson(mean, count) for name, mean in [("houses", 40), ("vacant", 4)]}
+        for_sale = random.poisson(counties % 7 / 4)
+        return pa.table({"code": pc.utf8_lpad(_text(codes), 15, "0"), **counts, "for_sale": for_sale})
+
+    return _kept_parquet(f"blocks-{megabytes}", table, megabytes)
+
+
+def trips(megabytes: int) -> Path:
+    """Taxi trips. One in fifty has no count of passengers."""
+    random, count = np.random.default_rng(10), 2**19
+
+    def table() -> pa.Table:
+        return pa.table(
+            {
+                "trip": random.integers(10**15, size=count),
+                "pickup": _moments(random, count),
+                "zone": _pick(random, [f"Zone {number}" for number in range(260)], count),
+                "passengers": pa.array(random.integers(1, 7, count), mask=random.random(count) < 0.02),
+                "miles": np.round(random.gamma(2, 2, count), 2),
+                "fare": np.round(random.gamma(3, 6, count) + 2.5, 2),
+                "tip": np.round(random.gamma(1, 3, count), 2),
+                "payment": _pick(random, ["card", "cash", "voucher"], count),
+            }
+        )
+
+    return _kept_parquet(f"trips-{megabytes}", table, megabytes)

@@ -23,6 +23,12 @@ def duckdb_sort(source: str, output: str) -> None:
     duckdb.sql(_COPY.format(f"SELECT line FROM {_LINES.format(source)} ORDER BY line", output))
 
 
+def duckdb_query(query: str, output: str) -> None:
+    import duckdb
+
+    duckdb.sql(_COPY.format(query, output))
+
+
 def polars_wordcount(source: str, output: str) -> None:
     import polars as pl
 

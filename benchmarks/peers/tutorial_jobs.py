@@ -1,0 +1,159 @@
+"""Jobs as tutorials write them, with no thought for speed. Run as: tutorial_jobs.py JOB INPUT OUTPUT."""
+
+import json
+import re
+import sys
+from operator import add, itemgetter
+
+import daskmr as mr
+
+LOG_LINE = re.compile(r'(\S+) \S+ \S+ \[([^\]]+)\] "(\w+) (\S+) [^"]*" (\d{3}) (\d+|-)')
+
+
+def top_words(source):
+    return (
+        mr.read_text(source)
+        .map(lambda line: line.lower().split())
+        .flatten()
+        .foldby(lambda word: word, lambda count, word: count + 1, 0, add, 0)
+        .topk(100, key=lambda pair: (pair[1], pair[0]))
+    )
+
+
+def houses_for_sale(source):
+    def for_sale(county):
+        mr.increment("Job Counters", "CountiesReviewed")
+        return county[1] > 0
+
+    return (
+        mr.read_parquet(source)
+        .map(lambda block: (block["code"][:5], block["for_sale"]))
+        .foldby(itemgetter(0), lambda total, pair: total + pair[1], 0, add, 0)
+        .filter(for_sale)
+        .topk(10, key=lambda county: (county[1], county[0]))
+    )
+
+
+def purchases_by_country(source):
+    return (
+        mr.read_text(source)
+        .map(json.loads)
+        .filter(lambda event: event["type"] == "purchase" and event["amount"] > 20)
+        .map(lambda event: event["user"]["country"])
+        .frequencies()
+    )
+
+
+def missing_pages(source):
+    def parse(line):
+        match = LOG_LINE.match(line)
+        if match is None:
+            return None
+        host, time, method, path, status, _ = match.groups()
+        return {"host": host, "time": time, "method": method, "path": path, "status": int(status)}
+
+    requests = mr.read_text(source).map(parse).filter(lambda request: request is not None)
+    return requests.filter(lambda request: request["status"] == 404).pluck("path").frequencies()
+
+
+def units_by_month(source):
+    return (
+        mr.read_csv(source)
+        .filter(lambda row: row["status"] != "returned")
+        .map(lambda row: (f"{row['region']} {row['time'][:7]}", int(row["quantity"])))
+        .foldby(itemgetter(0), lambda total, pair: total + pair[1], 0, add, 0)
+    )
+
+
+def generous_zones(source):
+    return (
+        mr.read_parquet(source)
+        .filter(lambda trip: trip["payment"] == "card" and trip["tip"] / trip["fare"] > 0.25)
+        .pluck("zone")
+        .frequencies()
+    )
+
+
+class WordCount(mr.Job):
+    def mapper(self, line):
+        for word in line.split():
+            yield word, 1
+
+    def reducer(self, word, counts):
+        yield word, sum(counts)
+
+    combiner = reducer
+
+
+class DearestSale(mr.Job):
+    def mapper(self, line):
+        fields = line.split(",")
+        if fields[0] == "order":
+            return
+        if fields[7] == "shipped" and int(fields[5]) >= 3:
+            yield fields[2], float(fields[6])
+
+    def reducer(self, store, prices):
+        yield store, max(prices)
+
+
+class BytesByHost(mr.Job):
+    def mapper(self, line):
+        parts = line.split()
+        if len(parts) < 10:
+            mr.increment("Log", "Malformed lines")
+            return
+        size = parts[9]
+        yield parts[0], int(size) if size.isdigit() else 0
+
+    def reducer(self, host, sizes):
+        yield host, sum(sizes)
+
+
+class ErrorsByHour(mr.Job):
+    def mapper(self, line):
+        found = re.search(r':(\d\d):\d\d:\d\d .*" (5\d\d) ', line)
+        if found:
+            yield found.group(1), 1
+
+    def reducer(self, hour, ones):
+        total = 0
+        for one in ones:
+            total += one
+        yield hour, total
+
+
+class MeanAmountByTag(mr.Job):
+    def read(self, inputs, **options):
+        return mr.read_jsonl(inputs, **options)
+
+    def mapper(self, event):
+        if event.get("coupon") is None:
+            for tag in event["tags"]:
+                yield tag, event["amount"]
+
+    def reducer(self, tag, amounts):
+        amounts = list(amounts)
+        yield tag, f"{sum(amounts) / len(amounts):.3f}"
+
+
+class LongestTrip(mr.Job):
+    def read(self, inputs, **options):
+        return mr.read_parquet(inputs, **options)
+
+    def mapper(self, trip):
+        passengers = trip["passengers"] or 1
+        kind = "group" if passengers > 2 else "small"
+        yield trip["zone"] + "/" + kind, trip["miles"]
+
+    def reducer(self, key, miles):
+        yield key, max(miles)
+
+
+if __name__ == "__main__":
+    name, source, output = sys.argv[1:]
+    job = globals()[name]
+    if isinstance(job, type):
+        job().run(source, output)
+    else:
+        mr.write_text(job(source), output)
