@@ -12,6 +12,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
@@ -201,7 +202,7 @@ def test_upstream_functions_run_once(out, tmp_path, where, request):
 
 
 def test_folders_keep_their_text(out):
-    states = ["01", "1", "", None, "a/../b", "50% é", "__HIVE_DEFAULT_PARTITION__", "01"]
+    states = ["01", "1", " ", None, "a/../b", "50% é", "a._COPYING_", "01"]
     records = [{"n": n, "state": state} for n, state in enumerate(states)]
     write(records, out, 2, partition_by="state", metadata={"source": "test"})
     assert sorted(read(out), key=lambda row: row["n"]) == records
@@ -213,6 +214,26 @@ def test_folders_keep_their_text(out):
         f"select state from read_parquet('{out}/*/*.parquet') where n in (0, 4, 5) order by n"
     )
     assert theirs.fetchall() == [("01",), ("a/../b",), ("50% é",)]
+
+
+def test_folders_are_named_as_spark_reads_them(out):
+    """Spark takes each escape for one character, and skips a name that ends in ._COPYING_."""
+    records = [{"n": n, "the k": k} for n, k in enumerate(["é漢😀", "a b+%\n", "x._COPYING_", "NULL", None])]
+    write(records, out, partition_by="the k")
+    values = ["NULL", "__HIVE_DEFAULT_PARTITION__", "a%20b%2B%25%0A", "x%2E_COPYING_", "é漢😀"]
+    assert sorted(path.name for path in out.glob("*=*")) == [f"the k={value}" for value in values]
+    assert ds.dataset(out, partitioning="hive").to_table().sort_by("n").to_pylist() == records
+    assert duckdb.sql(f"from '{out}/*/*.parquet' order by n").fetchall() == [
+        tuple(row.values()) for row in records
+    ]
+
+
+@pytest.mark.parametrize("value", ["", "__HIVE_DEFAULT_PARTITION__", "é" * 127], ids=lambda text: text[:9])
+def test_a_value_that_no_folder_holds_is_refused(out, value):
+    write([{"k": "old", "n": 1}], out, partition_by="k")
+    with pytest.raises(mr.OutputError, match="cannot partition by 'k'"):
+        write([{"k": value, "n": 1}], out, partition_by="k", overwrite=True)
+    assert read(out) == [{"k": "old", "n": 1}]
 
 
 def test_to_pandas_gives_partition_columns_their_own_types(out):
@@ -233,11 +254,11 @@ def test_more_folders_than_open_files_and_more_rows_than_memory(out, monkeypatch
 
 @pytest.mark.parametrize(
     ("by", "message"),
-    [("typo", "no field 'typo'"), ("_id", "readers skip"), ("x", "of type double")],
+    [("typo", "no field 'typo'"), ("_id", "readers skip"), ("x", "of type double"), ("a/b", "Rename it")],
 )
 def test_columns_that_folders_cannot_hold_are_refused(out, by, message):
     with pytest.raises(mr.JobError, match=message):
-        write([{"_id": "a", "x": 0.5}], out, partition_by=by)
+        write([{"_id": "a", "x": 0.5, "a/b": 1}], out, partition_by=by)
 
 
 @pytest.mark.parametrize("options", [{}, {"partition_by": "k"}, {"schema": {"k": str}}])

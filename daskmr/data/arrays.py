@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -31,6 +32,7 @@ _FAMILIES = {
         pa.types.is_fixed_size_binary,
     ),
     "list": (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list),
+    "map": (pa.types.is_map,),
     "struct": (pa.types.is_struct,),
     "date": (pa.types.is_date,),
     "time": (pa.types.is_time,),
@@ -46,7 +48,7 @@ class MisfitError(ValueError):
 
 
 @lru_cache(maxsize=256)
-def family_of(kind: Any) -> str:
+def family_of(kind: pa.DataType) -> str:
     """A name that types share if their values can be equal."""
     if pa.types.is_dictionary(kind):
         return family_of(kind.value_type)
@@ -60,7 +62,7 @@ def is_missing(kind: type) -> bool:
     return kind.__name__ in ("NoneType", "NAType", "NaTType")
 
 
-def array_of(values: Sequence[Any], wanted: Any = None) -> Any:
+def array_of(values: Sequence[Any], wanted: pa.DataType | None = None) -> pa.Array:
     """An array that equals `values`, of the type `wanted` or else of the narrowest that holds them."""
     kinds = set(map(type, values))
     present = [kind for kind in kinds if not is_missing(kind)]
@@ -73,8 +75,8 @@ def array_of(values: Sequence[Any], wanted: Any = None) -> Any:
     return _of_one_kind(present[0], values, wanted)
 
 
-def _mixed(values: Sequence[Any], wanted: Any) -> Any:
-    groups: defaultdict[Any, list[int]] = defaultdict(list)
+def _mixed(values: Sequence[Any], wanted: pa.DataType | None) -> pa.Array:
+    groups: defaultdict[tuple[type, str, object], list[int]] = defaultdict(list)
     for row, value in enumerate(values):
         groups[type(value), str(getattr(value, "tzinfo", None)), getattr(value, "dtype", "")].append(row)
     arrays = [
@@ -93,7 +95,9 @@ def _mixed(values: Sequence[Any], wanted: Any) -> Any:
     return pa.concat_arrays([cast(array, common) for array in arrays]).take(order)
 
 
-def _of_one_kind(kind: type, values: Sequence[Any], wanted: Any) -> Any:
+def _of_one_kind(kind: type, values: Sequence[Any], wanted: pa.DataType | None) -> pa.Array:
+    if isinstance(wanted, pa.BaseExtensionType) and kind is not uuid.UUID:
+        return wanted.wrap_array(_of_one_kind(kind, values, wanted.storage_type))
     if wanted is not None and pa.types.is_map(wanted) and issubclass(kind, Mapping | list):
         array = _maps(values, wanted)
     elif issubclass(kind, Mapping) or hasattr(kind, "_asdict") or dataclasses.is_dataclass(kind):
@@ -105,7 +109,7 @@ def _of_one_kind(kind: type, values: Sequence[Any], wanted: Any) -> Any:
     return array if wanted is None else cast(array, wanted)
 
 
-def _scalars(kind: type, values: Sequence[Any]) -> Any:
+def _scalars(kind: type, values: Sequence[Any]) -> pa.Array:
     first = next((value for value in values if value is not None), None)
     if issubclass(kind, dt.time) and first and first.tzinfo:
         raise MisfitError(f"no type holds a time of day with a zone, such as {preview(first)}")
@@ -124,7 +128,7 @@ def _scalars(kind: type, values: Sequence[Any]) -> Any:
         raise MisfitError(f"a table cannot hold these {kind.__name__} values: {error}") from None
 
 
-def _structs(values: Sequence[Any], wanted: Any) -> Any:
+def _structs(values: Sequence[Any], wanted: pa.DataType | None) -> pa.Array:
     rows = [own_fields(value) or {} for value in values]
     names = field_names(rows)
     types = {field.name: field.type for field in wanted} if wanted and pa.types.is_struct(wanted) else {}
@@ -132,7 +136,7 @@ def _structs(values: Sequence[Any], wanted: Any) -> Any:
     return _struct(children, names, _nulls_of(values))
 
 
-def _lists(values: Sequence[Any], wanted: Any, *, unordered: bool) -> Any:
+def _lists(values: Sequence[Any], wanted: pa.DataType | None, *, unordered: bool) -> pa.Array:
     try:
         rows = [() if value is None else sorted(value) if unordered else value for value in values]
     except TypeError as error:
@@ -141,7 +145,7 @@ def _lists(values: Sequence[Any], wanted: Any, *, unordered: bool) -> Any:
     return pa.ListArray.from_arrays(_offsets(map(len, rows)), items, mask=_nulls_of(values))
 
 
-def _maps(values: Sequence[Any], wanted: Any) -> Any:
+def _maps(values: Sequence[Any], wanted: pa.MapType) -> pa.Array:
     rows = [list(value.items()) if isinstance(value, Mapping) else value or [] for value in values]
     keys = array_of([key for row in rows for key, _ in row], wanted.key_type)
     items = array_of([item for row in rows for _, item in row], wanted.item_type)
@@ -168,22 +172,22 @@ def field_names(rows: Iterable[Mapping[Any, Any]]) -> list[str]:
     return names
 
 
-def _nulls_of(values: Sequence[Any]) -> Any:
+def _nulls_of(values: Sequence[Any]) -> pa.Array:
     return pa.array([value is None for value in values], pa.bool_())
 
 
-def _offsets(lengths: Iterable[int]) -> Any:
+def _offsets(lengths: Iterable[int]) -> pa.Array:
     return pa.array(np.cumsum([0, *lengths]), pa.int32())
 
 
-def _struct(children: list[Any], fields: Any, nulls: Any) -> Any:
+def _struct(children: list[pa.Array], fields: Sequence[str | pa.Field], nulls: pa.Array) -> pa.Array:
     if not children:
         return pa.array([None if null else {} for null in nulls.to_pylist()], pa.struct([]))
     named = {"names" if isinstance(fields[0], str) else "fields": fields}
     return pa.StructArray.from_arrays(children, mask=nulls, **named)
 
 
-def widen(first: Any, second: Any) -> Any:
+def widen(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     """The type for values of both types. It does not depend on how the values were grouped."""
     if first == second or pa.types.is_null(second):
         return first
@@ -201,6 +205,8 @@ def widen(first: Any, second: Any) -> Any:
         return pa.struct(list(types.items()))
     if family == "list":
         return pa.list_(widen(first.value_type, second.value_type))
+    if family == "map":
+        return pa.map_(widen(first.key_type, second.key_type), widen(first.item_type, second.item_type))
     if family == "number":
         return _wider_number(first, second)
     if family in ("text", "bytes"):
@@ -211,7 +217,7 @@ def widen(first: Any, second: Any) -> Any:
     return pa.timestamp(finer.unit, "UTC") if family == "moment" and first.tz != second.tz else finer
 
 
-def _wider_number(*kinds: Any) -> Any:
+def _wider_number(*kinds: pa.DataType) -> pa.DataType:
     floats, decimals = any(map(pa.types.is_floating, kinds)), any(map(pa.types.is_decimal, kinds))
     if floats and decimals:
         raise MisfitError(f"no type holds both {kinds[0]} and {kinds[1]}")
@@ -225,7 +231,7 @@ def _wider_number(*kinds: Any) -> Any:
     return decimal(min(whole + scale, _MAX_DECIMAL_DIGITS), scale)
 
 
-def cast(array: Any, kind: Any) -> Any:
+def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """The same values as another type."""
     if array.type == kind:
         return array
@@ -243,6 +249,8 @@ def cast(array: Any, kind: Any) -> Any:
             return cast(array, kind.value_type).dictionary_encode().cast(kind)
         if family == "struct":
             return _cast_struct(array, kind)
+        if family == "map":
+            return _maps(array.to_pylist(), kind)
         if family == "list":
             offsets = _offsets(pc.list_value_length(array).fill_null(0).to_pylist())
             items = cast(array.flatten(), kind.value_type)
@@ -252,7 +260,7 @@ def cast(array: Any, kind: Any) -> Any:
         raise MisfitError(f"type {kind} would change a value: {error}") from None
 
 
-def _cast_struct(array: Any, kind: Any) -> Any:
+def _cast_struct(array: pa.Array, kind: pa.DataType) -> pa.Array:
     children = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
     kept = [cast(children.pop(field.name, pa.nulls(len(array))), field.type) for field in kind]
     if children:
@@ -260,7 +268,7 @@ def _cast_struct(array: Any, kind: Any) -> Any:
     return _struct(kept, list(kind), array.is_null())
 
 
-def _cast_number(array: Any, kind: Any) -> Any:
+def _cast_number(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_integer(array.type):  # Arrow checks these itself
         return (array.cast(pa.decimal128(20, 0)) if pa.types.is_decimal(kind) else array).cast(kind)
     result = array.cast(kind)

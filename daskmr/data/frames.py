@@ -7,52 +7,71 @@ column gets a nullable type, and a column that no type holds exactly keeps its P
 from __future__ import annotations
 
 import datetime as dt
+import sys
 from contextlib import suppress
-from itertools import chain, zip_longest
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmr.data.arrays import MisfitError, array_of, is_missing, own_fields
+from daskmr.data.arrays import MisfitError, array_of, is_missing
+from daskmr.data.rows import Fields, fields_of_records, records_of_fields, unique
 from daskmr.errors import JobError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TYPED = (int, float, str, dt.datetime, dt.timedelta, np.number, np.bool_)
 
 
-def frame_of(records: list[Any]) -> Any:
-    """Records as a data frame. Pairs give the columns `key` and `value`.
+def is_table(kind: type) -> bool:
+    """Whether this is an Arrow record batch or table, or a pandas frame."""
+    frame = getattr(sys.modules.get("pandas"), "DataFrame", ())  # another thread may be importing it
+    return issubclass(kind, (pa.RecordBatch, pa.Table, frame))
+
+
+def fields_of_table(table: pa.RecordBatch | pa.Table | pd.DataFrame) -> Fields:
+    """The columns of an Arrow record batch or table, or of a pandas frame."""
+    if not isinstance(table, pa.RecordBatch | pa.Table):
+        return fields_of_frame(table)
+    return unique(list(zip(table.schema.names, table.columns, strict=True)))
+
+
+def records_of_tables(records: list[Any]) -> list[Any]:
+    """Records, with a dict for each row of those that are tables."""
+    if not (tables := set(filter(is_table, set(map(type, records))))):
+        return records
+    rows = (records_of_fields(fields_of_table(one)) if type(one) in tables else [one] for one in records)
+    return list(chain.from_iterable(rows))
+
+
+def frame_of(records: list[Any]) -> pd.DataFrame:
+    """Records as a data frame, with the columns that a table writer gives them.
 
     >>> frame_of([("a", 2**53 + 1), ("b", None)])["value"].tolist()
     [9007199254740993, <NA>]
     """
     import pandas as pd
 
-    kinds = set(map(type, records))
-    fields: dict[Any, Any]
-    if kinds <= {tuple} and set(map(len, records)) <= {2}:
-        fields = {"key": [key for key, _ in records], "value": [value for _, value in records]}
-    elif all(own_fields(record) is not None for record in records):
-        rows = [own_fields(record) or {} for record in records]
-        fields = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
-    elif all(issubclass(kind, tuple) for kind in kinds):
-        fields = dict(enumerate(map(list, zip_longest(*records))))
-    else:
-        fields = {"value": records}
+    records = records_of_tables(records)
+    fields = fields_of_records(records) if records else {"key": [], "value": []}
     series = {name: _series_of_values(values) for name, values in fields.items()}
     return pd.DataFrame(series, index=pd.RangeIndex(len(records)))
 
 
-def frame_of_table(table: Any) -> Any:
+def frame_of_table(table: pa.RecordBatch | pa.Table) -> pd.DataFrame:
     """An Arrow record batch or table as a data frame, with NumPy's types wherever those are exact."""
     import pandas as pd
 
+    if not table.num_columns:
+        return frame_of([])
     series = dict(zip(table.schema.names, map(_series_of_array, table.columns), strict=True))
     return pd.DataFrame(series, index=pd.RangeIndex(table.num_rows))
 
 
-def _series_of_values(values: list[Any]) -> Any:
+def _series_of_values(values: list[Any]) -> pd.Series:
     if all(issubclass(kind, _TYPED) or is_missing(kind) for kind in set(map(type, values))):
         with suppress(MisfitError):
             array = array_of(values)
@@ -61,7 +80,7 @@ def _series_of_values(values: list[Any]) -> Any:
     return _objects(values)
 
 
-def _series_of_array(array: Any) -> Any:
+def _series_of_array(array: pa.Array) -> pd.Series:
     import pandas as pd
 
     kind = array.type
@@ -75,13 +94,13 @@ def _series_of_array(array: Any) -> Any:
     return array.to_pandas()
 
 
-def _objects(values: list[Any]) -> Any:
+def _objects(values: list[Any]) -> pd.Series:
     import pandas as pd
 
     return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
 
 
-def fields_of_frame(frame: Any) -> dict[str, Any]:
+def fields_of_frame(frame: pd.DataFrame) -> Fields:
     """A frame's columns, as Arrow arrays or as lists. Its index comes first, unless it only numbers rows."""
     index = frame.index
     named = [(_name(name), series) for name, series in frame.items()]
@@ -99,11 +118,11 @@ def fields_of_frame(frame: Any) -> dict[str, Any]:
     return fields
 
 
-def _name(label: Any) -> str:
+def _name(label: object) -> str:
     return "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
 
 
-def values_of_series(series: Any) -> Any:
+def values_of_series(series: pd.Series) -> pa.Array | list[Any]:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind == "f":
         return pa.array(series.to_numpy())  # given the series, Arrow would make nulls of NaN

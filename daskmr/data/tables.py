@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import datetime as dt
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
 
 from daskmr.data import columns
-from daskmr.data.arrays import MisfitError, array_of, cast, field_names, own_fields, widen
-from daskmr.data.batches import AnyBatch, Pairs, Rows, records_of
-from daskmr.data.frames import fields_of_frame
-from daskmr.errors import JobError, preview
-
-#: Columns by name. Each is an Arrow array or a list of Python values.
-Fields = dict[str, Any]
-
-#: Far above any real table. Past it, the fields' names are surely data.
-MAX_COLUMNS = 50_000
+from daskmr.data.arrays import MisfitError, array_of, cast, field_names, widen
+from daskmr.data.batches import AnyBatch, Pairs, Rows, place_in, records_of
+from daskmr.data.frames import fields_of_table, is_table
+from daskmr.data.limits import MAX_FIELD_DEPTH, is_deeper, too_deep
+from daskmr.data.rows import Fields, check_width, fields_of_records, named, records_of_fields, row_of, unique
+from daskmr.errors import JobError, describe, preview
 
 _TYPES = {
     str: pa.string(),
@@ -34,12 +29,6 @@ _TYPES = {
 }
 
 
-def is_table(kind: type) -> bool:
-    """Whether this is an Arrow record batch or table, or a pandas frame."""
-    frame = getattr(sys.modules.get("pandas"), "DataFrame", ())  # another thread may be importing it
-    return issubclass(kind, (pa.RecordBatch, pa.Table, frame))
-
-
 def fields_of(batch: AnyBatch, names: Sequence[str] = ()) -> Iterator[Fields]:
     """A batch as runs of columns. `names` are for the fields that have none, as in a pair."""
     if isinstance(batch, Rows):
@@ -48,7 +37,7 @@ def fields_of(batch: AnyBatch, names: Sequence[str] = ()) -> Iterator[Fields]:
         sides = [
             side if columns.is_arrow(side) else columns.to_arrow(side) for side in (batch.keys, batch.values)
         ]
-        yield _named(["key", "value"], sides, names)
+        yield named(["key", "value"], sides, names)
     else:
         records = records_of(batch)
         tables = set(filter(is_table, set(map(type, records))))
@@ -63,70 +52,15 @@ def _is_plain(column: columns.Column) -> bool:
     return columns.is_arrow(column) or column.dtype != object
 
 
-def fields_of_table(table: Any) -> Fields:
-    """The columns of an Arrow record batch or table, or of a pandas frame."""
-    if not isinstance(table, pa.RecordBatch | pa.Table):
-        return fields_of_frame(table)
-    return _unique(list(zip(table.schema.names, table.columns, strict=True)))
-
-
 def _fields_of_records(records: list[Any], names: Sequence[str]) -> Fields:
-    rows = records if set(map(type, records)) == {dict} else [row_of(record, names) for record in records]
+    fields = fields_of_records(records, names)
+    if not fields:
+        raise JobError("a record with no fields cannot be a row of a table")
     try:
-        found = field_names(rows)
+        field_names([fields])
     except MisfitError as error:
         raise JobError(str(error)) from None
-    if not found:
-        raise JobError("a record with no fields cannot be a row of a table")
-    check_width(found)
-    return {name: [row.get(name) for row in rows] for name in found}
-
-
-def row_of(record: Any, names: Sequence[str] = ()) -> Mapping[str, Any]:
-    """A record's fields by name. A pair's tuples and a dict that is its value are spread over columns.
-
-    >>> row_of((("NM", "Taos"), 12))
-    {'key_0': 'NM', 'key_1': 'Taos', 'value': 12}
-    >>> row_of(("NM", {"rows": 33}), names=["state"])
-    {'state': 'NM', 'rows': 33}
-    """
-    if (own := own_fields(record)) is not None:
-        return own
-    if not isinstance(record, tuple):
-        return _named(["value"], [record], names)
-    if len(record) != 2:
-        return _named([f"column_{number}" for number in range(len(record))], record, names)
-    key, value = record
-    own = own_fields(value)
-    cells = [*_spread("key", key), *(_spread("value", value) if own is None else ())]
-    row = _named([name for name, _ in cells], [cell for _, cell in cells], names)
-    return row if own is None else _unique([*row.items(), *own.items()])
-
-
-def _spread(name: str, value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, tuple):
-        return [(f"{name}_{number}", item) for number, item in enumerate(value)]
-    return [(name, value)]
-
-
-def _named(defaults: list[str], values: Sequence[Any], names: Sequence[str]) -> Fields:
-    return _unique(list(zip([*names[: len(defaults)], *defaults[len(names) :]], values, strict=True)))
-
-
-def _unique(named: list[tuple[str, Any]]) -> Fields:
-    fields = dict(named)
-    if len(fields) < len(named):
-        names = [name for name, _ in named]
-        raise JobError(f"two fields have the name {max(names, key=names.count)!r}")
     return fields
-
-
-def check_width(names: Sequence[str]) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise JobError(
-            f"a table has at most {MAX_COLUMNS:,} columns, and {preview(names[-1])} is past that. "
-            "If these names are data, make them the values of one field."
-        )
 
 
 def check_listed(fields: Iterable[str], names: Sequence[str], where: str) -> None:
@@ -139,11 +73,6 @@ def check_listed(fields: Iterable[str], names: Sequence[str], where: str) -> Non
 
 def length_of(fields: Fields) -> int:
     return len(next(iter(fields.values()), ()))
-
-
-def records_of_fields(fields: Fields) -> list[dict[str, Any]]:
-    lists = [values if isinstance(values, list) else values.to_pylist() for values in fields.values()]
-    return [dict(zip(fields, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
 def batch_of_fields(fields: Fields) -> AnyBatch:
@@ -159,7 +88,7 @@ def batch_of_fields(fields: Fields) -> AnyBatch:
         return records_of_fields(fields)
 
 
-def table_of(fields: Fields, schema: Any = None) -> Any:
+def table_of(fields: Fields, schema: pa.Schema | None = None) -> pa.Table:
     """An Arrow table with exactly these values. Fields of the schema that they lack are null."""
     if schema is None:
         return pa.table({name: _column(name, values, None) for name, values in fields.items()})
@@ -172,33 +101,67 @@ def table_of(fields: Fields, schema: Any = None) -> Any:
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def _column(name: str, values: Any, kind: Any) -> Any:
+def table_like(model: pa.Schema, fields: Fields) -> pa.Table:
+    """A table with exactly these values, in the types of the `model` wherever those hold them."""
+    types, arrays = dict(zip(model.names, model.types, strict=True)), {}
+    for name, values in fields.items():
+        try:
+            arrays[name] = _column(name, values, types.get(name))
+        except JobError:
+            arrays[name] = _column(name, values, None)  # a function has changed the rows that it was shown
+    return pa.table(arrays)
+
+
+class _TooDeepError(JobError):
+    """A field has more levels than a table holds."""
+
+
+def _column(name: str, values: pa.Array | list[Any], kind: pa.DataType | None) -> pa.Array:
     with _field(name):
-        if isinstance(values, list):
-            return array_of(values, kind)
-        return values if kind is None else cast(values, kind)
+        if not isinstance(values, list):
+            return values if kind is None else cast(values, kind)
+        with suppress(RecursionError):
+            if _depth_of((array := array_of(values, kind)).type) <= MAX_FIELD_DEPTH:
+                return array
+    raise _TooDeepError(f"field {name!r}: {too_deep(MAX_FIELD_DEPTH)} in a table")
+
+
+def _depth_of(kind: pa.DataType) -> int:
+    if pa.types.is_map(kind):
+        return _depth_of(kind.field(0).type)
+    return max((1 + _depth_of(kind.field(number).type) for number in range(kind.num_fields)), default=0)
 
 
 def converted(
-    step: str, convert: Callable[[Fields], Any], names: Sequence[str], batches: Iterable[AnyBatch]
-) -> Iterator[Any]:
+    step: str, convert: Callable[[Fields], pa.Table], names: Sequence[str], batches: Iterable[AnyBatch]
+) -> Iterator[pa.Table]:
     """`convert` of each run of columns in some batches. `names` are as for `fields_of`."""
     for batch in batches:
         with of_step(step):
-            tables = [convert(fields) for fields in fields_of(batch, names) if fields]
+            try:
+                tables = [convert(fields) for fields in fields_of(batch, names) if fields]
+            except _TooDeepError as error:
+                raise JobError("\n  ".join([str(error), *_deepest_record(batch)])) from None
         yield from tables
 
 
-def as_schema(schema: Any) -> Any:
+def _deepest_record(batch: AnyBatch) -> list[str]:
+    for index, record in enumerate(records_of(batch)):
+        if is_deeper(row_of(record).values(), MAX_FIELD_DEPTH):
+            return describe(place_in(batch)(index), record)
+    return []
+
+
+def as_schema(schema: pa.Schema | Mapping[str, type | pa.DataType]) -> pa.Schema:
     """An Arrow schema, from one or from a dict of names and types."""
     if isinstance(schema, Mapping):
         return pa.schema([(name, as_type(kind)) for name, kind in schema.items()])
     schema = pa.schema(schema)
-    _unique(list(zip(schema.names, schema, strict=True)))
+    unique(list(zip(schema.names, schema, strict=True)))
     return schema
 
 
-def as_type(kind: Any) -> Any:
+def as_type(kind: type | pa.DataType) -> pa.DataType:
     """An Arrow type, from one or from the Python type of its values."""
     if isinstance(kind, pa.DataType):
         return kind
@@ -209,16 +172,16 @@ def as_type(kind: Any) -> Any:
     return _TYPES[kind]
 
 
-def conform(table: Any, schema: Any) -> Any:
+def conform(table: pa.RecordBatch | pa.Table, schema: pa.Schema) -> pa.Table:
     """A table or record batch as a table of a schema."""
     if isinstance(table, pa.Table) and table.schema == schema:
         return table
     return table_of(fields_of_table(table), schema)
 
 
-def common_schema(schemas: Iterable[Any]) -> Any:
+def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """The fields of all the schemas, in order of first appearance, each wide enough for all."""
-    types: dict[str, Any] = {}
+    types: dict[str, pa.DataType] = {}
     for schema, _ in groupby(schemas):
         for field in schema:
             with _field(field.name):
@@ -227,15 +190,15 @@ def common_schema(schemas: Iterable[Any]) -> Any:
     return pa.schema(list(types.items()))
 
 
-def concat(tables: Sequence[Any]) -> Any:
+def concat(tables: Sequence[pa.Table]) -> pa.Table:
     """The rows of several tables, under their common schema."""
     schema = common_schema(table.schema for table in tables)
     return pa.concat_tables([conform(table, schema) for table in tables] or [schema.empty_table()])
 
 
-def gathered(tables: Iterable[Any], size: int) -> Iterator[Any]:
+def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
     """Tables joined until each has at least `size` bytes."""
-    held: list[Any] = []
+    held: list[pa.Table] = []
     weight = 0
     for table in tables:
         held.append(table)
@@ -247,7 +210,7 @@ def gathered(tables: Iterable[Any], size: int) -> Iterator[Any]:
         yield concat(held)
 
 
-def weight_of(table: Any) -> int:
+def weight_of(table: pa.Table) -> int:
     """A table's memory, with what each of its arrays costs however short it is."""
     return int(table.nbytes + table.num_rows + 256 * table.num_columns)
 

@@ -14,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskmr import counters
 from daskmr.data import columns
 from daskmr.data.arrays import family_of, is_missing
 from daskmr.data.tables import Fields
 from daskmr.errors import JobError, OutputError, preview
-from daskmr.formats.json.lines import to_json
+from daskmr.formats.json.writer import to_json
 
 # What starts a formula, also after blanks and in full width. Text that already has an apostrophe before
 # one gets another, so that taking one off always gives the text back.
@@ -28,6 +29,7 @@ _NUMBER = r"^[+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 _DELIMITERS = ",;|\t"
 _TEXT = pa.large_string()
 _READ_BACK = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
+GROUP, FORMULAS_ESCAPED = "CSV", "Formulas escaped"
 _KINDS = {int: "int", float: "float", bool: "bool", dt.date: "date", str: "text"}
 
 
@@ -105,6 +107,8 @@ class CsvWriter:
         risky = pc.and_not(
             pc.match_substring_regex(texts, f"^{_FORMULA}"), pc.match_substring_regex(texts, _NUMBER)
         )
+        if risky.true_count:
+            counters.increment(GROUP, FORMULAS_ESCAPED, risky.true_count)
         return pc.if_else(risky, pc.binary_join_element_wise(_text("'"), texts, _text("")), texts)
 
     def _quoted(self, texts: Any) -> Any:
@@ -143,13 +147,19 @@ def _texts(values: Any) -> tuple[Any, str]:
     types = set(map(type, values))
     if types == {float} and -np.inf not in values:
         return pa.array(list(map(repr, values)), _TEXT), "float"
-    if any(issubclass(kind, np.number | np.bool_) for kind in types):
-        values = [value.item() if isinstance(value, np.number | np.bool_) else value for value in values]
+    if any(issubclass(kind, np.generic) for kind in types):
+        values = [_python_value(value) if isinstance(value, np.generic) else value for value in values]
     kinds = {_KINDS.get(kind, "other") for kind in set(map(type, values)) if not is_missing(kind)}
     kind = "other" if len(kinds) > 1 else kinds.pop() if kinds else "null"
     if kind == "int" and max(abs(value) for value in values if type(value) is int) >= 2**63:
         kind = "other"
     return pa.array(list(map(_as_text, values)), _TEXT), kind
+
+
+def _python_value(value: np.generic) -> object:
+    if isinstance(value, np.datetime64 | np.timedelta64):  # `item` would make ints of nanoseconds
+        return None if np.isnat(value) else value
+    return value.item()
 
 
 def _as_text(value: Any) -> str | None:

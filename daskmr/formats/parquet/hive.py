@@ -3,33 +3,44 @@
 from __future__ import annotations
 
 import glob
+import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
 from daskmr.data.arrays import family_of
-from daskmr.errors import JobError
+from daskmr.errors import JobError, OutputError, preview
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_MAX_NAME_BYTES = 255
+# Only ASCII is escaped, since Spark reads each escape as one character. It skips what ends in ._COPYING_.
+_ESCAPED = re.compile(r"[^-.~\w\x80-\U0010ffff]|\.(?=_COPYING_$)", re.ASCII)
+# DuckDB does not unescape a column's name, so it has to be safe as it is.
+_UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f\x7f/\\=%:*?"<>|]|^$')
 
 
-def folder_name(column: str, value: Any) -> str:
-    """The folder for a value. No value can lead out of the output.
+def folder_name(column: str, value: object) -> str:
+    """The folder for a value, as Spark, DuckDB and pyarrow all read it. No value can lead out of the output.
 
-    >>> folder_name("state", "01"), folder_name("path", "../a b")
-    ('state=01', 'path=..%2Fa%20b')
+    >>> folder_name("state", "01"), folder_name("path", "../é b")
+    ('state=01', 'path=..%2Fé%20b')
     """
-    if value is None:
-        text = _NULL
-    elif value == _NULL:
-        text = "%5F" + _NULL[1:]
-    else:
-        text = quote(str(value).lower() if isinstance(value, bool) else str(value), safe="")
-    return f"{quote(column, safe='')}={text}"
+    if value in ("", _NULL):
+        raise OutputError(
+            f"cannot partition by {column!r}: no folder's name holds the value {value!r} so that other "
+            "programs read it back. Replace it with None, or with other text."
+        )
+    text = _NULL if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    name = f"{column}={_ESCAPED.sub(lambda match: f'%{ord(match[0]):02X}', text)}"
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise OutputError(
+            f"cannot partition by {column!r}: the value {preview(value)} is too long for a folder's name, "
+            f"which has at most {_MAX_NAME_BYTES} bytes."
+        )
+    return name
 
 
 def folder_values(path: str, given: str) -> dict[str, str | None]:
@@ -50,7 +61,7 @@ def folder_values(path: str, given: str) -> dict[str, str | None]:
     return {unquote(name): None if text == _NULL else unquote(text) for name, text in pairs}
 
 
-def check_columns(names: Sequence[str], schema: Any) -> None:
+def check_columns(names: Sequence[str], schema: pa.Schema) -> None:
     """Refuse columns whose values could not be read back from folders."""
     for name in names:
         if name not in schema.names:
@@ -59,6 +70,8 @@ def check_columns(names: Sequence[str], schema: Any) -> None:
             )
         if name.startswith(("_", ".")):
             raise JobError(f"cannot partition by {name!r}, since readers skip folders that begin with _ or .")
+        if _UNSAFE_IN_A_NAME.search(name):
+            raise JobError(f"cannot partition by {name!r}, since a folder cannot have that name. Rename it")
         kind = schema.field(name).type
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         if not (pa.types.is_integer(kind) or family_of(kind) in ("text", "date", "bool", "null")):
@@ -67,7 +80,7 @@ def check_columns(names: Sequence[str], schema: Any) -> None:
         raise JobError("cannot partition by every field, since the files would have no columns")
 
 
-def by_folder(table: Any, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def by_folder(table: pa.Table, names: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
     """A table's rows for each folder, in their order, without the columns that the folders hold."""
     groups = np.zeros(table.num_rows, np.int64)
     for name in names:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import IO, Any
 
 import numpy as np
@@ -13,45 +17,91 @@ from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, Pairs, records_of
 from daskmr.data.columns import Column
 from daskmr.errors import OutputError, preview
+from daskmr.formats.json.writer import plain
 from daskmr.formats.text.reader import TextBlock
 
-#: What a batch's keys and values are: "int", "float", "text" or "fields". Empty if they are not pairs.
-Shape = tuple[str, ...]
+_AS_JSON = (list, dict, set, frozenset, np.ndarray)
+_KINDS = {int: "int", float: "float", bool: "bool", bytes: "bytes", type(None): "null"}
+_PARSERS: dict[frozenset[str], Callable[[str], Any]] = {
+    frozenset({"int"}): int,
+    frozenset({"float"}): float,
+    frozenset({"int", "float"}): lambda text: int(text) if text.lstrip("-").isdigit() else float(text),
+    frozenset({"bool"}): lambda text: text == "True",
+    frozenset({"bytes"}): lambda text: text.encode(errors="surrogateescape"),
+    frozenset({"json"}): json.loads,
+}
 
-_PARSERS: dict[str, Any] = {"int": int, "float": float}
+
+@dataclass(frozen=True)
+class Shape:
+    """What some values were before they became text: tuples of `fields`, or values of some `kinds`.
+
+    The kind "tuple" is for tuples that differ in length, or stand beside other values.
+    """
+
+    kinds: frozenset[str] = frozenset()
+    fields: tuple[Shape, ...] = ()
+    #: The fields' names, if the tuples were named.
+    names: tuple[str, ...] = ()
+
+    def __or__(self, other: Shape) -> Shape:
+        if Shape() in (self, other):
+            return other if self == Shape() else self
+        if self.fields and len(self.fields) == len(other.fields):
+            names = self.names if self.names == other.names else ()
+            return Shape(fields=tuple(map(or_, self.fields, other.fields)), names=names)
+        return Shape(self.kinds | other.kinds | ({"tuple"} if self.fields or other.fields else set()))
+
+    def leaves(self) -> list[Shape]:
+        return [leaf for field in self.fields for leaf in field.leaves()] if self.fields else [self]
+
+    def parse(self, texts: Iterator[str], *, is_key: bool = False) -> Any:
+        """A value from the texts of its fields."""
+        if self.fields:
+            is_pair = len(self.fields) == 2 and not self.names
+            values = [one.parse(texts, is_key=is_pair and not n) for n, one in enumerate(self.fields)]
+            return dict(zip(self.names, values, strict=True)) if self.names and not is_key else tuple(values)
+        text = next(texts, None)
+        if text is None or (not text and "null" in self.kinds):
+            return None
+        return _PARSERS.get(self.kinds - {"null"}, str)(text)
 
 
-def write_lines(batches: Iterable[AnyBatch], file: IO[bytes]) -> set[Shape]:
-    """Write records, one to a line. The shapes that are returned let `parse_lines` give numbers back."""
-    shapes = set()
-    for batch in batches:
+def write_lines(batches: Iterable[AnyBatch], file: IO[bytes], *, keep_bom: bool = False) -> set[Shape]:
+    """Write records, one to a line. The shapes that are returned let `parse_lines` give them back.
+
+    Readers drop a BOM at the start of a file. With `keep_bom`, a first record that has one gets another.
+    """
+    shapes: set[Shape] = set()
+    for batch in filter(len, batches):
         data, shape = format_batch(batch)
+        if keep_bom and not shapes and data[:3] == codecs.BOM_UTF8:
+            file.write(codecs.BOM_UTF8)
         file.write(data)
         shapes.add(shape)
     return shapes
 
 
 def parse_lines(lines: list[str], shapes: set[Shape]) -> list[Any]:
-    """Records from lines: pairs where the first TAB ends the key, with numbers only where numbers were."""
-    if any(not shape or shape[0] == "fields" for shape in shapes):
-        return [tuple(line.split("\t")) for line in lines] if all(shapes) else lines
-    kinds = [{shape[side] for shape in shapes} for side in (0, 1)]
-    key_of, value_of = (_PARSERS.get(kind.pop(), str) if len(kind) == 1 else str for kind in kinds)
-    fields = (line.partition("\t") for line in lines)
-    return [(key_of(key), value_of(value) if tab else None) for key, tab, value in fields]
+    """Records from lines, with tuples, numbers and JSON only where those were written."""
+    shape = reduce(or_, shapes, Shape())
+    leaves = shape.leaves()
+    if any("tuple" in leaf.kinds for leaf in leaves[:-1]):  # nothing says where such a field ends
+        return [tuple(line.split("\t")) for line in lines]
+    return [shape.parse(iter(line.split("\t", len(leaves) - 1))) for line in lines]
 
 
-def format_batch(batch: AnyBatch) -> tuple[Any, Shape]:
+def format_batch(batch: AnyBatch) -> tuple[bytes | memoryview, Shape]:
     """The lines of a batch, as a buffer of bytes."""
     if isinstance(batch, TextBlock):
-        return batch.with_line_feeds(), ()
+        return batch.with_line_feeds(), Shape(frozenset({"text"}))
     column = (
         columns.Tuples([batch.keys, batch.values])
         if isinstance(batch, Pairs)
         else columns.pack(records_of(batch))
     )
     pairs = isinstance(column, columns.Tuples) and len(column.fields) == 2
-    shape = tuple(map(_kind_of, column.fields)) if pairs else ()
+    shape = _shape_of(column)
     # A TAB may stand in a whole line, and in a value that is not itself fields.
     loose = column.fields[1] if pairs else column
     texts = [_as_text(field, b"\n\r" if field is loose else b"\t\n\r") for field in _leaves(column)]
@@ -69,13 +119,28 @@ def _leaves(column: Column) -> list[Column]:
     )
 
 
-def _kind_of(column: Column) -> str:
+def _shape_of(column: Column) -> Shape:
+    if isinstance(column, columns.Tuples):
+        return Shape(fields=tuple(map(_shape_of, column.fields)))
     if columns.is_arrow(column):
-        return "text"
+        return Shape(frozenset({"text" if column.type == pa.large_string() else "bytes"}))
     if column.dtype != object:
-        return "int" if column.dtype == np.int64 else "float"
-    fields = isinstance(column, columns.Tuples) or any(isinstance(value, tuple) for value in column)
-    return "fields" if fields else "text"
+        return Shape(frozenset({"int" if column.dtype == np.int64 else "float"}))
+    kinds = set(map(type, column))
+    if all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, column))) == 1:
+        fields = tuple(_shape_of(columns.objects(field)) for field in zip(*column, strict=True))
+        return Shape(fields=fields, names=getattr(kinds.pop(), "_fields", ()) if len(kinds) == 1 else ())
+    return Shape(frozenset(map(_kind_of, kinds)))
+
+
+def _kind_of(kind: type) -> str:
+    if issubclass(kind, tuple):
+        return "tuple"
+    if issubclass(kind, _AS_JSON):
+        return "json"
+    if issubclass(kind, np.integer | np.floating) and not issubclass(kind, np.timedelta64):
+        return "int" if issubclass(kind, np.integer) else "float"
+    return _KINDS.get(kind, "text")
 
 
 def _as_text(column: Column, forbidden: bytes) -> columns.Strings | None:
@@ -121,22 +186,18 @@ def _text(value: Any, record: Any) -> bytes:
     if isinstance(value, bytes):
         return value
     try:
-        if isinstance(value, list | dict | set | frozenset):
-            return json.dumps(value, ensure_ascii=False, default=_plain).encode()
+        if isinstance(value, _AS_JSON):
+            return json.dumps(value if _is_flat(value) else plain(value, _str), ensure_ascii=False).encode()
         return b"" if value is None else (value if isinstance(value, str) else _str(value)).encode()
-    except (TypeError, UnicodeEncodeError) as error:
+    except (TypeError, ValueError) as error:
         raise OutputError(f"the record {preview(record)} cannot be written as UTF-8 text: {error}") from None
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, set | frozenset):
-        return sorted(value)  # a set's own order differs from process to process
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else _str(value)
+def _is_flat(value: Any) -> bool:
+    return type(value) is list and set(map(type, value)) <= {str, int, float}
 
 
-def _str(value: Any) -> str:
-    if isinstance(value, np.ndarray):  # whose str leaves out the middle
-        return json.dumps(value.tolist())
+def _str(value: object) -> str:
     kind: Any = type(value)
     if (kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__) or hasattr(kind, "__next__"):
         raise TypeError(f"a {kind.__name__} has no text form")
