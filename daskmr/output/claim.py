@@ -88,6 +88,11 @@ class Claim:
         self._heart.start()
         return bool(chain)
 
+    def flush(self) -> None:
+        """Make sure that after a power cut the next job finds this one's folder, and the journal in it."""
+        for path in [*(link.file for link in self._chain()), self.folder, self._temporary, self._output]:
+            path.flush()
+
     def is_held(self) -> bool:
         return bool(self.folders())
 

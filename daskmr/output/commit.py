@@ -2,8 +2,7 @@
 
 Tasks write files that are unique to their attempt, under `_temporary/`. Only the driver moves files into
 place, and only those of the attempts whose results it was handed. `_SUCCESS` is the first file of an old
-output to go, and the last of the new one to come. A journal lets a commit that was cut short be undone,
-by this job or by the next. The same steps serve a disk and an object store, where a move is a copy.
+output to go, and the last of the new one to come.
 """
 
 from __future__ import annotations
@@ -11,25 +10,29 @@ from __future__ import annotations
 import json
 import os
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from daskmr.errors import OutputError, OutputExistsError
 from daskmr.output.claim import Claim, is_work_in_progress
+from daskmr.output.journal import replace_files, settle, write_journal
 from daskmr.signals import terminating_cleanly, uninterrupted
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import SUCCESS, TEMPORARY, Location
 
 REPORT = "_report.json"
-_JOURNAL, _OLD = "journal.json", "old"
-_PARALLEL_COPIES = 16
 
 
 @contextmanager
-def claimed(location: Location, inputs: Sequence[InputFile], *, overwrite: bool) -> Iterator[Output]:
-    """Hold an output folder. Unless the block commits, the folder is left as it was found."""
+def claimed(
+    location: Location, inputs: Sequence[InputFile], *, overwrite: bool | Set[str]
+) -> Iterator[Output]:
+    """Hold an output folder. Unless the block commits, the folder is left as it was found.
+
+    `overwrite` may be a set of names within the folder. Then the commit replaces or removes just those
+    files, whoever wrote them, leaves all others alone, and writes no report and no `_SUCCESS`.
+    """
     output = Output(location, inputs, overwrite)
     with terminating_cleanly():
         try:
@@ -44,8 +47,10 @@ def claimed(location: Location, inputs: Sequence[InputFile], *, overwrite: bool)
 class Output:
     """An output folder that is being written."""
 
-    def __init__(self, location: Location, inputs: Sequence[InputFile], overwrite: bool) -> None:
-        self.location, self._inputs, self._overwrite = location, inputs, overwrite
+    def __init__(self, location: Location, inputs: Sequence[InputFile], overwrite: bool | Set[str]) -> None:
+        self.location, self._inputs = location, inputs
+        self._names = overwrite if isinstance(overwrite, Set) else None
+        self._overwrite = self._names is not None or bool(overwrite)
         self._claim = Claim(location)
         self._taking = False
         self._made: list[Location] = []
@@ -62,7 +67,9 @@ class Output:
         if found and not self._claim.is_contested():
             self._old_files()
             # Even an empty folder exists, but one with only _temporary is that of a job that has just begun.
-            is_users = location.is_local and os.listdir(location.path) != [TEMPORARY]
+            is_users = self._names is not None or (
+                location.is_local and os.listdir(location.path) != [TEMPORARY]
+            )
             if is_users and not self._overwrite:
                 raise _exists(location)
         self._taking = True
@@ -77,17 +84,20 @@ class Output:
         location, work = self.location, self.attempts
         with _explained(location):
             self._require_claim()
-            (work / REPORT).write(json.dumps(report, indent=1).encode() + b"\n")
-            (work / SUCCESS).write(b"")
-            new, old = {**files, REPORT: work / REPORT}, self._old_files()
-            _make_folders(work / _OLD, old)
-            (work / _JOURNAL).write(json.dumps({"old": old, "new": list(new)}).encode())
-            self._move([(location / name, work / _OLD / name) for name in old if name == SUCCESS])
-            self._move([(location / name, work / _OLD / name) for name in old if name != SUCCESS])
-            _remove_empty_folders(location, old)
-            _make_folders(location, new)
-            self._move([(attempt, location / name) for name, attempt in new.items()])
-            self._move([(work / SUCCESS, location / SUCCESS)])
+            new, old = dict(files), self._old_files()
+            if self._names is None:
+                new |= {REPORT: work / REPORT, SUCCESS: work / SUCCESS}
+                new[REPORT].write(json.dumps(report, indent=1).encode() + b"\n", durable=True)
+                new[SUCCESS].write(b"")
+            elif strays := new.keys() - self._names:
+                raise ValueError(f"{min(strays)} is not among the names that were claimed")
+            if wrong := [name for name in new if "\0" in name]:
+                raise OutputError(f"{location}: no file can have the name {wrong[0]!r}")
+            write_journal(work, old, new)
+            self._claim.flush()
+            for folder in self._made:
+                Location(folder.fs, posixpath.dirname(folder.path)).flush()
+            replace_files(location, work, old, new, self._require_claim)
 
     def release(self) -> None:
         if not self._taking:
@@ -103,12 +113,7 @@ class Output:
     def _settle(self) -> None:
         """Undo any commit that stopped half-way: this job's, or that of a dead job before it."""
         for work in self._claim.folders():
-            _undo(self.location, work)
-
-    def _move(self, moves: list[tuple[Location, Location]]) -> None:
-        if moves:
-            self._require_claim()
-            _move(moves)
+            settle(self.location, work)
 
     def _require_claim(self) -> None:
         if not self._claim.is_held():
@@ -117,6 +122,8 @@ class Output:
     def _old_files(self) -> list[str]:
         """The files of the old output. It is an error if there are any that may not be replaced."""
         location = self.location
+        if self._names is not None:
+            return self._existing(self._names)
         written: set[str] | None = None
         names = []
         for name in location.files():
@@ -131,12 +138,22 @@ class Output:
             if name not in written:
                 self._refuse_to_replace_inputs()
                 raise OutputError(
-                    f"{location}: cannot be replaced, since it holds {name}, which no job wrote"
+                    f"{location}: cannot be replaced, since it holds {_describe(location, name)}"
                 )
             names.append(name)
         if names:
             self._refuse_to_replace_inputs()
         return sorted(names)
+
+    def _existing(self, names: Set[str]) -> list[str]:
+        found = {name: info for name in sorted(names) if (info := (self.location / name).info())}
+        inputs = {_real_path(file.location) for file in self._inputs} if found else set()
+        for name, info in found.items():
+            if info["type"] == "directory":
+                raise OutputError(f"{self.location / name}: cannot be replaced, since it is a folder")
+            if _real_path(self.location / name) in inputs:
+                raise OutputError(f"{self.location / name}: cannot be replaced, since it is an input")
+        return list(found)
 
     def _refuse_to_replace_inputs(self) -> None:
         inside = _real_path(self.location).rstrip("/") + "/"
@@ -159,47 +176,14 @@ def _files_in_report(location: Location) -> set[str]:
         return set()
 
 
-def _undo(location: Location, work: Location) -> None:
-    """Bring back the old output, if a commit stopped half-way. Doing so twice does no harm."""
-    try:
-        journal = json.loads((work / _JOURNAL).read())
-    except (FileNotFoundError, ValueError):
-        return  # nothing moves until the journal is whole
-    if not (location / SUCCESS).exists():
-        for name in set(journal["new"]) - set(journal["old"]):
-            (location / name).remove()
-        _remove_empty_folders(location, journal["new"])
-        saved = list((work / _OLD).files())
-        _make_folders(location, saved)
-        _move([(work / _OLD / name, location / name) for name in saved if name != SUCCESS])
-        _move([(work / _OLD / name, location / name) for name in saved if name == SUCCESS])
-    (work / _JOURNAL).remove()  # it must never be played against a later commit
-
-
-def _move(moves: list[tuple[Location, Location]]) -> None:
-    if not moves or moves[0][0].is_local:
-        for source, target in moves:
-            source.move_to(target)
-        return
-    pool = ThreadPoolExecutor(_PARALLEL_COPIES)
-    try:
-        list(pool.map(lambda pair: pair[0].move_to(pair[1]), moves))
-    finally:
-        with uninterrupted():  # a copy must not land after the commit has been undone
-            pool.shutdown(cancel_futures=True)
-
-
-def _make_folders(location: Location, names: Iterable[str]) -> None:
-    for folder in set(map(posixpath.dirname, names)):
-        (location / folder).make_folder()
-
-
-def _remove_empty_folders(location: Location, names: Iterable[str]) -> None:
-    """Remove the folders that held these files, if nothing is left in them."""
-    for folder in sorted(set(map(posixpath.dirname, names)), reverse=True):
-        while folder:
-            (location / folder).remove_if_empty()
-            folder = posixpath.dirname(folder)
+def _describe(location: Location, name: str) -> str:
+    """A file that is in the way: who wrote it, if anyone knows."""
+    parts = name.split("/")
+    for depth in range(1, len(parts)):
+        folder, rest = "/".join(parts[:depth]), "/".join(parts[depth:])
+        if is_work_in_progress(rest) or rest in _files_in_report(location / folder):
+            return f"{folder}, the output of another job. Move or remove that first."
+    return f"{name}, which no job wrote"
 
 
 def _real_path(location: Location) -> str:

@@ -7,16 +7,26 @@ import glob
 import os
 import posixpath
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any, TypeAlias, cast
 
 import fsspec
+from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
 
 from daskmr.errors import JobError
-from daskmr.storage.remote import RemoteFile, as_os_errors, is_object_store, scrubbed, without_secrets
+from daskmr.storage.durable import flush_path, open_durable
+from daskmr.storage.remote import (
+    RemoteFile,
+    as_os_errors,
+    is_azure,
+    is_object_store,
+    scrubbed,
+    without_secrets,
+)
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 Paths: TypeAlias = "PathLike | Iterable[PathLike]"
@@ -24,13 +34,14 @@ StorageOptions: TypeAlias = "Mapping[str, Any] | None"
 
 SUCCESS = "_SUCCESS"
 TEMPORARY = "_temporary"
+_COPY_SECONDS = 3600
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, slots=True)
 class Location:
     """An absolute path on a file system. On any of them, its methods fail with an `OSError`."""
 
-    fs: Any
+    fs: fsspec.AbstractFileSystem
     path: str
 
     @classmethod
@@ -70,22 +81,33 @@ class Location:
     def name(self) -> str:
         return posixpath.basename(str(self))
 
-    def open(self, mode: str = "rb") -> IO[bytes]:
-        """Open the file as "rb" or "wb". On a local disk, writing creates no folder."""
+    def open(self, mode: str = "rb", *, durable: bool = False) -> IO[bytes]:
+        """Open the file as "rb" or "wb". On a local disk, writing creates no folder.
+
+        What is written to a `durable` file survives a power cut once the file is closed.
+        """
         if self.is_local:
-            return open(self.path, mode)
+            return open_durable(self.path) if durable else open(self.path, mode)
         return cast("IO[bytes]", RemoteFile(self.fs, self.path, mode))
 
     def read(self, start: int | None = None, end: int | None = None) -> bytes:
         with as_os_errors(self.fs):
             return self.fs.cat_file(self.path, start=start, end=end)
 
-    def write(self, data: bytes) -> None:
-        with self.open("wb") as file:
+    def write(self, data: bytes, *, durable: bool = False) -> None:
+        with self.open("wb", durable=durable) as file:
             file.write(data)
 
+    def flush(self) -> None:
+        """Make a file's bytes, or the names in a folder, survive a power cut. A remote store sees to that."""
+        if self.is_local:
+            flush_path(self.path)
+
     def create(self, data: bytes) -> None:
-        """Write the file only if it is not there. Of several callers at once, one succeeds."""
+        """Write the file only if it is not there. Of several callers at once, one succeeds.
+
+        Arrow's file systems, and so HDFS, look first and then write. There, the last caller's bytes stay.
+        """
         if not self.is_local:
             try:
                 with as_os_errors(self.fs):
@@ -109,8 +131,10 @@ class Location:
         try:
             with as_os_errors(self.fs):
                 return self.fs.info(os.path.realpath(self.path) if self.is_local else self.path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+                return None
+            raise
 
     def exists(self) -> bool:
         return self.info() is not None
@@ -130,11 +154,27 @@ class Location:
                     else:
                         yield entry.name
             return
+        if not is_object_store(self.fs):  # fsspec's `find` would skip a folder that it fails to list
+            with suppress(FileNotFoundError):
+                for child in self.children():
+                    name = posixpath.basename(child["name"].rstrip("/"))
+                    if child["type"] == "directory":
+                        yield from (f"{name}/{inner}" for inner in (self / name).files())
+                    else:
+                        yield name
+            return
         self.fs.invalidate_cache()
         with as_os_errors(self.fs):
             found = self.fs.find(self.path)
         # A store's console makes a folder as an object whose name ends in a slash.
         yield from (name for path in found if (name := path[len(self.path) + 1 :]) and name[-1] != "/")
+
+    def children(self) -> list[dict[str, Any]]:
+        """The `info` of each file and folder directly in this folder."""
+        self.fs.invalidate_cache()
+        with as_os_errors(self.fs):
+            found = self.fs.ls(self.path, detail=True)
+        return [child for child in found if child["name"].strip("/") != self.path.strip("/")]
 
     def make_folder(self, mode: int = 0o777) -> list[Location]:
         """Make the folder and any above it, and return those that were made, innermost first."""
@@ -154,20 +194,41 @@ class Location:
         """Rename the file. In an object store that is a copy and a removal."""
         if self.is_local:
             os.replace(self.path, target.path)
-            return
-        with as_os_errors(self.fs):
-            self.fs.cp_file(self.path, target.path)
-        self.remove()
+        elif isinstance(self.fs, ArrowFSWrapper):
+            with as_os_errors(self.fs):
+                self.fs.mv(self.path, target.path)
+        else:  # fsspec's own `mv` would take the names for patterns
+            with as_os_errors(self.fs):
+                self.fs.cp_file(self.path, target.path)
+            if is_azure(self.fs):
+                target._await_copy(self.size())
+            self.remove()
+
+    def _await_copy(self, size: int) -> None:
+        """adlfs only starts a copy. The target is empty until it ends, and the source must stay till then."""
+        deadline = time.monotonic() + _COPY_SECONDS
+        while self.size() != size:
+            if time.monotonic() > deadline:
+                raise TimeoutError(errno.ETIMEDOUT, f"the copy to {self} did not finish")
+            time.sleep(0.2)
 
     def remove(self) -> None:
-        """Remove the file, if it is there."""
-        with suppress(FileNotFoundError), as_os_errors(self.fs):
-            self.fs.rm_file(self.path)
+        """Remove the file, if there is one of this name."""
+        try:
+            with as_os_errors(self.fs):
+                self.fs.rm_file(self.path)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            # File systems have many ways to say that there is none, as for a name that no file can have.
+            if (found := self.info()) and found["type"] != "directory":
+                raise
 
     def remove_if_empty(self) -> None:
         if not is_object_store(self.fs):
             with suppress(OSError), as_os_errors(self.fs):
-                self.fs.rmdir(self.path)
+                if self.is_local or not self.children():  # Arrow's `rmdir` removes all that a folder holds
+                    self.fs.rmdir(self.path)
 
     def remove_tree(self) -> None:
         """Remove a folder as far as that can be done, even while tasks of a failed job add files to it."""
@@ -184,8 +245,16 @@ class Location:
                 if glob.has_magic(self.path):  # fsspec would take the name for a pattern
                     for name in names:
                         (self / name).remove()
+                    self._remove_empty_tree()
                 else:
                     with as_os_errors(self.fs):
                         self.fs.rm(self.path, recursive=True)
             except OSError:
                 return
+
+    def _remove_empty_tree(self) -> None:
+        if not is_object_store(self.fs):
+            for child in self.children():
+                if child["type"] == "directory":
+                    Location(self.fs, child["name"].rstrip("/"))._remove_empty_tree()
+            self.remove_if_empty()

@@ -10,7 +10,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-_OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az"}
+from fsspec import AbstractFileSystem
+
+_AZURE = {"abfs", "az"}
+_OBJECT_STORES = {"s3", "gs", "gcs", *_AZURE}
 # fsspec holds a block for each open file, and s3fs's own is 50 MB. S3 takes 10,000 blocks to an object.
 _BLOCK_BYTES = {"rb": 2**22, "wb": 2**24}
 
@@ -45,13 +48,21 @@ def scrubbed(text: str, options: Any, *, secret: bool = False) -> str:
     return without_secrets(text)
 
 
-def is_object_store(fs: Any) -> bool:
+def is_object_store(fs: AbstractFileSystem) -> bool:
     """Whether a file system has no folders, only names with slashes in them."""
-    return not _OBJECT_STORES.isdisjoint([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol)
+    return speaks(fs, *_OBJECT_STORES)
+
+
+def is_azure(fs: AbstractFileSystem) -> bool:
+    return speaks(fs, *_AZURE)
+
+
+def speaks(fs: AbstractFileSystem, *protocols: str) -> bool:
+    return not set(protocols).isdisjoint([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol)
 
 
 @contextmanager
-def as_os_errors(fs: Any) -> Iterator[None]:
+def as_os_errors(fs: AbstractFileSystem) -> Iterator[None]:
     """Around a call to a file system. Each store's client has exceptions of its own, with no common base."""
     try:
         yield
@@ -73,11 +84,14 @@ class RemoteFile(io.BufferedIOBase):
 
     _file: Any = None
 
-    def __init__(self, fs: Any, path: str, mode: str) -> None:
+    def __init__(self, fs: AbstractFileSystem, path: str, mode: str) -> None:
         self._fs, self.mode = fs, mode
         sizes = {"block_size": _BLOCK_BYTES[mode]} if is_object_store(fs) else {}
         with as_os_errors(fs):
-            self._file = fs.open(path, mode, **sizes)
+            if mode == "rb" and speaks(fs, "memory"):  # its readers would all share one position
+                self._file = io.BytesIO(fs.cat_file(path))
+            else:
+                self._file = fs.open(path, mode, **sizes)
 
     def readable(self) -> bool:
         return self.mode == "rb"

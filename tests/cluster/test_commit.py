@@ -1,8 +1,9 @@
-"""An output is whole or absent, and only what a job wrote is ever replaced: on a disk and on S3."""
+"""An output is whole or absent, and only what a job wrote is ever replaced: on every kind of store."""
 
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,9 +11,13 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from pathlib import Path
 
 import dask.bag as db
+import fsspec
 import pytest
+from fsspec.implementations.arrow import ArrowFSWrapper
+from pyarrow.fs import LocalFileSystem
 
 import daskmr as mr
 from daskmr.output import claim
@@ -48,8 +53,24 @@ class Folder:
         return files
 
 
-@pytest.fixture(params=["disk", "s3"])
+class ArrowDisk(ArrowFSWrapper):
+    """Wrapped from Arrow as `hdfs://` is, over a disk."""
+
+    protocol = "arrowdisk"
+
+    def __init__(self, **options):
+        super().__init__(LocalFileSystem(), **options)
+
+
+fsspec.register_implementation("arrowdisk", ArrowDisk, clobber=True)
+
+
+@pytest.fixture(params=["disk", "memory", "arrow", "s3"])
 def out(request, tmp_path):
+    if request.param == "memory":
+        return Folder(f"memory://{uuid.uuid4().hex}/out [1]")
+    if request.param == "arrow":
+        return Folder(f"arrowdisk://{tmp_path}/out [1]")
     if request.param == "disk":
         return Folder(str(tmp_path / "runs" / "out [1]"))
     s3 = request.getfixturevalue("s3")
@@ -176,7 +197,7 @@ def commit(out, files, overwrite=True):
     with claimed(out.location, [], overwrite=overwrite) as output:
         attempts = {name: output.attempts / uuid.uuid4().hex for name in files}
         for name, attempt in attempts.items():
-            attempt.write(files[name])
+            attempt.write(files[name], durable=True)
         output.commit(attempts, {"daskmr": "0", "files": list(files)})
 
 
@@ -190,10 +211,10 @@ def break_at(step, fault, patch=setattr, steps=STEPS):
     numbers = count()
 
     def broken(original):
-        def method(*arguments):
+        def method(*arguments, **options):
             if next(numbers) == step:
                 fault()
-            return original(*arguments)
+            return original(*arguments, **options)
 
         return method
 
@@ -217,6 +238,107 @@ def test_a_commit_that_fails_at_any_move_is_undone(out, fault, monkeypatch):
         assert out.contents() == before, step
     commit(out, NEW)
     assert out.parts() == NEW
+
+
+@pytest.mark.parametrize("name", [f"k={'x' * 300}/part-00000", "x" * 300, "k=\0/part-00000", ".kept"])
+@pytest.mark.parametrize("scheme", ["", "arrowdisk://"])
+def test_a_name_that_the_disk_refuses_leaves_the_old_output_and_a_usable_folder(tmp_path, scheme, name):
+    out = Folder(f"{scheme}{tmp_path}/out")
+    commit(out, OLD)
+    out.put(".kept/file", b"a folder is in the way")
+    before = out.contents()
+    with pytest.raises(mr.OutputError):
+        commit(out, {**NEW, name: b"new"})
+    assert out.contents() == before and not (tmp_path / "out" / "state=02").exists()
+    commit(out, NEW)
+    assert out.parts() == {**NEW, ".kept/file": b"a folder is in the way"}
+
+
+def test_a_commit_whose_flush_fails_at_any_step_is_undone(tmp_path, monkeypatch):
+    def fail():
+        raise OSError(5, "Input/output error")
+
+    for step in count():
+        out = Folder(str(tmp_path / str(step)))
+        commit(out, OLD)
+        with monkeypatch.context() as patch:
+            break_at(step, fail, patch.setattr, ["flush"])
+            try:
+                commit(out, NEW)
+                break
+            except mr.OutputError:
+                assert out.parts() == OLD, step
+    assert step > 8
+
+
+def test_everything_is_flushed_before_success_and_success_before_the_old_output_goes(tmp_path, monkeypatch):
+    out, events = Folder(str(tmp_path / "out")), []
+    commit(out, OLD)
+
+    def watch(module, name, event):
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *a, **k: (events.append(event(*a)), original(*a, **k))[1])
+
+    watch(os, "fsync", lambda descriptor: os.fstat(descriptor).st_ino)
+    watch(os, "replace", lambda source, target: target)
+    watch(shutil, "rmtree", lambda path: "old output goes")
+    commit(out, NEW)
+
+    def inode(name):
+        return (tmp_path / "out" / name).stat().st_ino
+
+    last_move, success = (events.index(f"{out.url}/{name}") for name in ("_report.json", "_SUCCESS"))
+    assert {inode(name) for name in [*NEW, "_report.json"]} <= set(events[:last_move])
+    assert {inode(""), inode("state=02")} <= set(events[last_move:success])
+    assert inode("") in events[success : events.index("old output goes")]
+
+
+def test_an_output_inside_another_is_named_as_a_jobs(out):
+    out.write(["a"])
+    Folder(f"{out.url}/by/day", out.options).write(["b"])
+    before = out.contents()
+    with pytest.raises(mr.OutputError, match="holds by/day, the output of another job"):
+        out.write(["z"], overwrite=True)
+    assert out.contents() == before
+
+
+def test_an_output_of_release_0_1_0_is_read_and_replaced(tmp_path):
+    out = Folder(str(shutil.copytree(Path(__file__).parents[1] / "stored/output-0.1.0", tmp_path / "out")))
+    assert mr.read_text(out.url).compute(scheduler="sync") == ["apple\t2", "pear\t1"]
+    out.write(["z"], overwrite=True)
+    assert out.parts() == {"part-00000": b"z\n"}
+
+
+def test_named_files_are_replaced_together_and_all_others_stay(out, monkeypatch):
+    def fail():
+        raise OSError(5, "Input/output error")
+
+    others = {"thesis.txt": b"mine", "_SUCCESS": b"", "notes/a-0.txt": b"mine too"}
+    before, new = {**others, "a-0.txt": b"old", "a-2.txt": b"stale"}, {"a-0.txt": b"0", "a-1.txt": b"1"}
+    for name, data in before.items():
+        out.put(name, data)
+    names = {"a-0.txt", "a-1.txt", "a-2.txt"}
+    for step in range(4):
+        with monkeypatch.context() as patch, pytest.raises(mr.OutputError):
+            break_at(step, fail, patch.setattr, ["move_to"])
+            commit(out, new, overwrite=names)
+        assert out.contents() == before, step
+    commit(out, new, overwrite=names)
+    assert out.contents() == {**others, **new}
+
+
+def test_a_named_file_that_is_an_input_is_not_replaced(tmp_path):
+    out = Folder(str(tmp_path))
+    out.put("in.txt", b"a")
+    inputs = mr.list_files(tmp_path)
+    with claimed(out.location, inputs, overwrite={"out.txt"}):
+        pass
+    with (
+        pytest.raises(mr.OutputError, match="it is an input"),
+        claimed(out.location, inputs, overwrite={"in.txt"}),
+    ):
+        pass
+    assert os.listdir(tmp_path) == ["in.txt"]
 
 
 def killed_at(step, url, old):
@@ -268,20 +390,23 @@ def test_of_many_jobs_that_start_at_once_one_gets_the_output(out, after_a_crash)
 
     def job(number):
         starting.wait()
+        output = None
         try:
             with claimed(out.location, [], overwrite=True) as output:
                 decided.wait(60)
                 (output.attempts / "mine").write(b"%d" % number)
                 output.commit({"part-00000": output.attempts / "mine"}, {})
         except mr.OutputError as error:
-            decided.wait(60)
+            if output is None:
+                decided.wait(60)
             return error
         return number
 
     with ThreadPoolExecutor(jobs) as pool:
         outcomes = list(pool.map(job, range(jobs)))
     (winner,) = (outcome for outcome in outcomes if isinstance(outcome, int))
-    assert sum("is writing this output" in str(outcome) for outcome in outcomes) == jobs - 1, outcomes
+    if not isinstance(out.location.fs, ArrowDisk):  # with no exclusive create, a loser may learn it later
+        assert sum("is writing this output" in str(outcome) for outcome in outcomes) == jobs - 1, outcomes
     assert out.parts() == {"part-00000": b"%d" % winner}
 
 

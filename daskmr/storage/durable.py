@@ -1,0 +1,63 @@
+"""Writing to a local disk so that a power cut loses nothing."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_WRITE_BACK_BYTES = 4 * 2**20
+
+
+class _DurableFile(io.FileIO):
+    """Has the disk write while the task still works, so that little is left to wait for at the end."""
+
+    _written = _handed_over = 0
+
+    def write(self, data: ReadableBuffer, /) -> int:
+        count = super().write(data)
+        self._written += count
+        waiting = self._written - self._handed_over
+        if waiting >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            # On Linux, this starts the write-back of dirty pages and does not wait for it.
+            with suppress(OSError):
+                os.posix_fadvise(self.fileno(), self._handed_over, waiting, os.POSIX_FADV_DONTNEED)
+            self._handed_over = self._written
+        return count
+
+    def close(self) -> None:
+        try:
+            if not self.closed:
+                _fsync(self.fileno())
+        finally:
+            super().close()
+
+
+def open_durable(path: str) -> IO[bytes]:
+    """A new file whose bytes are on the device once it is closed."""
+    return io.BufferedWriter(_DurableFile(path, "wb"), 2**16)
+
+
+def flush_path(path: str) -> None:
+    """Put a file's bytes, or the names in a folder, on the device."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except PermissionError:  # a folder that may be written to and not read, or any folder on Windows
+        return
+    try:
+        _fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _fsync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EBADF):  # some mounts have no such call
+            raise
