@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache, lru_cache
@@ -17,9 +18,9 @@ class Kind(StrEnum):
     AMOUNT = "amount"
     """Additive, and may have decimals: land area."""
     PRESUMED_COUNT = "presumed count"
-    """Nothing says that it is a statistic, so it is summed as long as its cells are whole numbers."""
+    """Its label or name says that it is a count, so it is summed as long as its cells are whole numbers."""
     UNKNOWN = "unknown"
-    """As likely a median or a percent as a count."""
+    """Nothing says whether it is a count, a median or a percent."""
     STATISTIC = "statistic"
 
 
@@ -30,6 +31,8 @@ class Measure:
     label: str
     within: str | None = None
     statistic: bool = False
+    percent_of: Sequence[str] = ()
+    """The counts that give this rate: it is the first as a percent of their sum."""
 
     @property
     def kind(self) -> Kind:
@@ -37,8 +40,8 @@ class Measure:
 
 
 @cache
-def _table() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("measures.toml").read_text(encoding="utf-8"))
+def _table(name: str = "measures.toml") -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
 
 
 @cache
@@ -56,14 +59,14 @@ def is_part_of(part: str, whole: str) -> bool:
     return within is not None and (within == whole or is_part_of(within, whole))
 
 
-def _census_year(product: Product) -> int | None:
+def census_year(product: Product) -> int | None:
     """A test census, such as that of 2018, has the tables of the census that it prepares."""
     return round(product.year, -1) if product.year and product.program == DECENNIAL else product.year
 
 
 def variables_of(measure: str, product: Product) -> list[list[str]]:
     """The ways to get a measure from a product, best first; each is a list of variables to add."""
-    product = replace(product, year=_census_year(product))
+    product = replace(product, year=census_year(product))
     for entry in _table()["products"]:
         if product.agrees_with(Product(entry["program"], None, entry.get("year"))) and (
             product.dataset is None or product.dataset in entry["datasets"]
@@ -95,32 +98,60 @@ _STATISTIC_NAME = re.compile(
     r"|index|gini|rank|year|moe|margin|(intpt)?(lat|lon|long|latitude|longitude))\d*\b|%|(pct|rate)$"
 )
 _STATISTIC_CODE = re.compile(r"HD02_\w+|\w+_\d{3,4}(PE|PM|M|P)|\w+_M\d{3}|HC0[234]_VC\d+|\w+_MOE_\w+")
-_DOUBTFUL_NAME = re.compile(r"(estimate|value|mhi)|[a-z ]*\b(income|rent|price|value|age|size)")
+# Things that can only be counted, HUD's tabulations, and the columns of the Bureau's population estimates.
+_COUNT_NAME = re.compile(
+    r"((total|tot|number of|num) )?(households|families|persons|people|births|deaths) ?(\d{4})?"
+    r"|t\d{1,2}[a-z]? est\d+"
+    r"|(pop ?est(imate)?|estimates ?base|gq ?estimates(base)?|hu ?estimate) ?\d{4}|census ?\d{4} ?pop"
+    r"|(npopchg|natural ?(inc|chg)|(international|domestic|net) ?mig) ?\d{4}"
+)
+_ACS_TABLE = re.compile(r"[BCK]\d{5,6}")
 _AMOUNT = re.compile(
     r"\b(area in square|land area|water area|aland|awater|arealand|areawatr|sqmi|sq mi)\d*\b"
 )
 
 
 def kind_of(column: str, label: str, variable: str | None, table_id: str | None, product: Product) -> Kind:
-    """Whether a column that is no named measure may be summed, by its label, else its code, else its name."""
-    table = (variable or table_id or "").partition(".")[0]
-    listed = _table()["statistics"].get(
-        ACS if product.program == ACS else str(_census_year(product) or 2010), ""
-    )
-    own = {variable, re.sub(r"(?<=\d)[A-Z]+$", "", table)}
-    if _STATISTIC_CODE.fullmatch(column.upper()) or own & {*listed.split()}:
-        return Kind.STATISTIC
+    """The kind of a column that is no named measure. It is a count only if something says so."""
+    is_code = bool(variable) or needs_table(column)
+    table = re.sub(r"(?<=\d)[A-Z]+$", "", (variable or table_id or "").partition(".")[0]) if is_code else ""
+    listed = _listed_kinds(table, variable, product)
     steps = [words(step) for step in re.split(r"!!|; | - ", label)]
-    if any(_STATISTIC_LABEL.search(step) for step in steps) or "(percent)" in label.lower():
+    has_bureau_label = bool(label) and (is_code or len(steps) > 1)
+    if (
+        listed == {Kind.STATISTIC}
+        or _STATISTIC_CODE.fullmatch(column.upper())
+        or any(map(_STATISTIC_LABEL.search, steps))
+        or "(percent)" in label.lower()
+        or (not is_code and not has_bureau_label and _STATISTIC_NAME.search(words(column)))
+    ):
         return Kind.STATISTIC
-    if not variable and not needs_table(column):
-        if _STATISTIC_NAME.search(words(column)) and label != column:
-            return Kind.STATISTIC
-        if _DOUBTFUL_NAME.fullmatch(words(column)) and not label:
-            return Kind.UNKNOWN
     if _AMOUNT.search(words(label or column)):
         return Kind.AMOUNT
-    if variable and (product.program == DECENNIAL or re.fullmatch(r"[BCK]\d{5,6}[A-Z]*", table)):
-        return Kind.PRESUMED_COUNT if table.startswith(("GCT", "QT")) else Kind.COUNT
-    # The lines of profiles and subject tables mix counts with medians, and move from year to year.
-    return Kind.UNKNOWN if not label and (variable or needs_table(column)) else Kind.PRESUMED_COUNT
+    if len(listed) == 1:
+        return listed.pop()
+    # A line of an ACS table of medians may be labelled just "Total".
+    by_label = has_bureau_label and not _ACS_TABLE.fullmatch(table)
+    return Kind.PRESUMED_COUNT if by_label or _COUNT_NAME.fullmatch(words(column)) else Kind.UNKNOWN
+
+
+def _listed_kinds(table: str, variable: str | None, product: Product) -> set[Kind]:
+    """The kind of a line in each product that it may be from."""
+    year = census_year(product) if product.program == DECENNIAL else None
+    if _ACS_TABLE.fullmatch(table):
+        products = [ACS]
+    elif product.dataset == "sf3":
+        products = ["sf3"]
+    elif year:
+        products = [str(year), *["sf3"] * (year == 2000 and product.dataset is None)]
+    else:
+        products = ["2000", "sf3", "2010", "2020"]
+    found = (_kinds_in(name).get(variable or "") or _kinds_in(name).get(table) for name in products)
+    return set(filter(None, found))
+
+
+@cache
+def _kinds_in(product: str) -> dict[str, Kind]:
+    kinds = {"counts": Kind.COUNT, "amounts": Kind.AMOUNT, "statistics": Kind.STATISTIC}
+    lists = _table("tables.toml").get(product, {}), _table()["kinds"].get(product, {})
+    return {name: kinds[kind] for listed in lists for kind, names in listed.items() for name in names.split()}

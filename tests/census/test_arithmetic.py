@@ -192,6 +192,9 @@ def test_towns_add_up_to_their_county_but_not_together_with_its_tracts(write):
         "B19013_001E",
         "B25077_001E",
         "B19013A_001E",
+        "B25138_001E",
+        "B15013_002E",
+        "P053001",
         "P013001",
         "HD01_S178",
         "HD02_S174",
@@ -221,7 +224,11 @@ def test_a_published_median_is_used_and_its_tracts_are_not(write):
 
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
-    [("DP04_0089E", 5, "whether DP04_0089E is a count"), ("x", 2.5, "has decimals")],
+    [
+        ("DP04_0089E", 5, "whether DP04_0089E is a count"),
+        ("HH_inc", 5, "whether HH_inc is a count"),
+        ("households", 2.5, "has decimals"),
+    ],
 )
 def test_a_column_of_unknown_kind_is_summed_only_when_vouched_for(write, column, cell, message):
     path = table(write, "a.csv", {"01001020100": cell, "01001020200": 1}, column)

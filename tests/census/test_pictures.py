@@ -71,6 +71,8 @@ def test_a_map_needs_counties(acs, boundaries):
 
 
 def test_the_bureaus_latin_1_boundaries_hold_every_county(real):
-    figure = rank(real / "aff/gctph1-2010-us-counties", "housing_units").map(*(real / "boundaries").iterdir())
+    figure = rank(real / "aff/gctph1-2010-us-counties", "housing_units").map(
+        real / "boundaries/gz_2010_us_050_00_20m.json"
+    )
     assert "Not drawn" not in figure.texts[-1].get_text()
     assert len(figure.axes[0].child_axes) == 3

@@ -231,7 +231,7 @@ def test_the_summary_file_layouts_agree_with_their_dictionaries(real):
         (INCOME, ["B19013_001E"], "block_group"),
         (PROTOTYPE, OCCUPANCY, "block"),
         ("api/acs5.json", ["occupied", "B19083_001E"], "metro"),
-        ("derived", ["for_sale", "vacant"], "state"),
+        ("derived/county_vacancy_2010_partial.csv", ["for_sale", "vacant"], "state"),
     ],
 )
 def test_an_extract_gives_the_same_areas_as_its_source(real, tmp_path, source, measures, level):
