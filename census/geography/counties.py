@@ -1,0 +1,106 @@
+"""The counties of each year since 2000, and how they changed."""
+
+from collections.abc import Collection
+from functools import cache
+from typing import NamedTuple
+
+# The `us` package lists the counties of 2020. These are the other years' counties, and two that it misspells.
+_MORE_COUNTIES = {
+    "02201": "Prince of Wales-Outer Ketchikan Census Area",
+    "02232": "Skagway-Hoonah-Angoon Census Area",
+    "02261": "Valdez-Cordova Census Area",
+    "02270": "Wade Hampton Census Area",
+    "02280": "Wrangell-Petersburg Census Area",
+    "09110": "Capitol Planning Region",
+    "09120": "Greater Bridgeport Planning Region",
+    "09130": "Lower Connecticut River Valley Planning Region",
+    "09140": "Naugatuck Valley Planning Region",
+    "09150": "Northeastern Connecticut Planning Region",
+    "09160": "Northwest Hills Planning Region",
+    "09170": "South Central Connecticut Planning Region",
+    "09180": "Southeastern Connecticut Planning Region",
+    "09190": "Western Connecticut Planning Region",
+    "46113": "Shannon County",
+    "51036": "Charles City County",
+    "51095": "James City County",
+    "51515": "Bedford city",
+    "51560": "Clifton Forge city",
+}
+
+
+class CountyChange(NamedTuple):
+    year: int
+    """The first year whose tables have the new counties."""
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    same_ground: bool = True
+    """Whether those before and those after make up one area, by which the years can be compared."""
+
+
+CHANGES = (
+    CountyChange(2002, ("51005", "51560"), ("51005",)),
+    CountyChange(2002, (), ("08014",), same_ground=False),
+    CountyChange(2009, ("02232",), ("02105", "02230")),
+    CountyChange(2009, ("02201", "02280"), ("02195", "02198", "02275"), same_ground=False),
+    CountyChange(2014, ("51019", "51515"), ("51019",)),
+    CountyChange(2015, ("02270",), ("02158",)),
+    CountyChange(2015, ("46113",), ("46102",)),
+    CountyChange(2020, ("02261",), ("02063", "02066")),
+    CountyChange(
+        2022,
+        tuple(f"09{county:03}" for county in range(1, 16, 2)),
+        tuple(f"09{region}" for region in range(110, 200, 10)),
+        same_ground=False,
+    ),
+)
+LIKELY_YEARS = (2010, 2020, 2022, 2015, 2014)
+"""One year for each recent list of counties, for inputs that do not state theirs."""
+RENAMED = {
+    change.before[0]: change.after[0] for change in CHANGES if len(change.before) == len(change.after) == 1
+}
+
+
+@cache
+def _counties_of_2020() -> dict[str, str]:
+    import us
+
+    return {c.fips: c.name for state in (*us.STATES_AND_TERRITORIES, us.states.DC) for c in state.counties}
+
+
+@cache
+def county_names() -> dict[str, str]:
+    """The name of every county since 2000."""
+    return _counties_of_2020() | _MORE_COUNTIES
+
+
+@cache
+def counties_in(year: int) -> frozenset[str]:
+    """The codes of that year's counties."""
+    codes = set(_counties_of_2020())
+    for change in CHANGES:
+        if year < change.year <= 2020:
+            codes = codes - {*change.after} | {*change.before}
+        elif 2020 < change.year <= year:
+            codes = codes - {*change.before} | {*change.after}
+    return frozenset(codes)
+
+
+def fill_their_state(counties: Collection[str], year: int | None) -> bool:
+    """Whether these are all the counties of one state, and no others. A renamed one may have either code."""
+    state = min(counties)[:2]
+    # Alaska and Connecticut replaced counties outright, so any one of their lists covers the state.
+    years = {year} if year and state not in ("02", "09") else {year or 2010, *LIKELY_YEARS}
+    lists = ([code for code in counties_in(each) if code[:2] == state] for each in years)
+    return _by_latest_code(counties) in map(_by_latest_code, lists)
+
+
+def _by_latest_code(counties: Collection[str]) -> list[str]:
+    return sorted(RENAMED.get(code, code) for code in counties)
+
+
+def is_before(change: CountyChange, counties: Collection[str], year: int | None) -> bool | None:
+    """Whether a table has the counties of before a change: by its codes, else by its year, else None."""
+    gone, new = {*change.before} - {*change.after}, {*change.after} - {*change.before}
+    if not gone.isdisjoint(counties) or not new.isdisjoint(counties):
+        return not gone.isdisjoint(counties)
+    return None if year is None else year < change.year

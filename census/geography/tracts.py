@@ -1,0 +1,127 @@
+"""The tracts of 2010 and 2020, by which a sum of tracts or block groups is known to be whole.
+
+The lists are the U.S. Census Bureau's, and scripts/build_tract_lists.py builds them. Here a tract is its code
+as a number.
+"""
+
+import lzma
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+CENSUSES = (2010, 2020)
+_COUNTY = 10**6
+# Tracts of 2010 that the ACS has under another code from some year on: the Bureau's corrections, and the
+# tracts of counties that were merged or renamed.
+_RECODED = {
+    2011: {
+        36053940101: 36053030101,
+        36053940102: 36053030102,
+        36053940103: 36053030103,
+        36053940200: 36053030200,
+        36053940300: 36053030300,
+        36053940401: 36053030401,
+        36053940403: 36053030403,
+        36053940600: 36053030600,
+        36053940700: 36053030402,
+        36065940000: 36065024800,
+        36065940100: 36065024700,
+        36065940200: 36065024900,
+    },
+    2012: {
+        4019002701: 4019002704,
+        4019002903: 4019002906,
+        4019410501: 4019004118,
+        4019410502: 4019004121,
+        4019410503: 4019004125,
+        4019470400: 4019005200,
+        4019470500: 4019005300,
+        6037930401: 6037137000,
+    },
+    2014: {51515050100: 51019050100},
+    2015: {
+        2270000100: 2158000100,
+        46113940500: 46102940500,
+        46113940800: 46102940800,
+        46113940900: 46102940900,
+    },
+}
+
+
+class TractList(NamedTuple):
+    codes: Codes
+    """In ascending order."""
+    block_groups: Codes
+    populated: Mask
+
+    def find(self, tracts: Codes) -> tuple[Codes, Mask]:
+        """Each tract's place in the list, and whether it is there."""
+        places = np.minimum(np.searchsorted(self.codes, tracts), len(self.codes) - 1)
+        return places, self.codes[places] == tracts
+
+    def fill_their_counties(self, tracts: Codes) -> Mask:
+        """For each of some sorted tracts: whether its county has all of its populated ones, and no others."""
+        places, listed = self.find(tracts)
+        counties, county_of = np.unique(tracts // _COUNTY, return_inverse=True)
+        populated = self.codes[self.populated]
+        wanted = np.diff(np.searchsorted(populated, [counties * _COUNTY, (counties + 1) * _COUNTY]), axis=0)[
+            0
+        ]
+        found = np.bincount(county_of, listed & self.populated[places], len(counties))
+        return (found == wanted)[county_of] & _all_in_county(tracts, listed)
+
+
+@cache
+def tracts_in(year: int) -> TractList:
+    """The tracts of a year from 2010 to 2029."""
+    census = year // 10 * 10
+    packed = lzma.decompress(Path(__file__).with_name(f"tracts_{census}.xz").read_bytes())
+    steps, block_groups, populated = np.frombuffer(packed, "<i8").reshape(3, -1)
+    codes = np.cumsum(steps)
+    recoded = {
+        old: new for since in _RECODED if census < since <= year for old, new in _RECODED[since].items()
+    }
+    if recoded:
+        codes[np.searchsorted(codes, [*recoded])] = [*recoded.values()]
+    order = np.argsort(codes, kind="stable")
+    return TractList(codes[order], block_groups[order], populated[order] > 0)
+
+
+def lists_for(year: int | None) -> list[TractList]:
+    """The lists that a table of this year may follow."""
+    if year is None:
+        return [tracts_in(2010), tracts_in(2019), tracts_in(2020)]
+    return [tracts_in(year)] if year // 10 * 10 in CENSUSES else []
+
+
+def whole_counties(tracts: Codes, year: int | None) -> Mask:
+    """For each of some sorted tracts, whether those of its county are all there."""
+    whole = np.zeros(len(tracts), bool)
+    for listed in lists_for(year):
+        whole |= listed.fill_their_counties(tracts)
+    return whole
+
+
+def whole_tracts(tracts: Codes, block_groups: Codes, year: int | None) -> Mask:
+    """Which of some sorted tracts have all their block groups, given how many each has."""
+    in_a_list, fits_each, fits_county = np.zeros((3, len(tracts)), bool)
+    fits_each[:] = True
+    for listed in lists_for(year):
+        places, is_listed = listed.find(tracts)
+        fits = is_listed & ((listed.block_groups[places] == block_groups) | ~listed.populated[places])
+        in_a_list |= is_listed
+        fits_each &= fits | ~is_listed
+        # A tract may keep its code and gain a block group. A county that is whole by one list settles which.
+        fits_county |= _all_in_county(tracts, fits) & listed.fill_their_counties(tracts)
+    return in_a_list & fits_each | fits_county
+
+
+def _all_in_county(tracts: Codes, holds: Mask) -> Mask:
+    counties = tracts // _COUNTY
+    return ~np.isin(counties, counties[~holds])
