@@ -8,17 +8,25 @@ from __future__ import annotations
 
 import pickle
 import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from dask._task_spec import convert_legacy_graph as convert_legacy_graph
     from dask.bag.core import map_chunk as map_chunk
     from dask.bag.core import reify as reify
     from dask.typing import Key
-    from distributed import Scheduler, Worker
+    from distributed import Client, Scheduler, Worker
+    from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
+    from tornado.web import RequestHandler
 
 T = TypeVar("T")
+#: A path's pattern, its handler, and the handler's arguments.
+Route = tuple[str, "type[RequestHandler]", dict[str, Any]]
 
 # Graphs and Bags.
 
@@ -108,3 +116,166 @@ def _run_on_scheduler(worker: Worker, function: Any, *arguments: object, seconds
     if reply["status"] != "OK":
         raise clean_exception(**reply)[1] or RuntimeError(reply["exception_text"])
     return reply["result"]
+
+
+# cloudpickle, which Dask pickles with. It gives each class that it sends by value an id, to know it again.
+
+
+def pickling_id(definition: object) -> str:
+    from cloudpickle.cloudpickle import _get_or_create_tracker_id
+
+    return _get_or_create_tracker_id(definition)
+
+
+def with_pickling_id(identity: str | None) -> Any:
+    """The class or function of this process that has this id, or None."""
+    from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID
+
+    return _DYNAMIC_CLASS_TRACKER_BY_ID.get(identity)
+
+
+def without_pickling_id(class_arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments from which cloudpickle makes a class, changed so that it makes a new one."""
+    return (*class_arguments[:-2], None, class_arguments[-1])
+
+
+# Clients and clusters.
+
+
+def cache_versions() -> None:
+    """Look up the package versions that every node reports, so that processes forked later need not."""
+    from distributed.versions import get_versions
+
+    get_versions()
+
+
+def event_loop(client: Client) -> AbstractEventLoop:
+    return client.loop.asyncio_loop  # type: ignore[union-attr]
+
+
+def scheduler_address(client: Client) -> str:
+    return getattr(client.scheduler, "address", "")
+
+
+async def call_scheduler(client: Client, handler: str, **arguments: object) -> Any:
+    """Call one of the scheduler's handlers. Run this on the client's event loop."""
+    return await getattr(client.scheduler, handler)(**arguments)
+
+
+def add_handlers(scheduler: Scheduler, **handlers: Callable[..., object]) -> None:
+    scheduler.handlers.update(handlers)
+
+
+def may_get_workers(cluster: object) -> bool:
+    """Whether a client's cluster object has workers on order, scales by itself, or does not say.
+
+    Only a `SpecCluster`, such as a `LocalCluster` or dask-jobqueue's, keeps its orders in the driver.
+    Dask Gateway and the Kubernetes operator keep them on their servers.
+    """
+    from distributed import SpecCluster
+
+    if isinstance(cluster, SpecCluster):
+        return bool(cluster._adaptive or cluster.plan)
+    return cluster is not None
+
+
+def tasks_given_to(client: Client, dead_worker: str) -> list[Key]:
+    """The tasks that a worker was running, or had in its queue, when it died."""
+    events = (event for _, event in client.get_events(dead_worker))
+    return [
+        key for event in events if event["action"] == "remove-worker" for key in event["processing-tasks"]
+    ]
+
+
+# On the scheduler.
+
+
+async def nanny_log(scheduler: Scheduler, nanny: str) -> str:
+    return "\n".join(line for _, line in await scheduler.rpc(nanny).get_logs())
+
+
+def forget_events(scheduler: Scheduler, topic: str) -> None:
+    """Dask would keep a topic's last thousand events, however large."""
+    scheduler._broker.truncate(topic)
+
+
+# The scheduler's web server.
+
+_STATICS = "statics/(.*)$"
+
+
+def http_prefix(scheduler: Scheduler) -> str:
+    """The `--dashboard-prefix` with a slash at each end. The scheduler keeps it only in its routes."""
+    patterns = (rule.matcher.regex.pattern for rule in scheduler.http_application.wildcard_router.rules)  # type: ignore[attr-defined]
+    return next((one.removesuffix(_STATICS) for one in patterns if one.endswith(_STATICS)), "/")
+
+
+def add_page(scheduler: Scheduler, page: str, title: str, routes: Sequence[Route]) -> None:
+    """Serve some routes under a page's path, and link to it. Handlers find the scheduler in `settings`."""
+    application, path = scheduler.http_application, http_prefix(scheduler) + page
+    if f"daskmr_{page}" in application.settings:  # Tornado cannot take a route away again
+        return
+    application.settings.update({"dask_scheduler": scheduler, f"daskmr_{page}": path})
+    application.add_handlers(".*$", [(path + rest, handler, given) for rest, handler, given in routes])
+    if application.applications:
+        _add_link(scheduler, page, title)
+        return
+    # Bokeh is slow to import, and the embedded cluster puts that off. So the link waits for it too.
+    add_application = application.add_application
+
+    def add_then_link(application: Any) -> None:
+        add_application(application)
+        with suppress(Exception):  # Dask's own pages matter more than the link
+            _add_link(scheduler, page, title)
+
+    application.add_application = add_then_link  # type: ignore[method-assign]
+
+
+def render_in_frame(scheduler: Scheduler, page: str, title: str, template: str) -> str:
+    """Render a Jinja template that extends the one with Dask's navigation bar."""
+    from distributed.dashboard.components.scheduler import env
+    from distributed.dashboard.scheduler import template_variables
+
+    _add_link(scheduler, page, title)
+    return env.from_string(template).render(template_variables(scheduler))
+
+
+def _add_link(scheduler: Scheduler, page: str, title: str) -> None:
+    from distributed.dashboard.components.scheduler import env
+    from distributed.dashboard.scheduler import template_variables
+    from jinja2.filters import do_title
+
+    pages = template_variables(scheduler)["pages"]  # the list that Dask's own pages hold
+    if page not in pages:
+        pages.insert(1, page)
+        env.filters["title"] = lambda name: title if name == page else do_title(name)
+
+
+def record_task_stream(scheduler: Scheduler) -> None:
+    """Keep what the task stream panel shows, on a scheduler that has no dashboard yet."""
+    from distributed.diagnostics.task_stream import TaskStreamPlugin
+
+    scheduler.add_plugin(TaskStreamPlugin(scheduler))
+
+
+def add_dashboard(scheduler: Scheduler, route_modules: list[str], prefix: str) -> None:
+    """Add routes and Dask's Bokeh pages to a scheduler that started without them."""
+    from distributed.dashboard.scheduler import connect
+    from distributed.http import get_handlers
+
+    scheduler.http_application.add_handlers(".*$", get_handlers(scheduler, route_modules, prefix))
+    connect(scheduler.http_application, scheduler.http_server, scheduler, prefix=prefix)
+
+
+def intercept_requests(
+    scheduler: Scheduler, check: Callable[[HTTPServerRequest], type[RequestHandler] | None]
+) -> None:
+    """Show every request to `check`, which returns a handler for it, or None to let it through."""
+    application = scheduler.http_application
+    route = application.find_handler
+
+    def find_handler(request: HTTPServerRequest, **options: object) -> HTTPMessageDelegate:
+        handler = check(request)
+        return application.get_handler_delegate(request, handler) if handler else route(request, **options)
+
+    application.find_handler = find_handler  # type: ignore[method-assign]

@@ -7,7 +7,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from types import FrameType
+from typing import NoReturn
 
 # A closed terminal sends SIGHUP. Windows has none.
 _ENDING = [signal.SIGTERM, *([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [])]
@@ -25,7 +26,7 @@ class Terminated(BaseException):
 def terminating_cleanly() -> Iterator[None]:
     """On SIGTERM, unwind the block and exit as a shell reports it, unless the program handles that itself."""
 
-    def terminate(number: int, frame: Any) -> NoReturn:
+    def terminate(number: int, frame: FrameType | None) -> NoReturn:
         raise Terminated(number)
 
     unhandled = [number for number in _ENDING if signal.getsignal(number) == signal.SIG_DFL]
@@ -58,7 +59,9 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def _handling(numbers: list[signal.Signals], handler: Callable[..., Any]) -> Iterator[None]:
+def _handling(
+    numbers: list[signal.Signals], handler: Callable[[int, FrameType | None], None]
+) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         numbers = []
     # A handler that was set outside Python could not be put back.

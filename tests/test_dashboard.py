@@ -22,6 +22,7 @@ from daskmr.cluster import embedded
 from daskmr.counters import MAX_COUNTERS
 from daskmr.dashboard.job_view import JobView
 from daskmr.dashboard.routes import PLUGIN
+from daskmr.dask_internals import http_prefix
 
 MARKUP = "<img src=x onerror=window.hurt=1></script>{{7*7}}"
 AWKWARD = [MARKUP, 'a"b\\c\nd} 1', "lone \ud800", "nul \0", "__proto__", "Zoë 🏠", ""]
@@ -313,7 +314,8 @@ def test_the_embedded_cluster_has_the_page_and_dasks_panels_but_loads_bokeh_late
             pairs = db.from_sequence([("a", 1), ("a", 1)])
             mr.compute(mr.map_reduce(pairs, None, Tally), workers=1, memory_limit="1GB")
             assert not cluster.client.run_on_scheduler(lambda: "bokeh" in __import__("sys").modules)
-            page.goto(address(cluster.client, "/status"))
+            prefix = cluster.client.run_on_scheduler(lambda dask_scheduler: http_prefix(dask_scheduler))
+            page.goto(address(cluster.client, f"{prefix}status"))
             page.wait_for_function(
                 """() => [...(window.Bokeh?.documents[0]?.all_models ?? [])].some(
                     (model) => model.data?.worker_thread && [...model.data.name].includes("Tally-reduce"))"""

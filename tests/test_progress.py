@@ -71,7 +71,7 @@ def library_call(options):
 
 def test_the_command_line_shows_a_link_then_bars_then_counters(tmp_path):
     drawn, output = on_terminal(tmp_path, "-m", "daskmr", "run", "job.py", "in.txt", "--workers=1", seconds=1)
-    assert re.match(r"Dashboard: http://127\.0\.0\.1:\d+/mapreduce\r\n", drawn)
+    assert re.match(r"Dashboard: http://127\.0\.0\.1:\d+/\w{32}/mapreduce\r\n", drawn)
     assert re.search(r"Slow map .*100% 1/1.*\r\nSlow reduce .*100% 1/1.*\r\nMap-Reduce Framework", drawn)
     assert "distributed" not in drawn
     assert output == "word\t1\n"

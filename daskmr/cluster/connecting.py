@@ -10,11 +10,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from daskmr.errors import ClusterError
 from daskmr.signals import say
 from daskmr.storage.remote import without_secrets
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 #: Enough for a scheduler that a script started on the line before.
 CONNECT_SECONDS = 10
@@ -22,7 +25,7 @@ _CLOSE_SECONDS = 2
 _TLS_ADVICE = "TLS takes Dask's settings distributed.comm.tls.ca-file, client.cert and client.key."
 
 
-def names_a_scheduler(given: Any) -> bool:
+def names_a_scheduler(given: object) -> bool:
     """Whether this is an address or a file, and not the name of one of Dask's local schedulers."""
     return isinstance(given, os.PathLike) or (
         isinstance(given, str) and (":" in given or _is_file_name(given))
@@ -30,13 +33,13 @@ def names_a_scheduler(given: Any) -> bool:
 
 
 @contextmanager
-def connected(where: str | os.PathLike[str]) -> Iterator[Any]:
+def connected(where: str | os.PathLike[str]) -> Iterator[Client]:
     from distributed import Client
 
     is_file = isinstance(where, os.PathLike) or _is_file_name(where)
     address = _address_in(Path(where).expanduser()) if is_file else str(where)
     try:
-        _greet(address)
+        _handshake(address)
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # a bad address or bad TLS settings come as several kinds
         is_silent = isinstance(error, TimeoutError) or isinstance(error.__cause__, TimeoutError)
@@ -51,20 +54,20 @@ def connected(where: str | os.PathLike[str]) -> Iterator[Any]:
         close_client(client)
 
 
-def _greet(address: str) -> None:
+def _handshake(address: str) -> None:
     """Dask's client would wait for ever on a port that accepts it and then says nothing."""
     from distributed import Security
     from distributed.comm import connect
     from distributed.utils import LoopRunner
 
-    async def greet() -> None:
+    async def shake_hands() -> None:
         comm = await connect(address, CONNECT_SECONDS, **Security().get_connection_args("client"))
         await comm.close()
 
-    LoopRunner().run_sync(greet, callback_timeout=CONNECT_SECONDS * 1.1)
+    LoopRunner().run_sync(shake_hands, callback_timeout=CONNECT_SECONDS * 1.1)
 
 
-def close_client(client: Any) -> None:
+def close_client(client: Client) -> None:
     """Close a client of our own. One that is trying to reconnect would log a page of tracebacks."""
     log = logging.getLogger("distributed.client")
     log.disabled, before = True, log.disabled

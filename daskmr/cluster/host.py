@@ -1,29 +1,30 @@
-"""The process that holds the embedded cluster: Dask's scheduler, and a nanny for each worker.
+"""The process that holds the embedded cluster. It imports Dask once, and forks the scheduler and the workers.
 
-It writes one line of JSON to say where it listens, and runs until its standard input closes.
+It does the work of Dask's nannies too: it replaces a worker that dies, and ends one that passes its memory
+limit. The driver sends its request as a line of JSON, and gets one line when the scheduler listens and
+another when the workers have joined. The cluster stops when the driver closes the host's standard input.
 """
 
 from __future__ import annotations
 
-import asyncio
 import gc
 import json
 import multiprocessing
-import multiprocessing.util
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
-import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
-from typing import IO, Any, NoReturn
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import IO, NamedTuple, NoReturn
 
-from daskmr.dashboard.access import is_another_user
-
-LOOPBACK = "127.0.0.1"
+from daskmr.cluster.embedded import STANDBY_SECONDS
 
 # Set before any worker's libraries load. A user's own settings win.
 _ENVIRONMENT = {
@@ -31,7 +32,7 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Arrow's own allocator keeps freed memory, which makes Dask pause the worker.
+    # Arrow's own allocator keeps freed memory, which would count against the worker's limit.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     # Reuse buffers of a few megabytes, since fresh pages cost more than the work done in them.
     "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20),
@@ -40,130 +41,167 @@ _ENVIRONMENT = {
     "DASK_LOGGING__BOKEH": "critical",
     "DASK_LOGGING__TORNADO": "critical",
 }
-_CONFIG: dict[str, Any] = {
-    "distributed.worker.multiprocessing-method": "forkserver" if os.name == "posix" else "spawn",
-    "distributed.worker.daemon": False,
-    "distributed.worker.profile.enabled": False,
-    "distributed.nanny.pre-spawn-environ": {},
-    # Reduce tasks all start where the barrier ran, and only stealing spreads a few of them.
-    "distributed.scheduler.work-stealing-interval": "20ms",
-    # A worker that holds no task results cannot free memory by pausing, so it would never resume.
-    "distributed.worker.memory.pause": False,
-    # These routes would let any local user retire workers or reach through the dashboard.
-    "distributed.scheduler.http.routes": [
-        "distributed.http.scheduler.prometheus",
-        "distributed.http.scheduler.info",
-        "distributed.http.scheduler.json",
-        "distributed.http.health",
-        "distributed.http.statics",
-    ],
-}
+_MEMORY_CHECK_SECONDS = 0.1
+#: As long as the scheduler may take to tell open pages that the cluster is ending.
+_SCHEDULER_EXIT_SECONDS = 2
 
 
-def main(request: dict[str, Any]) -> None:
-    # Importing Dask makes no garbage, and looking for some takes a sixth of its time.
-    gc.set_threshold(50_000)
-    warnings.filterwarnings("ignore", "Port 8787 is already in use")
-    reply = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # what a mapper prints must not be taken for the job's records
-    folder = tempfile.mkdtemp(prefix="daskmr-")
-    multiprocessing.current_process()._config["tempdir"] = folder  # type: ignore[attr-defined]
+class Request(NamedTuple):
+    """The cluster that the driver wants."""
+
+    workers: int | None
+    memory_limit: int | str | None
+    #: Modules to import before the workers fork.
+    preload: list[str]
+    working_folder: str
+    import_path: list[str]
+
+
+def main() -> None:
+    gc.disable()  # importing makes no garbage, and looking for some takes a sixth of its time
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    signal.signal(signal.SIGTERM, lambda *_: _stop(folder))
+    # A task must not read the driver's requests, and what it prints must not pass for the job's records.
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    host = Host(replies)
+    threading.Thread(target=host.follow_driver, args=(requests,), daemon=True).start()
     try:
-        import_module("distributed.versions").get_versions()  # cached, and every node reports them
-        if os.name == "posix":
-            import_module("daskmr.cluster.fork_server").start(["daskmr.cluster.warm_up", *request["preload"]])
-        threading.Thread(target=_stop_with_driver, args=(folder,), daemon=True).start()
-        asyncio.run(_serve(request, folder, reply))
+        host.run()
     except Exception as error:
-        with suppress(OSError):
-            print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=reply, flush=True)
-        _stop(folder)
-
-
-async def _serve(request: dict[str, Any], folder: str, reply: IO[str]) -> None:
-    import dask
-    import distributed.utils
-    from dask.system import CPU_COUNT
-    from dask.utils import parse_bytes
-    from distributed import Nanny, Scheduler, Security
-    from distributed.system import MEMORY_LIMIT
-
-    dask.config.set({**_CONFIG, "temporary-directory": folder})
-    distributed.utils._forkserver_preload_set = True  # or Dask would import pandas here, to no purpose
-    workers = request["workers"] or CPU_COUNT
-    memory_limit = parse_bytes(request["memory_limit"] or MEMORY_LIMIT // workers)
-    # Without TLS, any user of this machine could run code through the scheduler.
-    security = Security.temporary()
-    listen: dict[str, Any] = {"host": LOOPBACK, "protocol": "tls", "security": security}
-    scheduler = await Scheduler(port=0, dashboard=False, dashboard_address=f"{LOOPBACK}:8787", **listen)
-    _serve_dashboard(scheduler)
-    await asyncio.gather(
-        *(
-            Nanny(
-                scheduler.address,
-                name=number,
-                nthreads=1,
-                memory_limit=memory_limit,
-                dashboard_address=f"{LOOPBACK}:0",
-                **listen,
-            )
-            for number in range(workers)
-        ),
-    )
-    keys = {name: getattr(security, name) for name in ("tls_ca_file", "tls_client_cert", "tls_client_key")}
-    greeting = {
-        "address": scheduler.address,
-        "folder": folder,
-        "security": {"require_encryption": True, **keys},
-    }
-    print(json.dumps(greeting), file=reply, flush=True)
-    await scheduler.finished()
-    _stop(folder)
-
-
-def _serve_dashboard(scheduler: Any) -> None:
-    """Serve Dask's dashboard to this user alone. Bokeh, slow to import, waits for the first visit."""
-    from distributed.diagnostics.task_stream import TaskStreamPlugin
-    from tornado.web import ErrorHandler
-
-    scheduler.add_plugin(TaskStreamPlugin(scheduler))
-    application = scheduler.http_application
-    route = application.find_handler
-
-    @cache
-    def load() -> None:
-        from distributed.dashboard.scheduler import connect
-
-        connect(application, scheduler.http_server, scheduler, prefix="/")
-
-    def find_handler(request: Any, **options: Any) -> Any:
-        if is_another_user(request.connection.stream.socket):
-            return application.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
-        load()
-        return route(request, **options)
-
-    application.find_handler = find_handler
-
-
-def _stop_with_driver(folder: str) -> None:
-    while os.read(0, 1024):
-        pass
-    _stop(folder)
-
-
-def _stop(folder: str) -> NoReturn:
-    """Nothing in the cluster is worth saving once the driver has gone, so it ends at once."""
-    import psutil
-
-    try:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]  # frees the nannies' semaphores
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                child.kill()
-        shutil.rmtree(folder, ignore_errors=True)
+        host.reply(error=f"{type(error).__name__}: {error}")
     finally:
-        os._exit(0)
+        host.stop()
+
+
+class Host:
+    def __init__(self, replies: IO[str]) -> None:
+        self._replies = replies
+        self._request: Future[Request] = Future()
+        self._folder = ""
+        self._scheduler: BaseProcess | None = None
+        #: Held while a process or a file is made, so that `stop` misses none.
+        self._changing = threading.RLock()
+
+    def follow_driver(self, requests: IO[str]) -> NoReturn:
+        for line in requests:
+            self._request.set_result(Request(*json.loads(line)))
+        self.stop()
+
+    def reply(self, **fields: object) -> None:
+        with suppress(OSError):
+            print(json.dumps(fields), file=self._replies, flush=True)
+
+    def run(self) -> None:
+        from dask.system import CPU_COUNT
+        from dask.utils import parse_bytes
+
+        from daskmr.cluster import nodes
+
+        if not self._request.done():
+            import_module("daskmr.cluster.warm_up")
+        try:
+            request = self._request.result(STANDBY_SECONDS)
+        except TimeoutError:
+            return
+        os.chdir(request.working_folder)
+        sys.path[:] = request.import_path
+        count = request.workers or CPU_COUNT
+        memory_limit = parse_bytes(request.memory_limit or nodes.MEMORY_LIMIT // count)
+
+        news, theirs = multiprocessing.Pipe(duplex=False)
+        signal.signal(signal.SIGTERM, lambda *_: self.stop())
+        with self._changing:
+            self._folder = tempfile.mkdtemp(prefix="daskmr-")
+            self._scheduler = self._fork(nodes.run_scheduler, self._folder, count, theirs)
+        theirs.close()
+        for module in ("daskmr.cluster.warm_up", *request.preload):
+            import_module(module)
+        address = _next_news(news)
+        self.reply(address=address, folder=self._folder)
+        self._keep_workers(
+            lambda: self._fork(nodes.run_worker, self._folder, address, memory_limit),
+            count,
+            memory_limit,
+            news,
+        )
+
+    def _keep_workers(
+        self, start: Callable[[], BaseProcess], count: int, memory_limit: int, news: Connection
+    ) -> None:
+        """Keep `count` workers running, until the scheduler ends."""
+        assert self._scheduler is not None
+        workers = [start() for _ in range(count)]
+        while self._scheduler.is_alive():
+            sentinels = [process.sentinel for process in (self._scheduler, *workers)]
+            if news in wait([news, *sentinels], _MEMORY_CHECK_SECONDS):
+                self.reply(workers=_next_news(news))
+            with self._changing:
+                for number, worker in enumerate(workers):
+                    if self._has_ended(worker, memory_limit):
+                        worker.close()
+                        workers[number] = start()
+
+    def _has_ended(self, worker: BaseProcess, memory_limit: int) -> bool:
+        """End a worker that has too much memory. Of any that has ended, record why."""
+        import dask
+        import psutil
+
+        from daskmr import crashes
+        from daskmr.cluster.nodes import FAILED_TO_START
+
+        assert worker.pid is not None
+        if worker.exitcode == FAILED_TO_START:
+            raise RuntimeError("a worker could not start")
+        if worker.exitcode is not None:
+            crashes.record_cause(self._folder, worker.pid, crashes.describe_exit(worker.exitcode))
+            return True
+        share = dask.config.get("distributed.worker.memory.terminate")
+        with suppress(psutil.Error):  # it has just died, which the next check finds
+            if share and psutil.Process(worker.pid).memory_info().rss > share * memory_limit:
+                worker.kill()
+                worker.join()
+                crashes.record_cause(self._folder, worker.pid, crashes.describe_memory_kill(memory_limit))
+                return True
+        return False
+
+    def _fork(self, target: Callable[..., None], *arguments: object) -> BaseProcess:
+        context = (
+            multiprocessing.get_context("spawn") if os.name == "nt" else multiprocessing.get_context("fork")
+        )
+        process = context.Process(target=target, args=arguments)
+        with self._changing:
+            gc.freeze()  # or each child's collector would touch, and so copy, every page
+            process.start()
+        return process
+
+    def stop(self) -> NoReturn:
+        """Nothing in the cluster is worth saving once the driver has gone, so it ends at once."""
+        try:
+            self._changing.acquire()
+            if self._scheduler is not None:
+                import psutil
+
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                self._scheduler.terminate()
+                for child in psutil.Process().children(recursive=True):
+                    with suppress(psutil.Error):
+                        if child.pid != self._scheduler.pid:
+                            child.kill()
+                wait([self._scheduler.sentinel], _SCHEDULER_EXIT_SECONDS)
+                self._scheduler.kill()
+            shutil.rmtree(self._folder, ignore_errors=True)
+        finally:
+            os._exit(0)
+
+
+def _next_news(news: Connection) -> str | int:
+    """The scheduler's address, and later the number of workers that have joined."""
+    try:
+        message = news.recv()
+    except EOFError:
+        raise RuntimeError("its scheduler ended") from None
+    if isinstance(message, Exception):
+        raise message
+    return message

@@ -1,6 +1,6 @@
 """Whether this node can run a job. Workers are asked before it starts, and late ones ask themselves.
 
-A driver calls `answer` on nodes of any release of daskmr, so its name and arguments must stay as they are.
+A driver calls `check_node` on nodes of any release of daskmr, so its name and arguments must not change.
 """
 
 from __future__ import annotations
@@ -41,17 +41,17 @@ class Needs:
     nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
-class UnfitError(ClusterError):
-    """Its message lacks a subject, which is the node."""
+class NodeCheckError(ClusterError):
+    """A node cannot run the job. The caller puts the node's name before the message."""
 
 
-async def answer(release: dict[str, str], needs: bytes | None) -> str | None:
+async def check_node(release: dict[str, str], needs: bytes | None) -> str | None:
     """What keeps this node from running a job, as the end of a sentence about it, or None."""
     try:
         require_release(release)
         if needs is not None:
             await asyncio.to_thread(require_access, needs)  # a stuck mount must not stop the heartbeat
-    except UnfitError as error:
+    except NodeCheckError as error:
         return f"on {socket.gethostname()} {error}"
     return None
 
@@ -59,7 +59,7 @@ async def answer(release: dict[str, str], needs: bytes | None) -> str | None:
 def require_release(release: dict[str, str]) -> None:
     for name, version in release.items():
         if RELEASE.get(name) != version:
-            raise UnfitError(
+            raise NodeCheckError(
                 f"has {name} {RELEASE.get(name)}, and this job was started with {name} {version}. "
                 "Install the same version on every node."
             )
@@ -70,11 +70,11 @@ def require_access(pickled: bytes) -> None:
     try:
         needs: Needs = pickle.loads(pickled)
     except ImportError as error:
-        raise UnfitError(cannot_import(error)) from None
+        raise NodeCheckError(cannot_import(error)) from None
     for file in needs.inputs:
         size = _size("input", file.location)
         if file.member is None and size != file.size:
-            raise UnfitError(
+            raise NodeCheckError(
                 f"sees {size:,} bytes in the input {file.name}, and the driver saw {file.size:,}. "
                 "It is another file there, or it is still being written."
             )
@@ -86,7 +86,7 @@ def require_access(pickled: bytes) -> None:
             withdraw_if_late(probe, folder)
             probe.remove()
         except OSError as error:
-            raise UnfitError(f"cannot write to the {role} folder {folder}: {error.strerror}") from None
+            raise NodeCheckError(f"cannot write to the {role} folder {folder}: {error.strerror}") from None
 
 
 def cannot_import(error: ImportError) -> str:
@@ -98,4 +98,4 @@ def _size(role: str, file: Location, folder: Location | None = None) -> int:
         return file.size()
     except OSError as error:
         what = f"{role} folder {folder}" if folder else f"{role} {file}"
-        raise UnfitError(f"cannot see the {what}: {error.strerror}. {_ADVICE[role]}") from None
+        raise NodeCheckError(f"cannot see the {what}: {error.strerror}. {_ADVICE[role]}") from None

@@ -7,15 +7,18 @@ import posixpath
 import re
 from collections.abc import Sequence
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from daskmr.cluster.node_checks import RELEASE, Needs, answer
+from daskmr.cluster.node_checks import RELEASE, Needs, check_node
+from daskmr.dask_internals import scheduler_address
 from daskmr.errors import ClusterError
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import Location
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from daskmr.run.executors import Executor
 
 #: A node that takes longer is passed over. If it is a worker, it checks itself before its first task.
@@ -34,19 +37,21 @@ def check_cluster(
     require_fit_workers(executor.client, executor.needs)
 
 
-def require_fit_scheduler(client: Any) -> None:
+def require_fit_scheduler(client: Client) -> None:
     if problem := _ask_scheduler(client, None):
-        raise ClusterError(f"the scheduler at {client.scheduler.address} {problem}")
+        raise ClusterError(f"the scheduler at {scheduler_address(client)} {problem}")
 
 
-def require_fit_workers(client: Any, needs: bytes | None) -> None:
+def require_fit_workers(client: Client, needs: bytes | None) -> None:
     answers = _ask_workers(client, needs)
-    if unfit := sorted(address for address, problem in answers.items() if problem):
-        share = f"\n  {len(unfit)} of {len(answers)} workers cannot run the job." if len(answers) > 1 else ""
-        raise ClusterError(f"worker {unfit[0]} {answers[unfit[0]]}{share}")
+    if failing := sorted(address for address, problem in answers.items() if problem):
+        share = (
+            f"\n  {len(failing)} of {len(answers)} workers cannot run the job." if len(answers) > 1 else ""
+        )
+        raise ClusterError(f"worker {failing[0]} {answers[failing[0]]}{share}")
 
 
-def all_workers_share(client: Any, folder: Location) -> bool:
+def all_workers_share(client: Client, folder: Location) -> bool:
     """Whether the workers, and any that can still join, can use a folder on the driver's machine."""
     needs = pickle.dumps(Needs(folders=[("scratch", folder)]))
     if answers := _ask_workers(client, needs):
@@ -60,10 +65,10 @@ def all_workers_share(client: Any, folder: Location) -> bool:
     return on_loopback and not _ask_scheduler(client, needs)
 
 
-def _ask_scheduler(client: Any, needs: bytes | None) -> str | None:
+def _ask_scheduler(client: Client, needs: bytes | None) -> str | None:
     release = {"daskmr": RELEASE["daskmr"]}  # it runs none of the user's code
     try:
-        return client.run_on_scheduler(answer, release, needs, callback_timeout=ANSWER_SECONDS)
+        return client.run_on_scheduler(check_node, release, needs, callback_timeout=ANSWER_SECONDS)
     except ImportError as error:
         return _cannot_answer(error)
     except TimeoutError:
@@ -72,9 +77,9 @@ def _ask_scheduler(client: Any, needs: bytes | None) -> str | None:
         raise _lost(client, error) from None
 
 
-def _ask_workers(client: Any, needs: bytes | None) -> dict[str, str | None]:
+def _ask_workers(client: Client, needs: bytes | None) -> dict[str, str | None]:
     try:
-        replies = client.run(answer, RELEASE, needs, on_error="return", callback_timeout=ANSWER_SECONDS)
+        replies = client.run(check_node, RELEASE, needs, on_error="return", callback_timeout=ANSWER_SECONDS)
     except TimeoutError:
         return {}
     except OSError as error:
@@ -91,8 +96,8 @@ def _cannot_answer(error: Exception) -> str:
     return f"cannot import daskmr. Install daskmr {RELEASE['daskmr']} there. ({error})"
 
 
-def _lost(client: Any, error: OSError) -> ClusterError:
-    return ClusterError(f"cannot reach the scheduler at {getattr(client.scheduler, 'address', '')}: {error}")
+def _lost(client: Client, error: OSError) -> ClusterError:
+    return ClusterError(f"cannot reach the scheduler at {scheduler_address(client)}: {error}")
 
 
 def _sample(inputs: Sequence[InputFile]) -> list[InputFile]:

@@ -18,11 +18,11 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_LOOK_SECONDS = 0.5
+_CHECK_SECONDS = 0.5
 #: What a task gets for cleaning up, before it is told again.
 _GRACE_SECONDS = 10
 # Stopping inside these would leave them broken for the worker's later jobs.
-_DELICATE = ("importlib.", "_frozen_importlib", "numba.", "llvmlite.", "logging.")
+_UNINTERRUPTIBLE = ("importlib.", "_frozen_importlib", "numba.", "llvmlite.", "logging.")
 
 
 class Stopped(BaseException):
@@ -33,12 +33,12 @@ class Stopped(BaseException):
 
 
 @dataclass
-class _Running:
+class _StoppableTask:
     is_unwanted: Callable[[], bool]
     next_try: float = 0.0
 
 
-_running: dict[int, _Running] = {}
+_running: dict[int, _StoppableTask] = {}
 _lock = threading.Lock()
 _watcher: threading.Thread | None = None
 
@@ -55,7 +55,7 @@ def run_stoppably(is_unwanted: Callable[[], bool], function: Callable[..., T], *
                 if _watcher is None or not _watcher.is_alive():
                     _watcher = threading.Thread(target=_watch, name="daskmr-stopper", daemon=True)
                     _watcher.start()
-                _running[thread] = _Running(is_unwanted)
+                _running[thread] = _StoppableTask(is_unwanted)
             return function(*arguments)
         finally:
             _forget(thread)
@@ -72,18 +72,22 @@ def _forget(thread: int) -> None:
 
 def _watch() -> None:
     while True:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_CHECK_SECONDS)
         with _lock:
             for thread, task in _running.items():
-                if task.next_try < time.monotonic() and task.is_unwanted() and not _is_delicate(thread):
+                if (
+                    task.next_try < time.monotonic()
+                    and task.is_unwanted()
+                    and not _is_uninterruptible(thread)
+                ):
                     task.next_try = time.monotonic() + _GRACE_SECONDS
                     _raise_in(thread, Stopped)
 
 
-def _is_delicate(thread: int) -> bool:
+def _is_uninterruptible(thread: int) -> bool:
     frame = sys._current_frames().get(thread)
     modules = (f"{one.f_globals.get('__name__')}." for one, _ in traceback.walk_stack(frame))
-    return frame is None or any(module.startswith(_DELICATE) for module in modules)
+    return frame is None or any(module.startswith(_UNINTERRUPTIBLE) for module in modules)
 
 
 def _raise_in(thread: int, exception: type[BaseException] | None) -> None:

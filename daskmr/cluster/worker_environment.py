@@ -7,13 +7,12 @@ import os
 import sys
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import Any
 
-from distributed import WorkerPlugin
+from distributed import Worker, WorkerPlugin
 
 
 @dataclass
-class Surroundings(WorkerPlugin):
+class WorkerEnvironment(WorkerPlugin):
     """A plugin, so that a worker that is restarted gets them too."""
 
     folder: str
@@ -21,9 +20,9 @@ class Surroundings(WorkerPlugin):
     environment: dict[str, str]
     removed: Set[str]
 
-    name = "daskmr-surroundings"
+    name = "daskmr-worker-environment"
 
-    def setup(self, worker: Any) -> None:
+    def setup(self, worker: Worker) -> None:
         os.chdir(self.folder)
         sys.path[:] = self.import_path
         importlib.invalidate_caches()

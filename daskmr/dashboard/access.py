@@ -1,28 +1,56 @@
-"""Who may open the embedded cluster's dashboard.
+"""Who may open the embedded cluster's dashboard: whoever has its link.
 
 Loopback is open to every user of a machine, and the page shows input paths and the records that errors quote.
+So every path starts with a secret. A cookie would not do: browsers send it to all ports of 127.0.0.1.
 """
 
 from __future__ import annotations
 
-import os
-import socket
-from contextlib import suppress
-from pathlib import Path
+import secrets
+from functools import cache
+from typing import TYPE_CHECKING
 
-_LOCAL, _REMOTE, _OWNER = 1, 2, 7
+from tornado.httputil import HTTPServerRequest
+from tornado.web import RequestHandler
+
+from daskmr import dask_internals
+
+if TYPE_CHECKING:
+    from distributed import Scheduler
+
+# Dask's usual routes, but for its proxy and its API, which take orders.
+_ROUTES = [
+    "distributed.http.scheduler.prometheus",
+    "distributed.http.scheduler.info",
+    "distributed.http.scheduler.json",
+    "distributed.http.health",
+]
 
 
-def is_another_user(connection: socket.socket) -> bool:
-    """Whether the other end of a loopback connection is neither this user's nor root's. Only Linux says."""
-    theirs, ours = (f":{end[1]:04X}" for end in (connection.getpeername(), connection.getsockname()))
-    owners = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with suppress(OSError):
-            rows = map(str.split, Path(table).read_text().splitlines()[1:])
-            owners |= {
-                int(row[_OWNER])
-                for row in rows
-                if row[_LOCAL].endswith(theirs) and row[_REMOTE].endswith(ours)
-            }
-    return any(owner not in (0, os.geteuid()) for owner in owners)
+def new_secret() -> str:
+    return secrets.token_hex(16)
+
+
+class _Refusal(RequestHandler):
+    def prepare(self) -> None:
+        self.set_status(403)
+        self.set_header("Content-Type", "text/plain")
+        self.finish("This dashboard is private. Open the whole link that its job printed.\n")
+
+
+def serve_behind(secret: str, scheduler: Scheduler) -> None:
+    """Serve Dask's dashboard under `/secret/`, and refuse every other path.
+
+    Bokeh and Prometheus are slow to import, so they wait for the first visit.
+    """
+    dask_internals.record_task_stream(scheduler)
+    load = cache(lambda: dask_internals.add_dashboard(scheduler, _ROUTES, secret))
+
+    def check(request: HTTPServerRequest) -> type[RequestHandler] | None:
+        given = request.path.removeprefix("/").partition("/")[0]
+        if not secrets.compare_digest(given.encode(), secret.encode()):
+            return _Refusal
+        load()
+        return None
+
+    dask_internals.intercept_requests(scheduler, check)

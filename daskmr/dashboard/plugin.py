@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from distributed import SchedulerPlugin
 
-from daskmr.dashboard import dask_internals, metrics
+from daskmr import dask_internals
+from daskmr.dashboard import metrics
 from daskmr.dashboard.job_view import JobView
 from daskmr.dashboard.messages import TOPIC, Ending, Outline, Report, encode, harmless
-from daskmr.dashboard.routes import PLUGIN, ROUTES
+from daskmr.dashboard.routes import PAGE, PLUGIN, ROUTES, TITLE
 
 KEPT_JOBS = 50
 #: The most counters and reduce partitions that finished jobs hold between them. The newest is always kept.
@@ -107,7 +108,7 @@ def install(scheduler: Any) -> JobTracker:
         scheduler.add_plugin(tracker)
         scheduler.handlers.update(daskmr_progress=tracker.handle_progress, daskmr_end=tracker.handle_end)
         with harmless():
-            dask_internals.add_page(scheduler, ROUTES)
+            dask_internals.add_page(scheduler, PAGE, TITLE, ROUTES)
         with harmless():
             metrics.export(scheduler)
     return scheduler.plugins[PLUGIN]
@@ -117,7 +118,7 @@ def begin_job(outline: bytes, client: str, dask_scheduler: Any) -> str | None:
     """Runs on the scheduler, for a driver. Returns the page's path."""
     install(dask_scheduler).begin_job(Outline.from_json(json.loads(outline)), client)
     with harmless():
-        return dask_internals.page_path(dask_scheduler)
+        return dask_internals.http_prefix(dask_scheduler) + PAGE
     return None
 
 

@@ -7,13 +7,15 @@ from typing import Any
 
 from tornado import web
 
-from daskmr.dashboard import dask_internals
+from daskmr import dask_internals
 from daskmr.dashboard.messages import encode
 
 #: The tracker's name among the scheduler's plugins.
 PLUGIN = "daskmr-dashboard"
 #: The layout of `jobs.json`. It changes only if a reader of the old one would misread the new.
 JSON_FORMAT = 1
+
+PAGE, TITLE = "mapreduce", "MapReduce"
 
 _FOLDER = Path(__file__).parent
 
@@ -26,7 +28,11 @@ def jobs_of(scheduler: Any, only: str | None = None) -> list[dict[str, Any]]:
 
 class Page(web.RequestHandler):
     def get(self) -> None:
-        self.write(dask_internals.render_in_frame(self.settings["dask_scheduler"], _FOLDER / "page.html"))
+        self.write(
+            dask_internals.render_in_frame(
+                self.settings["dask_scheduler"], PAGE, TITLE, (_FOLDER / "page.html").read_text("utf-8")
+            )
+        )
 
 
 class Jobs(web.RequestHandler):
@@ -41,7 +47,7 @@ class Jobs(web.RequestHandler):
 #: Each path follows the page's own.
 ROUTES: list[tuple[str, Any, dict[str, Any]]] = [
     ("", Page, {}),
-    ("/", web.RedirectHandler, {"url": f"../{dask_internals.PAGE}", "permanent": False}),
+    ("/", web.RedirectHandler, {"url": f"../{PAGE}", "permanent": False}),
     ("/jobs.json", Jobs, {}),
     ("/static/(.*)", web.StaticFileHandler, {"path": str(_FOLDER / "static")}),
 ]

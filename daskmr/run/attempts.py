@@ -12,7 +12,7 @@ import threading
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from daskmr.cluster.node_checks import UnfitError, cannot_import, require_access, require_release
+from daskmr.cluster.node_checks import NodeCheckError, cannot_import, require_access, require_release
 from daskmr.cluster.stopping import Stopped, run_stoppably
 from daskmr.dask_internals import current_worker, forgo_retries, is_cancelled
 from daskmr.errors import ClusterError, InputError, JobError
@@ -45,7 +45,7 @@ def run_attempt(release: dict[str, str], identity: str, parcel: bytes, work: byt
         settings, bundle, needs = _unpacked(identity, parcel)
         if needs is not None:
             require_access(needs)
-    except UnfitError as error:
+    except NodeCheckError as error:
         raise ClusterError(f"{name} {error}") from None
     if worker is None:
         return run_shipped(settings, bundle, work, *inputs)
@@ -70,7 +70,7 @@ def _unpacked(identity: str, parcel: bytes) -> Parcel:
         try:
             _parcels[identity] = _parcels.pop(identity) if identity in _parcels else pickle.loads(parcel)
         except ImportError as error:
-            raise UnfitError(cannot_import(error)) from None
+            raise NodeCheckError(cannot_import(error)) from None
         if len(_parcels) > _KEPT_JOBS:
             del _parcels[next(iter(_parcels))]
         return _parcels[identity]

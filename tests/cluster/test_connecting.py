@@ -113,9 +113,9 @@ def test_a_scheduler_that_freezes_is_reported_and_then_given_up(
 @pytest.mark.parametrize(("name", "version"), [("daskmr", "0.0.1"), ("Python", "3.9")])
 def test_another_version_on_a_worker_is_named(cluster, monkeypatch, name, version):
     def pretend(version):
-        from daskmr.cluster import node_checks as fitness
+        from daskmr.cluster import node_checks
 
-        fitness.RELEASE[name], before = version, fitness.RELEASE[name]
+        node_checks.RELEASE[name], before = version, node_checks.RELEASE[name]
         return before
 
     odd = max(cluster.joined().values())
@@ -247,11 +247,32 @@ def test_a_late_worker_with_no_daskmr_is_named_and_lives(scheduler, background, 
 
 def test_an_adaptive_cluster_is_waited_for(monkeypatch, capsys):
     monkeypatch.setattr(waiting, "WORKER_SECONDS", 0)
-    monkeypatch.setattr(waiting, "_LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(waiting, "_CHECK_SECONDS", 0.05)
     where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=0, **where) as cluster, Client(cluster, set_as_default=False) as client:
         with pytest.raises(mr.ClusterError, match="no workers"):
             total(client=client)
         cluster.adapt(minimum=0, maximum=1, interval="500ms")
         assert scratch_of(client=client) is not None
-    assert "Waiting for those that the cluster has asked for" in capsys.readouterr().err
+    assert "Waiting for the cluster to start some" in capsys.readouterr().err
+
+
+def test_a_cluster_that_keeps_its_orders_on_a_server_is_waited_for(
+    scheduler, background, monkeypatch, capsys
+):
+    class Gateway:
+        """As little as Dask Gateway's cluster object, or the Kubernetes operator's, tells a client."""
+
+        scheduler_address = scheduler.scale(0).address
+        loop = security = status = None
+
+        def __await__(self):
+            return iter(())
+
+    monkeypatch.setattr(waiting, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(waiting, "_CHECK_SECONDS", 0.05)
+    with Client(Gateway(), set_as_default=False) as client:
+        job = background(mr.compute, db.range(4, npartitions=2).sum(), client=client)
+        until(lambda: job.done() or "Waiting for the cluster" in capsys.readouterr().err)
+        scheduler.scale(1)
+        assert job.result().value == 6

@@ -1,10 +1,16 @@
 """The embedded cluster is its own user's alone."""
 
+import ctypes
 import os
+import re
 import stat
 import subprocess
+import sys
+import textwrap
+import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import dask.bag as db
 import psutil
@@ -17,26 +23,30 @@ from daskmr import context
 from daskmr.cluster.embedded import close_all, running_cluster
 
 
-@pytest.fixture(scope="module")
-def embedded():
-    with running_cluster(1, None) as cluster:
-        yield cluster
+@pytest.fixture(scope="module", autouse=True)
+def closed_afterwards():
+    yield
     close_all()
 
 
+@pytest.fixture
+def embedded():
+    with running_cluster(1, None) as cluster:
+        yield cluster
+
+
 def processes_of(cluster):
-    host = psutil.Process(cluster._host.pid)
+    host = psutil.Process(cluster.host.pid)
     return [host, *host.children(recursive=True)]
 
 
 def test_it_listens_on_loopback_only(embedded):
     sockets = [one for process in processes_of(embedded) for one in process.net_connections("inet")]
-    assert sum(one.status == psutil.CONN_LISTEN for one in sockets) >= 4
+    assert sum(one.status == psutil.CONN_LISTEN for one in sockets) >= 2
     assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
 
 
 def test_a_client_without_its_keys_is_turned_away(embedded):
-    (worker,) = embedded.client.scheduler_info()["workers"].values()
     (worker_address,) = embedded.client.nthreads()
     others = Security.temporary()
     # This one trusts the cluster, so only the cluster can be the one that refuses.
@@ -46,35 +56,38 @@ def test_a_client_without_its_keys_is_turned_away(embedded):
         async with rpc(address, connection_args=security.get_connection_args("client"), timeout=0.2) as node:
             return await node.identity()
 
-    for address in (embedded.client.scheduler.address, worker_address, worker["nanny"]):
+    for address in (embedded.client.scheduler.address, worker_address):
         assert address.startswith("tls://")
         assert embedded.client.sync(ask, address, embedded.client.security)
         with pytest.raises(OSError):
             embedded.client.sync(ask, address, others)
 
 
-def test_its_web_server_takes_no_orders(embedded):
-    base = f"http://127.0.0.1:{embedded.client.scheduler_info()['services']['dashboard']}"
-    assert urllib.request.urlopen(f"{base}/health").status == 200
-    with pytest.raises(urllib.error.HTTPError):
-        urllib.request.urlopen(f"{base}/api/v1/retire_workers", data=b'{"n": 1}')
-    assert len(embedded.client.nthreads()) == 1
+def fetch(url, data=None):
+    try:
+        with urllib.request.urlopen(url, data) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, f"{error.headers}{error.read().decode()}"
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-def test_another_user_cannot_read_its_dashboard(embedded):
-    port = embedded.client.scheduler_info()["services"]["dashboard"]
-    fetch = f"exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET /status HTTP/1.0\\r\\n\\r\\n' >&3; head -1 <&3"
-    replies = [
-        subprocess.check_output(["bash", "-c", fetch], user=user, cwd="/") for user in ("nobody", "root")
-    ]
-    assert [reply.split()[1] for reply in replies] == [b"403", b"200"]
+def test_its_dashboard_is_closed_without_the_secret_in_its_link(embedded, capsys, monkeypatch):
+    monkeypatch.setattr("daskmr.run.watching._announced", set())
+    mr.compute(db.range(1, npartitions=1), workers=1, quiet=False)
+    base, secret = re.search(r"(http://127.0.0.1:\d+)/(\w{32})/mapreduce", capsys.readouterr().err).groups()
+    pages = ["mapreduce", "mapreduce/jobs.json", "status", "metrics", "health", "info/main/workers.html"]
+    assert [fetch(f"{base}/{secret}/{page}")[0] for page in pages] == [200] * len(pages)
+    for path in ["", "sitemap.json", *pages, f"{secret[:-1]}/status", f"x/{secret}/status", "%C3%A9"]:
+        status, reply = fetch(f"{base}/{path}")
+        assert status == 403 and secret not in reply
+    assert fetch(f"{base}/{secret}/api/v1/retire_workers", b'{"n": 1}')[0] >= 400
 
-
-def test_its_keys_are_in_no_command_line_or_environment(embedded):
-    key = embedded.client.security.tls_client_key.splitlines()[2]
+    (worker,) = embedded.client.scheduler_info()["workers"].values()
+    assert fetch(f"http://127.0.0.1:{worker['services']['dashboard']}/metrics")[0] == 404
+    key = Path(embedded.client.security.tls_client_key)
+    assert key.parent == Path(embedded.folder) and stat.S_IMODE(key.stat().st_mode) == 0o600
     for process in processes_of(embedded):
-        assert key not in str(process.cmdline()) + str(process.environ())
+        assert secret not in str(process.cmdline()) + str(process.environ())
 
 
 @pytest.mark.parametrize("given", [False, True])
@@ -91,15 +104,15 @@ def test_its_scratch_is_private_and_goes_with_the_job(embedded, tmp_path, given)
 
 
 def test_its_workers_follow_the_drivers_folder_and_environment(embedded, tmp_path, monkeypatch):
-    def surroundings():
+    def environment():
         bag = db.from_sequence([1]).map(lambda _: (os.getcwd(), os.environ.get("COLOUR")))
         return mr.compute(bag, workers=1).value[0]
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLOUR", "red")
-    assert surroundings() == (str(tmp_path), "red")
+    assert environment() == (str(tmp_path), "red")
     monkeypatch.undo()
-    assert surroundings() == (os.getcwd(), None)
+    assert environment() == (os.getcwd(), None)
 
 
 def test_a_worker_that_dies_is_replaced(embedded, tmp_path):
@@ -112,6 +125,95 @@ def test_a_worker_that_dies_is_replaced(embedded, tmp_path):
 
     result = mr.compute(db.range(10, npartitions=2).map(die_once).sum(), workers=1)
     assert result.value == 45 and result.counters == {"Test": {"calls": 10}}
+
+
+def test_a_crash_is_reported_with_its_signal_and_its_line_of_code(embedded):
+    def read_null(number):
+        return ctypes.string_at(0) if number == 3 else number
+
+    with pytest.raises(mr.ClusterError) as caught:
+        mr.compute(db.range(8, npartitions=8).map(read_null), workers=1)
+    message = str(caught.value)
+    assert re.search(r"died 4 times while running task .*\b3\b", message), message
+    assert "crashed with SIGSEGV" in message and "in read_null" in message and "memory" not in message
+
+
+def test_a_worker_that_passes_its_memory_limit_is_stopped_and_that_is_said():
+    def hoard(_):
+        held = b"x" * 300_000_000
+        time.sleep(60)
+        return held
+
+    with pytest.raises(
+        mr.ClusterError, match=r"stopped for using nearly all of its memory limit, 250.00 MiB"
+    ):
+        mr.compute(db.range(1, npartitions=1).map(hoard), workers=1, memory_limit="250MiB")
+
+
+def run_program(folder, text):
+    """Run a script with a temporary folder of its own. It must leave that and standard error empty."""
+    (folder / "tmp").mkdir()
+    (folder / "program.py").write_text(textwrap.dedent(text))
+    environment = {**os.environ, "TMPDIR": str(folder / "tmp")}
+    done = subprocess.run(
+        [sys.executable, "program.py"],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=100,
+    )
+    assert (done.returncode, done.stderr, os.listdir(folder / "tmp")) == (0, "", [])
+    return done.stdout
+
+
+def test_workers_that_die_leave_no_traceback_and_no_folder(tmp_path):
+    program = """
+        import os, dask.bag as db, daskmr as mr
+        try:
+            mr.compute(db.range(4, npartitions=4).map(lambda n: os._exit(3)), workers=2)
+        except mr.ClusterError as error:
+            print(error)
+    """
+    assert "exited with status 3" in run_program(tmp_path, program)
+
+
+def test_a_child_forked_while_another_thread_starts_the_cluster_runs_its_own(tmp_path):
+    program = """
+        import os, sys, threading, time, warnings, dask.bag as db, daskmr as mr
+        warnings.simplefilter("ignore", DeprecationWarning)
+        compute, total = mr.compute, db.range(4, npartitions=2).sum()
+        thread = threading.Thread(target=lambda: print(compute(total, workers=1).value, flush=True))
+        thread.start()
+        while "distributed" not in sys.modules:
+            time.sleep(0.001)
+        if not (child := os.fork()):
+            print(compute(total, workers=1).value, flush=True)
+            os._exit(0)
+        thread.join()
+        os.waitpid(child, 0)
+        while len(os.listdir(os.environ["TMPDIR"])) > 1:  # the child's cluster ends when the child does
+            time.sleep(0.01)
+    """
+    assert run_program(tmp_path, program).split() == ["6", "6"]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_kept"), [("os.chdir('tmp')", True), ("os.environ['COLOUR'] = 'red'", False)]
+)
+def test_a_host_stands_by_from_the_first_use_of_daskmr(tmp_path, change, is_kept):
+    program = f"""
+        import os, psutil, daskmr as mr
+        compute = mr.compute
+        (host,) = psutil.Process().children()
+        assert not host.net_connections() and not os.listdir("tmp")
+        import dask.bag as db
+        {change}
+        here = lambda _: (os.getcwd(), os.environ.get("COLOUR"))
+        assert compute(db.range(1, npartitions=1).map(here), workers=1).value == [here(0)]
+        print(psutil.Process().children() == [host])
+    """
+    assert run_program(tmp_path, program) == f"{is_kept}\n"
 
 
 def test_closing_it_leaves_no_process_or_folder(embedded):

@@ -6,11 +6,13 @@ import signal
 import time
 from pathlib import Path
 
+import dask
 import dask.bag as db
 import psutil
 import pytest
 from cluster.gated import Gated
 from cluster.stock import until
+from distributed import Client, LocalCluster
 
 import daskmr as mr
 from daskmr.cluster import waiting
@@ -164,7 +166,9 @@ def test_a_task_that_kills_its_workers_is_named(cluster, tmp_path):
 
     cluster.client.run_on_scheduler(allow_failures, 0)
     try:
-        with pytest.raises(mr.ClusterError, match=r"workers died 1 times while running task .*crash"):
+        with pytest.raises(
+            mr.ClusterError, match=r"workers died 1 times while running task .*crash.*\n.*gave no reason"
+        ):
             mr.write_text(db.from_sequence([1]).map(crash), tmp_path / "out", client=cluster.client)
     finally:
         cluster.client.run_on_scheduler(allow_failures, 3)
@@ -181,3 +185,14 @@ def test_a_graph_that_is_sent_in_pieces_survives_a_kill(cluster, books, gate, ba
     pairs, words, total = job.result().value
     assert "".join(f"{word}\t{count}\n" for word, count in pairs).encode() == books.expected
     assert job.result().counters["Test"] == {"words": words, "lines": total} == books.counters["Test"]
+
+
+def test_a_nanny_says_which_signal_killed_its_worker():
+    where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, **where) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.raises(mr.ClusterError, match=r"crashed with SIGSEGV \(Segmentation fault\)"),
+    ):
+        mr.compute(db.from_sequence([signal.SIGSEGV]).map(signal.raise_signal), client=client)

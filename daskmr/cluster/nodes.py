@@ -1,0 +1,134 @@
+"""The embedded cluster's scheduler and workers. Each runs in a process that `host.py` forked."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import os
+import shutil
+import signal
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+import dask
+import psutil
+from distributed import Scheduler, SchedulerPlugin, Worker
+from distributed.system import MEMORY_LIMIT as MEMORY_LIMIT
+
+from daskmr import crashes, dask_internals
+from daskmr.cluster.tls import security_in, write_certificate
+from daskmr.dashboard import access
+
+LOOPBACK = "127.0.0.1"
+#: The exit status of a worker that never got as far as joining the scheduler.
+FAILED_TO_START = 78
+
+_HOST_CHECK_SECONDS = 0.5
+_CONFIG: dict[str, object] = {
+    "distributed.worker.profile.enabled": False,
+    # Reduce tasks all start where the barrier ran, and only stealing spreads a few of them.
+    "distributed.scheduler.work-stealing-interval": "20ms",
+    # A worker that holds no task results cannot free memory by pausing, so it would never resume.
+    "distributed.worker.memory.pause": False,
+    # A worker's web server asks for no secret, so it serves nothing. `access` adds the scheduler's routes.
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.http.routes": ["distributed.http.statics"],
+}
+
+dask_internals.cache_versions()
+
+
+def run_scheduler(folder: str, workers: int, news: Connection) -> None:
+    """Send the scheduler's address to the host, and later say that all workers have joined."""
+    _prepare(folder)
+    warnings.filterwarnings("ignore", "Port 8787 is already in use")
+    try:
+        asyncio.run(_schedule(folder, workers, news))
+    except Exception as error:
+        news.send(RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+async def _schedule(folder: str, workers: int, news: Connection) -> NoReturn:
+    host = os.getpgrp() if os.name == "posix" else os.getppid()  # it leads the process group
+    write_certificate(folder)
+    secret = access.new_secret()
+    scheduler = await Scheduler(
+        port=0,
+        dashboard=False,
+        dashboard_address=f"{LOOPBACK}:8787",
+        http_prefix=secret,
+        **_listening(folder),
+    )
+    access.serve_behind(secret, scheduler)
+    scheduler.add_plugin(_WorkerProcesses(workers, news))
+    scheduler.add_plugin(crashes.CrashFolder(folder))
+    ending = asyncio.Event()
+    with suppress(NotImplementedError):  # Windows
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ending.set)
+    news.send(scheduler.address)
+    while os.getppid() == host and scheduler.status.name == "running" and not ending.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(ending.wait(), _HOST_CHECK_SECONDS)
+    if os.getppid() != host:  # the host was killed, and left its workers and its folder
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(host, signal.SIGKILL)
+    os._exit(0)
+
+
+class _WorkerProcesses(SchedulerPlugin):
+    """Says when all workers have joined. Kills one that the scheduler drops, so that the host replaces it."""
+
+    def __init__(self, count: int, news: Connection) -> None:
+        self._count = count
+        self._news: Connection | None = news
+        self._processes: dict[str, psutil.Process] = {}
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self._processes[worker] = psutil.Process(scheduler.workers[worker].pid)
+        if self._news and len(self._processes) == self._count:
+            self._news.send(self._count)
+            self._news = None
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: object) -> None:
+        with suppress(KeyError, psutil.Error):
+            self._processes.pop(worker).kill()
+
+
+def run_worker(folder: str, address: str, memory_limit: int) -> None:
+    _prepare(folder)
+    if random := sys.modules.get("numpy.random"):
+        random.seed()  # or every worker would draw the same numbers
+    asyncio.run(_work(folder, address, memory_limit))
+
+
+async def _work(folder: str, address: str, memory_limit: int) -> NoReturn:
+    try:
+        worker = await Worker(
+            address,
+            nthreads=1,
+            memory_limit=memory_limit,
+            dashboard_address=f"{LOOPBACK}:0",
+            plugins=(crashes.CrashRecorder(folder),),
+            **_listening(folder),
+        )
+    except Exception:
+        traceback.print_exc()
+        os._exit(FAILED_TO_START)
+    await worker.finished()
+    os._exit(0)  # without waiting for a task that may never end
+
+
+def _prepare(folder: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # Jobs make millions of tuples and lists and few cycles, so the collector's usual pace is mostly waste.
+    gc.set_threshold(200_000, 20, 20)
+    gc.enable()
+    dask.config.set({**_CONFIG, "temporary-directory": folder})
+
+
+def _listening(folder: str) -> dict[str, Any]:
+    return {"host": LOOPBACK, "protocol": "tls", "security": security_in(folder)}
