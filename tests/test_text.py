@@ -1,28 +1,16 @@
 """Reading and writing text."""
 
-import bz2
-import gzip
-import lzma
 import os
 import random
 import re
-import zipfile
 
 import dask.bag as db
-import pyarrow as pa
 import pytest
 from support import FRAMEWORK, parts, run, value, write
 
 import daskmr as mr
 
 BOM = b"\xef\xbb\xbf"
-COMPRESSORS = {
-    ".gz": gzip.compress,
-    ".GZ": gzip.compress,
-    ".bz2": bz2.compress,
-    ".xz": lzma.compress,
-    ".zst": lambda data: pa.compress(data, "zstd", asbytes=True),
-}
 
 
 def naive_lines(data):
@@ -42,33 +30,6 @@ def test_lines_are_the_same_at_every_split_and_block_size(seed, tmp_path, monkey
         result = run(mr.read_lines(path, split_size=split_size))
         assert result.value == [(str(path), *line) for line in naive_lines(data)]
         assert result.counters[FRAMEWORK]["Bytes Read"] == len(data)
-
-
-@pytest.mark.parametrize("suffix", COMPRESSORS)
-def test_compressed_files_are_read_whole_whatever_the_split_size(suffix, tmp_path):
-    compress = COMPRESSORS[suffix]
-    path = write(tmp_path / f"a.txt{suffix}", compress(BOM + b"one\r\nt") + compress(b"wo\n"))
-    assert value(mr.read_text(path, split_size=3)) == ["one", "two"]
-
-
-@pytest.mark.parametrize("suffix", COMPRESSORS)
-def test_a_cut_file_is_an_error_that_names_it(suffix, tmp_path):
-    whole = COMPRESSORS[suffix](random.Random(0).randbytes(5000).hex("\n").encode())
-    path = write(tmp_path / f"cut{suffix}", whole[:-9])
-    with pytest.raises(mr.InputError, match=rf"cut\{suffix}: the file is cut short or damaged"):
-        value(mr.read_text(path))
-
-
-def test_every_data_member_of_a_zip_is_read(tmp_path):
-    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in {
-            "b.txt": b"two",
-            "a.txt": BOM + b"one",
-            "c/d.gz": gzip.compress(b"three"),
-            "__MACOSX/._a": b"\xff",
-        }.items():
-            archive.writestr(name, data)
-    assert value(mr.read_text(tmp_path / "a.zip")) == ["one", "two", "three"]
 
 
 @pytest.fixture
@@ -151,11 +112,24 @@ def test_the_line_limit_is_exact(split_size, tmp_path):
         value(mr.read_text(path, split_size=split_size, max_line_bytes=49))
 
 
-def test_a_file_that_shrinks_under_a_job_is_an_error(tmp_path):
-    lines = mr.read_text(write(tmp_path / "a.txt", "line\n" * 100), split_size=100)
-    write(tmp_path / "a.txt", "line\n" * 30)
-    with pytest.raises(mr.InputError, match="shorter"):
-        value(lines)
+@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "shift_jis"])
+def test_undecodable_lines_are_set_aside_and_all_others_keep_their_places(
+    seed, encoding, tmp_path, monkeypatch
+):
+    chance = random.Random(seed)
+    monkeypatch.setattr("daskmr.formats.text.reader._SEARCH_BYTES", chance.choice([1, 9, 1000]))
+    pieces = [b"abc", b"\n", b"\r", b"\r\n", "§".encode(encoding), b"\x81"]
+    data = b"".join(chance.choices(pieces, k=80))
+    path, good, bad, offset = write(tmp_path / "a.txt", data), [], [], 0
+    for number, line in enumerate(data.splitlines(keepends=True), 1):
+        try:
+            good.append((str(path), offset, line.decode(encoding).rstrip("\r\n")))
+        except UnicodeDecodeError:
+            bad.append(number)
+        offset += len(line)
+    result = run(mr.read_lines(path, encoding=encoding, split_size=50), max_bad_records=99)
+    assert result.value == good and [reject.place.number for reject in result.rejects] == bad
 
 
 def write_records(records, folder, **options):

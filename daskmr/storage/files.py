@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-import lzma
 import posixpath
+import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import IO
 
 from daskmr.errors import InputError
-from daskmr.storage.compression import DECOMPRESSORS
+from daskmr.storage.archives import Extent, list_members, open_member, tar_compression
+from daskmr.storage.compression import CODEC_ERRORS, READ_SUFFIXES, CodecError, decompressed
 from daskmr.storage.location import Location
+from daskmr.storage.versions import RemoteVersion, Version, open_version, require_version
 
 
 class UnreadableError(InputError):
     """A disk or a store did not hand over a file. Unlike damage in the file, that may pass."""
 
 
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-
-
-@dataclass(frozen=True)
+# Not frozen, for the same reason as `Location`.
+@dataclass(slots=True, unsafe_hash=True)
 class InputFile:
-    """A file to read, or one member of a zip archive."""
+    """One version of a file to read, or of a member of an archive. Another version is not equal to it."""
 
     location: Location
-    #: Bytes as stored, so before any decompression.
+    #: Bytes as stored, so before any decompression. It is 0 if a web server does not say.
     size: int
     member: str | None = None
+    #: Of the file, or of the archive that holds it. With none, whatever is there is read.
+    version: Version | None = field(default=None, repr=False)
+    extent: Extent | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -41,7 +44,7 @@ class InputFile:
     def compression(self) -> str:
         """The suffix that says how the file is compressed, or an empty string."""
         suffix = posixpath.splitext(self.name)[1].lower()
-        return suffix if suffix in DECOMPRESSORS else ""
+        return suffix if suffix in READ_SUFFIXES else ""
 
     @property
     def basename(self) -> str:
@@ -52,26 +55,77 @@ class InputFile:
     @property
     def splittable(self) -> bool:
         """Whether a task can start reading in the middle."""
-        return self.member is None and not self.compression
+        return self.member is None and not self.compression and self._is_seekable
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether this is a member that can be reached only by reading the members before it."""
+        return self.member is not None and not (self._is_seekable and not tar_compression(self.location.name))
+
+    @property
+    def _is_seekable(self) -> bool:
+        return not isinstance(self.version, RemoteVersion) or self.version.seekable
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The file's bytes, decompressed as they are read. A failure to read them is an `InputError`."""
-        try:
-            with ExitStack() as stack:
-                stream = stack.enter_context(self.location.open())
-                if self.member is not None:
-                    stream = stack.enter_context(
-                        stack.enter_context(zipfile.ZipFile(stream)).open(self.member)
+        """The file's bytes, decompressed as they are read. A failure to read them is an `InputError`.
+
+        So is a change to the file since it was listed, unless it has only grown.
+        """
+        with reading(self.name):
+            compression = self.compression
+            with (
+                (
+                    open_version(self.location, self.version, whole_lines=not compression)
+                    if self.extent is None
+                    else open_member(
+                        (self.location, self.version), self.location.name, self._archive, self.extent
                     )
-                if self.compression:
-                    stream = stack.enter_context(DECOMPRESSORS[self.compression](stream))
+                ) as stored,
+                decompressed(stored, compression) as stream,
+            ):
                 yield stream
-        except DAMAGE as error:
-            raise unreadable(self.name, error) from None
+
+    def check(self) -> None:
+        """Raise an `OSError` if this process cannot see the file, and an `InputError` if it sees another."""
+        require_version(self.location, self.version)
+
+    def members(self) -> list[InputFile]:
+        """The files in this archive."""
+        is_known = self.version is not None and not (
+            isinstance(self.version, RemoteVersion) and self.version.tag is None
+        )
+        return list(_remembered_members(self) if is_known else _members(self))
+
+    @contextmanager
+    def _archive(self) -> Iterator[IO[bytes]]:
+        with (
+            open_version(self.location, self.version, whole_lines=False) as stored,
+            decompressed(stored, tar_compression(self.location.name)) as stream,
+        ):
+            yield stream
 
 
-def unreadable(name: str, error: BaseException) -> InputError:
-    if isinstance(error, OSError) and error.strerror:
-        return UnreadableError(f"{name}: cannot be read: {error.strerror}")
-    return InputError(f"{name}: the file is cut short or damaged: {error}")
+def _members(archive: InputFile) -> list[InputFile]:
+    with reading(archive.name), archive._archive() as stream:
+        members = list_members(archive.name, stream, archive.size)
+    return [
+        InputFile(archive.location, size, name, archive.version, extent) for name, size, extent in members
+    ]
+
+
+# Each run lists its input, and listing a compressed tar means decompressing it.
+_remembered_members = lru_cache(maxsize=64)(_members)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns a failure to read into an `InputError` that names the file."""
+    try:
+        yield
+    except CodecError as error:
+        raise InputError(f"{name}: {error}") from None
+    except (*CODEC_ERRORS, zipfile.BadZipFile, tarfile.TarError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise UnreadableError(f"{name}: cannot be read: {error.strerror}") from None
+        raise InputError(f"{name}: the file is cut short or damaged: {error}") from None

@@ -37,7 +37,8 @@ TEMPORARY = "_temporary"
 _COPY_SECONDS = 3600
 
 
-@dataclass(frozen=True, repr=False, slots=True)
+# Not frozen, since a listing makes one for each file, and frozen ones take three times as long to make.
+@dataclass(repr=False, slots=True, unsafe_hash=True)
 class Location:
     """An absolute path on a file system. On any of them, its methods fail with an `OSError`."""
 

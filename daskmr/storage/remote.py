@@ -15,7 +15,8 @@ from fsspec import AbstractFileSystem
 _AZURE = {"abfs", "az"}
 _OBJECT_STORES = {"s3", "gs", "gcs", *_AZURE}
 # fsspec holds a block for each open file, and s3fs's own is 50 MB. S3 takes 10,000 blocks to an object.
-_BLOCK_BYTES = {"rb": 2**22, "wb": 2**24}
+READ_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = {"rb": READ_BLOCK_BYTES, "wb": 2**24}
 
 # A password may hold a slash, as AWS's keys do. A port is not a password.
 _LOGIN = re.compile(r"://(?:[^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
@@ -57,6 +58,10 @@ def is_azure(fs: AbstractFileSystem) -> bool:
     return speaks(fs, *_AZURE)
 
 
+def is_web(fs: AbstractFileSystem) -> bool:
+    return speaks(fs, "http", "https")
+
+
 def speaks(fs: AbstractFileSystem, *protocols: str) -> bool:
     return not set(protocols).isdisjoint([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol)
 
@@ -84,14 +89,26 @@ class RemoteFile(io.BufferedIOBase):
 
     _file: Any = None
 
-    def __init__(self, fs: AbstractFileSystem, path: str, mode: str) -> None:
+    def __init__(
+        self, fs: AbstractFileSystem, path: str, mode: str, *, cached: bool = True, seekable: bool = True
+    ) -> None:
         self._fs, self.mode = fs, mode
-        sizes = {"block_size": _BLOCK_BYTES[mode]} if is_object_store(fs) else {}
+        options: dict[str, int | str] = {"block_size": _BLOCK_BYTES[mode]} if is_object_store(fs) else {}
+        if not seekable:
+            options["block_size"] = 0  # one request for the whole file
+        elif not cached and (is_object_store(fs) or is_web(fs)):
+            options["cache_type"] = "none"
         with as_os_errors(fs):
             if mode == "rb" and speaks(fs, "memory"):  # its readers would all share one position
                 self._file = io.BytesIO(fs.cat_file(path))
             else:
-                self._file = fs.open(path, mode, **sizes)
+                self._file = fs.open(path, mode, **options)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """The `info` of the file that was opened."""
+        with as_os_errors(self._fs):
+            return self._file.details
 
     def readable(self) -> bool:
         return self.mode == "rb"
@@ -107,14 +124,6 @@ class RemoteFile(io.BufferedIOBase):
             return self._file.read(-1 if size is None else size)
 
     read1 = read
-
-    def readline(self, size: int | None = -1) -> bytes:
-        with as_os_errors(self._fs):
-            line: bytes = self._file.readline()
-        if size is not None and 0 <= size < len(line):
-            self.seek(size - len(line), os.SEEK_CUR)
-            return line[:size]
-        return line
 
     def write(self, data: Any) -> int:
         with as_os_errors(self._fs):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple, TypeVar
 
@@ -96,8 +96,16 @@ def plan_splits(
         if is_cut:
             splits += [Split([span]) for file in alike for span in _cut(file, size)]
         else:
-            splits += [Split(map(Span, packed)) for packed in pack_splits(alike, weight_of, size)]
+            packed = pack_splits(_inseparable(alike), lambda run: sum(map(weight_of, run)), size)
+            splits += [Split(Span(file) for run in runs for file in run) for runs in packed]
     return splits or [Split()]
+
+
+def _inseparable(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+    """Each file alone, but the members of a compressed tar together, so that it is decompressed once."""
+    for archive, alike in groupby(files, lambda file: file.is_sequential and file.location):
+        run = list(alike)
+        yield from [run] if archive else ([file] for file in run)
 
 
 def _cut(file: InputFile, size: int) -> list[Span]:

@@ -18,8 +18,7 @@ from typing import Any
 from dask.bag import Bag
 
 from daskmr.errors import JobError, blame
-from daskmr.storage.files import InputFile
-from daskmr.storage.listing import list_files
+from daskmr.storage.listing import list_files, list_stored_files
 from daskmr.streaming.attempt import PYTHON
 from daskmr.streaming.child import Command
 from daskmr.streaming.files import Files
@@ -59,24 +58,12 @@ def base_class() -> Any:
 def lines_of(steps: Sequence[Step], inputs: Sequence[str]) -> Bag:
     """The output of some steps, each of which reads the one before."""
     first, *rest = steps
-    files = list_files(inputs)
-    if first.takes_whole_files:
-        files = _unopened(files)
+    # `mapper_raw` gets an archive whole.
+    files = list_stored_files(inputs) if first.takes_whole_files else list_files(inputs)
     lines = run_step(first, pieces_of(first, files, block_bytes=None))
     for step in rest:
         lines = run_step(step, lines, first=False)
     return lines
-
-
-def _unopened(files: list[InputFile]) -> list[InputFile]:
-    """`mapper_raw` gets a zip archive, such as a workbook, whole."""
-    whole: list[InputFile] = []
-    for file in files:
-        if file.member is None:
-            whole.append(file)
-        elif not whole or whole[-1].location.path != file.location.path:
-            whole.append(InputFile(file.location, file.location.fs.size(file.location.path)))
-    return whole
 
 
 def steps_of(kind: Any, script: str, arguments: Sequence[str], *, as_main: bool, quiet: bool) -> list[Step]:

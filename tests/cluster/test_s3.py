@@ -10,7 +10,8 @@ import traceback
 import urllib.request
 import uuid
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import dask.bag as db
 import pytest
@@ -61,6 +62,84 @@ def test_files_are_split_unpacked_and_matched_as_on_a_disk(s3, root):
     for paths, copies in ((root, 2), (f"{root}/*.txt", 1), (f"{root}/**", 2)):
         bag = mr.read_text(paths, split_size=9000, storage_options=s3.options)
         assert bag.npartitions > 3 and bag.compute(scheduler="sync") == lines * copies
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("", ["d//a", "d/b", "logs", "logs/x"]),
+        ("/logs", ["logs", "logs/x"]),
+        ("/logs/", ["logs/x"]),
+        ("/l*", ["logs", "logs/x"]),
+        ("/d/*", ["d/b"]),
+        ("/**", ["d//a", "d/b", "logs", "logs/x"]),
+        ("/_hidden/*", ["_hidden/y"]),
+    ],
+)
+def test_every_object_is_listed_once_and_no_folders_mark(path, expected):
+    """The S3 server of these tests keeps real folders, so it cannot hold such names."""
+    marks = ["d", "d/", "d_$folder$", "logs/sub_$folder$"]
+    store = FlatStore(
+        {"d//a": 1, "d/b": 1, "logs": 1, "logs/x": 1, "_hidden/y": 1, **dict.fromkeys(marks, 0)}
+    )
+    with store:
+        listed = mr.list_files(f"s3://bucket/top{path}", store.options)
+        assert [file.name.removeprefix("s3://bucket/top/") for file in listed] == expected
+        for file in listed:
+            with file.open() as stream:
+                assert stream.read() == b"x"
+
+
+class FlatStore(HTTPServer):
+    """As much of S3 as listing and reading need, over objects of these sizes."""
+
+    def __init__(self, sizes):
+        self.sizes = {f"top/{name}": size for name, size in sorted(sizes.items())}
+        super().__init__(("127.0.0.1", 0), FlatStoreHandler)
+        self.options = {"key": "k", "secret": "s", "endpoint_url": f"http://127.0.0.1:{self.server_port}"}
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class FlatStoreHandler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        url, sizes = urlsplit(self.path), self.server.sizes
+        key, query = unquote(url.path).removeprefix("/bucket/"), dict(parse_qsl(url.query))
+        if "list-type" in query:
+            entry = '<Contents><Key>{}</Key><Size>{}</Size><ETag>"1"</ETag></Contents>'
+            found = [(name, size) for name, size in sizes.items() if name.startswith(query.get("prefix", ""))]
+            entries = "".join(entry.format(*pair) for pair in found)
+            body = f"<ListBucketResult><KeyCount>{len(found)}</KeyCount>{entries}</ListBucketResult>".encode()
+        else:
+            body = b"x" * sizes.get(key, 0)
+        self.send_response(200 if "list-type" in query or key in sizes else 404)
+        self.send_header("Content-Length", len(body))
+        self.send_header("ETag", '"1"')
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_an_object_that_is_replaced_is_refused_before_and_while_it_is_read(s3, root):
+    data = os.urandom(5 * 2**20)
+    s3.fs.pipe(f"{root}/a", data)
+    (file,) = mr.list_files(root, s3.options)
+    assert mr.list_files(f"{root}/a", s3.options) == [file]
+    with pytest.raises(mr.InputError, match="changed or replaced"), file.open() as stream:
+        assert stream.read(10) == data[:10]
+        s3.fs.pipe(f"{root}/a", data[::-1])
+        stream.read()
+    with pytest.raises(mr.InputError, match="changed or replaced"), file.open() as stream:
+        stream.read(10)
+    assert mr.list_files(root, s3.options) != [file]
 
 
 @pytest.mark.parametrize("compression", [None, "zstd"])

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.batches import Batch
 from daskmr.errors import InputError, JobError, Place
+from daskmr.storage.compression import require_text, stored_position
 from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span, Split
 
@@ -27,6 +28,7 @@ BLOCK_BYTES = 2**19
 ERROR_MODES = ("strict", "replace", "ignore", "backslashreplace")
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+_SEARCH_BYTES = 2**14
 _LF = ord("\n")
 
 
@@ -150,6 +152,8 @@ class TextReader:
     encoding: str | None = "utf-8"
     errors: str = "strict"
     max_line_bytes: int = MAX_LINE_BYTES
+    #: About how much a block holds. None means `BLOCK_BYTES`.
+    block_bytes: int | None = None
 
     def __post_init__(self) -> None:
         if self.errors not in ERROR_MODES:
@@ -178,6 +182,7 @@ class TextReader:
     def read_span(self, span: Span) -> Iterator[TextBlock]:
         file = span.file
         with file.open() as stream:
+            require_text(file.name, stream)
             start, codec = 0, self._codec
             read: Callable[[int], bytes] = stream.read
             if self._is_wide:
@@ -189,13 +194,15 @@ class TextReader:
                 last = min(span.end + self.max_line_bytes + 2, file.size)
                 end = _next_line_start(stream, span.end, last) if start < span.end else start
                 stream.seek(start)
-                read = _reader(stream, end - start, file)
+                read = _reader(stream, end - start)
             place, offset = Place(file.name, 1, offset=start, file=TextFile(file) if start else None), start
-            plain = self.can_split(file)
-            counters.count(counters.BYTES_READ, 0 if plain else file.size)
+            plain, counted = self.can_split(file), 0
+            block_bytes = min(self.block_bytes or BLOCK_BYTES, self.max_line_bytes)
             try:
-                for data in whole_lines(read, min(BLOCK_BYTES, self.max_line_bytes), self.max_line_bytes):
-                    counters.count(counters.BYTES_READ, len(data) if plain else 0)
+                for data in whole_lines(read, block_bytes, self.max_line_bytes):
+                    taken = len(data) if plain else min(stored_position(stream), file.size) - counted
+                    counters.count(counters.BYTES_READ, taken)
+                    counted += taken
                     if offset == 0 and data.startswith(codecs.BOM_UTF8):
                         codec, data, offset = self._codec_given(data), data[3:], 3
                     block = TextBlock(data, codec is None, place, offset)
@@ -205,6 +212,7 @@ class TextReader:
                 raise InputError(
                     f"{place}: the line is longer than the limit of {format_bytes(self.max_line_bytes)}"
                 ) from None
+            counters.count(counters.BYTES_READ, 0 if plain else file.size - counted)
 
     def _codec_given(self, head: bytes) -> str | None:
         """A file that starts with UTF-8's mark is UTF-8, whatever the other files of the job are."""
@@ -222,11 +230,11 @@ class TextReader:
         return read
 
     def _decoded(self, block: TextBlock, codec: str) -> Iterator[TextBlock]:
-        """The block as UTF-8: whole, or line by line if there are bad ones to reject."""
+        """The block as UTF-8: whole, or the runs of good lines between the bad ones, which are rejected."""
         try:
             decoded = self._as_utf8(block, codec)
         except UnicodeDecodeError:
-            yield from self._good_lines(block, codec)
+            yield from self._good_runs(block, codec)
         else:
             yield decoded
 
@@ -238,18 +246,41 @@ class TextReader:
             return block
         return replace(block, data=text.encode(), original=block.data)
 
-    def _good_lines(self, block: TextBlock, codec: str) -> Iterator[TextBlock]:
-        offset = block.offset
-        for index, line in enumerate(block.data.splitlines(keepends=True)):
-            place = block.place(index)
-            try:
-                decoded = self._as_utf8(TextBlock(line, first=place, offset=offset), codec)
-            except UnicodeDecodeError as error:
+    def _good_runs(self, block: TextBlock, codec: str) -> Iterator[TextBlock]:
+        data, start, index = block.data, 0, 0
+        for bad_start, bad_end, byte in chain(_bad_lines(data, codec), [(len(data), len(data), None)]):
+            if start < bad_start:
+                run = TextBlock(data[start:bad_start], first=block.place(index), offset=block.offset + start)
+                index += len(run)
+                yield self._as_utf8(run, codec)
+            if byte is not None:
+                line = data[bad_start:bad_end]
                 shown = line.rstrip(b"\r\n").decode(codec, "backslashreplace")
-                context.current().reject(place, shown, _undecodable(line, error.start, codec))
-            else:
-                yield decoded
-            offset += len(line)
+                context.current().reject(
+                    block.place(index), shown, _undecodable(line, byte - bad_start, codec)
+                )
+                start, index = bad_end, index + 1
+
+
+def _bad_lines(data: bytes, codec: str) -> Iterator[tuple[int, int, int]]:
+    """Where each line that cannot be decoded starts and ends, and where its first bad byte is."""
+    start = 0
+    while start < len(data):
+        # A little at a time, since each error holds a copy of all that was being decoded.
+        end = _line_end(data, start + _SEARCH_BYTES)
+        try:
+            data[start:end].decode(codec)
+        except UnicodeDecodeError as error:
+            byte = start + error.start
+            line_start = max(data.rfind(b"\n", start, byte), data.rfind(b"\r", start, byte), start - 1) + 1
+            end = _line_end(data, byte)
+            yield line_start, end, byte
+        start = end
+
+
+def _line_end(data: bytes, position: int) -> int:
+    found = _LINE_END.search(data, position)
+    return found.end() if found else len(data)
 
 
 def _undecodable(line: bytes, position: int, codec: str) -> str:
@@ -289,14 +320,12 @@ def whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> I
         yield last
 
 
-def _reader(stream: IO[bytes], length: int, file: InputFile | None = None) -> Callable[[int], bytes]:
+def _reader(stream: IO[bytes], length: int) -> Callable[[int], bytes]:
     """Reads the next `length` bytes of a stream, and no more."""
 
     def read(size: int) -> bytes:
         nonlocal length
         chunk = stream.read(min(size, length))
-        if length and not chunk and file:
-            raise InputError(f"{file.name}: the file became shorter while the job was reading it")
         length -= len(chunk)
         return chunk
 
