@@ -8,9 +8,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from operator import length_hint
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from daskmr.errors import InputError, JobError, Place, describe, preview
+from daskmr.errors import InputError, JobError, Place, describe, preview, summarize
+
+if TYPE_CHECKING:
+    from daskmr.storage.location import Location
 
 Counts = dict[tuple[str, str], int]
 
@@ -41,14 +44,16 @@ class Cursor(NamedTuple):
         return self.place_of(index), self.records[index]
 
 
-@dataclass
+@dataclass(eq=False)
 class TaskContext:
     """The state of one attempt at one task."""
 
     #: Bytes that each of the task's buffers may hold before it spills.
     buffer_bytes: int = MAX_BUFFER_BYTES
-    #: A `Location` that every worker can reach, or None to keep spills in memory.
-    scratch: Any = None
+    #: Bytes of a finished partition that may stay in the task's result. More go to scratch space.
+    held_bytes: int = 2**18
+    #: A folder that every worker can reach, or None to keep spills in memory.
+    scratch: Location | None = None
     max_bad_records: int = 0
     worker: str = field(default_factory=socket.gethostname)
     counts: Counts = field(default_factory=dict)
@@ -72,6 +77,26 @@ class TaskContext:
         if len(self.rejects) > self.max_bad_records:
             raise too_many_rejects(self.max_bad_records, self.rejects[-1])
 
+    def reject_for(self, error: Exception, place: Place | None, record: Any) -> None:
+        """Set aside a record that made a function of the user's raise."""
+        self.reject(place, record, summarize(error))
+
+    def all_or_nothing(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """The function, but what it counts is dropped if it raises."""
+
+        def call(record: Any) -> Any:
+            outer = self.open_counts
+            own = self.open_counts = {}
+            try:
+                result = function(record)
+            finally:
+                self.open_counts = outer
+            for key, amount in own.items():
+                outer[key] = outer.get(key, 0) + amount
+            return result
+
+        return call
+
     def whereabouts(self) -> list[str]:
         """Lines for an error message, about the input record that was read last."""
         return describe(*self.cursor.last()) if self.cursor else []
@@ -91,7 +116,7 @@ CURRENT: ContextVar[TaskContext | None] = ContextVar("daskmr_task", default=None
 
 
 def current() -> TaskContext:
-    """The running task's context. Under a plain `.compute()` it has defaults, and nobody reads it."""
+    """The running task's context. Where Dask runs the graph itself, it has defaults, and nobody reads it."""
     return CURRENT.get() or TaskContext()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from daskmr.context import CURRENT, Counts, Reject, too_many_rejects
 from daskmr.errors import JobError, preview
+from daskmr.threads import task_of_thread
 
 MAX_COUNTERS = 20_000
 MAX_NAME_LENGTH = 1_000
@@ -28,14 +29,14 @@ REJECTED = "Rejected records"
 
 
 def increment(group: str, name: str, amount: int = 1) -> None:
-    """Add to a counter, from any function that runs in any task.
+    """Add to a counter, from any function that runs in any task, or in a thread that it starts.
 
     Only the attempt whose result was used is counted, so retries and lost workers change nothing.
-    Outside `compute` and the writers this does nothing, so a mapper is tested by calling it.
+    Outside a run this does nothing, so a mapper is tested by calling it.
 
     >>> increment("Job Counters", "CountiesReviewed")
     """
-    task = CURRENT.get()
+    task = CURRENT.get() or task_of_thread()
     if task is None:
         return
     counts, key = task.open_counts, (group, name)
@@ -45,7 +46,8 @@ def increment(group: str, name: str, amount: int = 1) -> None:
         counts[key] += amount
     except KeyError:
         _check_names(group, name)
-        counts[key] = amount
+        counts.setdefault(key, 0)  # another of the task's threads may be here too
+        counts[key] += amount
         _check_size(counts)
 
 
@@ -106,7 +108,7 @@ def _check_size(counts: Counts) -> None:
     if len(counts) > MAX_COUNTERS:
         raise JobError(
             f"a job has at most {MAX_COUNTERS:,} counters, and {preview(next(reversed(counts)))} is past "
-            "that. To count by a key of the data, use fold_by_key."
+            "that. To count by a key of the data, use frequencies."
         )
 
 

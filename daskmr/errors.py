@@ -8,6 +8,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Protocol
 
 
@@ -48,8 +49,41 @@ class ClusterError(JobError):
     exit_status = 5
 
 
+class UnalignedError(JobError, ValueError):
+    """Bags that are read side by side are not partitioned alike."""
+
+
 class UserCodeError(JobError):
     """A function of the user's raised. The message ends with that function's traceback."""
+
+    #: The built-in class that the function's exception belongs to.
+    kind: type[Exception] = Exception
+
+    def catchable(self) -> UserCodeError:
+        """This error as also an instance of `kind`, so that `except KeyError` works as in plain Python."""
+        error = _user_code_error(self.kind, *self.args)
+        vars(error).update(vars(self))
+        return error
+
+
+@cache
+def _user_code_class(kind: type) -> type[UserCodeError]:
+    def reduce(error: UserCodeError) -> tuple[object, ...]:
+        return _user_code_error, (kind, *error.args), vars(error)
+
+    members = {"__str__": Exception.__str__, "__reduce__": reduce, "__module__": __name__}
+    return type(UserCodeError.__name__, (UserCodeError, kind), members)
+
+
+def _user_code_error(kind: type, *arguments: object) -> UserCodeError:
+    return _user_code_class(kind)(*arguments)
+
+
+# StopIteration is not among these, since it would end the caller's loop in silence.
+_CATCHABLE = (
+    *(KeyError, IndexError, ZeroDivisionError, OverflowError, ArithmeticError, FileNotFoundError, OSError),
+    *(TypeError, ValueError, AttributeError, NameError, AssertionError, NotImplementedError, RuntimeError),
+)
 
 
 class LineCounter(Protocol):
@@ -102,9 +136,9 @@ def preview(record: Any) -> str:
     return _SHORT.repr(record)
 
 
-def describe(place: Place | None, record: Any) -> list[str]:
+def describe(place: Place | None, record: Any, noun: str = "record") -> list[str]:
     """Lines for an error message, about a record."""
-    return [*([f"at {place}"] if place else []), f"record: {preview(record)}"]
+    return [*([f"at {place}"] if place else []), f"{noun}: {preview(record)}"]
 
 
 def summarize(error: BaseException) -> str:
@@ -117,11 +151,12 @@ def blame(step: str, error: BaseException, details: Iterable[str] = ()) -> UserC
     """Describe an exception from user code: the step, where it was, and the user's own frames."""
     error = _unwrap_stop_iteration(error)
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not _is_plumbing(frame.filename)] or report.stack[
-        -1:
-    ]
+    users_frames = [frame for frame in report.stack if not _is_plumbing(frame.filename)]
+    report.stack[:] = users_frames or report.stack[-1:]
     lines = [f"{step} failed with {summarize(error)}", *(f"  {detail}" for detail in details)]
-    return UserCodeError("\n".join([*lines, "".join(report.format()).rstrip()]))
+    blamed = UserCodeError("\n".join([*lines, "".join(report.format()).rstrip()]))
+    blamed.kind = next((kind for kind in _CATCHABLE if isinstance(error, kind)), Exception)
+    return blamed
 
 
 def call_each(

@@ -3,20 +3,40 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+import difflib
+import inspect
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType
 from typing import Any, Unpack
 
-from dask.bag import Bag
+import dask.bag as db
 
-from daskmr.operators.map_reduce import Code, Step
-from daskmr.operators.read_text import read_text
-from daskmr.operators.write_text import write_text
+from daskmr.bag import Bag
+from daskmr.errors import JobError
+from daskmr.operators.map_reduce import apply
+from daskmr.readers import read_text
+from daskmr.run.compute import compute
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
-from daskmr.run.session import compute
 from daskmr.storage.location import PathLike, Paths
+from daskmr.tasks.map_reduce import Code, MapReduce
+from daskmr.writers import write_text
 
 _METHODS = ("mapper", "reducer", "combiner", "partitioner", "sort_values", "setup", "teardown")
+#: The hooks of mrjob and Hadoop, in lower case with no underscores, and what stands for each here.
+_FOREIGN_HOOKS = {
+    "map": "mapper",
+    "reduce": "reducer",
+    "combine": "combiner",
+    **dict.fromkeys(["mapperraw", "mappercmd", "mapperprefilter"], "mapper"),
+    **dict.fromkeys(["reducercmd", "reducerprefilter"], "reducer"),
+    **dict.fromkeys(["combinercmd", "combinerprefilter"], "combiner"),
+    **dict.fromkeys(["partition", "getpartition"], "partitioner"),
+    **dict.fromkeys(["mapperinit", "combinerinit", "reducerinit", "configure"], "setup"),
+    **dict.fromkeys(["mapperfinal", "combinerfinal", "reducerfinal", "cleanup", "close"], "teardown"),
+    "steps": "one Job for each step, as in Second()(First()(bag))",
+}
+_LIKENESS = 0.85
 
 
 class Job:
@@ -31,7 +51,7 @@ class Job:
 
     Each task works on its own deep copy of the job, so state in `self` never leaks between tasks.
 
-    >>> import dask.bag as db
+    >>> from daskmr import from_sequence
     >>> class WordCount(Job):
     ...     def mapper(self, line):
     ...         for word in line.split():
@@ -41,7 +61,7 @@ class Job:
     ...         yield word, sum(counts)
     ...
     ...     combiner = reducer
-    >>> WordCount()(db.from_sequence(["to be or", "not to be"])).compute(scheduler="sync")
+    >>> WordCount()(from_sequence(["to be or", "not to be"])).compute(scheduler="sync")
     [('be', 2), ('not', 1), ('or', 1), ('to', 2)]
     """
 
@@ -50,20 +70,21 @@ class Job:
     #: Whether keys go from largest to smallest.
     descending: bool = False
 
-    def read(self, inputs: Paths, **options: Any) -> Bag:
+    def read(self, inputs: Paths, **options: Any) -> db.Bag:
         """The job's input records: lines of UTF-8 text. Override it to use another reader or encoding."""
         return read_text(inputs, **options)
 
-    def __call__(self, bag: Bag) -> Bag:
+    def __call__(self, bag: db.Bag) -> Bag[Any]:
         """The job's output for a Bag of records, as a lazy Bag."""
         job = copy.copy(self)  # so that setting a parameter later does not change this Bag
-        return Step(type(self).__name__, job._task_code, self.reducers, self.descending).apply(
-            bag, self._code()
+        _refuse_misnamed_hooks(type(self))
+        return apply(
+            MapReduce(type(self).__name__, job._code(), job._task_code, self.reducers, self.descending), bag
         )
 
     def run(
         self,
-        inputs: Paths | Bag,
+        inputs: Paths | db.Bag,
         output: PathLike | None = None,
         *,
         overwrite: bool = False,
@@ -71,7 +92,7 @@ class Job:
     ) -> Result:
         """Read, map, reduce, and commit part files to `output`. With no output, return the records."""
         storage = {"storage_options": options["storage_options"]} if options.get("storage_options") else {}
-        records = self(inputs if isinstance(inputs, Bag) else self.read(inputs, **storage))
+        records = self(inputs if isinstance(inputs, db.Bag) else self.read(inputs, **storage))
         if output is None:
             return compute(records, **options)
         return write_text(records, output, overwrite=overwrite, **options)
@@ -84,3 +105,36 @@ class Job:
         # A frozenset cannot change, so large side data in one is shared and not copied.
         shared = {id(value): value for value in vars(self).values() if isinstance(value, frozenset)}
         return copy.deepcopy(self, shared)._code()
+
+
+def _refuse_misnamed_hooks(job: type[Job]) -> None:
+    """A method that is named like a hook, and that nothing calls, would be left out in silence."""
+    members = [pair for kind in job.__mro__ if kind not in Job.__mro__ for pair in vars(kind).items()]
+    functions = [(name, function) for name, member in members if (function := _function_of(member))]
+    used = {name for own, function in functions for name in _names_in(function.__code__) if name != own}
+    ours = {name.replace("_", ""): name for name in _METHODS}
+    for name, function in functions:
+        is_aliased = any(other is function and own in _METHODS for own, other in functions)
+        if name in _METHODS or name in used or is_aliased or name.startswith("_"):
+            continue
+        plain = name.lower().replace("_", "")
+        near = difflib.get_close_matches(plain, ours, 1, _LIKENESS)
+        meant = _FOREIGN_HOOKS.get(plain) or (near and ours[near[0]])
+        # A near miss beside the real hook is a helper, as `mapper2` is beside `mapper`.
+        if meant and (plain in _FOREIGN_HOOKS or getattr(job, meant, None) is None):
+            raise JobError(
+                f"{job.__name__} defines {name}, which daskmr never calls. Use {meant}. "
+                f"If it is a helper of your own, name it _{name}."
+            )
+
+
+def _function_of(member: object) -> FunctionType | None:
+    """The function behind a method, a property, or a decorator that says what it wraps."""
+    function = inspect.unwrap(getattr(member, "fget", member))  # type: ignore[arg-type]
+    return function if isinstance(function, FunctionType) else None
+
+
+def _names_in(code: CodeType) -> Iterator[object]:
+    yield from code.co_names
+    for constant in code.co_consts:  # a name may be in a string, for getattr
+        yield from _names_in(constant) if isinstance(constant, CodeType) else [constant]

@@ -12,25 +12,25 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
-from itertools import pairwise, zip_longest
+from itertools import groupby, pairwise, zip_longest
 from typing import Any, Literal
-from unittest import mock
 
+import dask.bag as db
 import numpy as np
-from dask.bag import Bag
 
+from daskmr.bag import Bag, from_dask_bag, from_splits
 from daskmr.data.batches import Listed
 from daskmr.errors import JobError, Place, preview
-from daskmr.operators.map_reduce import Code, Step
-from daskmr.operators.sources import from_splits
+from daskmr.plan.steps import Shuffle, Step, in_order, rewritten
+from daskmr.run.compute import compute
 from daskmr.run.result import Result
-from daskmr.run.session import compute
 from daskmr.shuffle.groups import Values
+from daskmr.tasks.map_reduce import Code, MapReduce
 from daskmr.tasks.mapping import as_generator, as_pair
 
 __all__ = ["CheckError", "Trial", "check_job", "run_job"]
 
-AnyJob = Callable[[Bag], Bag]
+AnyJob = Callable[[Bag[Any]], db.Bag]
 Combiner = Literal["off", "once", "twice"]
 
 _PARTITIONINGS = (2, 3, 16)
@@ -107,7 +107,7 @@ def check_job(job: AnyJob, records: Iterable[Any], *, places: Sequence[Place | N
 
 @dataclass
 class _Sample(Listed):
-    places: Sequence[Place | None]
+    origins: Sequence[Place | None]
 
     @classmethod
     def of(cls, records: Iterable[Any], places: Sequence[Place | None] = ()) -> _Sample:
@@ -117,41 +117,44 @@ class _Sample(Listed):
         return cls(values, places or [Place("the input", n + 1, "record") for n in range(len(values))])
 
     def place(self, index: int) -> Place | None:
-        return self.places[index]
+        return self.origins[index]
 
-    def bag(self, partitions: int) -> Bag:
+    def bag(self, partitions: int) -> Bag[Any]:
         """Partitions of uneven sizes, since a mean of means is right for even ones."""
         inner = range(1, len(self))
         cuts = sorted(random.Random(0).sample(inner, min(partitions - 1, len(inner))))
         return from_splits(self._read, pairwise([0, *cuts, len(self)]), name="sample")
 
     def _read(self, span: tuple[int, int]) -> Iterator[_Sample]:
-        rows = slice(*span)
-        yield _Sample(copy.deepcopy(self.values[rows]), self.places[rows])  # a mapper may change its record
+        for _, same_file in groupby(range(*span), lambda row: getattr(self.origins[row], "path", None)):
+            rows = list(same_file)
+            records = copy.deepcopy([self.values[row] for row in rows])  # a mapper may change its record
+            yield _Sample(records, [self.origins[row] for row in rows])
 
 
-def _applied(job: AnyJob, records: Bag) -> Bag:
+def _applied(job: AnyJob, records: Bag[Any]) -> Bag[Any]:
     output = (job() if isinstance(job, type) else job)(records)
-    if not isinstance(output, Bag):
+    if not isinstance(output, db.Bag):
         raise TypeError(f"a job must give a Bag, not {type(output).__name__}")
-    return output
+    return from_dask_bag(output)
 
 
-def _computed(bag: Bag, max_bad_records: int = 0) -> Result:
+def _computed(bag: Bag[Any], max_bad_records: int = 0) -> Result:
     return compute(bag, scheduler="sync", quiet=True, max_bad_records=max_bad_records)
 
 
-def _graph(job: AnyJob, sample: _Sample, trial: Trial) -> tuple[Bag, bool]:
+def _graph(job: AnyJob, sample: _Sample, trial: Trial) -> tuple[Bag[Any], bool]:
     """The job's output under a trial, and whether any of its steps has a combiner."""
-    apply, combiners = Step.apply, []
+    last = _applied(job, sample.bag(trial.partitions)).step
+    has_combiner = any(_with_combiner("off", step) is not step for step in in_order([last]))
+    return Bag.of(*rewritten([last], partial(_with_combiner, trial.combiner))), has_combiner
 
-    def apply_altered(step: Step, bag: Bag, code: Code) -> Bag:
-        combiners.append(code.combiner)
-        return apply(replace(step, new_code=partial(_altered, step.new_code, trial.combiner)), bag, code)
 
-    # Steps are made inside the user's own functions, so this is the one place that sees them all.
-    with mock.patch.object(Step, "apply", apply_altered):
-        return _applied(job, sample.bag(trial.partitions)), any(combiners)
+def _with_combiner(mode: Combiner, step: Step) -> Step:
+    if not (isinstance(step, Shuffle) and isinstance(step.operation, MapReduce) and step.operation.combines):
+        return step
+    new_code = partial(_altered, step.operation.new_code, mode)
+    return replace(step, operation=replace(step.operation, new_code=new_code))
 
 
 def _altered(new_code: Callable[[], Code], mode: Combiner) -> Code:

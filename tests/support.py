@@ -5,6 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 import daskmr as mr
+from daskmr.bag import plan_of
+from daskmr.plan.fusion import make_plan
+from daskmr.plan.lowering import Lowering
 
 FRAMEWORK = "Map-Reduce Framework"
 CONFORMANCE = Path(__file__).parent / "conformance"
@@ -18,6 +21,11 @@ def run(collection, **options):
 
 def value(collection, **options):
     return run(collection, **options).value
+
+
+def planned(bag):
+    lowering = Lowering()
+    return make_plan(lowering, lowering.keys(plan_of(bag)), "0" * 32)
 
 
 def parts(folder):

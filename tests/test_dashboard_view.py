@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import dask.bag as db
 import pytest
+from support import planned
 
 import daskmr as mr
 from daskmr import counters
@@ -13,7 +14,6 @@ from daskmr.dashboard import plugin
 from daskmr.dashboard.job_view import KEPT_FAILURES, JobView
 from daskmr.dashboard.messages import Ending, Outline, Report, TaskOutline
 from daskmr.run.outline import outline_of
-from daskmr.run.plan import make_plan
 
 
 def outline(tasks=1, job_id="job", input_bytes=0):
@@ -24,10 +24,6 @@ def outline(tasks=1, job_id="job", input_bytes=0):
 def tell(view, task, worker, event, group="G", **counts):
     changed = [(group, name, value) for name, value in counts.items()]
     view.receive(Report(view.id, task, worker, event, 1.0, changed, error="it broke"))
-
-
-def planned(bag):
-    return make_plan(bag.dask, bag.__dask_keys__(), "0" * 32)
 
 
 def test_a_dead_attempt_that_reports_last_is_not_counted():

@@ -3,13 +3,9 @@
 import dask.bag as db
 import pytest
 from dask.utils import key_split
+from support import planned
 
 import daskmr as mr
-from daskmr.run.plan import make_plan
-
-
-def planned(bag):
-    return make_plan(bag.dask, bag.__dask_keys__(), "0" * 32)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_a_word_may_end_anywhere_in_a_vector(length):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_count_words_at_any_split_size_and_memory(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr("daskmr.operators.words.KERNEL_BYTES", 1000)
+    monkeypatch.setattr("daskmr.tasks.words.KERNEL_BYTES", 1000)
     text = random_text(seed, 4000)
     lines = mr.read_text(write(tmp_path / "a.txt", text), split_size=len(text) // (1 + seed % 4) + 1)
     options = TINY if seed % 2 else {}

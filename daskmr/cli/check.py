@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmr import context
 from daskmr.cli.invocation import text_options
 from daskmr.cli.job_files import load_job
 from daskmr.errors import Place
@@ -56,25 +54,17 @@ def command(target: str, inputs: Sequence[str], sample: int, **reading: str | No
 
 def _first_records(bag: Bag, count: int) -> list[tuple[Place | None, Any]]:
     """Records with their places. No more of the input is read than they need."""
-    from dask.task_spec import TaskRef
+    from daskmr.bag import plan_of
+    from daskmr.plan.steps import Transform
+    from daskmr.run.persisting import first_records
 
-    from daskmr.run.session import compute
-    from daskmr.stages import Stage, bag_of, require_bag
-
-    taken: list[tuple[Place | None, Any]] = []
-    for number in range(require_bag(bag).npartitions):
-        more = bag_of(
-            Stage("sample", "read", _take), [[TaskRef((bag.name, number)), count - len(taken)]], [bag]
-        )
-        taken += compute(more, scheduler="sync", quiet=True).value
-        if len(taken) == count:
-            break
-    return taken
+    step = Transform(name="sample", inputs=(plan_of(bag),), function=_with_places)
+    return first_records(step, count, None, {"scheduler": "sync", "quiet": True})
 
 
-def _take(partition: Iterable[Any], count: int) -> list[tuple[Place | None, Any]]:
-    from daskmr.storage.partitions import each_record
+def _with_places(partition: Iterable[Any], number: int) -> Iterator[list[tuple[Place | None, Any]]]:
+    from daskmr.data.batches import place_in, records_of
+    from daskmr.storage.partitions import batches_of
 
-    task = context.current()
-    records = islice(each_record(partition), count)
-    return [(task.cursor.last()[0] if task.cursor else None, record) for record in records]
+    for batch in batches_of(partition):
+        yield [(place_in(batch)(index), record) for index, record in enumerate(records_of(batch))]

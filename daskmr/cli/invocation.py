@@ -38,7 +38,7 @@ class Invocation:
 
     def emit(self, bag: Bag) -> Result:
         """Run a Bag into the output folder, or to standard output, and then show the counters."""
-        from daskmr.operators.write_text import print_text, write_text
+        from daskmr.writers import print_text, write_text
 
         records = sys.stdout.buffer
         with redirect_stdout(sys.stderr):  # what a mapper prints must not be taken for records

@@ -11,7 +11,7 @@ from daskmr.cli.invocation import Invocation, job_options
 
 
 @click.command("sort")
-@partial(job_options, preload=["daskmr.operators.sorting"])
+@partial(job_options, preload=["daskmr.tasks.sorting"])
 def command(run: Invocation) -> None:
     """Sort lines by their bytes, as LC_ALL=C sort does."""
     run.emit(mr.sort(mr.read_text(run.inputs, encoding=None)))

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import heapq
 from functools import partial
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -20,7 +18,7 @@ _LARGEST_SPLIT = 2**30
 
 
 @click.command("wordcount")
-@partial(job_options, preload=["daskmr.operators.words"])
+@partial(job_options, preload=["daskmr.tasks.words"])
 @click.option(
     "--top", metavar="N", type=click.IntRange(min=1), help="Only the N most used words, largest first."
 )
@@ -40,13 +38,9 @@ def command(
         _lines(run, encoding or "utf-8", errors or "strict"), normalize=normalize, reducers=reducers
     )
     if top:
-        most_used = partial(heapq.nsmallest, top, key=_rank)
-        counts = counts.reduction(most_used, lambda parts: most_used(chain(*parts)), out_type=type(counts))
+        # Ties keep input order, which is word order unless words were sent to reducers by their hash.
+        counts = (mr.sort(counts) if reducers else counts).topk(top, key=1)
     run.emit(counts)
-
-
-def _rank(pair: tuple[str, int]) -> Any:
-    return -pair[1], pair[0]
 
 
 def _lines(run: Invocation, encoding: str, errors: str) -> Bag:
@@ -54,10 +48,11 @@ def _lines(run: Invocation, encoding: str, errors: str) -> Bag:
     from dask.system import CPU_COUNT
 
     from daskmr.formats.text.reader import TextReader
-    from daskmr.operators.read_text import text_bag
-    from daskmr.storage.splits import choose_split_size
+    from daskmr.storage.splits import choose_split_size, plan_splits
 
     reader, files = TextReader(encoding, errors), mr.list_files(run.inputs)
     workers = run.options.get("workers") or CPU_COUNT
     split_size = None if "scheduler" in run.options else choose_split_size(files, workers, _LARGEST_SPLIT)
-    return text_bag("read_text", files, reader, split_size)
+    return mr.from_splits(
+        reader, plan_splits(files, split_size, reader.can_split), files=files, name="read_text"
+    )

@@ -2,5 +2,5 @@
 
 from importlib import import_module
 
-for module in ("daskmr.run.attempts", "daskmr.shuffle.graph"):
+for module in ("daskmr.run.attempts", "daskmr.shuffle.phases"):
     import_module(module)

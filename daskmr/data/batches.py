@@ -7,14 +7,32 @@ know a batch's backing read that, and never make the Python objects.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
+
+import pyarrow as pa
 
 from daskmr.data import columns
 from daskmr.data.columns import Column
 from daskmr.data.pickling import estimate_bytes
 from daskmr.errors import Place
+
+_IPC_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where in one file the records of a batch were read: each is some lines after `first`."""
+
+    first: Place
+    lines: Sequence[int]
+
+    def __getitem__(self, index: int) -> Place:
+        return replace(self.first, number=self.first.number + int(self.lines[index]))
+
+    def of(self, lines: Sequence[int]) -> Places:
+        return Places(self.first, lines)
 
 
 class Batch(ABC):
@@ -33,6 +51,18 @@ class Batch(ABC):
     def place(self, index: int) -> Place | None:
         """Where in the input a record came from, if that is known."""
         return None
+
+    @property
+    def places(self) -> Places | None:
+        """Where all the records came from, in a form that outlives the batch."""
+        first, last = (self.place(0), self.place(len(self) - 1)) if len(self) else (None, None)
+        if first is None or last is None:
+            return None
+        if last.number - first.number == len(self) - 1:
+            return Places(first, range(len(self)))
+        return Places(
+            first, [(self.place(index) or first).number - first.number for index in range(len(self))]
+        )
 
 
 AnyBatch: TypeAlias = "Batch | list[Any]"
@@ -53,6 +83,20 @@ class Listed(Batch):
     @property
     def nbytes(self) -> int:
         return estimate_bytes(self.values)
+
+
+@dataclass
+class Placed(Listed):
+    """Python objects, each made from some line of an input."""
+
+    origin: Places
+
+    def place(self, index: int) -> Place:
+        return self.origin[index]
+
+    @property
+    def places(self) -> Places:
+        return self.origin
 
 
 @dataclass
@@ -77,7 +121,7 @@ class Pairs(Batch):
 class Rows(Batch):
     """Dict records, as an Arrow record batch or table. `first` is where its first row was read."""
 
-    table: Any
+    table: pa.RecordBatch | pa.Table
     first: Place | None = None
 
     def __len__(self) -> int:
@@ -93,8 +137,18 @@ class Rows(Batch):
     def place(self, index: int) -> Place | None:
         return self.first and replace(self.first, number=self.first.number + index)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Pickled, a slice of a table would take the whole table along."""
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.table.schema, options=_IPC_OPTIONS) as stream:
+            stream.write(self.table)
+        return {**vars(self), "table": sink.getvalue()}
 
-def as_batch(batch: Any) -> AnyBatch:
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, table=pa.ipc.open_stream(state["table"]).read_all())
+
+
+def as_batch(batch: AnyBatch | pa.RecordBatch | pa.Table) -> AnyBatch:
     """A batch from a list, a `Batch`, or an Arrow record batch or table."""
     return batch if isinstance(batch, list | Batch) else Rows(batch)
 
@@ -106,6 +160,22 @@ def records_of(batch: AnyBatch) -> list[Any]:
 def place_in(batch: AnyBatch) -> Callable[[int], Place | None]:
     """A function from a record's index in the batch to its place in the input."""
     return (lambda index: None) if isinstance(batch, list) else batch.place
+
+
+def places_of(batch: AnyBatch) -> Places | None:
+    return None if isinstance(batch, list) else batch.places
+
+
+def placed(records: list[Any], places: Places | None) -> AnyBatch:
+    return Placed(records, places) if places else records
+
+
+def sliced(batch: AnyBatch, start: int, end: int) -> AnyBatch:
+    """Some of a batch's records. All of them stay in the form that they have."""
+    if start == 0 and end >= len(batch):
+        return batch
+    places = places_of(batch)
+    return placed(records_of(batch)[start:end], places and places.of(places.lines[start:end]))
 
 
 def size_of(batch: AnyBatch) -> int:

@@ -10,11 +10,12 @@ the columnar paths go through the buffer helpers here.
 from __future__ import annotations
 
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from operator import countOf, itemgetter
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +54,29 @@ class Tuples:
 
     def tolist(self) -> list[Any]:
         return list(zip(*map(to_list, self.fields), strict=True))
+
+
+class CustomColumn(ABC):
+    """A kind of column that one operator defines for its own rows in the shuffle."""
+
+    dtype: ClassVar = np.dtype(object)
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: slice) -> Self: ...
+
+    @abstractmethod
+    def take(self, rows: Array) -> Self: ...
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    @classmethod
+    @abstractmethod
+    def concat(cls, columns: Sequence[Self]) -> Self: ...
 
 
 def pack(values: Sequence[Any]) -> Column:
@@ -126,6 +150,8 @@ def take(column: Column, rows: Array) -> Column:
 
 
 def concat(columns: Sequence[Column]) -> Column:
+    if isinstance(columns[0], CustomColumn):
+        return columns[0].concat(columns)
     if len(set(map(_kind_of, columns))) > 1:
         return np.concatenate([objects(to_list(column)) for column in columns])
     if isinstance(columns[0], Tuples):
@@ -151,6 +177,8 @@ def _kind_of(column: Column) -> Any:
 
 def size_of(column: Column, *, thorough: bool = False) -> int:
     """Bytes of memory, with the objects that the column points at."""
+    if isinstance(column, CustomColumn):
+        return column.nbytes
     if isinstance(column, Tuples):
         return sum(size_of(field, thorough=thorough) for field in column.fields)
     if is_arrow(column) or column.dtype != object:

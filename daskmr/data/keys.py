@@ -19,7 +19,9 @@ from daskmr.errors import JobError, preview
 
 # The first byte gives the type, and orders keys of different types.
 TUPLE_END, NONE, NUMBER, TEXT, BYTES = b"\x01", b"\x02", b"\x03", b"\x04", b"\x05"
-DATE, NAIVE_MOMENT, AWARE_MOMENT, DURATION, TUPLE, DESCENDING = (bytes([tag]) for tag in range(6, 12))
+DATE, NAIVE_MOMENT, AWARE_MOMENT, DURATION, TUPLE, DESCENDING, UNORDERED = (
+    bytes([tag]) for tag in range(6, 13)
+)
 STRING_END, ESCAPED_NUL = b"\x00\x00", b"\x00\xff"
 #: Follows a number that a float holds exactly.
 EXACT = b"\x00"
@@ -43,6 +45,9 @@ class Descending:
 
     value: Any
 
+    def __lt__(self, other: Descending) -> bool:
+        return bool(other.value < self.value)
+
 
 def encode(key: Any) -> bytes:
     """The bytes by which a key is sorted and grouped.
@@ -51,21 +56,21 @@ def encode(key: Any) -> bytes:
     True
     """
     if isinstance(key, str):
-        return _string(TEXT, key.encode("utf-8", "surrogatepass"))
+        return encode_string(TEXT, key.encode("utf-8", "surrogatepass"))
     if isinstance(key, int | float | Decimal):
-        return _number(key)
+        return encode_number(key)
     if isinstance(key, tuple):
         return TUPLE + b"".join(map(encode, key)) + TUPLE_END
     if key is None:
         return NONE
     if isinstance(key, bytes):
-        return _string(BYTES, key)
+        return encode_string(BYTES, key)
     if isinstance(key, dt.date | dt.timedelta):
         return _time(key)
     if isinstance(key, Descending):
         return DESCENDING + encode(key.value).translate(INVERT)
-    if _is_numpy_number(key):
-        return _number(key.item())
+    if is_numpy_number(key):
+        return encode_number(key.item())
     raise unsupported(key)
 
 
@@ -86,7 +91,7 @@ def not_a_number(key: Any) -> BadKeyError:
 
 def as_integer(key: Any) -> int | None:
     """The int that a key equals, if there is one."""
-    if _is_numpy_number(key):
+    if is_numpy_number(key):
         key = key.item()
     if isinstance(key, int) or (
         isinstance(key, float | Decimal) and abs(key) != math.inf and key == int(key)
@@ -95,7 +100,7 @@ def as_integer(key: Any) -> int | None:
     return None
 
 
-def _is_numpy_number(key: Any) -> bool:
+def is_numpy_number(key: Any) -> bool:
     return (
         type(key).__module__ == "numpy"
         and getattr(getattr(key, "dtype", None), "kind", "?") in "biuf"
@@ -103,11 +108,11 @@ def _is_numpy_number(key: Any) -> bool:
     )
 
 
-def _string(tag: bytes, data: bytes) -> bytes:
+def encode_string(tag: bytes, data: bytes) -> bytes:
     return tag + data.replace(b"\x00", ESCAPED_NUL) + STRING_END
 
 
-def _number(number: int | float | Decimal) -> bytes:
+def encode_number(number: int | float | Decimal | Fraction) -> bytes:
     """The largest float that is not above the number, then whatever is left over."""
     if number != number:
         raise not_a_number(number)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 
 from daskmr.data import columns, keys
 from daskmr.data.columns import Array, Column, Strings
+from daskmr.data.unordered_keys import encode_any, has_order
 from daskmr.errors import JobError
 
 _NUMBER = np.dtype([("tag", "u1"), ("bits", ">u8"), ("rest", "u1")])
 _LARGEST_EXACT_INT = 2**53
 
 
-def encode_column(column: Column) -> Strings:
-    """The same bytes as `keys.encode` gives for each value."""
+def encode_column(column: Column, *, any_key: bool = False) -> Strings:
+    """The same bytes as `keys.encode` gives for each value, or with `any_key`, as `encode_any` does."""
     if columns.is_arrow(column):
         tag = keys.TEXT if column.type == pa.large_string() else keys.BYTES
         data = column.view(pa.large_binary())
@@ -30,8 +31,26 @@ def encode_column(column: Column) -> Strings:
     if column.dtype == np.int64 and ((column <= _LARGEST_EXACT_INT) & (column >= -_LARGEST_EXACT_INT)).all():
         return _floats(column.astype(np.float64))
     if isinstance(column, columns.Tuples):
-        return columns.join(keys.TUPLE, *map(encode_column, column.fields), keys.TUPLE_END)
-    return pa.array(list(map(keys.encode, column.tolist())), pa.large_binary())
+        fields = (encode_column(field, any_key=any_key) for field in column.fields)
+        return columns.join(keys.TUPLE, *fields, keys.TUPLE_END)
+    encoded = list(map(encode_any if any_key else keys.encode, column.tolist()))
+    return columns.strings(np.cumsum([0, *map(len, encoded)], dtype=np.int64), b"".join(encoded))
+
+
+def may_collide(column: Column) -> bool:
+    """Whether some of these keys have no order, and so may share their bytes with unequal keys."""
+    if isinstance(column, columns.Tuples):
+        return any(map(may_collide, column.fields))
+    return not columns.is_arrow(column) and column.dtype == object and not all(map(has_order, column))
+
+
+def identities(column: Column, *, any_key: bool = False) -> list[Hashable]:
+    """What stands for each key in a dict. Python's own `==` differs from ours for some times and numbers."""
+    encoded: list[Hashable] = encode_column(column, any_key=any_key).to_pylist()
+    if not (any_key and may_collide(column)):
+        return encoded
+    pairs = zip(encoded, columns.to_list(column), strict=True)
+    return [code if has_order(key) else (code, key) for code, key in pairs]
 
 
 def inverted(encoded: Strings) -> Strings:

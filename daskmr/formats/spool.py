@@ -2,46 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
 import pyarrow as pa
 
-from daskmr.data.tables import common_schema, of_step
-from daskmr.storage.blobs import Blob, BlobWriter
-
-_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+from daskmr.data.batches import AnyBatch, Rows, records_of
+from daskmr.data.tables import Fields, common_schema, converted, of_step
+from daskmr.storage.partitions import Records, Stored, batches_of
 
 
 @dataclass(frozen=True)
 class Spool:
-    """A handle to some tables, with their common schema. It can be read any number of times."""
+    """Some tables, with their common schema."""
 
-    blob: Blob
-    ends: list[int]
-    schema: Any
+    tables: Stored
+    schema: pa.Schema
 
-    @classmethod
-    def of(cls, step: str, tables: Iterable[Any]) -> Spool:
-        writer, ends = BlobWriter(), [0]
-        schemas: list[Any] = []
-        try:
-            for table in tables:
-                sink = pa.BufferOutputStream()
-                with pa.ipc.new_stream(sink, table.schema, options=_OPTIONS) as stream:
-                    stream.write(table)
-                ends.append(writer.append(sink.getvalue()))
-                with of_step(step):
-                    schemas = [common_schema([*schemas, table.schema])]
-        finally:
-            blob = writer.finish()
-        return cls(blob, ends, common_schema(schemas))
-
-    def __iter__(self) -> Iterator[Any]:
-        for start, end in pairwise(self.ends):
-            yield pa.ipc.open_stream(pa.py_buffer(self.blob.read(start, end))).read_all()
+    def __iter__(self) -> Iterator[pa.Table]:
+        return (batch.table for batch in self.tables.batches() if isinstance(batch, Rows))
 
     def __sizeof__(self) -> int:
-        return self.blob.held_bytes + 8 * len(self.ends)
+        return self.tables.__sizeof__()
+
+
+def spool(step: str, convert: Callable[[Fields], pa.Table], partition: Records, number: int) -> list[Spool]:
+    schema = pa.schema([])
+
+    def widening() -> Iterator[Rows]:
+        nonlocal schema
+        for table in converted(step, convert, (), batches_of(partition)):
+            with of_step(step):
+                schema = common_schema([schema, table.schema])
+            yield Rows(table)
+
+    return [Spool(Stored(widening()), schema)]
+
+
+def schema_of_spools(step: str, partitions: list[list[Spool]]) -> pa.Schema:
+    with of_step(step):
+        return common_schema(spool.schema for (spool,) in partitions)
+
+
+def write_spool(
+    write: Callable[..., object], batches: Iterator[AnyBatch], files: object, schema: pa.Schema
+) -> object:
+    (tables,) = (record for batch in batches for record in records_of(batch))
+    return write(tables, files, schema)

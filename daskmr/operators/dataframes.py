@@ -7,24 +7,25 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any
 
+import dask.bag as db
 import pyarrow as pa
-from dask.bag import Bag
-from dask.base import get_scheduler
-from dask.system import CPU_COUNT
 
+from daskmr.bag import Bag, from_splits, plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.data.frames import fields_of_frame
 from daskmr.data.tables import as_schema, batch_of_fields, common_schema, converted, of_step, table_of
 from daskmr.errors import JobError
-from daskmr.operators.sources import from_splits
-from daskmr.stages import Stage, for_each_partition, require_bag, stage_of
-from daskmr.storage.partitions import Source, batches_of
+from daskmr.plan.dask_graphs import step_of
+from daskmr.plan.steps import Step, Transform
+from daskmr.run.persisting import first_records
+from daskmr.storage.partitions import Records, SplitRecords, batches_of
+from daskmr.storage.splits import SPLITS_MULTIPLE
 
 _BATCH_ROWS = 2**15
 _STEP = "to_dask_dataframe"
 
 
-def from_pandas(frame: Any, npartitions: int | None = None) -> Bag:
+def from_pandas(frame: Any, npartitions: int | None = None) -> Bag[dict[str, Any]]:
     """A frame's rows as dicts. Its index comes first, unless that is of ints and has no name.
 
     NA and NaT are None, and so is NaN among text. Among floats NaN stays NaN.
@@ -36,22 +37,20 @@ def from_pandas(frame: Any, npartitions: int | None = None) -> Bag:
     """
     if npartitions is not None and npartitions < 1:
         raise JobError(f"from_pandas: npartitions must be at least 1, not {npartitions}")
-    count = npartitions or max(min(2 * CPU_COUNT, len(frame) // 1000), -(-len(frame) // 2**20), 1)
+    count = npartitions or max(min(SPLITS_MULTIPLE, len(frame) // 1000), -(-len(frame) // 2**20), 1)
     cuts = [len(frame) * number // count for number in range(count + 1)]
     pieces = [_Piece(frame.iloc[start:end].copy(), start) for start, end in pairwise(cuts)]
     return from_splits(_Piece.batches, pieces, name="from_pandas")
 
 
-def from_dask_dataframe(frame: Any) -> Bag:
+def from_dask_dataframe(frame: Any) -> Bag[dict[str, Any]]:
     """The rows of a Dask data frame, as `from_pandas` gives them, in the same partitions. Nothing runs."""
-    frame = frame.optimize()
-    keys = frame.__dask_keys__()
-    frames = Bag(dict(frame.__dask_graph__()), keys[0][0], len(keys))
-    return for_each_partition(frames, Stage("from_dask_dataframe", "read", _partition_of_frame))
+    frames = step_of(frame.optimize())
+    return Bag.of(Transform(name="from_dask_dataframe", inputs=(frames,), function=_partition_of_frame))
 
 
-def _partition_of_frame(frame: Any, number: int) -> Source:
-    return Source(_Piece.batches, _Piece(frame, 0))
+def _partition_of_frame(frame: Any, number: int) -> SplitRecords:
+    return SplitRecords(_Piece.batches, _Piece(frame, 0))
 
 
 class _Piece:
@@ -68,7 +67,7 @@ class _Piece:
             yield batch_of_fields(fields_of_frame(self._frame.iloc[start : start + _BATCH_ROWS]))
 
 
-def to_dask_dataframe(bag: Bag, schema: Any = None) -> Any:
+def to_dask_dataframe(bag: db.Bag, schema: Any = None) -> Any:
     """A Bag's records as a Dask data frame, with the columns that `write_parquet` gives them.
 
     The columns have Arrow's types, so ints with gaps stay exact. Without a `schema`, they are those of the
@@ -77,8 +76,11 @@ def to_dask_dataframe(bag: Bag, schema: Any = None) -> Any:
     """
     import dask.dataframe as dd
 
-    schema = _schema_of(require_bag(bag)) if schema is None else as_schema(schema)
-    frames = for_each_partition(bag, Stage(_STEP, "write", partial(_frame, schema)))
+    source = plan_of(bag)
+    schema = _schema_of(source) if schema is None else as_schema(schema)
+    frames: db.Bag = Bag.of(
+        Transform(name=_STEP, inputs=(source,), function=partial(_frame, schema), phase="write")
+    )
     meta = _frame(schema, [], 0)[0]
     return dd.from_delayed([one[0] for one in frames.to_delayed()], meta=meta, verify_meta=False)
 
@@ -96,19 +98,15 @@ def _frame(schema: Any, partition: Iterable[Any], number: int) -> list[Any]:
     return [pa.concat_tables(tables or [schema.empty_table()]).to_pandas(types_mapper=pd.ArrowDtype)]
 
 
-def _schema_of(bag: Bag) -> Any:
-    stage = stage_of(bag)
-    known = getattr(getattr(stage and stage.function, "read", None), "schema", None)
-    if isinstance(known, pa.Schema):
+def _schema_of(source: Step) -> pa.Schema:
+    if (known := source.schema()) is not None:
         return known
-    samples = for_each_partition(bag, Stage(_STEP, "write", _first_schemas))
-    # Bag's own default, a pool of new processes, would run a script with no __main__ guard again.
-    scheduler = get_scheduler() or "sync"
-    first, *others = samples.to_delayed()
-    schemas = first.compute(scheduler=scheduler) or (others and samples.compute(scheduler=scheduler))
+    samples = Transform(name=_STEP, inputs=(source,), function=_first_schemas, phase="write")
+    return common_schema(first_records(samples, 1, None, {"quiet": True}))
+
+
+def _first_schemas(partition: Records, number: int) -> list[pa.Schema]:
+    """The schema of a partition's first records, if it has any."""
+    schemas = [table.schema for table in islice(converted(_STEP, table_of, (), batches_of(partition)), 6)]
     with of_step(_STEP):
-        return common_schema(schemas)
-
-
-def _first_schemas(partition: Iterable[Any], number: int) -> list[Any]:
-    return [table.schema for table in islice(converted(_STEP, table_of, (), batches_of(partition)), 6)]
+        return [common_schema(schemas)] if schemas else []

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -25,9 +25,9 @@ from daskmr.cluster.retries import RETRIES
 from daskmr.cluster.stopping import run_stoppably
 from daskmr.cluster.waiting import gather
 from daskmr.errors import ClusterError, JobError, summarize
+from daskmr.plan.fusion import Plan
 from daskmr.run.attempts import Parcel, run_attempt
 from daskmr.run.options import RunOptions
-from daskmr.run.plan import Plan
 from daskmr.run.task import Settings, run_task
 from daskmr.shipping.bundle import ship
 
@@ -59,7 +59,7 @@ class Executor:
         if self.client is None:
             return list(self.get(self._shipped(plan, settings), keys))
         # While its plan is kept, losing a reducer's output costs that reducer and not every map.
-        plans = [task.key for task in plan.tasks if task.phases[-1][1] == "plan"]
+        plans = [task.key for task in plan.tasks if task.is_barrier]
         futures: dict[Any, Any] = {}
         try:
             for piece, held in _pieces(self._shipped(plan, settings), [*keys, *plans]):
@@ -78,6 +78,7 @@ class Executor:
 
     def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Any]) -> list[Any]:
         over = threading.Event()
+        settings = replace(settings, threaded=self.get is named_schedulers["threads"])
         run = (
             run_task
             if self.get is named_schedulers["sync"]

@@ -17,12 +17,20 @@ from daskmr.storage.location import Location
 
 @contextmanager
 def scratch_space(
-    executor: Executor, options: RunOptions, shared_folder: Location | None, job_id: str
+    executor: Executor,
+    options: RunOptions,
+    shared_folder: Location | None,
+    job_id: str,
+    *,
+    lasting: bool = False,
 ) -> Iterator[Location | None]:
-    """A folder for a job's sorted runs. With None they stay in Dask's memory."""
+    """A folder for a job's sorted runs. With None they stay in Dask's memory.
+
+    A `lasting` folder may outlive the job and its cluster.
+    """
     # The workers of any other cluster may be elsewhere, or another user's.
     own_workers = executor.client is None or executor.private_folder is not None
-    name = f"daskmr-{job_id}"
+    name = f"daskmr-{'persisted-' * lasting}{job_id}"
     if given := options.get("scratch"):
         parent = Location.parse(given, options.get("storage_options"))
         with _job_folder(parent, name, private=own_workers) as folder:
@@ -31,7 +39,7 @@ def scratch_space(
         with _job_folder(shared_folder, name, private=False) as folder:
             yield folder
     else:
-        parent = Location.parse(executor.private_folder or tempfile.gettempdir())
+        parent = Location.parse((not lasting and executor.private_folder) or tempfile.gettempdir())
         with _job_folder(parent, name, private=True) as folder:
             yield folder if own_workers or all_workers_share(executor.client, folder) else None
 

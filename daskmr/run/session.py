@@ -1,18 +1,15 @@
-"""One run of a job, and `compute`."""
+"""One run of a plan, on a scheduler and with scratch space."""
 
 from __future__ import annotations
 
 import datetime as dt
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
-from dask.bag import Bag
-from dask.base import unpack_collections
-from dask.core import flatten
 from dask.utils import parse_bytes
 
 from daskmr import counters
@@ -20,9 +17,11 @@ from daskmr.cluster.preflight import check_cluster
 from daskmr.context import Reject
 from daskmr.counters import Tally
 from daskmr.errors import locate
+from daskmr.plan.fusion import make_plan
+from daskmr.plan.lowering import Lowering
+from daskmr.plan.steps import Step
 from daskmr.run.executors import open_executor
 from daskmr.run.options import RunOptions, check_options
-from daskmr.run.plan import inputs_of, make_plan
 from daskmr.run.result import Result
 from daskmr.run.scratch_space import scratch_space
 from daskmr.run.task import Counted, Settings
@@ -34,36 +33,6 @@ from daskmr.version import __version__
 
 #: The layout of `_report.json`. It changes only if a reader of the old one would misread the new.
 REPORT_FORMAT = 1
-
-
-def compute(collection: Any, **options: Unpack[RunOptions]) -> Result:
-    """Run a Bag, an Item or a Delayed, or a list, tuple or dict of them, and return its value and counters.
-
-    >>> import dask.bag as db
-    >>> from daskmr import increment
-    >>> def is_even(number):
-    ...     increment("Numbers", "seen")
-    ...     return number % 2 == 0
-    >>> result = compute(db.range(10, npartitions=3).filter(is_even).sum(), scheduler="sync")
-    >>> result.value, result.counters
-    (20, {'Numbers': {'seen': 10}})
-    """
-    collections, repack = unpack_collections(collection)
-    if not collections:
-        raise TypeError(f"expected a Bag or another Dask collection, not {type(collection).__name__}")
-    graph = {key: task for one in collections for key, task in one.__dask_graph__().items()}
-    with Session(options) as session:
-        values = session.run(graph, list(flatten([one.__dask_keys__() for one in collections])))
-        (value,) = repack([_finalize(one, values) for one in collections])
-        return session.result(value)
-
-
-def _finalize(collection: Any, values: Mapping[Any, Any]) -> Any:
-    def nested(keys: Any) -> Any:
-        return [nested(key) for key in keys] if isinstance(keys, list) else values[keys]
-
-    finalize, arguments = collection.__dask_postcompute__()
-    return finalize(nested(collection.__dask_keys__()), *arguments)
 
 
 class Session:
@@ -102,14 +71,23 @@ class Session:
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
 
-    def run(self, graph: Mapping[Any, Any], keys: Sequence[Any]) -> dict[Any, Any]:
-        """Compute some keys of a graph, and keep their counters."""
-        plan = make_plan(graph, keys, self.job_id)
-        self._inputs += inputs_of(graph)
+    def lasting_folder(self) -> AbstractContextManager[Location | None]:
+        """Scratch space that stays when the session closes."""
+        return scratch_space(self._executor, self._options, None, self.job_id, lasting=True)
+
+    def run(
+        self, steps: Sequence[Step], lowering: Lowering | None = None, partitions: slice = slice(None)
+    ) -> list[list[Any]]:
+        """Compute some or all partitions of each step, and keep their counters.
+
+        Pass a `lowering` that has listed the inputs already, to read the version that it saw.
+        """
+        lowering = lowering or Lowering()
+        wanted = [lowering.keys(step)[partitions] for step in steps]
+        plan = make_plan(lowering, [key for keys in wanted for key in keys], self.job_id)
+        self._inputs = lowering.files(steps)
         check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
-        self.name = (
-            self.name or ", ".join(plan.steps) or (plan.tasks[0].work.label if plan.tasks else "compute")
-        )
+        self.name = self.name or plan.name
         for task in plan.tasks:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1
         with self._watch.running(self._executor.client, plan, self.name):
@@ -119,11 +97,7 @@ class Session:
             if isinstance(value, Counted):  # and not a future's own value
                 self._tally.add(value.tally, self._settings.max_bad_records)
                 values[key] = value.value
-        return values
-
-    def partitions(self, bag: Bag) -> list[Any]:
-        """Compute each partition of a Bag."""
-        return list(self.run(bag.dask, bag.__dask_keys__()).values())
+        return [[values[key] for key in keys] for keys in wanted]
 
     def result(self, value: Any = None) -> Result:
         totals = self._counters()

@@ -7,27 +7,31 @@ so every count arrives once, and no extra task is needed to collect them.
 
 from __future__ import annotations
 
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from dask.sizeof import sizeof
-from dask.task_spec import DataNode
+from dask.task_spec import DataNode, GraphNode
+from dask.typing import Key
 
 from daskmr import context
 from daskmr.context import TaskContext
 from daskmr.counters import Tally
 from daskmr.dashboard.reporter import reporting
+from daskmr.dask_internals import current_worker, worker_resources
 from daskmr.data.pickling import estimate_bytes
 from daskmr.errors import JobError, blame
+from daskmr.plan.fusion import Work
 from daskmr.run.memory import buffer_bytes
 from daskmr.shipping.bundle import Bundle
 from daskmr.storage.location import Location
 from daskmr.storage.partitions import Partition
+from daskmr.threads import owning_threads
+
+_HELD_BYTES_IN_PROCESS = 2**23
 
 
 @dataclass(frozen=True)
@@ -41,20 +45,8 @@ class Settings:
     memory_limit: int | None
     #: Whether running tasks report to the dashboard or to a progress bar.
     live: bool = False
-
-
-@dataclass(frozen=True)
-class Work:
-    """A chain of graph nodes that run as one task, each feeding the next."""
-
-    label: str
-    nodes: Sequence[Any]
-    #: The keys by which the nodes know the task's inputs.
-    inputs: Sequence[Any]
-    #: For each input, whether this is the task that carries its tally on.
-    inherits: Sequence[bool]
-    #: Its place among the plan's tasks.
-    number: int
+    #: Whether a local scheduler runs tasks in threads.
+    threaded: bool = False
 
 
 @dataclass
@@ -91,7 +83,7 @@ def _attempt(settings: Settings, work: Work, task: TaskContext, inputs: Sequence
         key: one.value if isinstance(one, Counted) else one
         for key, one in zip(work.inputs, inputs, strict=True)
     }
-    with context.entered(task):
+    with context.entered(task), owning_threads(task, has_siblings=_has_siblings(settings)):
         try:
             value = _evaluate(work.nodes, values)
         except JobError:
@@ -107,7 +99,7 @@ def _attempt(settings: Settings, work: Work, task: TaskContext, inputs: Sequence
     return Counted(value, tally)
 
 
-def _evaluate(nodes: Sequence[Any], values: dict[Any, Any]) -> Any:
+def _evaluate(nodes: Sequence[GraphNode], values: dict[Key, Any]) -> Any:
     for node in nodes:
         value = values[node.key] = node.value if isinstance(node, DataNode) else node(values)
     # Whatever is still lazy would otherwise run in a later task, perhaps in several, and be counted there.
@@ -116,36 +108,19 @@ def _evaluate(nodes: Sequence[Any], values: dict[Any, Any]) -> Any:
     return list(value) if isinstance(value, Iterator) else value
 
 
-def map_partition(
-    function: Callable[..., Any], iterables: Sequence[Any], bag_keywords: Any, keywords: dict[str, Any]
-) -> Iterator[Any]:
-    """`Bag.map` on a partition. Dask's own is general, and costs half a microsecond a record."""
-    if len(iterables) != 1 or bag_keywords:
-        from dask.bag.core import map_chunk
-
-        return map_chunk(function, iterables, bag_keywords, keywords)
-    function = partial(function, **keywords) if keywords else function
-    # Under the built-in `map`, a StopIteration from the function would pass for the end of the partition.
-    return (function(record) for record in iterables[0])
-
-
 def _new_context(settings: Settings) -> TaskContext:
     task = TaskContext(scratch=settings.scratch, max_bad_records=settings.max_bad_records)
     limit, threads = settings.memory_limit, 1
     if worker := current_worker():
-        limit, threads = worker.memory_manager.memory_limit, worker.state.nthreads
+        limit, threads = worker_resources(worker)
         task.worker = f"{worker.address} on {task.worker}"
     task.buffer_bytes = buffer_bytes(limit, threads)
+    # One task may take the results of thousands, and on a cluster they must all be sent to it.
+    task.held_bytes = min(task.buffer_bytes // 2, task.held_bytes if worker else _HELD_BYTES_IN_PROCESS)
     return task
 
 
-def current_worker() -> Any:
-    """The distributed worker that runs this task, or None under a local scheduler."""
-    if "distributed" not in sys.modules:
-        return None
-    from distributed import get_worker
-
-    try:
-        return get_worker()
-    except ValueError:
-        return None
+def _has_siblings(settings: Settings) -> bool:
+    """Whether this process runs several tasks at once."""
+    worker = current_worker()
+    return worker_resources(worker)[1] > 1 if worker else settings.threaded

@@ -14,8 +14,8 @@ from daskmr import context
 from daskmr.dashboard.feeds import ClusterFeed, Feed, LocalFeed
 from daskmr.dashboard.messages import Ending, harmless, shortened
 from daskmr.errors import JobError, summarize
+from daskmr.plan.fusion import Plan
 from daskmr.run.outline import outline_of
-from daskmr.run.plan import Plan
 
 _REFRESH_SECONDS = 0.25
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NoReturn
@@ -13,7 +13,7 @@ from daskmr import counters
 from daskmr.data import columns
 from daskmr.data.columns import Column, Strings
 from daskmr.data.keys import BadKeyError
-from daskmr.data.sort_keys import encode_column, inverted
+from daskmr.data.sort_keys import encode_column, identities, inverted, may_collide
 from daskmr.errors import JobError, call_each, preview
 from daskmr.shuffle.blocks import GROUP, PARTITION, Block
 from daskmr.shuffle.partitioners import hash_partitions
@@ -30,11 +30,13 @@ class Routing:
     partitioner: Callable[[Any, int], int] | None = None
     descending: bool = False
     sort_values: Callable[[Any], Any] | None = None
+    #: Whether a key may be anything hashable.
+    any_key: bool = False
 
     def block(self, keys: list[Any], values: list[Any]) -> Block:
         """The rows of some pairs."""
         key_column = columns.pack(keys)
-        encoded = encode_column(key_column)
+        encoded = encode_column(key_column, any_key=self.any_key)
         if self.descending:
             encoded = inverted(encoded)
         named = {VALUE: columns.pack(values)}
@@ -42,6 +44,10 @@ class Routing:
             order = call_each(f"{self.step}: sort_values", self.sort_values, values)
             named[GROUP], encoded = encoded, columns.join(encoded, encode_column(columns.pack(order)))
         return self.addressed(encoded, key_column, named)
+
+    def distinguished(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """A reducer's blocks, ready to be grouped by their bytes."""
+        return told_apart(blocks) if self.any_key else blocks
 
     def addressed(self, encoded: Strings, keys: Column, named: dict[str, Column]) -> Block:
         """Rows with their keys, and with their reducers if those are not chosen by range."""
@@ -64,6 +70,37 @@ class Routing:
             return number
 
         return np.array(call_each(f"{self.step}: partitioner", checked, columns.to_list(keys)), np.int32)
+
+
+def told_apart(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Sorted blocks in which rows have the same bytes only if their keys are equal.
+
+    Of the keys that share their bytes, the first keeps them. The rows of any others are held back until the
+    end, and come with bytes of their own.
+    """
+    latest: tuple[bytes, Hashable] = b"", None
+    numbers: dict[Hashable, int] = {}
+    held: list[Block] = []
+    for block in blocks:
+        if not may_collide(block.columns[KEY]):
+            yield block
+            continue
+        suffixes = np.zeros(len(block), np.int64)
+        rows = zip(block.keys.to_pylist(), identities(block.columns[KEY], any_key=True), strict=True)
+        for row, (code, identity) in enumerate(rows):
+            if code != latest[0]:
+                latest = code, identity
+            elif identity != latest[1]:
+                suffixes[row] = numbers.setdefault(identity, len(numbers) + 1)
+        if suffixes.any():
+            held.append(block.take(np.flatnonzero(suffixes)))
+            held[-1].keys = columns.join(held[-1].keys, encode_column(suffixes[suffixes > 0]))
+            block = block.take(np.flatnonzero(suffixes == 0))
+        if len(block):
+            yield block
+    if held:
+        others = Block.concat(held)
+        yield others.take(others.order())
 
 
 class Values:

@@ -23,7 +23,7 @@ _MIN_SHARE_BYTES = 2**19
 def merge(runs: Sequence[Run], wanted: Range) -> Iterator[Block]:
     """The rows of a range, as sorted blocks of about a megabyte."""
     limit = context.current().buffer_bytes
-    sections = [section for run in runs if (section := run.section(wanted)).weights]
+    sections = [section for run in runs if (section := Section.of(run, wanted)).weights]
     ours: list[Section] = []
     # Each run needs a block in memory. If there are too many for that, neighbours are merged first.
     while len(groups := _fitting_groups(sections, limit)) > 1:
@@ -50,12 +50,12 @@ def _merge_to_run(sections: list[Section], limit: int, siblings: int) -> Section
     writer = RunWriter(min(max(limit // (4 * siblings), MIN_BLOCK_BYTES), MAX_BLOCK_BYTES))
     for block in _merge(sections, limit):
         writer.write(block, np.arange(len(block)))
-    return writer.finish().section(_EVERYTHING)
+    return Section.of(writer.finish(), _EVERYTHING)
 
 
 def _delete(sections: list[Section]) -> None:
     for section in sections:
-        section.blob.delete()
+        section.run.delete()
 
 
 class _Head:

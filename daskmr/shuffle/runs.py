@@ -1,16 +1,16 @@
 """Sorted runs: what a map task leaves for the reducers.
 
-A run is one blob of pickled blocks, in order of reducer and key, and then an index of those blocks.
-A reducer reads the index, and then only the blocks that touch its range.
+A run is a blob of blocks, in order of reducer and key. A reducer reads its table, and then only the blocks
+that touch its range.
 """
 
 from __future__ import annotations
 
-import pickle
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from operator import itemgetter
+from typing import TypeAlias
 
 import numpy as np
 
@@ -27,53 +27,32 @@ MAX_BLOCK_BYTES = 2**20
 _PREFETCH_BYTES = 2**21
 _SAMPLES_PER_RUN = 48
 
-
-@dataclass
-class Index:
-    """Each block's first and last key, its weight in memory, and the offsets around it."""
-
-    firsts: list[Bound] = field(default_factory=list)
-    lasts: list[Bound] = field(default_factory=list)
-    weights: list[int] = field(default_factory=list)
-    offsets: list[int] = field(default_factory=lambda: [0])
-
-
-@dataclass(frozen=True)
-class Run:
-    """The handle to a run. It is small, unless the run itself is inside."""
-
-    blob: Blob
-    index_start: int
-    size: int
-
-    def section(self, wanted: Range) -> Section:
-        index: Index = pickle.loads(self.blob.read(self.index_start, self.size))
-        start = bisect_left(index.lasts, wanted.low)
-        end = max(bisect_left(index.firsts, wanted.high), start)
-        if end > start:
-            self.blob.prefetch(
-                index.offsets[start], min(index.offsets[end], index.offsets[start] + _PREFETCH_BYTES)
-            )
-        return Section(self.blob, index.offsets[start : end + 1], index.weights[start:end], wanted)
+#: A block's first and last key, and its weight in memory.
+Extent: TypeAlias = tuple[Bound, Bound, int]
+Run: TypeAlias = Blob[Block, Extent]
 
 
 @dataclass
 class Section:
     """The blocks of a run that touch a range."""
 
-    blob: Blob
+    run: Run
     offsets: list[int]
     weights: list[int]
     wanted: Range
 
+    @classmethod
+    def of(cls, run: Run, wanted: Range) -> Section:
+        offsets, extents = run.table()
+        start = bisect_left(extents, wanted.low, key=itemgetter(1))
+        end = max(bisect_left(extents, wanted.high, key=itemgetter(0)), start)
+        if end > start:
+            run.prefetch(offsets[start], min(offsets[end], offsets[start] + _PREFETCH_BYTES))
+        return cls(run, offsets[start : end + 1], [weight for _, _, weight in extents[start:end]], wanted)
+
     def read(self, start: int, end: int) -> list[Block]:
         """The rows of some neighbouring blocks that are in the range, fetched in one request."""
-        base = self.offsets[start]
-        data = memoryview(self.blob.read(base, self.offsets[end]))
-        blocks: list[Block] = [
-            pickle.loads(data[low - base : high - base])
-            for low, high in pairwise(self.offsets[start : end + 1])
-        ]
+        blocks = self.run.load(self.offsets[start : end + 1])
         (partition, low_key), (end_partition, high_key) = self.wanted
         if start == 0 and low_key:
             blocks[0] = blocks[0].slice(blocks[0].rows_before(low_key), len(blocks[0]))
@@ -87,8 +66,7 @@ class RunWriter:
 
     def __init__(self, block_bytes: int, *, in_memory: bool = False) -> None:
         self._block_bytes = block_bytes
-        self._blob = BlobWriter(in_memory=in_memory)
-        self._index = Index()
+        self._blob: BlobWriter[Block, Extent] = BlobWriter(None if in_memory else context.current().scratch)
 
     def write(self, source: Block, rows: Array, partition: int = 0) -> None:
         pieces = -(-len(rows) // source.rows_in(self._block_bytes))
@@ -105,15 +83,11 @@ class RunWriter:
             for half in np.array_split(rows, 2):
                 self._write_block(source, half, partition)
             return
-        self._index.firsts.append((partition, block.key(0)[:KEY_PREFIX_BYTES]))
-        self._index.lasts.append((partition, block.key(-1)[:KEY_PREFIX_BYTES]))
-        self._index.weights.append(max(block.weight, len(data)))
-        self._index.offsets.append(self._blob.append(data))
+        first, last = ((partition, block.key(row)[:KEY_PREFIX_BYTES]) for row in (0, -1))
+        self._blob.append(data, (first, last, max(block.weight, len(data))))
 
     def finish(self) -> Run:
-        index_start = self._blob.size
-        size = self._blob.append(dumps(self._index))
-        return Run(self._blob.finish(), index_start, size)
+        return self._blob.finish()
 
 
 @dataclass
@@ -124,7 +98,7 @@ class MapOutput:
     samples: list[tuple[bytes, int]] = field(default_factory=list)
 
     def __sizeof__(self) -> int:
-        return sum(200 + run.blob.held_bytes for run in self.runs) + 150 * len(self.samples)
+        return sum(run.__sizeof__() for run in self.runs) + 150 * len(self.samples)
 
 
 def write_runs(blocks: Iterable[Block], reducers: int, inline_bytes: int) -> MapOutput:

@@ -1,21 +1,24 @@
 """Partitions: sequences of records that keep their batches.
 
-Bag's own methods iterate a partition like a list. Our operators call `batches_of`, and see the backing.
+Foreign code iterates a partition like a list. Our operators call `batches_of`, and see the columns behind it.
 """
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from itertools import chain, count, islice, pairwise
+from itertools import chain, count, islice
 from typing import Any
 
 from daskmr import context
-from daskmr.data.batches import AnyBatch, as_batch, place_in, records_of, size_of
-from daskmr.data.pickling import chunked, dumps
+from daskmr.data.batches import AnyBatch, Placed, as_batch, place_in, records_of, size_of, sliced
+from daskmr.data.pickling import chunked, dumps, estimate_bytes
 from daskmr.errors import preview
 from daskmr.storage.blobs import Blob, BlobWriter
+from daskmr.storage.location import Location
+
+#: What a step gets from the one before: a `Partition`, or whatever a foreign Dask task gave.
+Records = Iterable[Any]
 
 
 class Partition(Sequence[Any]):
@@ -41,38 +44,60 @@ class Partition(Sequence[Any]):
 
 
 class Stored(Partition):
-    """Batches that have been made: in memory while they are few, and beyond that in scratch space."""
+    """Batches that have been made: in memory while they are small, and beyond that in scratch space.
 
-    def __init__(self, batches: Iterable[AnyBatch]) -> None:
+    Given a `folder`, they all go there.
+    """
+
+    def __init__(self, batches: Iterable[AnyBatch], folder: Location | None = None) -> None:
         task = context.current()
-        self.length = 0
+        self.length = self._held_bytes = 0
         self._held: list[AnyBatch] = []
-        self._held_bytes = 0
-        self._ends = [0]
-        writer: BlobWriter | None = None
-        for batch in batches:
+        self._blob: Blob[AnyBatch, int] | None = None
+        folder, limit = (folder, 0) if folder else (task.scratch, task.held_bytes)
+        unread = map(_concrete, filter(len, batches))
+        for batch in unread:
             self.length += len(batch)
-            if writer:
-                self._ends.append(writer.append(dumps(batch)))
-                continue
             self._held.append(batch)
             self._held_bytes += size_of(batch)
-            if task.scratch and self._held_bytes > task.buffer_bytes // 2:
-                writer = BlobWriter()
-                self._ends += [writer.append(dumps(held)) for held in self._held]
-                self._held, self._held_bytes = [], 0
-        self._blob = writer.finish() if writer else Blob(b"")
+            if folder and self._held_bytes > limit:
+                self._spill(unread, folder)
+
+    def _spill(self, unread: Iterator[AnyBatch], folder: Location) -> None:
+        writer: BlobWriter[AnyBatch, int] = BlobWriter(folder)
+        batches, self._held, self._held_bytes, self.length = chain(self._held, unread), [], 0, 0
+        for batch in batches:
+            self.length += len(batch)
+            writer.append(dumps(batch), len(batch))
+        self._blob = writer.finish()
 
     def batches(self) -> Iterator[AnyBatch]:
-        yield from self._held
-        for start, end in pairwise(self._ends):
-            yield pickle.loads(self._blob.read(start, end))
+        return self.between(0, self.length)
+
+    def between(self, start: int, end: int) -> Iterator[AnyBatch]:
+        """The records from `start` up to `end`. Only the batches that hold them are loaded."""
+        offsets, lengths = self._blob.table() if self._blob else ([], list(map(len, self._held)))
+        first = 0
+        for number, length in enumerate(lengths):
+            if first < end and start < first + length:
+                batch = self._blob.load(offsets[number : number + 2])[0] if self._blob else self._held[number]
+                yield sliced(batch, max(start - first, 0), end - first)
+            first += length
 
     def stored(self) -> Stored:
         return self
 
     def __sizeof__(self) -> int:
-        return self._held_bytes + 8 * len(self._ends)
+        return self._held_bytes + 200
+
+
+def _concrete(batch: AnyBatch) -> AnyBatch:
+    """Records that are generators become lists, as in Dask, since a stored record may be read twice."""
+    records = batch.values if isinstance(batch, Placed) else batch
+    if not (isinstance(records, list) and isinstance(records[0], Iterator)):
+        return batch
+    listed = [list(record) if isinstance(record, Iterator) else record for record in records]
+    return Placed(listed, batch.places) if isinstance(batch, Placed) else listed
 
 
 class _Lazy(Partition):
@@ -91,16 +116,16 @@ class _Lazy(Partition):
             try:
                 self._outcome = Stored(self._make())
             except Exception as error:
-                self._outcome = error  # Bag's reductions swallow an error from len(), and then iterate
+                self._outcome = error  # Dask's reductions swallow an error from len(), and then iterate
         if isinstance(self._outcome, Exception):
             raise self._outcome
         return self._outcome
 
 
-class Source(_Lazy):
+class SplitRecords(_Lazy):
     """Records that are read from a split each time that they are wanted, and counted the first time."""
 
-    def __init__(self, read: Callable[[Any], Iterable[Any]], split: Any) -> None:
+    def __init__(self, read: Callable[[Any], Iterable[Any]], split: object) -> None:
         self._read, self._split = read, split
         self._counted = 0
 
@@ -117,17 +142,16 @@ class Source(_Lazy):
             yield as_batch(batch)
 
 
-def _described(split: Any) -> str:
+def _described(split: object) -> str:
     """A split may be anything, even the data itself, whose whole text would be huge."""
-    kind: Any = type(split)
-    return preview(split) if kind.__str__ is object.__str__ else str(split)
+    return preview(split) if type(split).__str__ is object.__str__ else str(split)
 
 
 class Stream(_Lazy):
-    """An operator's output, made as it is read, so that a reducer streams into the next step.
+    """A step's output, made as it is read, so that a reducer streams into the next step.
 
-    User code must run once, and only our own operators promise to make a single pass. So for any other
-    reader the records are stored first.
+    User code must run once, and only our own steps promise to make a single pass. So for any other reader
+    the records are stored first.
     """
 
     def __init__(self, batches: Iterable[AnyBatch]) -> None:
@@ -135,7 +159,7 @@ class Stream(_Lazy):
 
     def _make(self) -> Iterator[AnyBatch]:
         batches, self._batches = self._batches, None
-        assert batches is not None, "an operator read its input twice"
+        assert batches is not None, "a step read its input twice"
         return iter(batches)
 
     def __iter__(self) -> Iterator[Any]:
@@ -143,16 +167,36 @@ class Stream(_Lazy):
 
 
 def stream(batches: Iterable[AnyBatch]) -> Partition:
-    """An operator's output. Under a plain `.compute()` nobody would finish a lazy one inside its task."""
+    """A step's output. Where Dask runs the graph itself, nobody would finish a lazy one inside its task."""
     return Stream(batches) if context.CURRENT.get() else Stored(batches)
 
 
-def batches_of(partition: Iterable[Any]) -> Iterator[AnyBatch]:
+def batches_of(partition: Records) -> Iterator[AnyBatch]:
     """The batches of any partition, none of them empty. Call it once for a partition."""
     return filter(len, partition.batches() if isinstance(partition, Partition) else chunked(partition))
 
 
-def each_record(partition: Iterable[Any]) -> Iterator[Any]:
+def stored(partition: Records) -> Stored:
+    return partition.stored() if isinstance(partition, Partition) else Stored(chunked(partition))
+
+
+def as_sequence(partition: Records) -> Records:
+    """A partition for user code: a list if that fits in a buffer, or else a sequence in scratch space."""
+    if not isinstance(partition, Partition | Iterator):
+        return partition
+    task, batches = context.current(), batches_of(partition)
+    records: list[Any] = []
+    size = 0
+    for batch in batches:
+        some = records_of(_concrete(batch))
+        records += some
+        size += estimate_bytes(some)
+        if task.scratch and size > task.buffer_bytes:
+            return Stored(chain(chunked(records), batches))
+    return records
+
+
+def each_record(partition: Records) -> Iterator[Any]:
     """The records of any partition, in one pass, with the task's cursor on the record in hand."""
     if isinstance(partition, Partition):
         return iterate(partition.batches())

@@ -23,9 +23,9 @@ from dask.utils import format_bytes
 
 from daskmr import context
 from daskmr.counters import printable
+from daskmr.dask_internals import current_worker
 from daskmr.errors import UserCodeError
 from daskmr.formats.text.reader import BLOCK_BYTES, MAX_LINE_BYTES, LineTooLongError, TextBlock, whole_lines
-from daskmr.run.task import current_worker
 from daskmr.streaming.process import PIPE_BYTES, Process, started
 from daskmr.streaming.stderr import StandardError
 

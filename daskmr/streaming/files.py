@@ -17,8 +17,8 @@ from pathlib import Path
 from dask.utils import format_bytes
 
 from daskmr import context
+from daskmr.dask_internals import current_worker
 from daskmr.errors import InputError, JobError
-from daskmr.run.task import current_worker
 from daskmr.storage.location import Location
 
 #: They travel with the job's code, so the driver, the scheduler and every worker hold them in memory.

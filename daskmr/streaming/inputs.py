@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from dask.bag import Bag
 
+from daskmr.bag import from_splits
 from daskmr.data.columns import Array
 from daskmr.errors import InputError
 from daskmr.formats.text.reader import TextBlock, TextReader
-from daskmr.operators.sources import from_splits
 from daskmr.storage.files import InputFile
 from daskmr.storage.listing import list_files
 from daskmr.storage.location import Location

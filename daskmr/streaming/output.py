@@ -8,14 +8,16 @@ from itertools import chain
 
 from dask.bag import Bag
 
+from daskmr.bag import plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.formats.text.writer import Shape, write_lines
-from daskmr.operators.write_text import read_back
+from daskmr.output.parts import PartFiles
+from daskmr.output.text_parts import read_text_parts
 from daskmr.run.options import RunOptions
-from daskmr.run.parts import PartFiles, write_parts
 from daskmr.run.result import Result
 from daskmr.storage.compression import compressed
 from daskmr.streaming.properties import CODEC, Properties, hadoop_class, no_java
+from daskmr.writers import write_parts
 
 _SUFFIXES = {"GzipCodec": ".gz", "BZip2Codec": ".bz2", "ZStandardCodec": ".zst"}
 
@@ -31,7 +33,7 @@ def write_output(
 ) -> Result:
     """Run a job into part files. Written `lazily`, a part with no records has no file."""
     write = partial(_write_part, _suffix(properties), lazily)
-    return write_parts(lines, path, write, read_back, name="write_text", overwrite=overwrite, options=options)
+    return write_parts("write_text", [plan_of(lines)], path, write, read_text_parts, overwrite, True, options)
 
 
 def _suffix(properties: Properties) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-from daskmr.shuffle.graph import MAX_REDUCERS
+from daskmr.shuffle.phases import MAX_REDUCERS
 from daskmr.streaming.child import Command, Rules
 from daskmr.streaming.files import Files
 from daskmr.streaming.key_fields import KeyFields, Selection, parse_selections

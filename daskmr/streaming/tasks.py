@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
 
-from dask.bag import Bag
+import dask.bag as db
 
 from daskmr import context, counters
+from daskmr.bag import Bag, plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.formats.text.reader import TextBlock, TextReader
+from daskmr.plan.steps import Shuffle, Transform
 from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.runs import MAX_BLOCK_BYTES, bufferfuls
-from daskmr.stages import transform
 from daskmr.storage.partitions import batches_of
 from daskmr.storage.splits import Span
 from daskmr.streaming import aggregate
@@ -28,12 +29,26 @@ from daskmr.streaming.step import BuiltIn, Step
 from daskmr.tasks.reducing import reduce_output
 
 
-def run_step(step: Step, source: Bag, *, first: bool = True) -> Bag:
+def run_step(step: Step, source: db.Bag, *, first: bool = True) -> Bag[bytes]:
     """A step's output lines. The `first` step reads a Bag of `Piece`s, and a later one the step before."""
+    name, inputs = step.name, (plan_of(source),)
     if step.reducers == 0:
-        return transform(source, step.name, partial(_map_only, step, first))
-    sides = [(source, partial(_map_side, step, first))]
-    return shuffle(step.name, sides, partial(_reduce_side, step), step.reducers)
+        return Bag.of(
+            Transform(name=name, inputs=inputs, function=partial(_map_only, step, first), phase="map")
+        )
+    return Bag.of(Shuffle(name=name, inputs=inputs, operation=_Sides(step, first), reducers=step.reducers))
+
+
+@dataclass(frozen=True)
+class _Sides:
+    step: Step
+    first: bool
+
+    def map(self, partition: Iterable[Any], number: int, side: int) -> Iterator[Block]:
+        return _map_side(self.step, self.first, partition, number)
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        return _reduce_side(self.step, blocks, number)
 
 
 def _map_only(step: Step, first: bool, partition: Iterable[Any], number: int) -> Iterator[AnyBatch]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ import pyarrow.compute as pc
 from daskmr import counters
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column, Strings
+from daskmr.data.sort_keys import identities, may_collide
 from daskmr.shuffle.blocks import Block
+from daskmr.tasks.top import NAN_HAS_NO_ORDER
 
 #: Every float is a whole multiple of 2 ** -EXACT_SCALE, even as a 53-bit integer times a power of two.
 EXACT_SCALE = 1126
@@ -32,7 +35,19 @@ class Grouping(NamedTuple):
             from daskmr.kernels.groups import number_groups
 
             return cls(*number_groups(*columns.buffers_of(keys)))
-        codes = columns.numbers_of(pc.dictionary_encode(keys).indices, np.int32)
+        return cls._of_codes(columns.numbers_of(pc.dictionary_encode(keys).indices, np.int32))
+
+    @classmethod
+    def of_any_keys(cls, encoded: Strings, keys: Column) -> Grouping:
+        """`by_hashing`, where unequal keys may have the same bytes."""
+        if not may_collide(keys):
+            return cls.by_hashing(encoded)
+        numbers: dict[Hashable, int] = {}
+        codes = [numbers.setdefault(key, len(numbers)) for key in identities(keys, any_key=True)]
+        return cls._of_codes(np.array(codes, np.int64))
+
+    @classmethod
+    def _of_codes(cls, codes: Array) -> Grouping:
         return cls(codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)))
 
     @classmethod
@@ -64,6 +79,64 @@ def total(values: Column, grouping: Grouping) -> Array:
     return totals
 
 
+class ExactSum:
+    """A sum of floats that has not been rounded yet."""
+
+    __slots__ = ("not_finite", "scaled")
+
+    def __init__(self, scaled: int, not_finite: float = 0.0) -> None:
+        #: The finite values, in units of `2 ** -EXACT_SCALE`, and the sum of any infinities and NaNs.
+        self.scaled, self.not_finite = scaled, not_finite
+
+    @classmethod
+    def of(cls, value: float) -> ExactSum:
+        if not math.isfinite(value):
+            return cls(0, value)
+        numerator, denominator = value.as_integer_ratio()
+        return cls((numerator << EXACT_SCALE) // denominator)
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, ExactSum):
+            return ExactSum(self.scaled + other.scaled, self.not_finite + other.not_finite)
+        if isinstance(other, int):
+            return ExactSum(self.scaled + (other << EXACT_SCALE), self.not_finite)
+        return addend(self.divided_by(1) + other)
+
+    __radd__ = __add__
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ExactSum, (self.scaled, self.not_finite)
+
+    def divided_by(self, count: int) -> float:
+        """The quotient, rounded once."""
+        try:
+            return self.not_finite or self.scaled / (count << EXACT_SCALE)
+        except OverflowError:
+            return math.inf if self.scaled > 0 else -math.inf
+
+
+def addend(value: Any) -> Any:
+    """A value in a form whose sums neither round nor wrap round."""
+    value = value.item() if isinstance(value, np.integer | np.floating | np.bool_) else value
+    return ExactSum.of(value) if isinstance(value, float) else value
+
+
+def rounded(total: Any) -> Any:
+    return total.divided_by(1) if isinstance(total, ExactSum) else total
+
+
+def exact_sums(values: Column, grouping: Grouping) -> Array:
+    """Each group's sum of `addend`s."""
+    values = _as_numpy(values)
+    if values.dtype == np.float64:
+        finite = np.isfinite(values)
+        scaled = exact_total(np.where(finite, values, 0), grouping)
+        with np.errstate(invalid="ignore"):
+            others = total(np.where(finite, 0, values), grouping)
+        return columns.objects(list(map(ExactSum, scaled.tolist(), others.tolist())))
+    return total(columns.objects(list(map(addend, values))) if values.dtype == object else values, grouping)
+
+
 def size(values: Column, grouping: Grouping) -> Array:
     return np.bincount(grouping.codes).astype(np.int64, copy=False)
 
@@ -71,7 +144,7 @@ def size(values: Column, grouping: Grouping) -> Array:
 def extreme(pick: np.ufunc, values: Column, grouping: Grouping) -> Array:
     values = _as_numpy(values)
     if (values != values).any():
-        raise ValueError("NaN is neither smaller nor larger than any value")
+        raise ValueError(NAN_HAS_NO_ORDER)
     extremes = values[grouping.firsts]
     pick.at(extremes, grouping.codes, values)
     return extremes

@@ -16,7 +16,9 @@ import numpy as np
 from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column
+from daskmr.data.keys import encode
 from daskmr.data.pickling import CHUNK_BYTES
+from daskmr.data.snapshots import IMMUTABLE, snapshot
 from daskmr.data.sort_keys import encode_column
 from daskmr.errors import JobError, blame, preview
 from daskmr.shuffle.groups import Values
@@ -122,13 +124,13 @@ def _call(
         try:
             for pair in combiner(key, Values(values[start:end])):
                 emitted, value = pair if type(pair) is tuple else as_pair(pair)
-                if emitted is not key and emitted != key:
+                if emitted is not key and encode(emitted) != encode(key):
                     raise JobError(
                         f"{step}: the combiner changed the key {preview(key)} to {preview(emitted)}. "
                         "It may run any number of times, so it must keep its key."
                     )
                 new_keys.append(key)
-                new_values.append(value)
+                new_values.append(value if type(value) in IMMUTABLE else snapshot(value))
         except JobError:
             raise
         except Exception as error:

@@ -11,7 +11,8 @@ from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, Pairs, records_of
 from daskmr.data.pickling import estimate_bytes, next_chunk_length
-from daskmr.errors import JobError, blame, preview, summarize
+from daskmr.data.snapshots import IMMUTABLE, snapshot, snapshots
+from daskmr.errors import JobError, blame, preview
 from daskmr.storage.partitions import batches_of, each_record
 
 Mapper = Callable[[Any], Iterable[Any]]
@@ -45,7 +46,7 @@ def map_records(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator
     for record in each_record(partition):
         counts[_INPUT] += 1
         try:
-            yield from mapper(record)
+            yield from snapshots(mapper(record))
         except JobError:
             raise
         except Exception as error:
@@ -59,11 +60,22 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
     keys: list[Any] = []
     values: list[Any] = []
     wanted = room = 8
+    immutable: type = int
     for record in each_record(partition):
         counts[_INPUT] += 1
         try:
             for pair in mapper(record):
                 key, value = pair if type(pair) is tuple else as_pair(pair)
+                if type(value) is not immutable:  # as `snapshots` does, but with no call for a plain tuple
+                    if type(value) is tuple:
+                        for field in value:
+                            if type(field) not in IMMUTABLE:
+                                value = snapshot(value)
+                                break
+                    elif type(value) in IMMUTABLE:
+                        immutable = type(value)
+                    else:
+                        value = snapshot(value)
                 keys.append(key)
                 values.append(value)
                 room -= 1
@@ -130,20 +142,18 @@ def _prepared(mapper: Mapper, task: context.TaskContext) -> tuple[Mapper, contex
 
 def _tolerant(mapper: Mapper, task: context.TaskContext) -> Mapper:
     """A mapper that sets aside the records it raises on, with nothing emitted or counted for them."""
+    emitted = task.all_or_nothing(lambda record: list(snapshots(mapper(record))))
 
-    def all_or_nothing(record: Any) -> list[Any]:
+    def tolerant(record: Any) -> list[Any]:
         try:
-            with task.set_aside() as counts:
-                emitted = list(mapper(record))
+            return emitted(record)
         except (JobError, MemoryError):
             raise
         except Exception as error:
-            task.reject(task.cursor.last()[0] if task.cursor else None, record, summarize(error))
+            task.reject_for(error, task.cursor.last()[0] if task.cursor else None, record)
             return []
-        counters.add_counts(task.open_counts, counts)
-        return emitted
 
-    return all_or_nothing
+    return tolerant
 
 
 def _blame_mapper(step: str, error: Exception, record: Any) -> JobError:

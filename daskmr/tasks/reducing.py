@@ -9,15 +9,19 @@ from typing import Any
 from daskmr import counters
 from daskmr.data.batches import AnyBatch
 from daskmr.data.pickling import chunked
+from daskmr.data.snapshots import snapshots
 from daskmr.errors import JobError, blame, preview
 from daskmr.shuffle.groups import Groups
 from daskmr.tasks.mapping import as_generator
 
 
-def reduce_groups(role: str, reducer: Callable[[Any, Any], Any], groups: Groups) -> Iterator[AnyBatch]:
-    """All that the reducer yields, in batches."""
+def reduce_groups(
+    role: str, reducer: Callable[[Any, Any], Any], groups: Groups, *, copy: bool = True
+) -> Iterator[AnyBatch]:
+    """All that the reducer yields, in batches. One of our own, which reuses nothing, needs no `copy`."""
+    records = chain.from_iterable(starmap(as_generator(reducer), groups))
     try:
-        yield from chunked(chain.from_iterable(starmap(as_generator(reducer), groups)))
+        yield from chunked(snapshots(records) if copy else records)
     except JobError:
         raise
     except Exception as error:

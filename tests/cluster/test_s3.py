@@ -20,7 +20,7 @@ from cluster.stock import until
 
 import daskmr as mr
 from daskmr import context
-from daskmr.storage.blobs import BlobWriter, settled
+from daskmr.storage.blobs import BlobWriter
 from daskmr.storage.location import Location
 from daskmr.storage.remote import without_secrets
 
@@ -177,21 +177,11 @@ def test_a_task_that_resumes_after_success_leaves_no_object(cluster, s3, root, b
 
 def test_a_run_that_is_finished_after_its_job_is_withdrawn(s3, root):
     with context.entered(context.TaskContext(scratch=Location.parse(root, s3.options))):
-        writer = BlobWriter()
-        writer.append(b"late")
+        writer = BlobWriter(context.current().scratch)
+        writer.append(b"late", None)
         with pytest.raises(mr.ClusterError):
             writer.finish()
     assert names_under(s3, root) == []
-
-
-@pytest.mark.parametrize("store", ["disk", "s3"])
-def test_a_task_that_is_run_again_gets_what_the_first_attempt_settled(request, tmp_path, store):
-    scratch = Location.parse(tmp_path)
-    if store == "s3":
-        scratch = Location.parse(request.getfixturevalue("root"), request.getfixturevalue("s3").options)
-    (scratch / "alive").write(b"")
-    with context.entered(context.TaskContext(scratch=scratch)):
-        assert [settled("ranges", 1), settled("ranges", 2), settled("others", 3)] == [1, 1, 3]
 
 
 def test_a_misspelt_bucket_is_named_and_not_made(s3):

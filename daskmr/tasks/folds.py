@@ -7,11 +7,11 @@ The stock folds are `sum`, `fsum`, `count`, `min`, `max` and `mean`. They run on
 from __future__ import annotations
 
 import builtins
-import copy
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -19,8 +19,10 @@ import numpy as np
 
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column
+from daskmr.data.snapshots import snapshot
 from daskmr.tasks import accumulators
-from daskmr.tasks.accumulators import EXACT_SCALE, Accumulator
+from daskmr.tasks.accumulators import EXACT_SCALE, Accumulator, ExactSum, addend, rounded
+from daskmr.tasks.top import NAN_HAS_NO_ORDER
 
 __all__ = ["Fold", "count", "fsum", "max", "mean", "min", "sum", "together"]
 
@@ -54,7 +56,11 @@ class Fold:
     columnar: Columnar | None = field(default=None, repr=False)
 
     def new_state(self) -> Any:
-        return self.start() if callable(self.start) else copy.deepcopy(self.start)
+        return self.start() if callable(self.start) else snapshot(self.start)
+
+    def merged(self, states: Iterable[Any]) -> Any:
+        """The result of a key's states, in input order."""
+        return self.finish(reduce(self.merge, states))
 
     def of(self, name: Any) -> Fold:
         """The same fold, of `value[name]`."""
@@ -105,7 +111,7 @@ def _extreme(pick: Callable[..., Any], ufunc: np.ufunc) -> Fold:
 
     def add(best: list[Any], value: Any) -> list[Any]:
         if value != value:
-            raise ValueError("NaN is neither smaller nor larger than any value")
+            raise ValueError(NAN_HAS_NO_ORDER)
         return [pick([*best, value])]
 
     reduction = partial(accumulators.extreme, ufunc)
@@ -114,20 +120,28 @@ def _extreme(pick: Callable[..., Any], ufunc: np.ufunc) -> Fold:
 
 
 def _add_exactly(scaled: int, value: Any) -> int:
-    numerator, denominator = accumulators.as_float(value).as_integer_ratio()
-    return scaled + (numerator << EXACT_SCALE) // denominator
+    number = accumulators.as_float(value)
+    if not math.isfinite(number):
+        raise ValueError("NaN and infinity have no exact sum")
+    return scaled + ExactSum.of(number).scaled
+
+
+def _rounded_sums(totals: Array) -> Column:
+    return columns.pack(list(map(rounded, totals))) if totals.dtype == object else totals
 
 
 def _rounded(scaled: Any) -> Any:
     return scaled / 2**EXACT_SCALE
 
 
-_SUM = Accumulator(accumulators.total, accumulators.total)
+_SUM = Accumulator(accumulators.exact_sums, accumulators.total)
 _COUNT = Accumulator(accumulators.size, accumulators.total, path=None)
 _EXACT_SUM = Accumulator(accumulators.exact_total, accumulators.total)
 
-#: Exact for ints of any size and for decimals. The last digits of a float sum depend on the splits.
-sum = Fold(int, operator.add, operator.add, columnar=Columnar((_SUM,), _itself))
+#: The exact sum, of ints of any size too. With a float among the values it is a float, rounded once.
+sum = Fold(
+    int, lambda total, value: total + addend(value), operator.add, rounded, Columnar((_SUM,), _rounded_sums)
+)
 #: What `math.fsum` gives for all of a key's values, however they are split.
 fsum = Fold(
     int,

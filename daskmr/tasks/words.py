@@ -1,17 +1,16 @@
-"""`count_words`: Hadoop's word count, on the vector kernel."""
+"""Hadoop's word count, on the vector kernel."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import accumulate, chain
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-from dask.bag import Bag
 
 from daskmr import context, counters
 from daskmr.data import columns
@@ -20,9 +19,8 @@ from daskmr.data.columns import Array, Strings
 from daskmr.errors import JobError, preview
 from daskmr.formats.text.reader import TextBlock
 from daskmr.shuffle.blocks import PARTITION, Block
-from daskmr.shuffle.graph import shuffle
 from daskmr.shuffle.partitioners import hash_partitions
-from daskmr.storage.partitions import batches_of
+from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.accumulators import Grouping, merge_sorted, total
 from daskmr.tasks.reducing import reduce_output
 
@@ -35,33 +33,31 @@ _COUNT = "0"
 _TOKENS_AT_A_TIME = 2**16
 
 
-def count_words(lines: Bag, *, normalize: bool = False, reducers: int | None = None) -> Bag:
-    """Count the words in a Bag of text, and give `(word, count)` pairs in word order.
+@dataclass(frozen=True)
+class CountWords:
+    normalize: bool
+    reducers: int | None
 
-    Words are cut at space, TAB, LF, CR and form feed, as Hadoop's WordCount cuts them. With `normalize`,
-    a word is a run of letters in the lower-cased text.
+    combines: ClassVar = True
 
-    >>> import dask.bag as db
-    >>> count_words(db.from_sequence(["To be,", "or not to be"]), normalize=True).compute(scheduler="sync")
-    [('be', 2), ('not', 1), ('or', 1), ('to', 2)]
-    """
-    return shuffle("count_words", [(lines, partial(_count, normalize, reducers))], _add_up, reducers)
+    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
+        for name in (counters.MAP_INPUT, counters.MAP_OUTPUT):
+            counters.count(name, 0)
+        for words, counts in _tallies(partition):
+            if self.normalize:
+                words, counts = _normalized(words, counts)
+            counters.count(counters.MAP_OUTPUT, int(counts.sum()))
+            counters.count(counters.COMBINE_INPUT, int(counts.sum()))
+            counters.count(counters.COMBINE_OUTPUT, len(counts))
+            routes = {PARTITION: hash_partitions(words, self.reducers)} if self.reducers else {}
+            yield Block.of(words, **{_COUNT: counts}, **routes)
 
-
-def _count(normalize: bool, reducers: int | None, partition: Iterable[Any], number: int) -> Iterator[Block]:
-    for name in (counters.MAP_INPUT, counters.MAP_OUTPUT):
-        counters.count(name, 0)
-    for words, counts in _tallies(partition):
-        if normalize:
-            words, counts = _normalized(words, counts)
-        counters.count(counters.MAP_OUTPUT, int(counts.sum()))
-        counters.count(counters.COMBINE_INPUT, int(counts.sum()))
-        counters.count(counters.COMBINE_OUTPUT, len(counts))
-        routes = {PARTITION: hash_partitions(words, reducers)} if reducers else {}
-        yield Block.of(words, **{_COUNT: counts}, **routes)
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        totals = merge_sorted(blocks, [total])
+        return reduce_output(Pairs(one.keys.view(pa.large_string()), one.columns[_COUNT]) for one in totals)
 
 
-def _tallies(partition: Iterable[Any]) -> Iterator[tuple[Strings, Array]]:
+def _tallies(partition: Records) -> Iterator[tuple[Strings, Array]]:
     texts = map(_utf8, batches_of(partition))
     first, size = [], 0
     for text in texts:
@@ -116,8 +112,3 @@ def _normalized(tokens: Strings, counts: Array) -> tuple[Strings, Array]:
         return words, counts[:0]
     grouping = Grouping.by_hashing(words)
     return columns.take(words, grouping.firsts), total(np.repeat(counts, repeats), grouping)
-
-
-def _add_up(blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
-    totals = merge_sorted(blocks, [total])
-    return reduce_output(Pairs(block.keys.view(pa.large_string()), block.columns[_COUNT]) for block in totals)

@@ -1,0 +1,88 @@
+"""Bags from what a program has in hand: a sequence, a Bag of Dask's, or splits of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import dask.bag as db
+
+from daskmr.bag.bag import Bag
+from daskmr.data.batches import Placed, Places
+from daskmr.data.pickling import chunked
+from daskmr.errors import JobError, Place
+from daskmr.plan.dask_graphs import step_of
+from daskmr.plan.steps import Read, Step
+from daskmr.storage.files import InputFile
+from daskmr.storage.sources import InputSource, Listing
+
+T = TypeVar("T")
+
+
+def plan_of(bag: db.Bag) -> Step:
+    """The plan of one of our Bags, or of one of Dask's."""
+    if not isinstance(bag, db.Bag):
+        raise TypeError(
+            f"expected a Bag, not {type(bag).__name__}. Make one with read_text or from_sequence."
+        )
+    return step_of(bag)
+
+
+def from_dask_bag(bag: db.Bag) -> Bag[Any]:
+    """One of Dask's Bags as one of ours. The steps that it has already stay Dask's."""
+    return Bag.of(plan_of(bag))
+
+
+def from_splits(
+    read: Callable[[Any], Iterable[Any]],
+    splits: Iterable[Any],
+    *,
+    files: Sequence[InputFile] = (),
+    name: str = "read",
+) -> Bag[Any]:
+    """A Bag with one partition for each split: the way to write a reader for a format of your own.
+
+    `read(split)` yields batches, each a list of records or an Arrow record batch or table. It runs inside
+    the task that uses the records, so a split of any size takes one batch of memory. `files` are listed in
+    a job's report, and are never overwritten by it.
+
+    >>> def read(size):
+    ...     yield list(range(size))
+    >>> from_splits(read, [2, 3]).compute(scheduler="sync")
+    [0, 1, 0, 1, 2]
+    """
+    return Bag.of(Read(name=name, source=InputSource.fixed(Listing(read, list(splits), files))))
+
+
+def from_sequence(
+    seq: Iterable[T], partition_size: int | None = None, npartitions: int | None = None
+) -> Bag[T]:
+    """A Bag of records that are in memory. With neither size, it is partitioned as in Dask."""
+    records = list(seq)
+    if (partition_size is not None and partition_size < 1) or (npartitions is not None and npartitions < 1):
+        raise JobError("from_sequence: partition_size and npartitions must be at least 1")
+    if npartitions and not partition_size:
+        count = max(min(npartitions, len(records)), 1)
+        cuts = [-(-len(records) * number // count) for number in range(count)]
+    else:
+        cuts = list(range(0, len(records), partition_size or math.ceil(math.sqrt(len(records)) / 10) or 1))
+    pieces = [_Slice(records[start:end], start) for start, end in pairwise([*cuts, len(records)])]
+    return from_splits(_Slice.batches, pieces, name="from_sequence")
+
+
+@dataclass(frozen=True)
+class _Slice:
+    records: list[Any]
+    start: int
+
+    def __str__(self) -> str:
+        return f"records {self.start + 1:,} to {self.start + len(self.records):,} of a sequence"
+
+    def batches(self) -> Iterator[Placed]:
+        number = self.start + 1
+        for chunk in chunked(self.records):
+            yield Placed(chunk, Places(Place("the sequence", number, "record"), range(len(chunk))))
+            number += len(chunk)

@@ -1,0 +1,107 @@
+"""Operators on `(key, value)` pairs. Their output is in key order, and need not fit in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.bag as db
+
+from daskmr.bag import Bag, keyed, plan_of
+from daskmr.data.keys import encode
+from daskmr.errors import JobError, preview
+from daskmr.plan.steps import Shuffle
+from daskmr.shuffle.groups import Routing
+from daskmr.shuffle.phases import Operation
+from daskmr.tasks.folding import ColumnFolding, Keying, LeftFold, RecordFolding
+from daskmr.tasks.folds import Fold
+from daskmr.tasks.joining import How, Join
+from daskmr.tasks.top import Top
+
+
+def fold_by_key(
+    pairs: db.Bag,
+    fold: Fold,
+    *,
+    key: str | Sequence[str] | None = None,
+    reducers: int | None = None,
+    name: str = "fold_by_key",
+) -> Bag[Any]:
+    """Fold each key's values into one, and give `(key, result)` pairs in key order.
+
+    Like `Bag.foldby`, but with a `Fold`, so that stock folds run on whole columns.
+    With `key=`, the records are dicts: the key is that field, or the tuple of those fields, and the value
+    is the whole record.
+
+    >>> from daskmr import from_sequence
+    >>> from daskmr import folds
+    >>> fold_by_key(from_sequence([("b", 1), ("a", 2), ("b", 3)]), folds.sum).compute(scheduler="sync")
+    [('a', 2), ('b', 4)]
+    """
+    if not isinstance(fold, Fold):
+        raise TypeError(f"expected a Fold, such as daskmr.folds.sum, not {preview(fold)}")
+    routing = Routing(name, reducers)
+    keying = Keying(name) if key is None else keyed.keying(name, key if isinstance(key, str) else list(key))
+    operation: Operation
+    if fold.columnar:
+        operation = ColumnFolding(routing, keying, fold.columnar)
+    else:
+        operation = RecordFolding(routing, keying, LeftFold(fold.add, fold.new_state), fold.merged)
+    return Bag.of(Shuffle(name=name, inputs=(plan_of(pairs),), operation=operation, reducers=reducers))
+
+
+def top_by_key(pairs: db.Bag, k: int, key: Callable[[Any], Any] | None = None) -> Bag[Any]:
+    """Keep the k largest values of each key, largest first. With `key=`, the largest by `key(value)`.
+
+    The same as grouping, sorting each group and slicing it, but a task holds at most 2k values a key.
+    Ties keep input order. Values are ordered as keys are, so NaN is an error.
+
+    >>> from daskmr import from_sequence
+    >>> top_by_key(from_sequence([("a", 1), ("a", 3), ("b", 2)]), 1).compute(scheduler="sync")
+    [('a', [3]), ('b', [2])]
+    """
+    if k < 1:
+        raise ValueError(f"k must be at least 1, not {k}")
+
+    def add(top: Top, value: Any) -> Top:
+        return top.add([encode(key(value) if key else value)], [value])
+
+    return fold_by_key(pairs, Fold(lambda: Top(k), add, Top.merge, Top.best), name="top_by_key")
+
+
+def distinct(bag: db.Bag, key: Callable[[Any], Any] | None = None) -> Bag[Any]:
+    """Keep the first of each set of equal records, or of records with equal `key(record)`, in key order.
+
+    >>> from daskmr import from_sequence
+    >>> distinct(from_sequence(["b", "A", "a", "B"]), key=str.lower).compute(scheduler="sync")
+    ['A', 'b']
+    """
+    return Bag.of(keyed.distinct(plan_of(bag), key, any_key=False))
+
+
+def join(
+    left: db.Bag, right: db.Bag, how: How = "inner", *, broadcast: bool = False, reducers: int | None = None
+) -> Bag[Any]:
+    """Join two Bags of pairs into `(key, (left_value, right_value))`, for every two values that share a key.
+
+    "left", "right" and "full" also keep the unmatched pairs of that side, with None for the other value.
+    The output is in key order, then left order, then right order. Neither side need fit in memory.
+    The counter group "Join" has the numbers of matched keys, and of each side's unmatched keys.
+
+    With `broadcast=True` the right side must be small. It is sent once to each worker, and the left side is
+    not shuffled, so it keeps its order. That allows "inner" and "left", and counts unmatched left records.
+
+    >>> from daskmr import from_sequence
+    >>> names, sales = from_sequence([(1, "Ada"), (2, "Bo")]), from_sequence([(1, 9.5), (3, 2.0)])
+    >>> join(names, sales, "left").compute(scheduler="sync")
+    [(1, ('Ada', 9.5)), (2, ('Bo', None))]
+    """
+    if how not in ("inner", "left", "right", "full"):
+        raise JobError(f"join: how must be inner, left, right or full, not {how!r}")
+    operation = Join(Routing("join", reducers), how, Keying("join"), Keying("join"))
+    if not broadcast:
+        inputs = plan_of(right), plan_of(left)
+        return Bag.of(Shuffle(name="join", inputs=inputs, operation=operation, reducers=reducers))
+    if how in ("right", "full") or reducers is not None:
+        raise JobError('join: a broadcast join has no reducers, so it can only be "inner" or "left"')
+    return Bag.of(keyed.broadcast_join(operation, plan_of(left), plan_of(right)))

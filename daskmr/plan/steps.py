@@ -1,0 +1,200 @@
+"""The logical plan. A step makes partitions from those of its inputs, and never changes once it is made."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import pyarrow as pa
+
+from daskmr.errors import JobError, UnalignedError
+from daskmr.shuffle.phases import MAX_REDUCERS, Operation
+from daskmr.storage.files import InputFile
+from daskmr.storage.location import Location
+from daskmr.storage.sources import InputSource
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.typing import Key
+
+_MOST_CHOSEN_REDUCERS = 1_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Step:
+    #: What the dashboard, the report and errors call it.
+    name: str
+    inputs: tuple[Step, ...] = ()
+    #: Whether its records are some of its first input's, unchanged.
+    passes_rows_on: bool = False
+    #: The arguments of the Bag method that made it. Dask gives equal calls equal keys, and so do we.
+    #: With None the step is equal to no other.
+    call: tuple[object, ...] | None = None
+
+    identifier: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
+    #: Its partitions when it was made. A run lists the input again, and may find another number.
+    npartitions: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "npartitions", self.partitions_for([one.npartitions for one in self.inputs]))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        """How many partitions it makes, given how many each input has."""
+        return inputs[0]
+
+    def schema(self) -> pa.Schema | None:
+        """The Arrow types of its records, if they are rows that a table reader gave."""
+        step = self
+        while step.passes_rows_on:
+            step = step.inputs[0]
+        return None if step is self else step.schema()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Read(Step):
+    """A partition for each split of an input."""
+
+    source: InputSource[Any]
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        return max(len(self.source.latest.splits), 1)
+
+    def schema(self) -> pa.Schema | None:
+        return None if self.source.latest.schema is None else self.source.listing().schema
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Transform(Step):
+    """A partition for each partition of the first input: `function(*partitions, number, *shared)`.
+
+    `partitions` are the same partition of each of the first `aligned` inputs, and `shared` are the only
+    partitions of the others. A function that is a generator yields batches. Any other returns the partition.
+    """
+
+    function: Callable[..., object]
+    aligned: int = 1
+    #: "map" gives it a progress bar of its own. Otherwise it is named with the rest of its task.
+    phase: Literal["map", "write", ""] = ""
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        if len(set(inputs[: self.aligned])) > 1:
+            counts = " and ".join(map(str, inputs[: self.aligned]))
+            raise UnalignedError(
+                f"{self.name}: the Bags must have the same number of partitions, not {counts}"
+            )
+        return inputs[0]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Shuffle(Step):
+    """The rows that an operation makes of its inputs, sorted together, and a partition for each reducer."""
+
+    operation: Operation
+    #: With a number, the operation says which reducer each row goes to. Otherwise each gets a range of keys.
+    reducers: int | None = None
+    #: How many ranges there are. By default there is one for each map task, up to 1,000.
+    ranges: int | None = None
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        for option, count in (("reducers", self.reducers), ("npartitions", self.ranges)):
+            if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_REDUCERS):
+                raise JobError(
+                    f"{self.name}: {option} must be a whole number from 1 to {MAX_REDUCERS:,}, not {count!r}"
+                )
+        return self.reducers or self.ranges or min(sum(inputs), _MOST_CHOSEN_REDUCERS)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Gather(Step):
+    """One partition, `finish(merge(partitions))`. With a `fan_in`, `merge` takes its own results too."""
+
+    merge: Callable[[list[Any]], object]
+    finish: Callable[[Any], object] | None = None
+    fan_in: int | None = None
+    #: Whether many tasks wait for it, so that it is kept until the job ends.
+    is_barrier: bool = False
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        return 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Regroup(Step):
+    """The same records in `count` partitions, each with an equal share of the input's `weights`."""
+
+    count: int
+    #: By default all of the input's partitions weigh the same.
+    weights: Sequence[int] | None = None
+    passes_rows_on: bool = True
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        return self.count
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Write(Step):
+    """Part files of the first input, committed to a folder.
+
+    In each task, `write(batches, files, *shared)` writes through `files.open` and may return a note. The
+    `shared` values are the only partitions of the other inputs. `read_back(files, notes)` gives `to_pandas`.
+    """
+
+    location: Location
+    #: Whether an earlier job's output may be replaced, or else the names of the only files that are.
+    overwrite: bool | Set[str]
+    write: Callable[..., object]
+    read_back: Callable[[list[InputFile], list[Any]], pd.DataFrame] | None = None
+    #: Entries for the output's report.
+    report: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Foreign(Step):
+    """Some keys of a graph that Dask built. Its inputs are our own Bags in that graph."""
+
+    graph: HighLevelGraph | Mapping[Key, object]
+    keys: Sequence[Key]
+    #: The graph without those Bags, and the keys by which it knows the partitions of each.
+    layers: Sequence[Mapping[Key, object]]
+    input_keys: Sequence[Sequence[Key]] = ()
+    known_schema: pa.Schema | None = None
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        return len(self.keys)
+
+    def schema(self) -> pa.Schema | None:
+        return self.known_schema
+
+
+def in_order(last: Iterable[Step], done: Callable[[Step], bool] = lambda step: False) -> list[Step]:
+    """The steps that lead to these, each after its inputs. It stops at any that is `done`."""
+    ordered: dict[Step, None] = {}
+    stack = [(step, False) for step in reversed(list(last))]
+    while stack:  # a plan that is built in a loop may be too deep for recursion
+        step, is_ready = stack.pop()
+        if is_ready:
+            ordered[step] = None
+        elif step not in ordered and not done(step):
+            stack += [(step, True), *((one, False) for one in reversed(step.inputs))]
+    return list(ordered)
+
+
+def rewritten(last: Sequence[Step], rewrite: Callable[[Step], Step]) -> list[Step]:
+    """The plan with `rewrite(step)` in place of each step, whose inputs have been rewritten already."""
+    new: dict[Step, Step] = {}
+    for step in in_order(last):
+        inputs = tuple(new[one] for one in step.inputs)
+        new[step] = rewrite(step if inputs == step.inputs else replace(step, inputs=inputs))
+    return [new[step] for step in last]
+
+
+def name_of(function: object, default: str) -> str:
+    """A step's name, from the user's function."""
+    name = getattr(getattr(function, "func", function), "__name__", "")
+    return name if isinstance(name, str) and name.isidentifier() else default

@@ -1,0 +1,87 @@
+"""Runs whose partitions outlive them, and runs of only as many partitions as are needed."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from dask.task_spec import DataNode, Task
+from dask.typing import Key
+
+from daskmr.plan.lowering import Lowering
+from daskmr.plan.steps import Foreign, Gather, Shuffle, Step, Transform, in_order
+from daskmr.run.options import RunOptions
+from daskmr.run.session import Session
+from daskmr.storage.location import Location
+from daskmr.storage.partitions import Partition, Stored, batches_of
+from daskmr.tasks.in_order import head
+
+_GROWTH = 4
+
+
+class Lease:
+    """Keeps a folder for as long as anything in this process refers to it. A copy of it keeps nothing."""
+
+    def __init__(self, cleanup: ExitStack | None = None) -> None:
+        if cleanup:
+            weakref.finalize(self, _close, cleanup, os.getpid())
+
+    def __call__(self, partition: object) -> object:
+        return partition
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Lease, ()
+
+
+def _close(cleanup: ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child that is ending
+        cleanup.close()
+
+
+def stored_partitions(step: Step, options: RunOptions) -> tuple[list[Any], Lease]:
+    """Run a step, and give its partitions. They can be read for as long as the lease lives."""
+    with ExitStack() as cleanup:
+        with Session(options) as session:
+            keep = partial(_keep, cleanup.enter_context(session.lasting_folder()))
+            (partitions,) = session.run(
+                [Transform(name="persist", inputs=(step,), function=keep, phase="write")]
+            )
+        return partitions, Lease(cleanup.pop_all())
+
+
+def persisted(step: Step, options: RunOptions) -> Foreign:
+    """Run a step, and give one that has the same partitions and runs nothing."""
+    partitions, lease = stored_partitions(step, options)
+    name = f"persisted-0{os.urandom(16).hex()}"
+    graph: dict[Key, object] = {
+        (name, number): Task((name, number), lease, DataNode(None, partition))
+        for number, partition in enumerate(partitions)
+    }
+    return Foreign(
+        name="persisted", graph=graph, keys=list(graph), layers=[graph], known_schema=step.schema()
+    )
+
+
+def _keep(folder: Location | None, partition: Any, number: int) -> object:
+    # `map_partitions` may give a partition of any type, such as a data frame, which stays as it is.
+    return Stored(batches_of(partition), folder) if isinstance(partition, Partition | list) else partition
+
+
+def first_records(step: Step, count: int, partitions: int | None, options: RunOptions) -> list[Any]:
+    """The first records of a step. Partitions are tried a few at a time, until there are enough."""
+    # A shuffle or a total reads the whole input, and each round would do that again.
+    reads_all = any(isinstance(one, Shuffle | Gather) for one in in_order([step]))
+    lowering = Lowering()
+    total = len(lowering.keys(step)[:partitions])
+    records: list[Any] = []
+    start, end = 0, total if reads_all else 1
+    while start < total and len(records) < count:
+        heads = Transform(name="take", inputs=(step,), function=partial(head, count - len(records), None))
+        with Session(options) as session:
+            for partition in session.run([heads], lowering, slice(start, end))[0]:
+                records += partition if len(records) < count else ()
+        start, end = end, min(end * _GROWTH, total)
+    return records[:count]

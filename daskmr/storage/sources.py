@@ -1,0 +1,63 @@
+"""What a reader gives the plan: files that are listed anew for each run, and their splits."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from daskmr.storage.files import InputFile
+
+Found = TypeVar("Found")
+
+
+class Lookback(NamedTuple):
+    """For a format in which a split cannot be read until something is known of the splits before it."""
+
+    #: The splits that depend on the one before.
+    numbers: Sequence[int]
+    #: Looks at the split before one of those, in a task of its own.
+    scan: Callable[[Any], Any]
+    #: From `numbers` and what each scan found, to the `state` that each of those splits is read with.
+    states: Callable[[Sequence[int], Sequence[Any]], Mapping[int, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """One version of an input, cut into splits. There is a task for each."""
+
+    #: `read(split)` yields a split's batches.
+    read: Callable[..., Iterable[Any]]
+    splits: Sequence[Any]
+    files: Sequence[InputFile] = ()
+    #: The columns that are read, if the records are the rows of a table.
+    schema: pa.Schema | None = None
+    lookback: Lookback | None = None
+    identifier: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
+
+
+class InputSource(Generic[Found]):
+    """An input that may change between runs. `find` lists it, and `cut` makes splits of what was found."""
+
+    def __init__(self, find: Callable[[], Found], cut: Callable[[Found], Listing]) -> None:
+        self._find, self._cut = find, cut
+        found = find()
+        self._latest = found, cut(found)
+
+    @classmethod
+    def fixed(cls, listing: Listing) -> InputSource[None]:
+        return InputSource(lambda: None, lambda _: listing)
+
+    @property
+    def latest(self) -> Listing:
+        """The input as it was last seen."""
+        return self._latest[1]
+
+    def listing(self) -> Listing:
+        """The input as it is now."""
+        if (found := self._find()) != self._latest[0]:
+            self._latest = found, self._cut(found)
+        return self.latest

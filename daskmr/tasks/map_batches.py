@@ -1,0 +1,105 @@
+"""Calling a function of whole columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from daskmr.data.batches import AnyBatch, place_in
+from daskmr.data.frames import frame_of_table, values_of_series
+from daskmr.data.tables import (
+    Fields,
+    batch_of_fields,
+    concat,
+    converted,
+    fields_of_table,
+    is_table,
+    of_step,
+    table_of,
+    weight_of,
+)
+from daskmr.errors import JobError, Place, blame, preview
+from daskmr.storage.partitions import Records, batches_of
+from daskmr.tasks.mapping import count_mapped
+
+#: Smaller batches are joined, since a call costs about as much as thousands of rows.
+_MIN_BATCH_BYTES = 2**19
+
+
+@dataclass(frozen=True)
+class MapBatches:
+    step: str
+    function: Callable[[Any], Any]
+    format: Literal["arrow", "pandas"]
+
+    def __call__(self, partition: Records, number: int) -> Iterator[AnyBatch]:
+        convert = frame_of_table if self.format == "pandas" else _record_batch
+        count_mapped(0, 0)
+        for tables, place in _gathered(self.step, partition):
+            with of_step(self.step):
+                table = concat(tables)
+            count_mapped(table.num_rows, 0)
+            for result in _results(self.step, self.function, convert(table), place):
+                with of_step(self.step):
+                    batch = batch_of_fields(_fields_of(result))
+                count_mapped(0, len(batch))
+                yield batch
+
+
+def _gathered(step: str, partition: Records) -> Iterator[tuple[list[Any], Place | None]]:
+    """Tables for one call, with the place of their first row."""
+    held: list[Any] = []
+    weight, place = 0, None
+    for batch in batches_of(partition):
+        for table in filter(len, converted(step, table_of, (), [batch])):
+            place = place if held else place_in(batch)(0)
+            held.append(table)
+            weight += weight_of(table)
+            if weight >= _MIN_BATCH_BYTES:
+                yield held, place
+                held, weight = [], 0
+    if held:
+        yield held, place
+
+
+def _record_batch(table: Any) -> Any:
+    arrays = [one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns]
+    return pa.record_batch(arrays, table.schema)
+
+
+def _results(step: str, function: Callable[[Any], Any], rows: Any, place: Place | None) -> Iterator[Any]:
+    try:
+        result = function(rows)
+        yield from result if isinstance(result, Iterator) else [result]
+    except JobError:
+        raise
+    except Exception as error:
+        details = [f"in the batch that starts at {place}"] if place else []
+        raise blame(step, error, details) from error
+
+
+def _fields_of(result: Any) -> Fields:
+    if is_table(type(result)):
+        return fields_of_table(result)
+    if not isinstance(result, Mapping):
+        raise JobError(
+            f"the function gave {preview(result)}, and not a record batch, table, frame or dict of columns"
+        )
+    fields = {str(name): _column(name, values) for name, values in result.items()}
+    if len(set(map(len, fields.values()))) > 1:
+        raise JobError(f"the columns differ in length: { {name: len(one) for name, one in fields.items()} }")
+    return fields
+
+
+def _column(name: str, values: Any) -> Any:
+    if isinstance(values, pa.Array | pa.ChunkedArray | list):
+        return values
+    if isinstance(values, np.ndarray):
+        return pa.array(values) if values.ndim == 1 and values.dtype.kind in "biufmM" else values.tolist()
+    if hasattr(values, "dtype") and hasattr(values, "isna"):
+        return values_of_series(values)
+    raise JobError(f"the column {name!r} is {preview(values)}, and not an array, series or list")

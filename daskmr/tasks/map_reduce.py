@@ -1,0 +1,122 @@
+"""A mapper, a combiner and a reducer around the sorted shuffle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from daskmr import counters
+from daskmr.data.batches import AnyBatch, Pairs
+from daskmr.data.pickling import chunked
+from daskmr.data.snapshots import snapshots
+from daskmr.errors import JobError, blame
+from daskmr.shuffle.blocks import Block
+from daskmr.shuffle.groups import KEY, VALUE, Groups, Routing, counted_groups
+from daskmr.storage.partitions import Records
+from daskmr.tasks.combining import combine
+from daskmr.tasks.mapping import Chunk, as_generator, map_pairs, map_records, read_pairs, unzip
+from daskmr.tasks.reducing import reduce_groups, reduce_output
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Code:
+    """The user's functions for one task."""
+
+    mapper: Function | None
+    reducer: Function | None = None
+    combiner: Function | None = None
+    partitioner: Function | None = None
+    sort_values: Function | None = None
+    setup: Function | None = None
+    teardown: Function | None = None
+
+    def itself(self) -> Code:
+        return self
+
+
+@dataclass(frozen=True)
+class MapReduce:
+    """One round of map and reduce. `new_code` is called once in each task."""
+
+    name: str
+    #: The functions as the driver has them, for whoever reads the plan.
+    code: Code
+    new_code: Callable[[], Code]
+    reducers: int | None
+    descending: bool
+
+    @property
+    def combines(self) -> bool:
+        # A combiner need never run, and it would see values before they are sorted.
+        return bool(self.code.combiner and not self.code.sort_values)
+
+    def map_only(self, partition: Records, number: int) -> Iterator[AnyBatch]:
+        code = self.new_code()
+        counters.count(counters.MAP_OUTPUT, 0)
+        records = map_records(self.name, code.mapper or _identity, partition)
+        for batch in self._between_hooks(code, chunked(records), list):
+            counters.count(counters.MAP_OUTPUT, len(batch))
+            yield batch
+
+    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
+        code = self.new_code()
+        chunks = (
+            map_pairs(self.name, code.mapper, partition) if code.mapper else read_pairs(self.name, partition)
+        )
+        if code.combiner and self.combines:
+            chunks = combine(self.name, code.combiner, chunks)
+        routing = Routing(self.name, self.reducers, code.partitioner, self.descending, code.sort_values)
+        for keys, values in self._between_hooks(code, chunks, self._hook_pairs):
+            yield routing.block(keys, values)
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        code = self.new_code()
+        return reduce_output(self._between_hooks(code, self._reduced(code, blocks), list))
+
+    def _reduced(self, code: Code, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
+        if code.reducer:
+            yield from reduce_groups(f"{self.name}: reducer", code.reducer, Groups(blocks))
+        else:
+            yield from (
+                Pairs(block.columns[KEY], block.columns[VALUE]) for block, _ in counted_groups(blocks)
+            )
+
+    def _hook_pairs(self, records: list[Any]) -> Chunk:
+        counters.count(counters.MAP_OUTPUT, len(records))
+        return unzip(self.name, records)
+
+    def _between_hooks(
+        self, code: Code, work: Iterator[Any], convert: Callable[[list[Any]], Any]
+    ) -> Iterator[Any]:
+        """Do a task's work after `setup` and before `teardown`, either of which may yield records too."""
+        yield from map(convert, self._hook("setup", code.setup))
+        with self._torn_down_on_failure(code):
+            yield from work
+        yield from map(convert, self._hook("teardown", code.teardown))
+
+    @contextmanager
+    def _torn_down_on_failure(self, code: Code) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as failure:
+            try:
+                list(self._hook("teardown", code.teardown))
+            except JobError as error:
+                failure.add_note(f"Then {error}")
+            raise
+
+    def _hook(self, role: str, hook: Function | None) -> Iterator[list[Any]]:
+        try:
+            yield from chunked(snapshots(as_generator(hook)() if hook else ()))
+        except JobError:
+            raise
+        except Exception as error:
+            raise blame(f"{self.name}: {role}", error) from error
+
+
+def _identity(record: Any) -> Iterator[Any]:
+    yield record

@@ -1,0 +1,138 @@
+"""`map`, `filter` and their kin, a batch at a time. Each record keeps the place that it was read from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, compress
+from operator import not_
+from types import GeneratorType
+from typing import Any, Literal
+
+import numpy as np
+
+from daskmr import context
+from daskmr.data.batches import AnyBatch, Places, placed, places_of, records_of
+from daskmr.data.pickling import CHUNK_BYTES, MAX_CHUNK_RECORDS, chunked, estimate_bytes
+from daskmr.errors import JobError, blame, describe
+from daskmr.storage.partitions import Records, batches_of
+from daskmr.tasks.calls import Call
+
+Kind = Literal["map", "filter", "remove", "flatten"]
+Function = Callable[[Any], Any]
+
+_SIZED = frozenset({list, tuple, str, bytes, set, frozenset, dict})
+
+
+@dataclass(frozen=True)
+class PerRecord:
+    """A step that looks at one record at a time."""
+
+    #: How errors name it, such as "map(parse)".
+    title: str
+    kind: Kind
+    #: None for `flatten`.
+    call: Call | None = None
+
+    def __call__(self, partition: Records, number: int, *shared: object) -> Iterator[AnyBatch]:
+        batches = batches_of(partition)
+        if self.call is None:
+            for batch in batches:
+                yield from _flattened(self.title, records_of(batch), places_of(batch))
+        else:
+            function = self.call.of_record(shared)
+            if self.kind != "map":
+                function = _as_test(function)
+            for records, results, places in applied(self.title, function, batches):
+                yield self._output(records, results, places)
+
+    def _output(self, records: list[Any], results: list[Any], places: Places | None) -> AnyBatch:
+        if self.kind == "map":
+            if type(results[0]) is GeneratorType:
+                _guard_generators(self.title, records, results, places)
+            return placed(results, places)
+        kept = list(map(not_, results)) if self.kind == "remove" else results
+        return placed(list(compress(records, kept)), places and places.of(list(compress(places.lines, kept))))
+
+
+def _as_test(function: Function) -> Function:
+    """A result may fail to say whether it is true, as an array does, and that is the record's error too."""
+    return lambda record: True if function(record) else False  # noqa: SIM210 (faster than a call of bool)
+
+
+def applied(
+    title: str, function: Function, batches: Iterable[AnyBatch]
+) -> Iterator[tuple[list[Any], list[Any], Places | None]]:
+    """Records with their results and places, about a megabyte of results at a time.
+
+    The records before a bad one are handed on first, so that errors come in input order across steps.
+    """
+    task, length = context.current(), 1
+    call = task.all_or_nothing(function) if task.max_bad_records else function
+    for batch in batches:
+        records, places, start = records_of(batch), places_of(batch), 0
+        while start < len(records):
+            some, results, failure = records[start : start + length], [], None
+            try:
+                for record in some:
+                    results.append(call(record))
+            except (JobError, MemoryError):
+                raise
+            except Exception as error:
+                failure = error
+            end = start + len(results)
+            if results:
+                fitting = len(results) * CHUNK_BYTES // estimate_bytes(results)
+                length = max(min(4 * length, fitting, MAX_CHUNK_RECORDS), 1)
+                yield records[start:end], results, places and places.of(places.lines[start:end])
+            if failure:
+                _set_aside_or_raise(title, failure, records[end], places, end)
+            start = end + bool(failure)
+
+
+def _set_aside_or_raise(title: str, error: Exception, record: Any, places: Places | None, index: int) -> None:
+    task, place = context.current(), places[index] if places else None
+    if not task.max_bad_records:
+        raise blame(title, error, describe(place, record)) from error
+    task.reject_for(error, place, record)
+
+
+def _guard_generators(title: str, records: list[Any], results: list[Any], places: Places | None) -> None:
+    """A generator's body runs when a later step reads it, but its errors belong to this step and record."""
+
+    def guarded(generator: Iterator[Any], index: int) -> Iterator[Any]:
+        task = context.current()
+        try:
+            yield from task.all_or_nothing(list)(generator) if task.max_bad_records else generator
+        except (JobError, MemoryError):
+            raise
+        except Exception as error:
+            _set_aside_or_raise(title, error, records[index], places, index)
+
+    results[:] = [guarded(one, n) if type(one) is GeneratorType else one for n, one in enumerate(results)]
+
+
+def _flattened(title: str, records: list[Any], places: Places | None) -> Iterator[AnyBatch]:
+    if _SIZED.issuperset(map(type, records)):
+        lines = places and places.of(np.repeat(places.lines, list(map(len, records))).tolist())
+        yield placed(list(chain.from_iterable(records)), lines)
+        return
+    # An iterator may be of any length, so it is never held whole.
+    owners: list[int] = []
+
+    def items() -> Iterator[Any]:
+        task = context.current()
+        for index, record in enumerate(records):
+            line = places.lines[index] if places else 0
+            try:
+                for item in task.all_or_nothing(list)(record) if task.max_bad_records else record:
+                    owners.append(line)
+                    yield item
+            except (JobError, MemoryError):
+                raise
+            except Exception as error:
+                _set_aside_or_raise(title, error, record, places, index)
+
+    for chunk in chunked(items()):
+        yield placed(chunk, places and places.of(owners[:]))
+        owners.clear()

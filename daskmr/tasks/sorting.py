@@ -1,0 +1,55 @@
+"""A stable total order over any number of partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from daskmr.data import columns
+from daskmr.data.batches import AnyBatch, place_in, records_of
+from daskmr.data.sort_keys import encode_column, inverted
+from daskmr.errors import call_each
+from daskmr.formats.text.reader import TextBlock
+from daskmr.shuffle.blocks import Block
+from daskmr.shuffle.groups import VALUE, counted_groups, values_of
+from daskmr.storage.partitions import Records
+from daskmr.tasks.mapping import passed_through
+from daskmr.tasks.reducing import reduce_output
+
+
+@dataclass(frozen=True)
+class SortRecords:
+    key: Callable[[Any], Any] | None
+    reverse: bool
+
+    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
+        for batch in passed_through(partition):
+            records = records_of(batch)
+            values = columns.pack(records)
+            keys = (
+                columns.pack(call_each("sort: key", self.key, records, place_in(batch)))
+                if self.key
+                else values
+            )
+            encoded = encode_column(keys)
+            yield Block.of(inverted(encoded) if self.reverse else encoded, **{VALUE: values})
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        return reduce_output(values_of(block) for block, _ in counted_groups(blocks))
+
+
+@dataclass(frozen=True)
+class SortLines:
+    """Lines straight from a text reader are their own sort keys, and never become Python objects."""
+
+    binary: bool
+
+    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
+        for batch in passed_through(partition):
+            assert isinstance(batch, TextBlock)
+            yield Block.of(batch.lines())
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        lines = (TextBlock.of(block.keys, binary=self.binary) for block, _ in counted_groups(blocks))
+        return reduce_output(lines)
