@@ -33,7 +33,7 @@ def for_sale_job(plan: InputPlan, top: int | None = None) -> RankingJob:
     if top:
         ranked = entries.topk(top, key=lambda entry: (entry.value, -int(entry.code)))
     else:
-        ranked = mr.sort(entries, key=ascending)
+        ranked = entries.repartition(npartitions=1).map_partitions(sorted, key=ascending)
     return RankingJob(plan, ranked, leaders=bool(top))
 
 
