@@ -39,11 +39,12 @@ class _WithJobOptions(click.Command):
 @partial(job_options, preload=["daskmr.streaming.tasks", "daskmr.streaming.output"])
 def command(run: Invocation, target: str, job_arguments: list[str]) -> None:
     """Run the MRJob class in a file. An INPUT of - is standard input."""
-    from daskmr.streaming.mrjob_jobs import base_class, lines_of, steps_of
+    from daskmr.streaming.mrjob_jobs import lines_of, loading_script, steps_of
     from daskmr.streaming.output import write_output
 
     with redirect_stdout(sys.stderr):  # standard output is for records
-        kind = load_class(target, base_class())
+        with loading_script(target, job_arguments) as base:
+            kind = load_class(target, base)
         script = target.removesuffix(f":{kind.__name__}")
         steps = steps_of(kind, script, job_arguments, as_main=script == target, quiet=run.quiet)
     run = replace(run, options={**run.options, "name": kind.__name__})

@@ -131,34 +131,25 @@ def _on_disk(location: Location, found: os.stat_result, above: tuple[str, ...]) 
     real = os.path.realpath(location.path)
     if real in above:
         raise InputError(f"{location}: this link leads back to a folder that holds it")
+    with reading(str(location)):
+        names = os.listdir(location.path)
+    _require_finished(location, names)
     fs, folder, above = location.fs, location.path.rstrip("/") + "/", (*above, real)
     files: list[InputFile] = []
-    for name, found in _stat_all(location):
-        if stat.S_ISREG(found.st_mode):
-            files.append(InputFile(Location(fs, folder + name), found.st_size, None, DiskVersion.of(found)))
-        else:
-            files += _on_disk(Location(fs, folder + name), found, above)
-    return files
-
-
-def _stat_all(folder: Location) -> Iterator[tuple[str, os.stat_result]]:
-    """What is not hidden in a folder, by name. Asking through the open folder is a third faster."""
-    name = ""
-    try:
-        names = os.listdir(folder.path)
-        _require_finished(folder, names)
-        descriptor = os.open(folder.path, os.O_RDONLY) if os.stat in os.supports_dir_fd else None
-        within = folder.path + "/" if descriptor is None else ""
+    for name in sorted(names):
+        if name.startswith(_HIDDEN):
+            continue
+        path = folder + name
         try:
-            for name in sorted(names):
-                if not name.startswith(_HIDDEN):
-                    yield name, os.stat(within + name, dir_fd=descriptor)
-        finally:
-            if descriptor is not None:
-                os.close(descriptor)
-    except OSError:
-        with reading(str(folder / name).rstrip("/")):
-            raise
+            found = os.stat(path)
+        except OSError:
+            with reading(path):
+                raise
+        if stat.S_ISREG(found.st_mode):
+            files.append(InputFile(Location(fs, path), found.st_size, None, DiskVersion.of(found)))
+        else:
+            files += _on_disk(Location(fs, path), found, above)
+    return files
 
 
 def _on_remote_disk(location: Location, info: Mapping[str, Any]) -> Iterator[InputFile]:

@@ -25,6 +25,7 @@ from daskmr.streaming.files import Files
 from daskmr.streaming.inputs import pieces_of
 from daskmr.streaming.key_fields import KeyFields, parse_selections
 from daskmr.streaming.lines import TAB
+from daskmr.streaming.mrjob_task import not_launching
 from daskmr.streaming.properties import (
     CLASSES,
     INPUT_FORMAT,
@@ -33,6 +34,7 @@ from daskmr.streaming.properties import (
     REDUCERS,
     Properties,
     hadoop_class,
+    no_java,
 )
 from daskmr.streaming.step import BuiltIn, Job, Step, make_step
 from daskmr.streaming.tasks import run_step
@@ -47,12 +49,19 @@ _ROLES = ("mapper", "combiner", "reducer")
 _BY_FIRST_FIELD = KeyFields(parse_selections("-k1,1"))
 
 
-def base_class() -> Any:
+@contextmanager
+def loading_script(script: str, arguments: Sequence[str]) -> Iterator[type]:
+    """Gives `MRJob`. A script that is imported inside sees the job's arguments, and launches nothing."""
     try:
         from mrjob.job import MRJob
     except ImportError as error:
         raise JobError(f"mrjob cannot be imported ({error}). Run: pip install 'daskmr[mrjob]'") from None
-    return MRJob
+    ours, sys.argv = sys.argv, [script, *arguments]
+    try:
+        with not_launching():
+            yield MRJob
+    finally:
+        sys.argv = ours
 
 
 def lines_of(steps: Sequence[Step], inputs: Sequence[str]) -> Bag:
@@ -81,7 +90,7 @@ def steps_of(kind: Any, script: str, arguments: Sequence[str], *, as_main: bool,
                 "daskmr_script_folder": os.path.dirname(os.path.abspath(script)),
             }
             shared = Job(_files_of(runner), environment, quiet, file_scheme="file://")
-            classes = _honoured_classes(name, settings, runner)
+            classes = _java_classes(name, settings, runner)
             steps = []
             for number, description in enumerate(descriptions):
                 own = {
@@ -181,20 +190,17 @@ def _files_of(runner: Any) -> Files:
     return files
 
 
-def _honoured_classes(name: str, settings: dict[str, Any], runner: Any) -> dict[str, str]:
-    """The job's Java classes that are built in. Like `-r local`, we run without the others, and say so."""
+def _java_classes(name: str, settings: dict[str, Any], runner: Any) -> dict[str, str]:
+    """The job's Java classes, by property. Running without one would give another answer than Hadoop's."""
     declared = {
-        INPUT_FORMAT: settings["hadoop_input_format"],
-        OUTPUT_FORMAT: settings["hadoop_output_format"],
-        PARTITIONER: settings["partitioner"] or runner._sort_values_partitioner(),
+        INPUT_FORMAT: ("HADOOP_INPUT_FORMAT", settings["hadoop_input_format"]),
+        OUTPUT_FORMAT: ("HADOOP_OUTPUT_FORMAT", settings["hadoop_output_format"]),
+        PARTITIONER: ("PARTITIONER", settings["partitioner"] or runner._sort_values_partitioner()),
     }
-    honoured = {}
-    for key, given in declared.items():
-        if given and hadoop_class(given) in CLASSES[key]:
-            honoured[key] = given
-        elif given:
-            print(f"daskmr: {name} runs without the Java class {given}, as under -r local", file=sys.stderr)
-    return honoured
+    for key, (attribute, given) in declared.items():
+        if given and hadoop_class(given) not in CLASSES[key]:
+            raise no_java(f"{name}.{attribute}", given, CLASSES[key])
+    return {key: given for key, (_, given) in declared.items() if given}
 
 
 def _commands(

@@ -10,6 +10,8 @@ import json
 import os
 import runpy
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 _OUTPUT_BUFFER_BYTES = 2**16
@@ -46,6 +48,19 @@ def build_json_coders_once() -> None:
     StandardJSONProtocol._dumps, StandardJSONProtocol._loads = dumps, loads
 
 
+@contextmanager
+def not_launching() -> Iterator[None]:
+    """While a script is loaded only for its classes, a `Job.run()` with no main guard does nothing."""
+    from mrjob.job import MRJob
+
+    run, execute = vars(MRJob)["run"], MRJob.execute
+    MRJob.run, MRJob.execute = classmethod(lambda kind: None), lambda job: None
+    try:
+        yield
+    finally:
+        MRJob.run, MRJob.execute = run, execute
+
+
 def main() -> None:
     _, class_name, run_as, *sys.argv = sys.argv
     # The script's own folder comes after the task's, and is there for modules that the job did not list.
@@ -68,7 +83,8 @@ def main() -> None:
     with open(
         sys.stdout.fileno(), "w", _OUTPUT_BUFFER_BYTES, sys.stdout.encoding, closefd=False
     ) as sys.stdout:
-        namespace = runpy.run_path(sys.argv[0], run_name=run_as)
+        with nullcontext() if run_as == "__main__" else not_launching():
+            namespace = runpy.run_path(sys.argv[0], run_name=run_as)
         if not executed:
             namespace[class_name].run()
 

@@ -90,12 +90,12 @@ def _pipe(stack: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
 
 
 def _find(name: str, folder: str, environment: Mapping[str, str]) -> str:
-    """A program is looked for in the task's folder first, and then on PATH."""
+    """A program is looked for in the task's folder, and then on PATH: as in Hadoop, also one like `./cat`."""
     if os.path.isfile(path := os.path.join(folder, name)):
         return path
-    search = [os.path.join(folder, entry) for entry in os.get_exec_path(environment)]
-    if found := "/" not in name and shutil.which(name, path=os.pathsep.join(search)):
-        return found
+    for entry in os.get_exec_path(environment):
+        if found := shutil.which(os.path.join(folder, entry, name)):
+            return found
     raise OSError(errno.ENOENT, f"{name} is not in the task's folder or on PATH. Send it with -files")
 
 

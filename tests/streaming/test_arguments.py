@@ -246,3 +246,7 @@ def test_an_existing_output_is_status_4_even_with_no_input(invoke, tmp_path):
         run = invoke(["streaming", "-input", source, "-output", "out", "--scheduler", "sync"], 4)
         assert "already exists" in run.stderr
     assert "-output" in invoke(["streaming", "-input", "in"], 1).stderr
+
+
+def test_a_relative_program_that_was_not_sent_is_looked_for_on_path(streaming):
+    assert streaming("-mapper", "./cat", "-reducer", "NONE", data=b"a\tb\n").output == b"a\tb\n"

@@ -26,6 +26,8 @@ OPTIONS = {"mr_grep": ["-e", "the.*of"], "mr_log_sampler": ["--sample-size", "10
 REFUSED = {
     "mr_boom": "Exception: BOOM",
     "mr_jar_step_example": "step 1 is a JarStep",
+    "mr_nick_nack": "nicknack.MultipleValueOutputFormat cannot run here",
+    "mr_nick_nack_input_format": "nicknack.ManifestTextInputFormat cannot run here",
     "mr_spark_most_used_word": "step 1 is a SparkStep",
     "mr_spark_wordcount": "step 1 is a SparkStep",
     "mr_spark_wordcount_script": "step 1 is a SparkScriptStep",
@@ -87,7 +89,8 @@ def decoded(lines):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_an_example_that_cannot_run_says_why(mrjob, name):
-    assert REFUSED[name] in mrjob(EXAMPLES / f"{name}.py", POEMS[0], status=1).stderr
+    status = 3 if "nicknack" in REFUSED[name] else 1
+    assert REFUSED[name] in mrjob(EXAMPLES / f"{name}.py", POEMS[0], status=status).stderr
 
 
 def test_hooks_protocols_options_files_commands_and_counters(mrjob, tmp_path, client):
@@ -271,3 +274,25 @@ def test_the_quicker_json_coders_agree_with_the_standard_ones(monkeypatch):
             protocol.read(bad)
     with pytest.raises(TypeError, match="set is not JSON serializable"):
         protocol.write(1, {2})
+
+
+@pytest.mark.parametrize("attribute", ["HADOOP_INPUT_FORMAT", "HADOOP_OUTPUT_FORMAT", "PARTITIONER"])
+def test_a_java_class_that_is_not_built_in_is_refused(mrjob, tmp_path, attribute):
+    script = script_of(tmp_path, f"{attribute} = 'com.example.Own'\ndef mapper(self, _, line): yield line, 1")
+    done = mrjob(script, write(tmp_path / "in.txt", "a\n"), status=3)
+    assert f"Job.{attribute}: the Java class com.example.Own cannot run here" in done.stderr
+
+
+@pytest.mark.parametrize("named", ["", ":Job"])
+@pytest.mark.parametrize("launch", ["Job.run()", "Job().execute()"])
+def test_a_script_with_no_main_guard_runs(mrjob, tmp_path, launch, named):
+    body = """
+        def configure_args(self):
+            super().configure_args()
+            self.add_passthru_arg("--times", type=int, required=True)
+        def mapper(self, _, line):
+            yield line, self.options.times
+    """
+    script = script_of(tmp_path, body, after=f"{launch}\n")
+    done = mrjob(f"{script}{named}", write(tmp_path / "in.txt", "a\n"), options=["--times", "3"])
+    assert done.stdout == '"a"\t3\n'
