@@ -32,6 +32,8 @@ class Routing:
     sort_values: Callable[[Any], Any] | None = None
     #: Whether a key may be anything hashable.
     any_key: bool = False
+    #: Stands in for `partitioner` where that is None, and takes a whole column of keys.
+    column_partitioner: Callable[[Column, int], columns.Array] = hash_partitions
 
     def block(self, keys: list[Any], values: list[Any]) -> Block:
         """The rows of some pairs."""
@@ -51,14 +53,18 @@ class Routing:
 
     def addressed(self, encoded: Strings, keys: Column, named: dict[str, Column]) -> Block:
         """Rows with their keys, and with their reducers if those are not chosen by range."""
+        return self.routed(encoded, keys, {KEY: keys, **named})
+
+    def routed(self, encoded: Strings, keys: Column, named: dict[str, Column]) -> Block:
+        """Like `addressed`, but the keys are not stored."""
         if self.reducers:
             named = {**named, PARTITION: self._partitions(keys, self.reducers)}
-        return Block.of(encoded, **{KEY: keys}, **named)
+        return Block.of(encoded, **named)
 
     def _partitions(self, keys: Column, reducers: int) -> columns.Array:
         partitioner = self.partitioner
         if partitioner is None:
-            return hash_partitions(keys, reducers)
+            return self.column_partitioner(keys, reducers)
 
         def checked(key: Any) -> int:
             number = partitioner(key, reducers)

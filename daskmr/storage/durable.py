@@ -40,7 +40,7 @@ class _DurableFile(io.FileIO):
 
 def open_durable(path: str) -> IO[bytes]:
     """A new file whose bytes are on the device once it is closed."""
-    return io.BufferedWriter(_DurableFile(path, "wb"), 2**16)
+    return io.BufferedWriter(_DurableFile(path, "wb"))
 
 
 def flush_path(path: str) -> None:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from daskmr import counters
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column, Strings
 from daskmr.data.sort_keys import identities, may_collide
 from daskmr.shuffle.blocks import Block
+from daskmr.shuffle.groups import counted_groups
 from daskmr.tasks.top import NAN_HAS_NO_ORDER
 
 #: Every float is a whole multiple of 2 ** -EXACT_SCALE, even as a 53-bit integer times a power of two.
@@ -185,17 +185,19 @@ def merged(block: Block, grouping: Grouping, merges: Sequence[Reduction]) -> Blo
 
 
 def merge_sorted(blocks: Iterable[Block], merges: Sequence[Reduction]) -> Iterator[Block]:
-    """The reduce side of a fold: one row for each key."""
+    """The reduce side of a fold: one row for each key, with its input counted."""
+    return merge_adjacent((block for block, _ in counted_groups(blocks)), merges)
+
+
+def merge_adjacent(blocks: Iterable[Block], merges: Sequence[Reduction]) -> Iterator[Block]:
+    """One row for each key of some sorted blocks."""
     unfinished: list[Block] = []
     for block in blocks:
-        counters.count(counters.REDUCE_INPUT, len(block))
         rows = Block.concat([*unfinished, block])
         rows = merged(rows, Grouping.of_sorted(rows.keys), merges)
         unfinished = [rows.slice(len(rows) - 1, len(rows))]  # its key may go on in the next block
         if len(rows) > 1:
-            counters.count(counters.REDUCE_GROUPS, len(rows) - 1)
             yield rows.slice(0, len(rows) - 1)
-    counters.count(counters.REDUCE_GROUPS, len(unfinished))
     yield from unfinished
 
 
