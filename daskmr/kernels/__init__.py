@@ -1,1 +1,1 @@
-"""Numba code and nothing else. Import these modules late: Numba takes a third of a second to load."""
+"""Loops that Numba compiles to machine code, and nothing else. `native.py` says how to write one."""

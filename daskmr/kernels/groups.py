@@ -1,109 +1,120 @@
-"""Numbering the distinct strings of a column, as Arrow's `dictionary_encode` does, but fetching ahead.
+"""Numbering distinct strings, as Arrow's `dictionary_encode` does, but fetching ahead and across batches.
 
-A slot's number is its group's, plus one. A long string's key holds the row in which it was first seen.
+A slot's number is its group's, plus one.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 
-from daskmr.kernels.intrinsics import load_little_endian
+from daskmr.kernels.native import U64, Kernel, Pointer
 from daskmr.kernels.table import (
+    ARENA_USED,
+    BATCH,
+    DISTINCT,
     LONG,
     ONE,
     SHORT,
     SLOT,
     TWO,
-    U64,
+    HashTable,
     fetch_slot,
+    find_long,
+    find_short,
     long_hash,
     mix,
-    next_slot,
-    rehash,
     shift_for,
     short_key,
 )
 
-_BATCH = 256
+# A table this small is kept sparse, since a collision costs more than its memory does.
+_CACHED_BYTES = 2**19
 
 
-def number_groups(offsets: Any, data: Any) -> tuple[Any, Any]:
-    """Each row's group, and each group's first row."""
-    rows = len(offsets) - 1
-    codes, firsts, table = np.empty(rows, np.int32), np.empty(rows, np.int64), np.zeros(2**14 * SLOT, U64)
-    row, groups = _number(offsets, data, table, codes, firsts, 0, 0)
+def number_groups(offsets: Pointer, data: Pointer) -> tuple[Pointer, Pointer]:
+    """Each row's group, and each group's first row, for Arrow's offsets and data."""
+    return number(HashTable(), data, offsets[:-1], offsets[1:])
+
+
+def number(
+    table: HashTable, data: Pointer, starts: Pointer, ends: Pointer, tag: int = 0
+) -> tuple[Pointer, Pointer]:
+    """The group of each `data[start:end]`, and the rows at which groups that are new to the table begin.
+
+    Strings with different tags, from 0 to 14, are in different groups.
+    """
+    rows, known, row = len(starts), len(table), 0
+    codes, firsts = np.empty(rows, np.int64), np.empty(rows, np.int64)
     while row < rows:
-        table, smaller = np.zeros(2 * len(table), U64), table
-        rehash(smaller, table)
-        del smaller
-        row, groups = _number(offsets, data, table, codes, firsts, row, groups)
-    return codes, firsts[:groups]
+        slots, size = table.slots, len(table.slots)
+        room = size // SLOT // (4 if slots.nbytes < _CACHED_BYTES else 2)
+        row = _number(
+            data, len(data), starts, ends, row, rows, tag, slots, size, room,
+            table.arena, len(table.arena), table.totals, table.work, codes, firsts, known,
+        )  # fmt: skip
+        if len(table) + BATCH > room:
+            table.grow(4 if slots.nbytes < 16 * _CACHED_BYTES else 2)
+        elif row < rows:
+            table.reserve(int((ends[row : row + BATCH] - starts[row : row + BATCH]).sum()) + 64 * BATCH)
+    return codes, firsts[: len(table) - known]
 
 
-@njit(nogil=True, cache=True)
+@Kernel
 def _number(
-    offsets: Any, data: Any, table: Any, codes: Any, firsts: Any, row: int, groups: int
-) -> tuple[int, int]:
-    """Go on from `row` until the table is two-thirds full. Returns the next row and the number of groups."""
-    lows, highs, slots = np.empty(_BATCH, U64), np.empty(_BATCH, U64), np.empty(_BATCH, U64)
-    padded, shift = np.zeros(16, np.uint8), shift_for(table)
-    while row < len(codes) and 3 * (groups + _BATCH) <= 2 * len(table) // SLOT:
-        size = min(_BATCH, len(codes) - row)
-        for i in range(size):
-            start, length = offsets[row + i], offsets[row + i + 1] - offsets[row + i]
+    data: Pointer, data_size: int, starts: Pointer, ends: Pointer, row: int, rows: int, kind: int,
+    table: Pointer, size: int, room: int, arena: Pointer, arena_size: int, totals: Pointer, work: Pointer,
+    codes: Pointer, firsts: Pointer, known: int,
+) -> int:  # fmt: skip
+    """Go on from `row` until the table or its arena is full, and return the next row."""
+    shift, tag = shift_for(size), U64(kind) << U64(60)
+    while row < rows and totals[DISTINCT] + BATCH <= room:
+        count, arena_needed = min(BATCH, rows - row), totals[ARENA_USED]
+        for i in range(count):
+            start, length = starts[row + i], ends[row + i] - starts[row + i]
             if length > SHORT:
-                low, high = long_hash(data, start, length), LONG | U64(row + i)
-            elif start + 16 <= len(data):
+                low, high = long_hash(data, start, length, tag), LONG
+                arena_needed += length // 4
+            elif start + 16 <= data_size:
                 low, high = short_key(data, start, length)
             else:
+                low, high = U64(0), U64(length) << U64(56)
                 for byte in range(length):
-                    padded[byte] = data[start + byte]
-                low, high = short_key(padded, 0, length)
-            lows[i], highs[i] = low, high
-            slots[i] = fetch_slot(table, low if length > SHORT else mix(low, high), shift)
-        for i in range(size):
-            low, high, slot = lows[i], highs[i], slots[i]
-            while table[slot + TWO]:
-                other = table[slot + ONE]
-                if table[slot] == low and (
-                    other == high
-                    or (min(other, high) >= LONG and _same(offsets, data, row, np.int64(other ^ LONG)))
-                ):
-                    break
-                slot = next_slot(slot, table)
+                    shifted = U64(data[start + byte]) << U64(byte % 8 * 8)
+                    low, high = (low | shifted, high) if byte < 8 else (low, high | shifted)
+            work[3 * i], work[3 * i + 1] = low, high | tag
+            work[3 * i + 2] = fetch_slot(table, low if length > SHORT else mix(low, high | tag), shift)
+        if arena_needed > arena_size:
+            break
+        for i in range(count):
+            low, high = work[3 * i], work[3 * i + 1]
+            if high >= LONG:
+                slot = find_long(
+                    data, starts[row], ends[row] - starts[row], tag, low, table, size, arena, totals
+                )
             else:
-                firsts[groups] = row
-                groups += 1
-                table[slot], table[slot + ONE], table[slot + TWO] = low, high, groups
+                slot = find_short(low, high, work[3 * i + 2], table, size)
+            if not table[slot + TWO]:
+                firsts[totals[DISTINCT] - known] = row
+                totals[DISTINCT] += 1
+                table[slot + TWO] = totals[DISTINCT]
             codes[row] = table[slot + TWO] - ONE
             row += 1
-    return row, groups
+    return row
 
 
-@njit(nogil=True, cache=True)
-def sort_by_group(codes: Any, order: Any, ends: Any) -> None:
+def sort_by_group(codes: Pointer, order: Pointer, ends: Pointer) -> None:
     """A counting sort. It fills `order` with rows, and `ends`, all zero at first, with each group's end."""
-    for code in codes:
-        ends[code] += 1
+    _sort_by_group(codes, len(codes), order, ends, len(ends))
+
+
+@Kernel
+def _sort_by_group(codes: Pointer, rows: int, order: Pointer, ends: Pointer, groups: int) -> int:
+    for row in range(rows):
+        ends[codes[row]] += 1
     start = 0
-    for group in range(len(ends)):
+    for group in range(groups):
         start, ends[group] = start + ends[group], start
-    for row, code in enumerate(codes):
-        order[ends[code]] = row
-        ends[code] += 1
-
-
-@njit(inline="always")
-def _same(offsets: Any, data: Any, row: int, other: int) -> bool:
-    """Whether two long strings are equal."""
-    length = offsets[row + 1] - offsets[row]
-    same = length == offsets[other + 1] - offsets[other]
-    piece = 0
-    while same and piece < length:
-        at = min(piece, length - 8)
-        same = load_little_endian(data, offsets[row] + at) == load_little_endian(data, offsets[other] + at)
-        piece += 8
-    return same
+    for row in range(rows):
+        order[ends[codes[row]]] = row
+        ends[codes[row]] += 1
+    return 0

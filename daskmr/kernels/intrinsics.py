@@ -1,97 +1,107 @@
-"""Machine operations that Numba lacks, written as LLVM so that they compile for any processor."""
+"""Machine operations that Numba lacks, written as LLVM so that they compile for any processor.
+
+A kernel calls these without the `builder`. Positions are 64-bit, and the caller knows the bytes to be there.
+"""
 
 from __future__ import annotations
 
 import sys
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from daskmr.kernels.native import intrinsic
 
-_BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-#: Hadoop's word separators: space, TAB, LF, CR and form feed.
-SEPARATORS = b" \t\n\r\f"
+#: Bytes that must follow a text, so that a kernel may load a whole vector at any position in it.
+PADDING = 128
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+def _ir() -> Any:
+    from llvmlite import ir
+
+    return ir
 
 
-def _load(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    pointer = _address(context, builder, signature.args[0], *arguments)
-    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
+def _at(builder: Any, array: Any, index: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(array, [index]), kind.as_pointer())
 
 
-def _loader(byteorder: str) -> Any:
-    def load(typing_context: Any, data: Any, position: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            word = _load(context, builder, signature, arguments, _WORD)
-            return word if byteorder == sys.byteorder else builder.bswap(word)
-
-        return types.uint64(data, types.int64), generate
-
-    return intrinsic(load)
+def _in_order(builder: Any, word: Any, byteorder: str) -> Any:
+    return word if byteorder == sys.byteorder else builder.bswap(word)
 
 
-#: Eight bytes from any position of a byte array, which the caller knows to be that long.
-load_little_endian = _loader("little")
-load_big_endian = _loader("big")
+@intrinsic("uint64")
+def load_little_endian(builder: Any, data: Any, position: Any) -> Any:
+    """Eight bytes from any position."""
+    return _in_order(builder, builder.load(_at(builder, data, position, position.type), align=1), "little")
 
 
-@intrinsic
-def separator_mask(typing_context: Any, data: Any, position: Any) -> Any:
-    """One bit for each of 64 bytes, set where the byte separates words."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(_BYTE, 64)
-        chunk = _load(context, builder, signature, arguments, vector)
-        found = None
-        for separator in SEPARATORS:
-            equal = builder.icmp_unsigned("==", chunk, ir.Constant(vector, [separator] * 64))
-            found = equal if found is None else builder.or_(found, equal)
-        mask = builder.bitcast(found, _WORD)
-        return mask if sys.byteorder == "little" else builder.bitreverse(mask)
-
-    return types.uint64(data, types.int64), generate
+@intrinsic("uint64")
+def load_big_endian(builder: Any, data: Any, position: Any) -> Any:
+    return _in_order(builder, builder.load(_at(builder, data, position, position.type), align=1), "big")
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+@intrinsic("void")
+def store_little_endian(builder: Any, data: Any, position: Any, word: Any) -> None:
+    builder.store(_in_order(builder, word, "little"), _at(builder, data, position, word.type), align=1)
+
+
+def _compared(builder: Any, test: str, data: Any, position: Any, byte: Any) -> Any:
+    ir = _ir()
+    vector, lanes = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)
+    one = builder.insert_element(vector(None), builder.trunc(byte, vector.element), lanes.element(0))
+    chunk = builder.load(_at(builder, data, position, vector), align=1)
+    found = builder.icmp_unsigned(test, chunk, builder.shuffle_vector(one, one, lanes(None)))
+    mask = builder.bitcast(found, position.type)
+    return mask if sys.byteorder == "little" else builder.bitreverse(mask)
+
+
+@intrinsic("uint64")
+def equal_mask(builder: Any, data: Any, position: Any, byte: Any) -> Any:
+    """One bit for each of 64 bytes, set where it is `byte`."""
+    return _compared(builder, "==", data, position, byte)
+
+
+@intrinsic("uint64")
+def below_mask(builder: Any, data: Any, position: Any, byte: Any) -> Any:
+    """One bit for each of 64 bytes, set where it is less than `byte`."""
+    return _compared(builder, "<", data, position, byte)
+
+
+@intrinsic("void")
+def prefetch(builder: Any, array: Any, index: Any) -> None:
     """Start fetching an element into the cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.bitcast(
-            _address(context, builder, signature.args[0], *arguments), cgutils.voidptr_t
-        )
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # for reading, into every level, data
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
+    ir = _ir()
+    pointer, number = _at(builder, array, index, ir.IntType(8)), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(function, [pointer, number(0), number(3), number(1)])  # for reading, into every level, data
 
 
-@intrinsic
-def copy_bytes(typing_context: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> Any:
+@intrinsic("void")
+def copy_bytes(builder: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> None:
     """`target[to:to + length] = source[start:start + length]`, as one `memcpy`."""
+    from numba.core import cgutils
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        ends = [_address(context, builder, signature.args[at], *arguments[at : at + 2]) for at in (0, 2)]
-        cgutils.raw_memcpy(builder, *ends, arguments[4], 1)
-        return context.get_dummy_value()
-
-    return types.void(target, types.int64, source, types.int64, types.int64), generate
+    cgutils.raw_memcpy(builder, builder.gep(target, [to]), builder.gep(source, [start]), length, 1)
 
 
-def _bit_counter(emit: Any) -> Any:
-    def count(typing_context: Any, word: Any) -> Any:
-        return types.int64(types.uint64), lambda context, builder, signature, words: emit(builder, *words)
+@intrinsic("void")
+def copy_32_bytes(builder: Any, target: Any, to: Any, source: Any, start: Any) -> None:
+    vector = _ir().VectorType(_ir().IntType(8), 32)
+    builder.store(
+        builder.load(_at(builder, source, start, vector), align=1), _at(builder, target, to, vector), align=1
+    )
 
-    return intrinsic(count)
+
+@intrinsic("int64")
+def trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, _ir().IntType(1)(0))
 
 
-trailing_zeros = _bit_counter(lambda builder, word: builder.cttz(word, cgutils.false_bit))
-leading_zeros = _bit_counter(lambda builder, word: builder.ctlz(word, cgutils.false_bit))
-count_ones = _bit_counter(lambda builder, word: builder.ctpop(word))
+@intrinsic("int64")
+def leading_zeros(builder: Any, word: Any) -> Any:
+    return builder.ctlz(word, _ir().IntType(1)(0))
+
+
+@intrinsic("int64")
+def count_ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)

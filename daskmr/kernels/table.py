@@ -2,24 +2,27 @@
 
 It is a flat array with three numbers to a slot: two of key, then one that is zero only if the slot is empty.
 A string of up to 15 bytes is its own key, with its length in the top byte, so finding it touches one slot
-and nothing else. A longer string's key is its hash, and `LONG` with a note of where to find its bytes.
-Slots are probed in order from the top bits of the hash.
+and nothing else. A longer string's key is its hash, and `LONG` with its position in the arena. The arena
+holds it as its length, then its bytes in eights, the last eight overlapping.
+
+Slots are probed in order from the top bits of the hash. `size` is the length of the table's array.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 
 from daskmr.kernels.intrinsics import leading_zeros, load_little_endian, prefetch
+from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
 
-U64 = np.uint64
 SLOT = 3
 SHORT = 15
 LONG = U64(0xFF << 56)
 ONE, TWO = U64(1), U64(2)
+#: The most strings that are hashed and prefetched before any is probed.
+BATCH = 512
+#: Indexes into the array that holds a table's running totals.
+DISTINCT, ARENA_USED, KEY_BYTES = 0, 1, 2
 
 _SLOT = U64(SLOT)
 _MIX_HIGH, _MIX = U64(0xC2B2AE3D27D4EB4F), U64(0x9E3779B97F4A7C15)
@@ -27,55 +30,134 @@ _LOW_MASKS = np.array([2 ** (8 * min(length, 8)) - 1 for length in range(SHORT +
 _HIGH_MASKS = np.array([2 ** (8 * max(length - 8, 0)) - 1 for length in range(SHORT + 1)], U64)
 
 
-@njit(inline="always")
-def short_key(data: Any, start: int, length: int) -> tuple[Any, Any]:
+class HashTable:
+    """The arrays that the kernels work in."""
+
+    def __init__(self) -> None:
+        self.slots = np.zeros(2**12 * SLOT, U64)
+        self.arena = np.empty(0, U64)
+        self.totals = np.zeros(3, np.int64)
+        self.work = np.empty(3 * BATCH, U64)
+
+    def __len__(self) -> int:
+        return int(self.totals[DISTINCT])
+
+    @property
+    def nbytes(self) -> int:
+        return self.slots.nbytes + 8 * int(self.totals[ARENA_USED])
+
+    def grow(self, times: int) -> None:
+        larger = np.zeros(len(self.slots) * times, U64)
+        _rehash(self.slots, len(self.slots), larger, len(larger))
+        self.slots = larger
+
+    def reserve(self, text_bytes: int) -> None:
+        """Make room in the arena for the long strings among so many bytes."""
+        used = self.totals[ARENA_USED]
+        if used + text_bytes // 4 > len(self.arena):
+            larger = np.empty(2 * (used + text_bytes // 4), U64)
+            larger[:used] = self.arena[:used]
+            self.arena = larger
+
+
+@helper
+def short_key(data: Pointer, start: int, length: int) -> tuple[Word, Word]:
     """The key of a short string. It reads 16 bytes, however short that is."""
     low = load_little_endian(data, start) & _LOW_MASKS[U64(length)]
     return low, load_little_endian(data, start + 8) & _HIGH_MASKS[U64(length)] | U64(length) << U64(56)
 
 
-@njit(inline="always")
-def mix(low: Any, high: Any) -> Any:
+@helper
+def mix(low: Word, high: Word) -> Word:
     mixed = (low ^ high * _MIX_HIGH) * _MIX
     return (mixed ^ mixed >> U64(32)) * _MIX
 
 
-@njit(inline="always")
-def long_hash(data: Any, start: int, length: int) -> Any:
-    digest = U64(length)
+@helper
+def long_hash(data: Pointer, start: int, length: int, tag: Word) -> Word:
+    digest = U64(length) | tag
     for piece in range(0, length, 8):
         digest = mix(digest, load_little_endian(data, start + min(piece, length - 8)))
     return digest
 
 
-@njit(inline="always")
-def shift_for(table: Any) -> Any:
+@helper
+def shift_for(size: int) -> Word:
     """How far to shift a hash to get a slot's number."""
-    return U64(leading_zeros(U64(len(table) // SLOT)) + 1)
+    return U64(leading_zeros(size // SLOT) + 1)
 
 
-@njit(inline="always")
-def fetch_slot(table: Any, digest: Any, shift: Any) -> Any:
+@helper
+def fetch_slot(table: Pointer, digest: Word, shift: Word) -> Word:
     """Where probing for a hash begins. The slot is on its way into the cache."""
     slot = (digest >> shift) * _SLOT
-    prefetch(table, np.int64(slot))
-    prefetch(table, np.int64(slot) + 2)
+    prefetch(table, slot)
+    prefetch(table, slot + TWO)
     return slot
 
 
-@njit(inline="always")
-def next_slot(slot: Any, table: Any) -> Any:
-    return U64(0) if slot + _SLOT == U64(len(table)) else slot + _SLOT
+@helper
+def next_slot(slot: Word, size: int) -> Word:
+    return U64(0) if slot + _SLOT == U64(size) else slot + _SLOT
 
 
-@njit(nogil=True, cache=True)
-def rehash(table: Any, larger: Any) -> None:
+@helper
+def find_short(low: Word, high: Word, slot: Word, table: Pointer, size: int) -> Word:
+    """A short string's slot, from `slot` on. If it is new, its number is zero and the caller sets that."""
+    while (table[slot] ^ low) | (table[slot + ONE] ^ high):
+        if not table[slot + TWO]:
+            table[slot], table[slot + ONE] = low, high
+            break
+        slot = next_slot(slot, size)
+    return slot
+
+
+@helper
+def find_long(
+    data: Pointer,
+    start: int,
+    length: int,
+    tag: Word,
+    digest: Word,
+    table: Pointer,
+    size: int,
+    arena: Pointer,
+    totals: Pointer,
+) -> Word:
+    """The same for a long string."""
+    pieces = (length + 7) // 8
+    slot = (digest >> shift_for(size)) * _SLOT
+    while table[slot + TWO]:
+        if table[slot] == digest and table[slot + ONE] >= LONG:
+            stored = np.int64(table[slot + ONE] ^ LONG)
+            same = arena[stored] == U64(length) | tag
+            piece = 0
+            while same and piece < pieces:
+                same = arena[stored + 1 + piece] == load_little_endian(
+                    data, start + min(8 * piece, length - 8)
+                )
+                piece += 1
+            if same:
+                return slot
+        slot = next_slot(slot, size)
+    stored = totals[ARENA_USED]
+    arena[stored] = U64(length) | tag
+    for piece in range(pieces):
+        arena[stored + 1 + piece] = load_little_endian(data, start + min(8 * piece, length - 8))
+    table[slot], table[slot + ONE] = digest, LONG | U64(stored)
+    totals[ARENA_USED] += 1 + pieces
+    return slot
+
+
+@Kernel
+def _rehash(table: Pointer, size: int, larger: Pointer, larger_size: int) -> int:
     """Move every slot to a larger, empty table."""
-    shift = shift_for(larger)
-    for old in range(0, len(table), SLOT):
+    shift = shift_for(larger_size)
+    for old in range(0, size, SLOT):
         low, high, number = table[old], table[old + 1], table[old + 2]
         if number:
             slot = ((low if high >= LONG else mix(low, high)) >> shift) * _SLOT
             while larger[slot + TWO]:
-                slot = next_slot(slot, larger)
+                slot = next_slot(slot, larger_size)
             larger[slot], larger[slot + ONE], larger[slot + TWO] = low, high, number
+    return 0

@@ -1,122 +1,108 @@
 """Counting words in a hash table, with no branch that depends on a word's length.
 
-A slot's number is its word's count. A long word lives in the arena, and its key holds its position there.
+A slot's number is its word's count.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 
-from daskmr.kernels.intrinsics import (
-    count_ones,
-    load_little_endian,
-    separator_mask,
-    trailing_zeros,
-)
+from daskmr.kernels.intrinsics import count_ones, equal_mask, store_little_endian, trailing_zeros
+from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
 from daskmr.kernels.table import (
+    BATCH,
+    DISTINCT,
+    KEY_BYTES,
     LONG,
     ONE,
     SHORT,
     SLOT,
     TWO,
-    U64,
     fetch_slot,
+    find_long,
+    find_short,
     long_hash,
     mix,
-    next_slot,
     shift_for,
     short_key,
 )
 
-#: Separators that must follow the text, so that loads may run past its end.
-PADDING = 128
-#: The most words that are hashed and prefetched before any is probed.
-BATCH = 512
-#: Indexes into the array that holds a table's running totals.
-DISTINCT, ARENA_USED, WORD_BYTES = 0, 1, 2
+#: The length of the array in which `count` notes where words start and end.
+EDGES = 2 * BATCH + 128
 
 
-@njit(nogil=True, cache=True)
-def _count_long_word(text: Any, start: int, length: int, table: Any, arena: Any, totals: Any) -> None:
-    """The arena holds a long word as its length, then its bytes in eights, the last eight overlapping."""
-    pieces = (length + 7) // 8
-    digest = long_hash(text, start, length)
-    slot = fetch_slot(table, digest, shift_for(table))
-    while table[slot + TWO]:
-        if table[slot] == digest and table[slot + ONE] >= LONG:
-            stored = np.int64(table[slot + ONE] ^ LONG)
-            same = arena[stored] == U64(length)
-            piece = 0
-            while same and piece < pieces:
-                same = arena[stored + 1 + piece] == load_little_endian(
-                    text, start + min(8 * piece, length - 8)
-                )
-                piece += 1
-            if same:
-                table[slot + TWO] += ONE
-                return
-        slot = next_slot(slot, table)
-    stored = totals[ARENA_USED]
-    arena[stored] = length
-    for piece in range(pieces):
-        arena[stored + 1 + piece] = load_little_endian(text, start + min(8 * piece, length - 8))
-    table[slot], table[slot + ONE], table[slot + TWO] = digest, LONG | U64(stored), ONE
-    totals[DISTINCT] += 1
-    totals[ARENA_USED] += 1 + pieces
-    totals[WORD_BYTES] += length
+@helper
+def _separators(text: Pointer, position: int) -> Word:
+    """Hadoop's: space, TAB, LF, form feed and CR."""
+    spaces = equal_mask(text, position, 32) | equal_mask(text, position, 9)
+    return (
+        spaces
+        | equal_mask(text, position, 10)
+        | equal_mask(text, position, 12)
+        | equal_mask(text, position, 13)
+    )
 
 
-@njit(nogil=True, cache=True)
-def count(text: Any, position: int, end: int, table: Any, arena: Any, totals: Any, room: int) -> int:
+@helper
+def write_positions(bits: Word, position: int, positions: Pointer, written: int) -> int:
+    """Append where the set bits are, and return the new length. Up to seven entries past it are spoilt."""
+    length = written + count_ones(bits)
+    while bits:  # eight at a time, right or not: a loop of exact length would be mispredicted
+        for step in range(8):
+            positions[written + step] = position + trailing_zeros(bits)
+            bits &= bits - ONE
+        written += 8
+    return length
+
+
+@helper
+def _add_one(table: Pointer, slot: Word, length: Word, totals: Pointer) -> None:
+    if not table[slot + TWO]:
+        totals[DISTINCT] += 1
+        totals[KEY_BYTES] += length
+    table[slot + TWO] += ONE
+
+
+@Kernel
+def count(
+    text: Pointer, position: int, end: int, table: Pointer, size: int, arena: Pointer, totals: Pointer,
+    work: Pointer, edges: Pointer,
+) -> int:  # fmt: skip
     """Count the words of `text[position:end]`, and return where it stopped.
 
-    It stops early, at the start of a word, rather than let the table hold more than `room` words.
-    The arena must have `(end - position) // 4` free entries.
+    It stops early, at the start of a word, rather than let the table be more than half full.
+    The text is padded with separators, and the arena has room for it.
     """
-    edges = np.empty(2 * BATCH + 128, np.int64)  # where words start and end, in turn
-    lows, highs, slots = np.empty(BATCH, U64), np.empty(BATCH, U64), np.empty(BATCH, U64)
-    shift = shift_for(table)
+    shift = shift_for(size)
     found, in_word = 0, U64(0)
     while position <= end:
-        if totals[DISTINCT] + BATCH > room:
+        if totals[DISTINCT] + BATCH > size // SLOT // 2:
             return edges[0] if found else position
         while position <= end and found <= 2 * BATCH - 64:
-            letters = ~separator_mask(text, position)
-            changes = letters ^ (letters << ONE | in_word)
+            letters = ~_separators(text, position)
+            found = write_positions(letters ^ (letters << ONE | in_word), position, edges, found)
             in_word = letters >> U64(63)
-            written, found = U64(found), found + count_ones(changes)
-            while changes:  # eight at a time, right or not: a loop of exact length would be mispredicted
-                for step in range(8):
-                    edges[written + U64(step)] = position + trailing_zeros(changes)
-                    changes &= changes - ONE
-                written += U64(8)
             position += 64
 
-        short = U64(0)
+        short = 0
         for word in range(found // 2):
-            start = edges[U64(2 * word)]
-            length = edges[U64(2 * word + 1)] - start
+            start, length = edges[2 * word], edges[2 * word + 1] - edges[2 * word]
             if length > SHORT:
-                _count_long_word(text, start, length, table, arena, totals)
+                digest = long_hash(text, start, length, U64(0))
+                slot = find_long(text, start, length, U64(0), digest, table, size, arena, totals)
+                _add_one(table, slot, length, totals)
                 continue
             low, high = short_key(text, start, length)
-            slot = fetch_slot(table, mix(low, high), shift)
-            lows[short], highs[short], slots[short] = low, high, slot
-            short += ONE
+            work[short], work[short + 1], work[short + 2] = (
+                low,
+                high,
+                fetch_slot(table, mix(low, high), shift),
+            )
+            short += 3
 
-        for word in range(np.int64(short)):
-            low, high, slot = lows[word], highs[word], slots[word]
-            while (table[slot] ^ low) | (table[slot + ONE] ^ high):
-                if not table[slot + TWO]:
-                    table[slot], table[slot + ONE] = low, high
-                    totals[DISTINCT] += 1
-                    totals[WORD_BYTES] += np.int64(high >> U64(56))
-                    break
-                slot = next_slot(slot, table)
-            table[slot + TWO] += ONE
+        for at in range(0, short, 3):
+            slot = find_short(work[at], work[at + 1], work[at + 2], table, size)
+            _add_one(table, slot, np.int64(work[at + 1] >> U64(56)), totals)
 
         if found % 2:  # the last word has not ended yet
             edges[0] = edges[found - 1]
@@ -124,29 +110,26 @@ def count(text: Any, position: int, end: int, table: Any, arena: Any, totals: An
     return end
 
 
-@njit(nogil=True, cache=True)
-def export(table: Any, arena: Any, offsets: Any, data: Any, counts: Any) -> None:
+@Kernel
+def export(
+    table: Pointer, size: int, arena: Pointer, offsets: Pointer, data: Pointer, counts: Pointer
+) -> int:
     """Write out the words, in Arrow's layout, and their counts. `data` needs 16 bytes to spare."""
     row = end = offsets[0] = 0
-    for slot in range(0, len(table), SLOT):
+    for slot in range(0, size, SLOT):
         low, high, seen = table[slot], table[slot + 1], table[slot + 2]
         if not seen:
             continue
         if high >= LONG:
             stored = np.int64(high ^ LONG)
-            length = int(np.int64(arena[stored]))
+            length: Word = np.int64(arena[stored])
             for piece in range((length + 7) // 8):
-                _store(data, end + min(8 * piece, length - 8), arena[stored + 1 + piece])
+                store_little_endian(data, end + min(8 * piece, length - 8), arena[stored + 1 + piece])
         else:
-            length = int(np.int64(high >> U64(56)))
-            _store(data, end, low)
-            _store(data, end + 8, high)
+            length = np.int64(high >> U64(56))
+            store_little_endian(data, end, low)
+            store_little_endian(data, end + 8, high)
         end += length
         counts[row], offsets[row + 1] = seen, end
         row += 1
-
-
-@njit(inline="always")
-def _store(data: Any, position: int, word: Any) -> None:
-    for byte in range(8):
-        data[U64(position + byte)] = word >> U64(8 * byte) & U64(255)
+    return row

@@ -1,0 +1,207 @@
+"""Compiling kernels with Numba, and calling them later without it.
+
+Numba takes a third of a second to load, in every worker of every job, even to fetch from its own cache. So a
+kernel is compiled once, at its first call, to an object file. After that, only LLVM's loader is imported.
+
+A kernel is passed ints and contiguous arrays, and returns an int. Inside it an array is a bare pointer: it
+has no length, takes no slices and checks no bounds. It cannot allocate or raise, and runs without the GIL.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, update_wrapper
+from pathlib import Path
+from types import FunctionType
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+#: What a kernel's caller passes as an array, and the kernel sees as a pointer.
+Pointer: TypeAlias = NDArray[Any]
+#: A `uint64`. Numba makes a float of one that is mixed with a plain int, so constants are wrapped in `U64`.
+Word: TypeAlias = Any
+U64 = np.uint64
+
+_Parameters = ParamSpec("_Parameters")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_FOLDER = Path(__file__).parent
+_COMPILING = threading.Lock()
+
+
+class Kernel(Generic[_Parameters]):
+    """A function that runs as machine code, compiled for each combination of array types that it meets."""
+
+    def __init__(self, function: Callable[_Parameters, int]) -> None:
+        self._function = function
+        self._entries: dict[tuple[Any, ...], Callable[..., int]] = {}
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: _Parameters.args, **_: _Parameters.kwargs) -> int:
+        types: list[Any] = []
+        values: list[Any] = []
+        for argument in arguments:
+            if isinstance(argument, np.ndarray):
+                assert argument.flags.c_contiguous
+                types.append(argument.dtype.type)
+                values.append(argument.ctypes.data)
+            else:
+                types.append(None)
+                values.append(argument)
+        key = tuple(types)
+        if key not in self._entries:
+            with _COMPILING:
+                self._entries[key] = _load(self._function, key)
+        return self._entries[key](*values)
+
+
+def helper(function: _Function) -> _Function:
+    """Mark a function that only kernels call. It is compiled into each of them."""
+    cast(Any, function).for_numba = cache(lambda: _jit(function))
+    return function
+
+
+def intrinsic(returns: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Mark a function that writes LLVM code, given a builder and its arguments. `returns` is a Numba type."""
+
+    def mark(generate: Callable[..., Any]) -> Callable[..., Any]:
+        cast(Any, generate).for_numba = cache(lambda: _intrinsic(generate, returns))
+        return generate
+
+    return mark
+
+
+@cache
+def _load(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
+    import llvmlite.binding as llvm
+
+    kinds = "".join(np.dtype(kind).str[1:] if kind else "n" for kind in types)
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}.{kinds}.{_fingerprint()}"
+    code = _stored(name) or _store(name, _compile(function, types, name))
+    engine = _engine()
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    parameters = [ctypes.c_void_p if kind else ctypes.c_int64 for kind in types]
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(engine.get_function_address(name))
+
+
+@cache
+def _processor() -> dict[str, str]:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
+
+
+def _machine() -> Any:
+    import llvmlite.binding as llvm
+
+    processor, target = _processor(), llvm.Target.from_triple(llvm.get_process_triple())
+    relocation = "static" if target.name.startswith("x86") else "default"  # as Numba chooses
+    return target.create_target_machine(**processor, opt=3, reloc=relocation, jit=True)
+
+
+@cache
+def _engine() -> Any:
+    import llvmlite.binding as llvm
+
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+
+
+@cache
+def _fingerprint() -> str:
+    """Changes with any kernel's source, the compiler or the processor. Nodes may share a home folder."""
+    import llvmlite
+
+    digest = hashlib.sha256(repr((llvmlite.__version__, sys.platform, _processor())).encode())
+    for source in sorted(_FOLDER.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _cache_folders() -> list[Path]:
+    own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "daskmr", "kernels")
+    return [_FOLDER / "__pycache__", *([own] if own.is_absolute() else [])]
+
+
+def _stored(name: str) -> bytes | None:
+    for folder in _cache_folders():
+        with suppress(OSError):
+            content = (folder / f"{name}.o").read_bytes()
+            if hashlib.sha256(content[32:]).digest() == content[:32]:  # a damaged file would crash LLVM
+                return content[32:]
+    return None
+
+
+def _store(name: str, code: bytes) -> bytes:
+    """Keep the code in the first folder that can be written. With none, each process compiles for itself."""
+    for folder in _cache_folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            unfinished = folder / f"{name}.{os.getpid()}"
+            unfinished.write_bytes(hashlib.sha256(code).digest() + code)
+            unfinished.replace(folder / f"{name}.o")
+            break
+    return code
+
+
+def _compile(function: Callable[..., int], types: tuple[Any, ...], name: str) -> bytes:
+    """An object file that defines `name`, and needs nothing of Numba's or Python's."""
+    import llvmlite.binding as llvm
+    import numba
+
+    parameters = [
+        numba.types.CPointer(numba.from_dtype(np.dtype(kind))) if kind else numba.int64 for kind in types
+    ]
+    compiled = numba.cfunc(numba.int64(*parameters), **_OPTIONS)(_with_numba_globals(function))
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    for value in [*module.functions, *module.global_variables]:
+        if value.name == compiled.native_name:
+            value.name = name
+        elif not value.is_declaration:
+            value.linkage = "internal"
+    # Once all but the entry is internal, LLVM can see that Numba's code for exceptions is never reached.
+    machine = _machine()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    passes.getModulePassManager().run(module, passes)
+    needed = [one.name for one in module.functions if one.is_declaration and not one.name.startswith("llvm.")]
+    assert not needed, f"the kernel {function.__name__} can raise or allocate: it calls {needed}"
+    return machine.emit_object(module)
+
+
+def _with_numba_globals(function: Any) -> FunctionType:
+    names = {
+        name: value.for_numba() if hasattr(value, "for_numba") else value
+        for name, value in function.__globals__.items()
+        if name in function.__code__.co_names or name in ("__name__", "__builtins__")
+    }
+    return FunctionType(function.__code__, names)
+
+
+def _jit(function: Callable[..., Any]) -> Any:
+    import numba
+
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(_with_numba_globals(function))
+
+
+def _intrinsic(generate: Callable[..., Any], returns: str) -> Any:
+    import numba.extending
+
+    def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        arguments = [builder.extract_value(packed[0], number) for number in range(len(signature.args[0]))]
+        result = generate(builder, *arguments)
+        return context.get_dummy_value() if result is None else result
+
+    def declare(typing_context: Any, *arguments: Any) -> Any:
+        return getattr(numba.types, returns)(numba.types.StarArgTuple.from_types(arguments)), lower
+
+    return numba.extending.intrinsic(declare)
