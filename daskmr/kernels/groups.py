@@ -13,7 +13,6 @@ from daskmr.kernels.table import (
     BATCH,
     DISTINCT,
     LONG,
-    ONE,
     SHORT,
     SLOT,
     TWO,
@@ -37,11 +36,11 @@ def number_groups(offsets: Pointer, data: Pointer) -> tuple[Pointer, Pointer]:
 
 
 def number(
-    table: HashTable, data: Pointer, starts: Pointer, ends: Pointer, tag: int = 0
+    table: HashTable, data: Pointer, starts: Pointer, ends: Pointer, tag: int = 0, *, add: bool = True
 ) -> tuple[Pointer, Pointer]:
     """The group of each `data[start:end]`, and the rows at which groups that are new to the table begin.
 
-    Strings with different tags, from 0 to 14, are in different groups.
+    Strings with different tags, from 0 to 14, are in different groups. Without `add`, a new one gets -1.
     """
     rows, known, row = len(starts), len(table), 0
     codes, firsts = np.empty(rows, np.int64), np.empty(rows, np.int64)
@@ -50,7 +49,7 @@ def number(
         room = size // SLOT // (4 if slots.nbytes < _CACHED_BYTES else 2)
         row = _number(
             data, len(data), starts, ends, row, rows, tag, slots, size, room,
-            table.arena, len(table.arena), table.totals, table.work, codes, firsts, known,
+            table.arena, len(table.arena), table.totals, table.work, codes, firsts, known, add,
         )  # fmt: skip
         if len(table) + BATCH > room:
             table.grow(4 if slots.nbytes < 16 * _CACHED_BYTES else 2)
@@ -63,7 +62,7 @@ def number(
 def _number(
     data: Pointer, data_size: int, starts: Pointer, ends: Pointer, row: int, rows: int, kind: int,
     table: Pointer, size: int, room: int, arena: Pointer, arena_size: int, totals: Pointer, work: Pointer,
-    codes: Pointer, firsts: Pointer, known: int,
+    codes: Pointer, firsts: Pointer, known: int, add: int,
 ) -> int:  # fmt: skip
     """Go on from `row` until the table or its arena is full, and return the next row."""
     shift, tag = shift_for(size), U64(kind) << U64(60)
@@ -93,11 +92,11 @@ def _number(
                 )
             else:
                 slot = find_short(low, high, work[3 * i + 2], table, size)
-            if not table[slot + TWO]:
+            if not table[slot + TWO] and add:
                 firsts[totals[DISTINCT] - known] = row
                 totals[DISTINCT] += 1
                 table[slot + TWO] = totals[DISTINCT]
-            codes[row] = table[slot + TWO] - ONE
+            codes[row] = np.int64(table[slot + TWO]) - 1
             row += 1
     return row
 
