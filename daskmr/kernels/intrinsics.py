@@ -92,6 +92,21 @@ def copy_32_bytes(builder: Any, target: Any, to: Any, source: Any, start: Any) -
     )
 
 
+@intrinsic("void")
+def copy_up_to_32_bytes(builder: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> None:
+    """`copy_bytes` for a short length, with no branch. It reads and rewrites 32 bytes of the target."""
+    ir = _ir()
+    vector, flags = ir.VectorType(ir.IntType(8), 32), ir.VectorType(ir.IntType(1), 32)
+    bits = builder.sub(builder.shl(length.type(1), length), length.type(1))
+    bits = builder.trunc(bits, ir.IntType(32))
+    mask = builder.bitcast(bits if sys.byteorder == "little" else builder.bitreverse(bits), flags)
+    chunk, pointer = (
+        builder.load(_at(builder, source, start, vector), align=1),
+        _at(builder, target, to, vector),
+    )
+    builder.store(builder.select(mask, chunk, builder.load(pointer, align=1)), pointer, align=1)
+
+
 @intrinsic("int64")
 def trailing_zeros(builder: Any, word: Any) -> Any:
     return builder.cttz(word, _ir().IntType(1)(0))
