@@ -21,6 +21,7 @@ from daskmr.operators.dataframes import from_dask_dataframe, from_pandas, to_das
 from daskmr.operators.keyed import distinct, fold_by_key, join, top_by_key
 from daskmr.operators.map_batches import map_batches
 from daskmr.operators.map_reduce import map_reduce
+from daskmr.operators.reduce_batches import reduce_batches
 from daskmr.operators.sort import sort
 from daskmr.readers import read_csv, read_jsonl, read_lines, read_parquet, read_text
 from daskmr.run.compute import compute
@@ -73,6 +74,7 @@ __all__ = [
     "read_lines",
     "read_parquet",
     "read_text",
+    "reduce_batches",
     "sort",
     "to_dask_dataframe",
     "top_by_key",

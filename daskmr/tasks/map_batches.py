@@ -37,22 +37,27 @@ class MapBatches:
     format: Literal["arrow", "pandas"]
 
     def __call__(self, partition: Records, number: int) -> Iterator[AnyBatch]:
-        convert = frame_of_table if self.format == "pandas" else _record_batch
         count_mapped(0, 0)
         for tables, place in _gathered(self.step, partition):
             with of_step(self.step):
                 table = concat(tables)
             count_mapped(table.num_rows, 0)
-            for result in _results(self.step, self.function, convert(table), place):
-                with of_step(self.step):
-                    batch = batch_of_fields(_fields_of(result))
+            for batch in self.results(table, [f"in the batch that starts at {place}"] if place else []):
                 count_mapped(0, len(batch))
                 yield batch
 
+    def results(self, table: pa.Table, details: list[str]) -> Iterator[AnyBatch]:
+        """What the function returns or yields for a table. An error of its own comes with `details`."""
+        rows = frame_of_table(table) if self.format == "pandas" else _record_batch(table)
+        for result in _called(self.step, self.function, rows, details):
+            with of_step(self.step):
+                batch = batch_of_fields(_fields_of(result))
+            yield batch
 
-def _gathered(step: str, partition: Records) -> Iterator[tuple[list[Any], Place | None]]:
+
+def _gathered(step: str, partition: Records) -> Iterator[tuple[list[pa.Table], Place | None]]:
     """Tables for one call, with the place of their first row."""
-    held: list[Any] = []
+    held: list[pa.Table] = []
     weight, place = 0, None
     for batch in batches_of(partition):
         for table in filter(len, converted(step, table_of, (), [batch])):
@@ -66,19 +71,18 @@ def _gathered(step: str, partition: Records) -> Iterator[tuple[list[Any], Place 
         yield held, place
 
 
-def _record_batch(table: Any) -> Any:
+def _record_batch(table: pa.Table) -> pa.RecordBatch:
     arrays = [one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns]
     return pa.record_batch(arrays, table.schema)
 
 
-def _results(step: str, function: Callable[[Any], Any], rows: Any, place: Place | None) -> Iterator[Any]:
+def _called(step: str, function: Callable[[Any], Any], rows: object, details: list[str]) -> Iterator[Any]:
     try:
         result = function(rows)
         yield from result if isinstance(result, Iterator) else [result]
     except JobError:
         raise
     except Exception as error:
-        details = [f"in the batch that starts at {place}"] if place else []
         raise blame(step, error, details) from error
 
 

@@ -1,0 +1,47 @@
+"""`reduce_batches`: a function of whole groups, as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import dask.bag as db
+
+from daskmr.bag import Bag, plan_of
+from daskmr.errors import JobError, preview
+from daskmr.plan.steps import Shuffle, name_of
+from daskmr.tasks.map_batches import MapBatches
+from daskmr.tasks.reduce_batches import ReduceBatches
+
+
+def reduce_batches(
+    bag: db.Bag,
+    by: str | Sequence[str],
+    function: Callable[[Any], Any],
+    *,
+    format: Literal["arrow", "pandas"] = "arrow",
+    npartitions: int | None = None,
+    name: str | None = None,
+) -> Bag[dict[str, Any]]:
+    """Group a Bag's rows by the columns `by`, and call `function` on many whole groups at a time.
+
+    The same as a stable sort by those columns, then `map_batches` with no batch ending inside a group. So
+    groups come in key order, with a null key first, and each group's rows are in input order. A batch holds
+    one group or many: the function should group it again, and not depend on where it ends. Each group must
+    fit in a worker's memory; `fold_by_key` and `map_reduce` take larger ones.
+
+    >>> from daskmr import from_sequence
+    >>> sales = from_sequence([{"shop": shop, "sold": sold} for shop, sold in zip("baba", [1, 2, 4, 8])])
+    >>> def medians(frame):
+    ...     return frame.groupby("shop").median()
+    >>> reduce_batches(sales, "shop", medians, format="pandas").compute(scheduler="sync")
+    [{'shop': 'a', 'sold': 5.0}, {'shop': 'b', 'sold': 2.5}]
+    """
+    columns = tuple(by) if isinstance(by, list | tuple) else (by,)
+    if not columns or not all(isinstance(column, str) for column in columns):
+        raise JobError(f"reduce_batches: by must be a column's name or a list of names, not {preview(by)}")
+    if format not in ("arrow", "pandas"):
+        raise JobError(f'reduce_batches: format must be "arrow" or "pandas", not {format!r}')
+    name = name or name_of(function, "reduce_batches")
+    operation = ReduceBatches(tuple(map(str, columns)), MapBatches(name, function, format))
+    return Bag.of(Shuffle(name=name, inputs=(plan_of(bag),), operation=operation, ranges=npartitions))
