@@ -1,5 +1,5 @@
 """Hadoop Streaming and mrjob jobs on the one engine.
 
-A front end (`hadoop.py`, `mrjob_jobs.py`) turns its job into `Step`s. `tasks.py` makes each step a shuffle
-whose two sides pipe blocks of lines through child processes.
+A front end (`hadoop.py`, `mrjob_jobs.py`) turns its job into `StreamingStep`s. `tasks.py` makes each step a
+shuffle whose two sides pipe blocks of lines through child processes.
 """

@@ -11,7 +11,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from fractions import Fraction
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -21,25 +21,26 @@ import pyarrow.compute as pc
 
 from daskmr import context, counters
 from daskmr.data import columns
-from daskmr.data.columns import Array, Strings
+from daskmr.data.columns import Array
 from daskmr.data.sort_keys import encode_column
 from daskmr.errors import UserCodeError, preview
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import KEY, VALUE
 from daskmr.shuffle.runs import bufferfuls
 from daskmr.streaming.lines import Records
-from daskmr.streaming.routing import route_of
-from daskmr.streaming.step import Step
-from daskmr.tasks.accumulators import EXACT_SCALE, Grouping, exact_total, extreme, total
+from daskmr.streaming.step import StreamingStep
+from daskmr.tasks.accumulators import ExactSum, Grouping, exact_total, extreme, merge_adjacent, merged, total
 
-_FUNCTION, _NUMBER = "function", "number"
+# A row's columns beside its key and value: its function's code, and the sum and extremes of its numbers.
+_FUNCTION, _TOTAL, _LARGEST, _SMALLEST = "function", "0", "1", "2"
+_MERGES = total, partial(extreme, np.maximum), partial(extreme, np.minimum)
 _INTEGER = r"^[+-]?[0-9]+$"
 _DOUBLE = r"^\s*[+-]?(NaN|Infinity|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?[dDfF]?)\s*$"
 
 
 class _Function(NamedTuple):
-    #: From the distinct values and the numbers of some sorted rows to a state for each key.
-    states: Callable[[Strings, Array, Grouping], list[Any]]
+    #: From sorted rows, one for each distinct value, to a state for each key.
+    states: Callable[[Block, Grouping], list[Any]]
     #: The state of a key that lies in two blocks.
     merge: Callable[[Any, Any], Any]
     report: Callable[[Any], bytes]
@@ -59,25 +60,19 @@ def java_double(number: float) -> bytes:
     return f"{mantissa}{'' if '.' in mantissa else '.0'}E{int(exponent)}".encode()
 
 
-def _double_sums(values: Strings, times: Array, keys: Grouping) -> list[Any]:
-    """Each key's finite values, summed exactly so that no order matters, and the sum of its others."""
+def _double_sums(rows: Block, keys: Grouping) -> list[ExactSum]:
+    """Exact, so that no order matters."""
+    values, times = rows.columns[VALUE], rows.columns[_TOTAL]
     text = pc.replace_substring_regex(values, r"[\s+]*([^\s]*[^\sdDfF])[dDfF]?\s*", r"\1", max_replacements=1)
     doubles = columns.numbers_of(text.view(pa.large_string()).cast(pa.float64()), np.float64)
     finite, each = np.isfinite(doubles), np.arange(len(doubles))
     exact = exact_total(np.where(finite, doubles, 0), Grouping(each, each)) * times.astype(object)
     others = np.bincount(keys.codes, np.where(finite, 0, doubles))
-    return list(zip(total(exact, keys).tolist(), others.tolist(), strict=True))
+    return list(map(ExactSum, total(exact, keys).tolist(), others.tolist()))
 
 
-def _double_report(state: tuple[int, float]) -> bytes:
-    exact, other = state
-    try:
-        return java_double(other or float(Fraction(exact, 2**EXACT_SCALE)))
-    except OverflowError:
-        return java_double(math.inf if exact > 0 else -math.inf)
-
-
-def _frequencies(values: Strings, times: Array, keys: Grouping) -> list[Any]:
+def _frequencies(rows: Block, keys: Grouping) -> list[Counter[int]]:
+    times = rows.columns[_TOTAL]
     return [Counter(times[start:end].tolist()) for start, end in pairwise([*keys.firsts, len(times)])]
 
 
@@ -94,40 +89,50 @@ def _histogram_report(seen: Counter[int]) -> bytes:
     return b"%d\t%d\t%d\t%d\t%b\t%b" % (values, ascending[0], median, ascending[-1], *spread)
 
 
-def _integers(values: Strings, numbers: Array, keys: Grouping) -> list[Any]:
-    return numbers.tolist()  # such a key has only one row
+def _integers(column: str, rows: Block, keys: Grouping) -> list[int]:
+    return rows.columns[column].tolist()  # such a key has only one row
 
 
-def _sizes(keys: Grouping) -> Array:
-    return np.bincount(keys.codes)
+def _value_counts(rows: Block, keys: Grouping) -> list[int]:
+    return np.bincount(keys.codes).tolist()
+
+
+def _first_values(rows: Block, keys: Grouping) -> list[bytes]:
+    return columns.take(rows.columns[VALUE], keys.firsts).to_pylist()
+
+
+def _last_values(rows: Block, keys: Grouping) -> list[bytes]:
+    return columns.take(rows.columns[VALUE], keys.firsts + np.bincount(keys.codes) - 1).to_pylist()
 
 
 _FUNCTIONS = {
-    "LongValueSum": _Function(_integers, operator.add, b"%d".__mod__),
-    "LongValueMax": _Function(_integers, max, b"%d".__mod__),
-    "LongValueMin": _Function(_integers, min, b"%d".__mod__),
-    "DoubleValueSum": _Function(_double_sums, lambda a, b: (a[0] + b[0], a[1] + b[1]), _double_report),
+    "LongValueSum": _Function(partial(_integers, _TOTAL), operator.add, b"%d".__mod__),
+    "LongValueMax": _Function(partial(_integers, _LARGEST), max, b"%d".__mod__),
+    "LongValueMin": _Function(partial(_integers, _SMALLEST), min, b"%d".__mod__),
+    "DoubleValueSum": _Function(_double_sums, operator.add, lambda exact: java_double(exact.divided_by(1))),
     "ValueHistogram": _Function(_frequencies, operator.add, _histogram_report),
-    "UniqValueCount": _Function(lambda _, __, keys: _sizes(keys).tolist(), operator.add, b"%d".__mod__),
-    "StringValueMin": _Function(lambda values, _, keys: values.take(keys.firsts).to_pylist(), min, bytes),
-    "StringValueMax": _Function(
-        lambda values, _, keys: values.take(keys.firsts + _sizes(keys) - 1).to_pylist(), max, bytes
-    ),
+    "UniqValueCount": _Function(_value_counts, operator.add, b"%d".__mod__),
+    "StringValueMin": _Function(_first_values, min, bytes),
+    "StringValueMax": _Function(_last_values, max, bytes),
 }
 _BY_CODE = list(_FUNCTIONS.values())
 _SUM, _MAX, _MIN, _DOUBLE_SUM, _HISTOGRAM = range(5)
 
 
-def tallied(step: Step, mapped: Iterable[Records]) -> Iterator[Block]:
+def tallied(step: StreamingStep, mapped: Iterable[Records]) -> Iterator[Block]:
     """The map side: one row for each distinct sort key of each bufferful."""
-    rows = (_folded(_rows(step, records), Grouping.by_hashing) for records in mapped)
+    rows = (_folded(_rows(step, records)) for records in mapped)
     for buffer in bufferfuls(rows, context.current().buffer_bytes // 3):  # hashing takes the rest
-        block = _folded(buffer, Grouping.by_hashing)
+        block = _folded(buffer)
         counters.count(counters.COMBINE_OUTPUT, len(block))
-        yield Block.of(block.keys, **block.columns, **route_of(step, block.columns[KEY]))
+        yield step.routing.routed(block.keys, block.columns[KEY], block.columns)
 
 
-def _rows(step: Step, records: Records) -> Block:
+def _folded(block: Block) -> Block:
+    return merged(block, Grouping.by_hashing(block.keys), _MERGES)
+
+
+def _rows(step: StreamingStep, records: Records) -> Block:
     keys, values = records
     counters.count(counters.COMBINE_INPUT, len(keys))
     codes = np.full(len(keys), -1, np.int64)
@@ -158,68 +163,40 @@ def _rows(step: Step, records: Records) -> Block:
         raise UserCodeError(f"aggregate: the mapper printed a number past 64 bits: {error}") from None
     values = pc.if_else(integers, b"", values)
     order = [step.comparator.sort_keys(keys)] if step.comparator else []
-    named = {KEY: keys, VALUE: values, _FUNCTION: codes, _NUMBER: columns.numbers_of(parsed, np.int64)}
+    states = dict.fromkeys((_TOTAL, _LARGEST, _SMALLEST), columns.numbers_of(parsed, np.int64))
+    named = {KEY: keys, VALUE: values, _FUNCTION: codes, **states}
     return Block.of(columns.join(*order, encode_column(keys), values), **named)
 
 
-def _as_mask(booleans: Any) -> Array:
+def _as_mask(booleans: pa.BooleanArray) -> Array:
     return columns.numbers_of(booleans.cast(pa.uint8()), np.bool_)
 
 
-def _folded(block: Block, group: Callable[[Strings], Grouping]) -> Block:
-    """One row for each sort key."""
-    grouping, numbers = group(block.keys), block.columns[_NUMBER]
-    folded = block.take(grouping.firsts)
-    result = total(numbers, grouping)
-    for code, pick in ((_MAX, np.maximum), (_MIN, np.minimum)):
-        if (chosen := folded.columns[_FUNCTION] == code).any():
-            result[chosen] = extreme(pick, numbers, grouping)[chosen]
-    folded.columns[_NUMBER] = result
-    return folded
-
-
 def reported(blocks: Iterable[Block]) -> Iterator[Records]:
-    """The reduce side: each key's ID and result."""
-    last: list[tuple[bytes, _Function, Any]] = []
-    for block in _distinct_rows(blocks):
-        keys = _states(block)
-        if last and last[0][0] == keys[0][0]:
-            key, function, state = last.pop()
-            keys[0] = key, function, function.merge(state, keys[0][2])
-        done, last = last + keys[:-1], keys[-1:]
-        if done:
-            yield _reports(done)
-    if last:
-        yield _reports(last)
+    """The reduce side: each key's ID and result. Rows are merged by value, and then by key."""
+    states = map(_states, merge_adjacent(blocks, _MERGES))
+    for block in merge_adjacent(states, [_merge_states]):
+        yield Records(
+            columns.pack([key.partition(b":")[2] for key in block.keys.to_pylist()]),
+            columns.pack([function.report(state) for function, state in block.columns["0"]]),
+        )
 
 
-def _distinct_rows(blocks: Iterable[Block]) -> Iterator[Block]:
-    unfinished: list[Block] = []
-    for block in blocks:
-        counters.count(counters.REDUCE_INPUT, len(block))
-        rows = _folded(Block.concat([*unfinished, block]), Grouping.of_sorted)
-        unfinished = [rows.slice(len(rows) - 1, len(rows))]
-        if len(rows) > 1:
-            yield rows.slice(0, len(rows) - 1)
-    yield from unfinished
-
-
-def _states(block: Block) -> list[tuple[bytes, _Function, Any]]:
+def _states(block: Block) -> Block:
     """Each key of a sorted block, with its function and its state so far."""
     codes, firsts = block.columns[_FUNCTION], columns.run_starts(block.columns[KEY])
     states = {}
     for code in np.unique(codes).tolist():
         rows = block.take(np.flatnonzero(codes == code))
-        keys = Grouping.of_sorted(rows.columns[KEY])
-        states[code] = iter(_BY_CODE[code].states(rows.columns[VALUE], rows.columns[_NUMBER], keys))
-    names = columns.take(block.columns[KEY], firsts).to_pylist()
-    pairs = zip(names, codes[firsts].tolist(), strict=True)
-    return [(name, _BY_CODE[code], next(states[code])) for name, code in pairs]
+        states[code] = iter(_BY_CODE[code].states(rows, Grouping.of_sorted(rows.columns[KEY])))
+    pairs = columns.objects([(_BY_CODE[code], next(states[code])) for code in codes[firsts].tolist()])
+    return Block(columns.take(block.columns[KEY], firsts), {"0": pairs}, block.weight)
 
 
-def _reports(keys: list[tuple[bytes, _Function, Any]]) -> Records:
-    counters.count(counters.REDUCE_GROUPS, len(keys))
-    return Records(
-        columns.pack([key.partition(b":")[2] for key, _, _ in keys]),
-        columns.pack([function.report(state) for _, function, state in keys]),
-    )
+def _merge_states(pairs: Array, keys: Grouping) -> Array:
+    """Only a key that lay in two blocks has a second row."""
+    result = pairs[keys.firsts]
+    for row in np.delete(np.arange(len(pairs)), keys.firsts):
+        key, (function, state) = keys.codes[row], pairs[row]
+        result[key] = function, function.merge(result[key][1], state)
+    return result

@@ -17,7 +17,7 @@ from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span
 from daskmr.streaming.child import Command, piped
 from daskmr.streaming.properties import Properties
-from daskmr.streaming.step import Step
+from daskmr.streaming.step import StreamingStep
 
 #: The variable that holds the path of the worker's own Python.
 PYTHON = "daskmr_python"
@@ -25,7 +25,7 @@ PYTHON = "daskmr_python"
 
 @dataclass
 class Attempt:
-    step: Step
+    step: StreamingStep
     number: int
     folder: str
     environment: dict[str, str]
@@ -49,7 +49,7 @@ class Attempt:
 
 
 @contextmanager
-def attempt_at(step: Step, kind: str, number: int, span: Span | None = None) -> Iterator[Attempt]:
+def attempt_at(step: StreamingStep, kind: str, number: int, span: Span | None = None) -> Iterator[Attempt]:
     """`kind` is "m" for a map task or "r" for a reduce task."""
     with step.job.files.task_folder() as folder, ExitStack() as children:
         temporary, side_files = Path(folder).with_name("tmp"), Path(folder).with_name("output")

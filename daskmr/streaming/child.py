@@ -39,7 +39,7 @@ _SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>"}
 
 
 @dataclass(frozen=True)
-class Rules:
+class ChildRules:
     """What a job asks of its children."""
 
     #: How long one may go without reading, writing or reporting. 0 is for ever.
@@ -73,7 +73,7 @@ def piped(
     blocks: Iterable[TextBlock],
     folder: str,
     environment: Mapping[str, str],
-    rules: Rules,
+    rules: ChildRules,
 ) -> Generator[TextBlock, None, None]:
     """The lines that a command prints when it is given these. `who` names it in messages."""
     stderr = StandardError(rules.reporter_prefix)
@@ -112,7 +112,9 @@ def _described(problem: str, command: Command, environment: Mapping[str, str], s
 class _Exchange:
     """The two queues, and the thread between them and the pipes. `_changed` guards all that they share."""
 
-    def __init__(self, process: Process, stderr: StandardError, feed: Iterator[bytes], rules: Rules) -> None:
+    def __init__(
+        self, process: Process, stderr: StandardError, feed: Iterator[bytes], rules: ChildRules
+    ) -> None:
         self._process, self._stderr, self._feed, self._rules = process, stderr, feed, rules
         self._is_abandoned = _abandonment_check()
         self._room = min(_QUEUE_BYTES, max(context.current().buffer_bytes // 2, BLOCK_BYTES))

@@ -34,7 +34,7 @@ class MissingFileError(InputError):
 
 
 @dataclass
-class Files:
+class JobFiles:
     """What every task finds in its folder, by name."""
 
     plain: dict[str, bytes] = field(default_factory=dict)

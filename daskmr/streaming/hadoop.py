@@ -15,8 +15,8 @@ from daskmr.run.result import Result
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import Location
 from daskmr.streaming.child import Command
-from daskmr.streaming.files import Files, MissingFileError
-from daskmr.streaming.inputs import list_inputs, pieces_of
+from daskmr.streaming.files import JobFiles, MissingFileError
+from daskmr.streaming.inputs import list_inputs, map_tasks_of
 from daskmr.streaming.output import write_output
 from daskmr.streaming.properties import (
     INPUT_FORMAT,
@@ -28,7 +28,7 @@ from daskmr.streaming.properties import (
     hadoop_class,
     no_java,
 )
-from daskmr.streaming.step import BuiltIn, Job, Step, make_step
+from daskmr.streaming.step import BuiltIn, JobSettings, StreamingStep, make_step
 from daskmr.streaming.tasks import run_step
 
 _LAUNCH_FAILURE = 5
@@ -73,11 +73,11 @@ def run(arguments: Arguments, options: RunOptions, *, overwrite: bool = False) -
     """Run a Streaming job and commit its output."""
     step = _step_of(arguments, quiet=options.get("quiet", False))
     with _launching(InputError):
-        pieces = pieces_of(step, _input_files(arguments, overwrite))
+        map_tasks = map_tasks_of(step, _input_files(arguments, overwrite))
     options = {**options, "name": step.properties.text("mapreduce.job.name") or step.name}
     with _launching(OutputError):
         return write_output(
-            run_step(step, pieces),
+            run_step(step, map_tasks),
             arguments.output,
             step.properties,
             options,
@@ -106,10 +106,10 @@ def _input_files(arguments: Arguments, overwrite: bool) -> list[InputFile]:
         raise
 
 
-def _step_of(arguments: Arguments, *, quiet: bool) -> Step:
+def _step_of(arguments: Arguments, *, quiet: bool) -> StreamingStep:
     if arguments.input_reader:
         raise no_java("-inputreader", arguments.input_reader.partition(",")[0])
-    properties, files = _properties(arguments), Files()
+    properties, files = _properties(arguments), JobFiles()
     for path in _listed(arguments.packed):
         files.add(path, Location.parse(path).name)
     for named in _listed([*arguments.files, properties.text("mapreduce.job.cache.files")]):
@@ -123,7 +123,7 @@ def _step_of(arguments: Arguments, *, quiet: bool) -> Step:
 
     mapper, combiner = program("mapper", arguments.mapper), program("combiner", arguments.combiner)
     reducer = program("reducer", "" if properties.number(REDUCERS, 1) == 0 else arguments.reducer)
-    job = Job(files, dict(pair for given in arguments.variables for pair in _variables(given)), quiet)
+    job = JobSettings(files, dict(pair for given in arguments.variables for pair in _variables(given)), quiet)
     return make_step(
         "streaming", job, properties, mapper, combiner if isinstance(combiner, Command) else None, reducer
     )
@@ -185,7 +185,7 @@ def split_command(text: str) -> list[str]:
     return ["".join(groups) for groups in _WORD.findall(text)]
 
 
-def _program(role: str, text: str, files: Files, packed: Sequence[str]) -> Command | BuiltIn:
+def _program(role: str, text: str, files: JobFiles, packed: Sequence[str]) -> Command | BuiltIn:
     words = split_command(text)
     if not words:
         return BuiltIn.IDENTITY
@@ -202,7 +202,7 @@ def _program(role: str, text: str, files: Files, packed: Sequence[str]) -> Comma
     return Command(words, text)
 
 
-def _add_files_named_in(words: Sequence[str], files: Files) -> None:
+def _add_files_named_in(words: Sequence[str], files: JobFiles) -> None:
     """Hadoop's local runner starts commands in the launch folder, so jobs tried there list no files."""
     for position, word in enumerate(map(os.path.normpath, words)):
         top = word.partition("/")[0]

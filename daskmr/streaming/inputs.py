@@ -23,7 +23,7 @@ from daskmr.storage.listing import list_files
 from daskmr.storage.location import Location
 from daskmr.storage.splits import Span, Split, choose_split_size, plan_splits
 from daskmr.streaming.properties import INPUT_FORMAT, Properties
-from daskmr.streaming.step import Step
+from daskmr.streaming.step import StreamingStep
 
 #: Hadoop's block on a local disk. Scripts that skip a header count on a smaller file not being cut.
 BLOCK_BYTES = 32 * 2**20
@@ -36,8 +36,8 @@ _BRACES = re.compile(r"\{([^{}]*)\}")
 _COMMA = re.compile(r"(?<!\\),")
 
 
-class Piece(NamedTuple):
-    """The input of one run of the mapper: what Hadoop calls a map task."""
+class MapTask(NamedTuple):
+    """One run of the mapper, and its input."""
 
     number: int
     span: Span
@@ -84,8 +84,10 @@ def _matches_something(path: str) -> bool:
     return location.exists() or bool(location.fs.glob(location.path))
 
 
-def pieces_of(step: Step, files: Sequence[InputFile], *, block_bytes: int | None = BLOCK_BYTES) -> Bag:
-    """A Bag of `Piece`s. With no `block_bytes`, files are cut to suit the number of cores."""
+def map_tasks_of(
+    step: StreamingStep, files: Sequence[InputFile], *, block_bytes: int | None = BLOCK_BYTES
+) -> Bag:
+    """A Bag of `MapTask`s. With no `block_bytes`, files are cut as by any other reader."""
     properties = step.properties
     splits: Sequence[Sequence[Span]]
     if step.takes_whole_files:
@@ -95,16 +97,22 @@ def pieces_of(step: Step, files: Sequence[InputFile], *, block_bytes: int | None
         splits = [[span] for file in files for span in _every_few_lines(file, lines)]
     else:
         splits = _by_size(files, properties, block_bytes)
-    if step.reducers == 0:  # each run of the mapper has a part file of its own
-        splits = [[span] for split in splits for span in split]
+    if step.reducers == 0:
+        splits = [part for split in splits for part in _by_part_file(split)]
     numbered = list(map(_NumberedSplit, splits))
     for before, split in pairwise(numbered):
         split.first_number = before.first_number + len(before)
-    return from_splits(_pieces_in, numbered, files=files, name="splits")
+    return from_splits(_map_tasks_in, numbered, files=files, name="splits")
+
+
+def _by_part_file(split: Sequence[Span]) -> Iterator[list[Span]]:
+    """Each run of the mapper has a part file of its own. The members of a compressed tar share one."""
+    for is_sequential, alike in groupby(split, lambda span: span.file.is_sequential):
+        spans = list(alike)
+        yield from [spans] if is_sequential else ([span] for span in spans)
 
 
 def _by_size(files: Sequence[InputFile], properties: Properties, block_bytes: int | None) -> list[Split]:
-    # What a mapper prints may depend on where its input is cut, so with a block that depends on no machine.
     usual = choose_split_size(files, 4, block_bytes) if block_bytes else choose_split_size(files)
     size, largest_uncut = usual, block_bytes or usual
     if any(name in properties for name in (_MAPS, _MIN_SIZE, _MAX_SIZE)):  # Hadoop's own rule
@@ -126,8 +134,8 @@ class _NumberedSplit(Split):
     first_number = 0
 
 
-def _pieces_in(split: _NumberedSplit) -> Iterator[list[Piece]]:
-    yield [Piece(*numbered) for numbered in enumerate(split, split.first_number)]
+def _map_tasks_in(split: _NumberedSplit) -> Iterator[list[MapTask]]:
+    yield [MapTask(*numbered) for numbered in enumerate(split, split.first_number)]
 
 
 def _every_few_lines(file: InputFile, lines: int) -> list[Span]:

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dask.bag import Bag
 
@@ -21,8 +21,8 @@ from daskmr.errors import JobError, blame
 from daskmr.storage.listing import list_files, list_stored_files
 from daskmr.streaming.attempt import PYTHON
 from daskmr.streaming.child import Command
-from daskmr.streaming.files import Files
-from daskmr.streaming.inputs import pieces_of
+from daskmr.streaming.files import JobFiles
+from daskmr.streaming.inputs import map_tasks_of
 from daskmr.streaming.key_fields import KeyFields, parse_selections
 from daskmr.streaming.lines import TAB
 from daskmr.streaming.mrjob_task import not_launching
@@ -36,8 +36,15 @@ from daskmr.streaming.properties import (
     hadoop_class,
     no_java,
 )
-from daskmr.streaming.step import BuiltIn, Job, Step, make_step
+from daskmr.streaming.step import BuiltIn, JobSettings, StreamingStep, make_step
 from daskmr.streaming.tasks import run_step
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from mrjob.job import MRJob
+    from mrjob.local import LocalMRJobRunner
+    from mrjob.step import MRStep
 
 _LAUNCHER = "_daskmr_task.py"
 # Each worker has a Python of its own, which the driver does not know.
@@ -64,18 +71,20 @@ def loading_script(script: str, arguments: Sequence[str]) -> Iterator[type]:
         sys.argv = ours
 
 
-def lines_of(steps: Sequence[Step], inputs: Sequence[str]) -> Bag:
+def lines_of(steps: Sequence[StreamingStep], inputs: Sequence[str]) -> Bag:
     """The output of some steps, each of which reads the one before."""
     first, *rest = steps
     # `mapper_raw` gets an archive whole.
     files = list_stored_files(inputs) if first.takes_whole_files else list_files(inputs)
-    lines = run_step(first, pieces_of(first, files, block_bytes=None))
+    lines = run_step(first, map_tasks_of(first, files, block_bytes=None))
     for step in rest:
         lines = run_step(step, lines, first=False)
     return lines
 
 
-def steps_of(kind: Any, script: str, arguments: Sequence[str], *, as_main: bool, quiet: bool) -> list[Step]:
+def steps_of(
+    kind: type[MRJob], script: str, arguments: Sequence[str], *, as_main: bool, quiet: bool
+) -> list[StreamingStep]:
     """The steps of a job with these options. Tasks run the script's main block only if it is `as_main`."""
     name = kind.__name__
     with _blaming(name):
@@ -89,7 +98,7 @@ def steps_of(kind: Any, script: str, arguments: Sequence[str], *, as_main: bool,
                 **runner._cmdenv(),
                 "daskmr_script_folder": os.path.dirname(os.path.abspath(script)),
             }
-            shared = Job(_files_of(runner), environment, quiet, file_scheme="file://")
+            shared = JobSettings(_files_of(runner), environment, quiet, file_scheme="file://")
             classes = _java_classes(name, settings, runner)
             steps = []
             for number, description in enumerate(descriptions):
@@ -127,14 +136,14 @@ def _raised_by_mrjob(error: BaseException) -> bool:
     return frame.tb_frame.f_globals.get("__package__") == "mrjob"
 
 
-def _check_options(options: Any) -> None:
+def _check_options(options: Namespace) -> None:
     if options.runner not in (None, "inline", "local"):
         raise JobError(f"-r {options.runner}: daskmr is the runner. To use a cluster, pass --scheduler.")
     if options.output_dir or options.step_output_dir or options.args:
         raise JobError("the job's inputs and -o go before --, and there is no --step-output-dir")
 
 
-def _check_steps(name: str, job: Any) -> None:
+def _check_steps(name: str, job: MRJob) -> None:
     if not job.steps():
         raise JobError(f"{name} has no steps: it defines no mapper, reducer or steps()")
     for number, step in enumerate(job.steps()):
@@ -148,7 +157,7 @@ def _check_steps(name: str, job: Any) -> None:
             raise JobError(f"{name}: step {number + 1} has a mapper_raw, which only the first step may have")
 
 
-def _local_runner(settings: dict[str, Any], script: str, launcher: list[str]) -> Any:
+def _local_runner(settings: dict[str, Any], script: str, launcher: list[str]) -> LocalMRJobRunner:
     from mrjob.local import LocalMRJobRunner
 
     class Runner(LocalMRJobRunner):
@@ -179,9 +188,9 @@ def _for_the_runner(description: dict[str, Any]) -> dict[str, Any]:
     return changed
 
 
-def _files_of(runner: Any) -> Files:
+def _files_of(runner: LocalMRJobRunner) -> JobFiles:
     runner._create_setup_wrapper_scripts()
-    files, folders = Files(), {archive: folder for folder, archive in runner._dir_to_archive_path.items()}
+    files, folders = JobFiles(), {archive: folder for folder, archive in runner._dir_to_archive_path.items()}
     files.add(os.path.join(os.path.dirname(__file__), "mrjob_task.py"), _LAUNCHER)
     for name, path in runner._working_dir_mgr.name_to_path("file").items():
         files.add(path, name)
@@ -190,7 +199,7 @@ def _files_of(runner: Any) -> Files:
     return files
 
 
-def _java_classes(name: str, settings: dict[str, Any], runner: Any) -> dict[str, str]:
+def _java_classes(name: str, settings: dict[str, Any], runner: LocalMRJobRunner) -> dict[str, str]:
     """The job's Java classes, by property. Running without one would give another answer than Hadoop's."""
     declared = {
         INPUT_FORMAT: ("HADOOP_INPUT_FORMAT", settings["hadoop_input_format"]),
@@ -204,7 +213,7 @@ def _java_classes(name: str, settings: dict[str, Any], runner: Any) -> dict[str,
 
 
 def _commands(
-    runner: Any, script: str, number: int, description: dict[str, Any]
+    runner: LocalMRJobRunner, script: str, number: int, description: dict[str, Any]
 ) -> tuple[Command | BuiltIn, Command | None, Command | BuiltIn]:
     commands = {}
     for role in filter(description.__contains__, _ROLES):
@@ -221,7 +230,7 @@ def _commands(
     )
 
 
-def _as_mrjob_runs_it(step: Step, description: dict[str, Any], declared: Any) -> Step:
+def _as_mrjob_runs_it(step: StreamingStep, description: dict[str, Any], declared: MRStep) -> StreamingStep:
     """Lines reach the next program, and the output, just as they were printed: with no TAB added."""
     reducers = step.reducers if "reducer" in description else 0
     if reducers and REDUCERS not in step.properties and _can_share_out(step, description, declared):
@@ -245,7 +254,7 @@ def _as_mrjob_runs_it(step: Step, description: dict[str, Any], declared: Any) ->
     )
 
 
-def _can_share_out(step: Step, description: dict[str, Any], declared: Any) -> bool:
+def _can_share_out(step: StreamingStep, description: dict[str, Any], declared: MRStep) -> bool:
     """Whether reducers for consecutive ranges of keys print the same as one for all, which is the default."""
     return (
         description["reducer"] == {"type": "script"}

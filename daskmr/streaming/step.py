@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+from daskmr.shuffle.groups import Routing
+from daskmr.shuffle.partitioners import hash_partitions
 from daskmr.shuffle.phases import MAX_REDUCERS
-from daskmr.streaming.child import Command, Rules
-from daskmr.streaming.files import Files
+from daskmr.streaming.child import ChildRules, Command
+from daskmr.streaming.files import JobFiles
 from daskmr.streaming.key_fields import KeyFields, Selection, parse_selections
 from daskmr.streaming.lines import Framing
 from daskmr.streaming.properties import COMPARATOR, INPUT_FORMAT, PARTITIONER, REDUCERS, Properties
@@ -26,10 +28,10 @@ class BuiltIn(Enum):
 
 
 @dataclass(frozen=True)
-class Job:
+class JobSettings:
     """What the steps of a job share."""
 
-    files: Files = field(default_factory=Files)
+    files: JobFiles = field(default_factory=JobFiles)
     #: Variables that are set for every child, over any others of the same name.
     environment: Mapping[str, str] = field(default_factory=dict)
     quiet: bool = False
@@ -39,11 +41,11 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Step:
+class StreamingStep:
     name: str
-    job: Job
+    job: JobSettings
     properties: Properties
-    rules: Rules
+    rules: ChildRules
     mapper: Command | BuiltIn
     combiner: Command | None
     reducer: Command | BuiltIn
@@ -68,15 +70,20 @@ class Step:
     #: Keep what a reducer prints even if it had no input.
     keeps_idle_output: bool = False
 
+    @property
+    def routing(self) -> Routing:
+        by_fields = self.partitioner and self.reducers != 1 and self.partitioner.partitions
+        return Routing(self.name, self.reducers, column_partitioner=by_fields or hash_partitions)
+
 
 def make_step(
     name: str,
-    job: Job,
+    job: JobSettings,
     properties: Properties,
     mapper: Command | BuiltIn,
     combiner: Command | None,
     reducer: Command | BuiltIn,
-) -> Step:
+) -> StreamingStep:
     """The step that Hadoop Streaming would run."""
     properties.check()
     reducers = properties.number(REDUCERS, 1)
@@ -89,7 +96,7 @@ def make_step(
         input_framing = Framing(separator[:1])
     ignores_key = properties.flag("stream.map.input.ignoreKey", input_format == "TextInputFormat")
     reduce_output = _framing(properties, "reduce")
-    return Step(
+    return StreamingStep(
         name,
         job,
         properties,
@@ -112,8 +119,8 @@ def make_step(
     )
 
 
-def _rules(properties: Properties, job: Job) -> Rules:
-    return Rules(
+def _rules(properties: Properties, job: JobSettings) -> ChildRules:
+    return ChildRules(
         timeout_seconds=properties.number("mapreduce.task.timeout", 600_000) / 1000,
         must_exit_with_zero=properties.flag("stream.non.zero.exit.is.failure", True),
         must_read_all=properties.number("stream.minRecWrittenToEnableSkip_", 2**63 - 1) == 2**63 - 1,

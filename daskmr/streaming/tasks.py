@@ -15,7 +15,8 @@ from daskmr.bag import Bag, plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.formats.text.reader import TextBlock, TextReader
 from daskmr.plan.steps import Shuffle, Transform
-from daskmr.shuffle.blocks import Block
+from daskmr.shuffle.blocks import GROUP, Block
+from daskmr.shuffle.groups import KEY, VALUE, Routing, counted_groups
 from daskmr.shuffle.runs import MAX_BLOCK_BYTES, bufferfuls
 from daskmr.storage.partitions import batches_of
 from daskmr.storage.splits import Span
@@ -23,14 +24,13 @@ from daskmr.streaming import aggregate
 from daskmr.streaming.attempt import Attempt, attempt_at
 from daskmr.streaming.child import Command
 from daskmr.streaming.inputs import line_offsets
-from daskmr.streaming.lines import Records, as_text
-from daskmr.streaming.routing import records_in, reducer_input, routed, routed_by_offset, sortable
-from daskmr.streaming.step import BuiltIn, Step
+from daskmr.streaming.lines import Fields, Records, as_text, fixed_width, text_of
+from daskmr.streaming.step import BuiltIn, StreamingStep
 from daskmr.tasks.reducing import reduce_output
 
 
-def run_step(step: Step, source: db.Bag, *, first: bool = True) -> Bag[bytes]:
-    """A step's output lines. The `first` step reads a Bag of `Piece`s, and a later one the step before."""
+def run_step(step: StreamingStep, source: db.Bag, *, first: bool = True) -> Bag[bytes]:
+    """A step's output lines. The `first` step reads `MapTask`s, and a later one the step before."""
     name, inputs = step.name, (plan_of(source),)
     if step.reducers == 0:
         return Bag.of(
@@ -41,7 +41,7 @@ def run_step(step: Step, source: db.Bag, *, first: bool = True) -> Bag[bytes]:
 
 @dataclass(frozen=True)
 class _Sides:
-    step: Step
+    step: StreamingStep
     first: bool
 
     def map(self, partition: Iterable[Any], number: int, side: int) -> Iterator[Block]:
@@ -51,23 +51,47 @@ class _Sides:
         return _reduce_side(self.step, blocks, number)
 
 
-def _map_only(step: Step, first: bool, partition: Iterable[Any], number: int) -> Iterator[AnyBatch]:
+def _map_only(step: StreamingStep, first: bool, partition: Iterable[Any], number: int) -> Iterator[AnyBatch]:
     for task, span, lines in _map_inputs(first, partition, number):
         with attempt_at(step, "m", task, span) as attempt:
             for records in _combined(attempt, _mapped(attempt, span, lines)):
                 yield records.joined(step.output_separator)
 
 
-def _map_side(step: Step, first: bool, partition: Iterable[Any], number: int) -> Iterator[Block]:
+def _map_side(step: StreamingStep, first: bool, partition: Iterable[Any], number: int) -> Iterator[Block]:
     for task, span, lines in _map_inputs(first, partition, number):
         with attempt_at(step, "m", task, span) as attempt:
             if step.reducer is BuiltIn.AGGREGATE:
                 yield from aggregate.tallied(step, _mapped(attempt, span, lines))
             elif step.mapper is BuiltIn.IDENTITY and not (step.input or step.combiner or step.comparator):
                 for block in _counted(counters.MAP_OUTPUT, lines):
-                    yield routed_by_offset(step, line_offsets(block), block.lines())
+                    yield _rows_by_offset(step, block)
             else:
-                yield from (routed(step, some) for some in _combined(attempt, _mapped(attempt, span, lines)))
+                yield from (_rows(step, some) for some in _combined(attempt, _mapped(attempt, span, lines)))
+
+
+def _rows(step: StreamingStep, records: Records, *, routed: bool = True) -> Block:
+    """Rows for the shuffle. The key is stored apart from the sort key only if the two differ."""
+    keys, values = records
+    order = step.comparator.sort_keys(keys) if step.comparator else keys
+    named = {KEY: keys, VALUE: values} if step.comparator else {VALUE: values}
+    if not routed:
+        return Block.of(order, **named)
+    if step.reducers is None and step.map_output.key_fields > 1:  # no range may end within a first field
+        fields = Fields(text_of(keys), step.map_output.separator)
+        named[GROUP] = fields.between(fields.start_of(1), fields.end_of(1))
+    return step.routing.routed(order, keys, named)
+
+
+def _rows_by_offset(step: StreamingStep, block: TextBlock) -> Block:
+    """The identity mapper's keys are numbers, and are sorted and hashed as such."""
+    offsets = line_offsets(block)
+    named = {KEY: as_text(offsets), VALUE: block.lines()}
+    return Routing(step.name, step.reducers).routed(fixed_width(offsets.astype(">u8")), offsets, named)
+
+
+def _records_in(block: Block) -> Records:
+    return Records(block.columns.get(KEY, block.keys), block.columns[VALUE])
 
 
 def _map_inputs(
@@ -104,11 +128,11 @@ def _mapped(attempt: Attempt, span: Span | None, lines: Iterator[TextBlock]) -> 
     return map(step.map_output.cut, _counted(counters.MAP_OUTPUT, lines))
 
 
-def _input_records(step: Step, block: TextBlock) -> Records:
+def _input_records(step: StreamingStep, block: TextBlock) -> Records:
     return step.input.cut(block) if step.input else Records(as_text(line_offsets(block)), block.lines())
 
 
-def _as_mapper_input(step: Step, block: TextBlock) -> TextBlock:
+def _as_mapper_input(step: StreamingStep, block: TextBlock) -> TextBlock:
     if step.map_input_separator is not None:
         return _input_records(step, block).joined(step.map_input_separator)
     return TextBlock.of(step.input.cut(block).values, binary=True) if step.input else block
@@ -120,7 +144,7 @@ def _combined(attempt: Attempt, mapped: Iterator[Records]) -> Iterator[Records]:
     if step.combiner is None:
         yield from mapped
         return
-    rows = (sortable(step, records) for records in mapped)
+    rows = (_rows(step, records, routed=False) for records in mapped)
     for buffer in bufferfuls(rows, context.current().buffer_bytes):
         counters.count(counters.COMBINE_INPUT, len(buffer))
         output = attempt.pipe("combiner", step.combiner, _sorted_lines(step, buffer))
@@ -128,20 +152,28 @@ def _combined(attempt: Attempt, mapped: Iterator[Records]) -> Iterator[Records]:
         yield from map(step.combiner_output.cut, _counted(counters.COMBINE_OUTPUT, output))
 
 
-def _sorted_lines(step: Step, buffer: Block) -> Iterator[TextBlock]:
+def _sorted_lines(step: StreamingStep, buffer: Block) -> Iterator[TextBlock]:
     order, rows = buffer.order(), buffer.rows_in(2 * MAX_BLOCK_BYTES)
     for start in range(0, len(order), rows):
-        yield records_in(buffer.take(order[start : start + rows])).joined(step.reduce_input_separator)
+        yield _records_in(buffer.take(order[start : start + rows])).joined(step.reduce_input_separator)
 
 
-def _reduce_side(step: Step, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+def _reduce_side(step: StreamingStep, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+    blocks = (block for block, _ in counted_groups(map(_grouped_by_key, blocks)))
     if isinstance(step.reducer, Command):
-        return reduce_output(_reduced(step, step.reducer, reducer_input(blocks), number))
-    output = aggregate.reported(blocks) if step.reducer is BuiltIn.AGGREGATE else reducer_input(blocks)
+        return reduce_output(_reduced(step, step.reducer, map(_records_in, blocks), number))
+    output = aggregate.reported(blocks) if step.reducer is BuiltIn.AGGREGATE else map(_records_in, blocks)
     return reduce_output(records.joined(step.output_separator) for records in output)
 
 
-def _reduced(step: Step, reducer: Command, records: Iterator[Records], number: int) -> Iterator[TextBlock]:
+def _grouped_by_key(block: Block) -> Block:
+    """A group is a run of equal keys, whatever they were sorted by."""
+    return Block(block.keys, {GROUP: _records_in(block).keys, **block.columns}, block.weight)
+
+
+def _reduced(
+    step: StreamingStep, reducer: Command, records: Iterator[Records], number: int
+) -> Iterator[TextBlock]:
     lines = (some.joined(step.reduce_input_separator) for some in records)
     head = [] if (block := next(lines, None)) is None else [block]
     if not head and step.reducers is None:

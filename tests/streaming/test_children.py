@@ -17,7 +17,7 @@ import pytest
 from support import FRAMEWORK, write
 
 from daskmr.formats.text.reader import TextBlock
-from daskmr.streaming.child import Command, Rules, piped
+from daskmr.streaming.child import ChildRules, Command, piped
 
 #: More than the pipes and queues hold.
 MUCH = (b"key\t" + b"v" * 95 + b"\n") * 120_000
@@ -95,7 +95,9 @@ def test_a_child_that_waits_for_us_is_not_stalled(tmp_path):
         time.sleep(1)
         yield TextBlock(MUCH)
 
-    output = piped("cat", Command(["cat"]), slowly(), str(tmp_path), os.environ, Rules(timeout_seconds=0.7))
+    output = piped(
+        "cat", Command(["cat"]), slowly(), str(tmp_path), os.environ, ChildRules(timeout_seconds=0.7)
+    )
     first = next(output)
     time.sleep(1)
     assert b"".join(block.data for block in [first, *output]) == MUCH
