@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial, wraps
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from daskmr.context import CURRENT, TaskContext
+from daskmr.context import CURRENT, TaskContext, entered
 from daskmr.errors import JobError
-
-_STARTS_A_THREAD = frozenset({"_thread.start_new_thread", "_thread.start_joinable_thread"})
 
 #: The tasks that are running in this process, each with the error that must fail it, if there is one.
 _running: dict[TaskContext, JobError | None] = {}
@@ -48,8 +47,7 @@ def task_of_thread() -> TaskContext | None:
         return running[0]
     refusal = JobError(
         f"increment was called in the thread {thread.name}, which outlived the task that started it, and "
-        f"{len(running)} tasks are running here. Give each task its own pool, or submit "
-        "contextvars.copy_context().run with the function."
+        f"{len(running)} tasks are running here. Start the thread in the task, or use a ThreadPoolExecutor."
     )
     _running.update({task: refusal for task in running if task in _running})
     raise refusal
@@ -57,13 +55,27 @@ def task_of_thread() -> TaskContext | None:
 
 @cache
 def _watch_new_threads() -> None:
-    """An audit hook cannot be removed, and slows Python a little. So it is added only where it is needed."""
-    sys.addaudithook(_note_starter)
+    """Python has no hook for a thread's start, so two methods are wrapped. Only tasks see a change."""
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
-
-def _note_starter(event: str, arguments: tuple[object, ...]) -> None:
-    if event in _STARTS_A_THREAD:
-        thread = getattr(arguments[0], "__self__", None)
-        task = CURRENT.get() or _starters.get(threading.current_thread())
-        if task and isinstance(thread, threading.Thread):
+    @wraps(start)
+    def start_for_task(thread: threading.Thread) -> None:
+        if task := CURRENT.get() or _starters.get(threading.current_thread()):
             _starters[thread] = task
+        start(thread)
+
+    @wraps(submit)
+    def submit_for_task(
+        pool: ThreadPoolExecutor, function: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    ) -> Future[Any]:
+        if task := CURRENT.get():  # a pool's threads may serve several tasks
+            function = partial(_call_for, task, function)
+        return submit(pool, function, *arguments, **keywords)
+
+    threading.Thread.start = start_for_task  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_for_task  # type: ignore[method-assign, assignment]
+
+
+def _call_for(task: TaskContext, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    with entered(task):
+        return function(*arguments, **keywords)

@@ -203,7 +203,7 @@ class Bag(Collection, db.Bag, Generic[T]):
         shuffle: builtins.str | None = None,
     ) -> Bag[tuple[Any, list[T]]]:
         """`(key, list of its records)`. One key's list must fit in memory."""
-        operation, call = keyed.groupby(grouper), (grouper, npartitions)
+        operation, call = keyed.groupby(grouper), (grouper, npartitions, max_branch)
         return self._then(
             Shuffle(name="groupby", inputs=(self.step,), operation=operation, ranges=npartitions, call=call)
         )

@@ -51,7 +51,7 @@ class PlanLayer(Layer):
 
     @cached_property
     def _nodes(self) -> dict[Key, GraphNode]:
-        lowering = Lowering(for_dask=True)
+        lowering = Lowering(dask_name)
         exposed = lowering.expose(self.step, self.output_keys)
         return lowering.nodes | exposed
 
@@ -87,7 +87,7 @@ def dask_name(last: Step) -> str:
         elif step.call is None:
             _tokens[step] = step.identifier
         else:
-            _tokens[step] = tokenize(step.name, [_tokens[one] for one in step.inputs], step.call)
+            _tokens[step] = tokenize(repr(step), [_tokens[one] for one in step.inputs], step.call)
     return f"{last.name}-{_tokens[last]}"
 
 

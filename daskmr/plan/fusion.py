@@ -101,11 +101,9 @@ def _chains(lowering: Lowering, wanted: Sequence[Key]) -> dict[Key, list[GraphNo
     for key, node in nodes.items():
         node = _with_our_map(_under_key(node, key))
         own = [one for one in node.dependencies if users[one] == 1 and one in nodes and one not in barriers]
-        if len(own) == 1 and key not in barriers:
-            chain = chains.pop(own[0])
-            if _references(node, own[0]) == 1:
-                chain[-1] = _lazy(chain[-1])
-            chains[key] = [*chain, node]
+        if len(own) == 1 and key not in barriers and _references(node, own[0]) == 1:
+            *before, last = chains.pop(own[0])
+            chains[key] = [*before, _lazy(last), node]
         else:
             chains[key] = [node]
     return chains

@@ -42,11 +42,11 @@ class Role(NamedTuple):
 class Lowering:
     """The nodes of some steps. Each input is listed once, so that all the nodes read one version of it.
 
-    If Dask is to run the graph itself, `for_dask`, then its own tasks are handed plain lists.
+    If Dask is to run the graph itself, `dask_name` names the steps, and Dask's own tasks get plain lists.
     """
 
-    def __init__(self, *, for_dask: bool = False) -> None:
-        self._for_dask = for_dask
+    def __init__(self, dask_name: Callable[[Step], str] | None = None) -> None:
+        self._dask_name = dask_name
         self.nodes: dict[Key, GraphNode] = {}
         #: A foreign node has none.
         self.roles: dict[Key, Role] = {}
@@ -75,14 +75,15 @@ class Lowering:
         if len(self.keys(step)) != len(keys):
             step = Regroup(name="repartition", inputs=(step,), count=len(keys))
         pairs = zip(keys, self.keys(step), strict=True)
-        if self._for_dask:
+        if self._dask_name:
             return {key: Task(key, _as_list, TaskRef(own)) for key, own in pairs}
         return {key: Alias(key, own) for key, own in pairs}
 
     def _lower(self, step: Step, inputs: list[list[Key]]) -> list[Key]:
         # Two graphs share a node's key only if it is the same step on the same version of its inputs.
         versions = [self.listing(step).identifier] if isinstance(step, Read) else []
-        parts = [step.identifier, *versions, *(self._suffixes[one] for one in step.inputs)]
+        name = self._dask_name(step) if self._dask_name else step.identifier
+        parts = [name, *versions, *(self._suffixes[one] for one in step.inputs)]
         self._suffixes[step] = hashlib.sha256("".join(parts).encode()).hexdigest()[:31]
         match step:
             case Read():

@@ -20,6 +20,8 @@ from daskmr.storage.partitions import Partition, Stored, batches_of
 from daskmr.tasks.in_order import head
 
 _GROWTH = 4
+#: Small partitions stay in the driver's memory, up to this in all.
+_HELD_BYTES = 2**22
 
 
 class Lease:
@@ -45,7 +47,9 @@ def stored_partitions(step: Step, options: RunOptions) -> tuple[list[Any], Lease
     """Run a step, and give its partitions. They can be read for as long as the lease lives."""
     with ExitStack() as cleanup:
         with Session(options) as session:
-            keep = partial(_keep, cleanup.enter_context(session.lasting_folder()))
+            keep = partial(
+                _keep, cleanup.enter_context(session.lasting_folder()), _HELD_BYTES // step.npartitions
+            )
             (partitions,) = session.run(
                 [Transform(name="persist", inputs=(step,), function=keep, phase="write")]
             )
@@ -65,9 +69,11 @@ def persisted(step: Step, options: RunOptions) -> Foreign:
     )
 
 
-def _keep(folder: Location | None, partition: Any, number: int) -> object:
+def _keep(folder: Location | None, limit: int, partition: Any, number: int) -> object:
     # `map_partitions` may give a partition of any type, such as a data frame, which stays as it is.
-    return Stored(batches_of(partition), folder) if isinstance(partition, Partition | list) else partition
+    return (
+        Stored(batches_of(partition), folder, limit) if isinstance(partition, Partition | list) else partition
+    )
 
 
 def first_records(step: Step, count: int, partitions: int | None, options: RunOptions) -> list[Any]:

@@ -46,15 +46,15 @@ class Partition(Sequence[Any]):
 class Stored(Partition):
     """Batches that have been made: in memory while they are small, and beyond that in scratch space.
 
-    Given a `folder`, they all go there.
+    A `folder` and a `limit` in bytes stand in for the task's own.
     """
 
-    def __init__(self, batches: Iterable[AnyBatch], folder: Location | None = None) -> None:
+    def __init__(self, batches: Iterable[AnyBatch], folder: Location | None = None, limit: int = 0) -> None:
         task = context.current()
         self.length = self._held_bytes = 0
         self._held: list[AnyBatch] = []
         self._blob: Blob[AnyBatch, int] | None = None
-        folder, limit = (folder, 0) if folder else (task.scratch, task.held_bytes)
+        folder, limit = (folder, limit) if folder else (task.scratch, task.held_bytes)
         unread = map(_concrete, filter(len, batches))
         for batch in unread:
             self.length += len(batch)
