@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -10,9 +9,9 @@ from typing import Any, TypeVar
 
 from daskmr.bag import Bag
 from daskmr.errors import InputError, JobError
+from daskmr.formats.csv.files import MAX_ROW_BYTES, CsvFiles, codec_of
 from daskmr.formats.csv.layout import Heading
 from daskmr.formats.csv.listing import list_csv
-from daskmr.formats.csv.reader import CsvFiles
 from daskmr.formats.csv.values import Conversion
 from daskmr.formats.csv.writer import check_delimiter
 from daskmr.formats.json.lines import JsonReader
@@ -27,7 +26,6 @@ from daskmr.storage.splits import Split, plan_splits
 
 Found = TypeVar("Found")
 
-MAX_ROW_BYTES = 32 * 2**20
 _DASKS_KEYWORDS = {
     "blocksize": "Pass split_size=.",
     "include_path": "Use read_lines, whose records have .path and .text.",
@@ -114,15 +112,15 @@ def read_csv(
     float, bool, date, datetime or one of Arrow's. There, an empty cell is None. So is any cell in `missing`.
 
     Each file starts with a header, after `skip_rows` lines, unless `names` are given. The delimiter is the
-    comma, semicolon, TAB or bar that the header has. `columns` keeps only those columns.
+    comma, semicolon, TAB or bar that the header has. `columns` keeps only those columns. The parts that
+    `write_csv` wrote are read as their report says, without the apostrophes that guard against formulas.
     """
-    TextReader(encoding, errors)  # which refuses an unknown encoding or mode
     if delimiter is not None:
         check_delimiter(delimiter)
     if decimal not in (".", ",") or skip_rows < 0:
         raise JobError('read_csv: decimal must be "." or ",", and skip_rows cannot be negative')
     heading = Heading(delimiter, _names("names", names), skip_rows)
-    layouts = CsvFiles(heading, codecs.lookup(encoding).name.removesuffix("-sig"), errors, max_row_bytes)
+    layouts = CsvFiles(heading, codec_of(encoding, errors), errors, max_row_bytes)
     conversion = Conversion([missing] if isinstance(missing, str) else list(missing), decimal)
     cut = partial(list_csv, layouts, conversion, _names("columns", columns), types or {}, split_size)
     return _bag("read_csv", paths, storage_options, cut)

@@ -14,9 +14,10 @@ import dask.bag as db
 import pyarrow as pa
 
 from daskmr.bag import plan_of
-from daskmr.data.tables import Fields, as_schema, converted, table_of
+from daskmr.data.tables import Fields, as_schema, converted, table_like, table_of
 from daskmr.errors import JobError
-from daskmr.formats.csv.writer import CsvWriter, check_delimiter
+from daskmr.formats.csv.writer import CsvWriter, check_delimiter, schema_of_cells
+from daskmr.formats.csv.written import REPORT_KEY, WrittenAs
 from daskmr.formats.spool import schema_of_spools, spool, write_spool
 from daskmr.output.table_parts import (
     CsvParts,
@@ -61,7 +62,7 @@ def write_parquet(
     bag: db.Bag,
     path: PathLike,
     *,
-    schema: Any = None,
+    schema: pa.Schema | Mapping[str, type | pa.DataType] | None = None,
     partition_by: str | Sequence[str] | None = None,
     metadata: Mapping[Any, str | bytes] | None = None,
     compression: str | None = "zstd",
@@ -71,21 +72,23 @@ def write_parquet(
 ) -> Any:
     """Run a Bag of dicts, pairs, Arrow batches or frames, and commit it as Parquet files of one schema.
 
-    Without a `schema` it has every field of every record, in types that hold every value. A value that a
-    type would change, or a field that the schema lacks, is an error. `partition_by` makes folders such as
-    `state=01`, and `metadata` goes into the footer of each file.
+    Without a `schema` it has every field of every record, in types that hold every value. Rows from a table
+    reader keep their types. A value that a type would change, or a field that the schema lacks, is an error.
+    `partition_by` makes folders such as `state=01`, and `metadata` goes into the footer of each file.
     """
     if compression is not None and compression not in _PARQUET_CODECS:
         raise JobError(f"compression must be one of {', '.join(_PARQUET_CODECS)}, not {compression!r}")
     folders = tuple(dict.fromkeys([partition_by] if isinstance(partition_by, str) else partition_by or ()))
     parts = ParquetParts(folders, dict(pa.KeyValueMetadata(dict(metadata or {}))), compression)
     if schema is None:
-        inputs, write = _spooled(plan_of(bag), "write_parquet", table_of), partial(write_spool, parts.write)
+        model = plan_of(bag).schema() or pa.schema([])
+        inputs = _spooled(plan_of(bag), "write_parquet", partial(table_like, model), model)
+        write = partial(write_spool, parts.write)
     else:
-        schema = as_schema(schema)
-        parts.check(schema)
-        convert = partial(converted, "write_parquet", partial(table_of, schema=schema), schema.names)
-        inputs, write = [plan_of(bag)], partial(write_converted, parts.write, convert, schema)
+        given = as_schema(schema)
+        parts.check(given)
+        convert = partial(converted, "write_parquet", partial(table_of, schema=given), given.names)
+        inputs, write = [plan_of(bag)], partial(write_converted, parts.write, convert, given)
     return write_parts("write_parquet", inputs, path, write, parts.read_back, overwrite, compute, options)
 
 
@@ -104,22 +107,22 @@ def write_csv(
     """Run a Bag of dicts, pairs, Arrow batches or frames, and commit it as CSV files with the same header.
 
     `columns` orders the fields of dicts and names those of tuples; a field that it lacks is an error.
-    Text that a spreadsheet would run as a formula gets an apostrophe before it. Numbers never do.
+    Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_csv` takes off.
     """
     check_delimiter(delimiter)
     parts = CsvParts(CsvWriter(delimiter, escape_formulas), suffix_of(compression))
     if columns is None:
-        inputs, write = (
-            _spooled(plan_of(bag), "write_csv", parts.writer.cells),
-            partial(write_spool, parts.write),
-        )
+        names = (plan_of(bag).schema() or pa.schema([])).names
+        inputs = _spooled(plan_of(bag), "write_csv", parts.writer.cells, schema_of_cells(names))
+        write = partial(write_spool, parts.write)
     elif isinstance(columns, str) or not columns or len(set(columns)) < len(columns):
         raise JobError(f"write_csv: columns must be a list of different names, not {columns!r}")
     else:
-        schema = pa.schema([(name, pa.struct([])) for name in columns])
+        schema = schema_of_cells(columns)
         convert = partial(converted, "write_csv", partial(parts.listed_cells, schema.names), schema.names)
         inputs, write = [plan_of(bag)], partial(write_converted, parts.write, convert, schema)
-    return write_parts("write_csv", inputs, path, write, parts.read_back, overwrite, compute, options)
+    report = {REPORT_KEY: WrittenAs(delimiter, bool(escape_formulas))._asdict()}
+    return write_parts("write_csv", inputs, path, write, parts.read_back, overwrite, compute, options, report)
 
 
 def write_jsonl(
@@ -134,7 +137,7 @@ def write_jsonl(
     """Run a Bag, and commit each record as one line of JSON.
 
     A pair is an array of two. Dates and decimals are text, and a set is a sorted array. NaN and bytes, which
-    JSON lacks, are errors.
+    JSON lacks, are errors, and so are two keys of a dict that are the same as text.
     """
     write = partial(write_json_part, suffix_of(compression))
     return write_parts(
@@ -175,7 +178,9 @@ def write_parts(
     return run_or_defer(step, compute, options)
 
 
-def _spooled(source: Step, name: str, convert: Callable[[Fields], pa.Table]) -> list[Step]:
+def _spooled(
+    source: Step, name: str, convert: Callable[[Fields], pa.Table], if_empty: pa.Schema
+) -> list[Step]:
     """A step with one `Spool` in each partition, and one that gives their common schema.
 
     All parts of a table have the same columns, which are known only once the last record is made. So each
@@ -184,5 +189,5 @@ def _spooled(source: Step, name: str, convert: Callable[[Fields], pa.Table]) -> 
     spools = Transform(name=name, inputs=(source,), function=partial(spool, name, convert), phase="write")
     return [
         spools,
-        Gather(name=name, inputs=(spools,), merge=partial(schema_of_spools, name), is_barrier=True),
+        Gather(name=name, inputs=(spools,), merge=partial(schema_of_spools, name, if_empty), is_barrier=True),
     ]

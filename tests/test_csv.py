@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import random
+import re
 import tracemalloc
 import zipfile
 from decimal import Decimal
@@ -34,9 +35,8 @@ def saved(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Blocks of a few bytes, so that a small file has every kind of seam."""
-    monkeypatch.setattr("daskmr.formats.text.reader.BLOCK_BYTES", 7)
-    monkeypatch.setattr("daskmr.formats.csv.rows._BLOCK_BYTES", 16)
-    monkeypatch.setattr("daskmr.formats.csv.reader._TAIL_BYTES", 9)
+    monkeypatch.setattr("daskmr.formats.csv.files._BLOCK_BYTES", 16)
+    monkeypatch.setattr("daskmr.formats.csv.files._TAIL_BYTES", 9)
 
 
 def run(path, max_bad_records=0, **options):
@@ -127,6 +127,7 @@ def test_a_split_file_on_a_cluster_and_under_plain_dask(saved, client):
         (CLEAN.replace(",", ";"), {}),
         (CLEAN.replace(",", "\t"), {}),
         (CLEAN.replace(",", ", "), {}),
+        (re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ",  "), {}),
         (CLEAN.replace("homes", "HOMES"), {}),
         ("sep=|\n" + CLEAN.replace(",", "|"), {}),
         (CLEAN.replace(",", ":"), {"delimiter": ":"}),
@@ -158,7 +159,6 @@ def test_files_as_people_save_them(saved, content, options):
         (CLEAN + '1,"open,2\n3,"x",4\n', "line 4: text follows a closing quote"),
         (CLEAN.encode("cp1252"), 'line 3: byte 0xF1 is not UTF-8.*encoding="cp1252"'),
         (CLEAN.encode("utf-16"), 'line 1: .*encoding="utf-16"'),
-        ('a, b\n1, "x"\n', "line 2: a space comes before an opening quote"),
         ("a,a\n1,2\n", "line 1: two columns are named 'a'"),
         ("a,b;c\n1,2;3\n", "line 1: the delimiter could be ',' or ';'"),
     ],

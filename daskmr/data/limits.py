@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -46,11 +46,9 @@ def too_deep(depth: int) -> str:
     return f"it is nested more than {depth} levels deep, which is the limit"
 
 
-def beyond_python(array: pa.Array | pa.ChunkedArray) -> Sequence[int]:
-    """The rows that have no Python value: dates such as `infinity`, and text that is not UTF-8."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
-    return [] if _fits_python(array) else list(_misfits(array, 0))
+def beyond_python(array: pa.ChunkedArray, most: int) -> list[int]:
+    """The first rows that have no Python value: dates such as `infinity`, and text that is not UTF-8."""
+    return list(islice(refused_rows(array, lambda some: all(map(fits_python, some.chunks))), most))
 
 
 def can_be_beyond_python(kind: pa.DataType) -> bool:
@@ -61,28 +59,30 @@ def can_be_beyond_python(kind: pa.DataType) -> bool:
     return pa.types.is_temporal(kind) or any(map(can_be_beyond_python, children))
 
 
-def _misfits(array: pa.Array, first: int) -> Iterator[int]:
-    if _fits_python(array):
+def refused_rows(array: pa.Array, accepts: Callable[[pa.Array], bool], first: int = 0) -> Iterator[int]:
+    """The rows that make a test of whole arrays fail, found by halving."""
+    if accepts(array):
         return
     if half := len(array) // 2:
-        yield from _misfits(array[:half], first)
-        yield from _misfits(array[half:], first + half)
+        yield from refused_rows(array[:half], accepts, first)
+        yield from refused_rows(array[half:], accepts, first + half)
     else:
         yield first
 
 
-def _fits_python(array: pa.Array) -> bool:
+def fits_python(array: pa.Array) -> bool:
+    """Whether every row has a Python value."""
     kind = array.type
     if array.null_count == len(array):
         return True
     if pa.types.is_dictionary(kind):
-        return _fits_python(array.dictionary) or _fits_python(array.dictionary_decode())
+        return fits_python(array.dictionary) or fits_python(array.dictionary_decode())
     if pa.types.is_struct(kind):
-        return all(map(_fits_python, array.flatten()))
+        return all(map(fits_python, array.flatten()))
     if pa.types.is_map(kind):
-        return _fits_python(array.cast(pa.list_(kind.field(0))))
+        return fits_python(array.cast(pa.list_(kind.field(0))))
     if hasattr(kind, "value_field"):  # every kind of list
-        return _fits_python(array.flatten())
+        return fits_python(array.flatten())
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return _in_range(array)
     return kind not in (pa.string(), pa.large_string()) or _is_utf8(array)
@@ -91,7 +91,7 @@ def _fits_python(array: pa.Array) -> bool:
 def _is_utf8(array: pa.Array) -> bool:
     data = np.frombuffer(array.buffers()[2] or b"", np.uint8)
     try:
-        if len(array) == 1 or data.max(initial=0) > 127:
+        if len(array) * 1000 < len(data) or data.max(initial=0) > 127:  # a slice has all its parent's data
             array.validate(full=True)
     except pa.ArrowInvalid:
         return False

@@ -39,9 +39,9 @@ def spool(step: str, convert: Callable[[Fields], pa.Table], partition: Records, 
     return [Spool(Stored(widening()), schema)]
 
 
-def schema_of_spools(step: str, partitions: list[list[Spool]]) -> pa.Schema:
+def schema_of_spools(step: str, if_empty: pa.Schema, partitions: list[list[Spool]]) -> pa.Schema:
     with of_step(step):
-        return common_schema(spool.schema for (spool,) in partitions)
+        return common_schema(spool.schema for (spool,) in partitions) or if_empty
 
 
 def write_spool(

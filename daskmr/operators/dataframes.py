@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask.bag as db
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from daskmr.bag import Bag, from_splits, plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.data.frames import fields_of_frame
-from daskmr.data.tables import as_schema, batch_of_fields, common_schema, converted, of_step, table_of
+from daskmr.data.tables import Fields, as_schema, batch_of_fields, common_schema, converted, of_step, table_of
 from daskmr.errors import JobError
 from daskmr.plan.dask_graphs import step_of
 from daskmr.plan.steps import Step, Transform
@@ -21,11 +21,15 @@ from daskmr.run.persisting import first_records
 from daskmr.storage.partitions import Records, SplitRecords, batches_of
 from daskmr.storage.splits import SPLITS_MULTIPLE
 
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+
 _BATCH_ROWS = 2**15
 _STEP = "to_dask_dataframe"
 
 
-def from_pandas(frame: Any, npartitions: int | None = None) -> Bag[dict[str, Any]]:
+def from_pandas(frame: pd.DataFrame | pd.Series, npartitions: int | None = None) -> Bag[dict[str, Any]]:
     """A frame's rows as dicts. Its index comes first, unless that is of ints and has no name.
 
     NA and NaT are None, and so is NaN among text. Among floats NaN stays NaN.
@@ -43,20 +47,20 @@ def from_pandas(frame: Any, npartitions: int | None = None) -> Bag[dict[str, Any
     return from_splits(_Piece.batches, pieces, name="from_pandas")
 
 
-def from_dask_dataframe(frame: Any) -> Bag[dict[str, Any]]:
+def from_dask_dataframe(frame: dd.DataFrame | dd.Series) -> Bag[dict[str, Any]]:
     """The rows of a Dask data frame, as `from_pandas` gives them, in the same partitions. Nothing runs."""
     frames = step_of(frame.optimize())
     return Bag.of(Transform(name="from_dask_dataframe", inputs=(frames,), function=_partition_of_frame))
 
 
-def _partition_of_frame(frame: Any, number: int) -> SplitRecords:
+def _partition_of_frame(frame: pd.DataFrame | pd.Series, number: int) -> SplitRecords:
     return SplitRecords(_Piece.batches, _Piece(frame, 0))
 
 
 class _Piece:
     """Some rows of a frame."""
 
-    def __init__(self, frame: Any, start: int) -> None:
+    def __init__(self, frame: pd.DataFrame | pd.Series, start: int) -> None:
         self._frame, self._start = frame if frame.ndim == 2 else frame.to_frame(frame.name or "value"), start
 
     def __str__(self) -> str:
@@ -67,7 +71,9 @@ class _Piece:
             yield batch_of_fields(fields_of_frame(self._frame.iloc[start : start + _BATCH_ROWS]))
 
 
-def to_dask_dataframe(bag: db.Bag, schema: Any = None) -> Any:
+def to_dask_dataframe(
+    bag: db.Bag, schema: pa.Schema | Mapping[str, type | pa.DataType] | None = None
+) -> dd.DataFrame:
     """A Bag's records as a Dask data frame, with the columns that `write_parquet` gives them.
 
     The columns have Arrow's types, so ints with gaps stay exact. Without a `schema`, they are those of the
@@ -85,10 +91,10 @@ def to_dask_dataframe(bag: db.Bag, schema: Any = None) -> Any:
     return dd.from_delayed([one[0] for one in frames.to_delayed()], meta=meta, verify_meta=False)
 
 
-def _frame(schema: Any, partition: Iterable[Any], number: int) -> list[Any]:
+def _frame(schema: pa.Schema, partition: Records, number: int) -> list[pd.DataFrame]:
     import pandas as pd
 
-    def fitted(fields: Any) -> Any:
+    def fitted(fields: Fields) -> pa.Table:
         try:
             return table_of(fields, schema)
         except JobError as error:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from daskmr.data.batches import AnyBatch, records_of
+from daskmr.data.batches import AnyBatch, placed, places_of, records_of
 from daskmr.data.frames import frame_of, frame_of_table
 from daskmr.data.tables import (
     Fields,
@@ -20,22 +20,26 @@ from daskmr.data.tables import (
     of_step,
 )
 from daskmr.formats.csv.writer import CsvWriter
-from daskmr.formats.json.lines import format_json_lines
+from daskmr.formats.json.writer import TuplePlaces, format_json_lines, tuple_places, with_tuples
+from daskmr.formats.parquet.footers import survey
 from daskmr.formats.parquet.hive import check_columns, folder_values
-from daskmr.formats.parquet.reader import ParquetReader, survey
+from daskmr.formats.parquet.reader import read_pieces
 from daskmr.formats.parquet.writer import write_tables
 from daskmr.output.parts import PartFiles
 from daskmr.storage.compression import compressed
 from daskmr.storage.files import InputFile
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 def write_converted(
-    write: Callable[..., Any],
-    convert: Callable[..., Any],
-    schema: Any,
+    write: Callable[[Iterable[pa.Table], PartFiles, pa.Schema], object],
+    convert: Callable[[Iterator[AnyBatch]], Iterable[pa.Table]],
+    schema: pa.Schema,
     batches: Iterator[AnyBatch],
     files: PartFiles,
-) -> Any:
+) -> object:
     return write(convert(batches), files, schema)
 
 
@@ -45,29 +49,31 @@ class ParquetParts:
     metadata: dict[bytes, bytes]
     compression: str | None
 
-    def check(self, schema: Any) -> None:
+    def check(self, schema: pa.Schema) -> None:
         with of_step("write_parquet"):
             check_columns(self.partition_by if schema else (), schema)  # an empty Bag has no fields
 
-    def write(self, tables: Iterable[Any], files: PartFiles, schema: Any) -> Any:
+    def write(self, tables: Iterable[pa.Table], files: PartFiles, schema: pa.Schema) -> pa.Schema | None:
         self.check(schema)
         schema = schema.with_metadata({**(schema.metadata or {}), **self.metadata})
         conformed = (self._conformed(table, schema) for table in tables)
         write_tables(conformed, files.open, schema, self.partition_by, self.compression)
         return None if files.number else schema
 
-    def _conformed(self, table: Any, schema: Any) -> Any:
+    def _conformed(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
         with of_step("write_parquet"):
             return conform(table, schema)
 
-    def read_back(self, files: list[InputFile], schemas: list[Any]) -> Any:
+    def read_back(self, files: list[InputFile], schemas: list[pa.Schema]) -> pd.DataFrame:
         schema = schemas[0]
         as_text = pa.schema(
             [field.with_type(pa.string()) if field.name in self.partition_by else field for field in schema]
         )
-        pieces = [survey(file, folder_values(file.name, file.name), None)[1] for file in files]
+        pieces = [
+            survey(file, folder_values(file.location.path, file.location.path), None)[1] for file in files
+        ]
         table = pa.concat_tables(
-            [as_text.empty_table(), *(rows.table for rows in ParquetReader(as_text)(pieces))]
+            [as_text.empty_table(), *(rows.table for rows in read_pieces(as_text, pieces))]
         )
         for name in self.partition_by if table else ():
             kind = schema.field(name).type
@@ -82,11 +88,11 @@ class CsvParts:
     writer: CsvWriter
     suffix: str
 
-    def listed_cells(self, names: Sequence[str], fields: Fields) -> Any:
+    def listed_cells(self, names: Sequence[str], fields: Fields) -> pa.Table:
         check_listed(fields, names, "columns")
         return self.writer.cells(fields)
 
-    def write(self, tables: Iterable[Any], files: PartFiles, schema: Any) -> Any:
+    def write(self, tables: Iterable[pa.Table], files: PartFiles, schema: pa.Schema) -> pa.Schema:
         names, seen = schema.names, schema
         with files.open(f".csv{self.suffix}") as file, compressed(file, self.suffix) as stream:
             stream.write(self.writer.header(names))
@@ -95,7 +101,7 @@ class CsvParts:
                 seen = common_schema([seen, table.schema])
         return seen
 
-    def read_back(self, files: list[InputFile], schemas: list[Any]) -> Any:
+    def read_back(self, files: list[InputFile], schemas: list[pa.Schema]) -> pd.DataFrame:
         schema, tables = common_schema(schemas), []
         for file in files if schema else ():
             with file.open() as stream:
@@ -103,20 +109,19 @@ class CsvParts:
         return frame_of_table(concat(tables))
 
 
-def write_json_part(suffix: str, batches: Iterator[AnyBatch], files: PartFiles) -> bool:
-    """Write a part, and say whether all its records were tuples, which JSON does not tell from lists."""
-    tuples = True
+def write_json_part(suffix: str, batches: Iterator[AnyBatch], files: PartFiles) -> TuplePlaces:
+    places: TuplePlaces = set()
     with files.open(f".jsonl{suffix}") as file, compressed(file, suffix) as stream:
         for batch in batches:
             records = records_of(batch)
-            tuples = tuples and set(map(type, records)) == {tuple}
-            stream.write(format_json_lines(records))
-    return tuples
+            places |= tuple_places(records)
+            stream.write(format_json_lines(placed(records, places_of(batch))))
+    return places
 
 
-def read_json_parts(files: list[InputFile], tuples: list[bool]) -> Any:
-    records: list[Any] = []
+def read_json_parts(files: list[InputFile], notes: list[TuplePlaces]) -> pd.DataFrame:
+    records, places = [], set().union(*notes)
     for file in files:
         with file.open() as stream:
-            records += map(json.loads, stream)
-    return frame_of(list(map(tuple, records)) if all(tuples) else records)
+            records += [with_tuples(json.loads(line), places) for line in stream]
+    return frame_of(records)

@@ -5,22 +5,30 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
 
+import numpy as np
+import pyarrow as pa
+
+from daskmr.data.buffers import from_text
 from daskmr.errors import InputError, Place, preview
+from daskmr.formats.csv.formulas import unescaped
+from daskmr.formats.csv.quotes import Dialect, separators
 from daskmr.formats.csv.rows import Lines, cut_rows
+from daskmr.formats.csv.written import WrittenAs, output_of
+from daskmr.storage.files import InputFile
 
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _BLANK = re.compile(rb"[ \t,;|]*[\r\n]*")
 #: How Excel lets a file name its delimiter.
 _DECLARATION = re.compile(rb'"?sep=([^\w"\r\n\x80-\xff])"?[\r\n]*')
-_QUOTED = re.compile(rb'(?<![^,;|\t\r\n])(?:"[^"]*")+')
+_QUOTED = re.compile(rb'(?<![^,;|\t\r\n ])(?:"[^"]*")+')
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
-SPACE_BEFORE_QUOTE = "a space comes before an opening quote, so the quote does not start the field."
 TITLE_HINT = "If the file starts with a title, pass skip_rows=."
 
 
@@ -29,15 +37,24 @@ class Layout:
     """How one file is laid out. A column with no name has the name ""."""
 
     codec: str
-    delimiter: str
+    dialect: Dialect
     names: Sequence[str]
     #: The header's fields as they are in the file, and its place. With `names=` there is none.
     header: Sequence[str]
     place: Place
     #: The offset of the first byte after the header.
     start: int
-    #: Whether a space follows each delimiter of the header, and so belongs to the delimiter.
-    spaced: bool = False
+    #: Set if the file is a part that `write_csv` wrote.
+    written_as: WrittenAs | None = None
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The names of the columns that have one. Only `write_csv` can mean "" as a name."""
+        return self.names if self.written_as else list(filter(None, self.names))
+
+    def reads_as(self, other: Layout) -> bool:
+        """Whether the rows of the two files can be parsed together."""
+        return replace(self, place=other.place, start=other.start) == other
 
     def respelled(self, wanted: Collection[str]) -> Layout:
         """With the wanted names in place of those that differ from them only in letter case."""
@@ -54,38 +71,53 @@ class Heading:
     delimiter: str | None
     names: Sequence[str] | None
     skip_rows: int
+    #: By folder, how the files that are parts of `write_csv` were written.
+    outputs: Mapping[str, WrittenAs] = field(default_factory=dict)
+    #: The dialect, if the caller knows all of it.
+    dialect: Dialect | None = None
 
-    def layout(self, blocks: Iterator[Lines], codec: str, errors: str, max_row_bytes: int) -> Layout | None:
+    def written_as(self, file: InputFile) -> WrittenAs | None:
+        return self.outputs.get(output_of(file) or "") if self.outputs else None
+
+    def layout(
+        self, file: InputFile, blocks: Iterator[Lines], codec: str, errors: str, max_row_bytes: int
+    ) -> Layout | None:
         """The layout of the file with these lines, or None if it has no rows."""
-        found = self._first_rows(blocks)
-        if found is None:
+        written = self.written_as(file)
+        if written and not self.skip_rows:
+            top, declared = next((lines for lines in blocks if lines.data), None), None
+        else:
+            top, declared = self._first_rows(blocks)
+        if top is None:
             return None
-        top, declared = found
-        if top.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in top.data[:2]:
+        if not written and (top.data.startswith(_UTF_16) or b"\0" in top.data[:2]):
             raise InputError(
                 f'{top.place}: this is not {codec} text. If it is UTF-16, pass encoding="utf-16".'
             )
-        delimiter = self.delimiter or declared or self._delimiter_of(top)
+        delimiter = self.delimiter or (written and written.delimiter) or declared or self._delimiter_of(top)
         if self.names is not None:
-            return Layout(codec, delimiter, self.names, (), top.place, top.offset)
-        rows = next(cut_rows(chain([top], blocks), delimiter, max_row_bytes))
+            dialect = self.dialect or Dialect(delimiter)
+            return Layout(codec, dialect, self.names, (), top.place, top.offset, written)
+        dialect = Dialect(delimiter, spaced=not written and _is_spaced(top, delimiter))
+        rows = next(cut_rows(chain([top], blocks), dialect, max_row_bytes))
         if 0 in rows.faults:
             raise InputError(
                 f"{top.place}: in the header, {rows.faults[0]}\n  record: {preview(rows.row(0))}"
             )
         try:
-            row = rows.row(0).decode(codec, errors)
+            header = _split_row(rows.row(0).decode(codec, errors), dialect)
         except UnicodeDecodeError as error:
             raise InputError(f"{top.place}: {undecodable(error, codec)}") from None
-        header = split_row(row, delimiter)
-        spaced = len(header) > 1 and row.count(f"{delimiter} ") == row.count(delimiter)
-        if spaced and f'{delimiter} "' in row:
-            raise InputError(f"{top.place}: in the header, {SPACE_BEFORE_QUOTE}\n  record: {preview(row)}")
-        names = [name.strip() for name in header]
-        names[0] = names[0] or "column_0"  # as pandas and R write their row labels
-        return Layout(codec, delimiter, names, header, top.place, top.offset + int(rows.bounds[1]), spaced)
+        if not written:
+            names = [name.strip() for name in header]
+            names[0] = names[0] or "column_0"  # as pandas and R write their row labels
+        elif written.escape_formulas:
+            names = unescaped(from_text(header).view(pa.string())).to_pylist()
+        else:
+            names = list(header)
+        return Layout(codec, dialect, names, header, top.place, top.offset + int(rows.bounds[1]), written)
 
-    def _first_rows(self, blocks: Iterator[Lines]) -> tuple[Lines, str | None] | None:
+    def _first_rows(self, blocks: Iterator[Lines]) -> tuple[Lines | None, str | None]:
         """The lines from the first that counts, and the delimiter that one before it declared."""
         to_skip, declared = self.skip_rows, None
         for data, offset, place in blocks:
@@ -97,7 +129,7 @@ class Heading:
                 elif not _BLANK.fullmatch(line.group()):
                     at = replace(place, number=place.number + number)
                     return Lines(data[line.start() :], offset + line.start(), at), declared
-        return None
+        return None, None
 
     def _delimiter_of(self, top: Lines) -> str:
         first, *later = filter(None, _QUOTED.sub(b"q", top.data[: 2**16]).splitlines())
@@ -120,16 +152,24 @@ class Heading:
         return likely[0]
 
 
+def _is_spaced(top: Lines, delimiter: str) -> bool:
+    """Whether a space follows each delimiter of the header, and so belongs to the delimiter."""
+    first = _QUOTED.sub(b"q", top.data[: 2**16]).splitlines()[0]
+    return delimiter != " " and first.count(f"{delimiter} ".encode()) == first.count(delimiter.encode()) > 0
+
+
 @lru_cache(maxsize=8)  # a job's files mostly have one header
-def split_row(row: str, delimiter: str) -> Sequence[str]:
-    """The fields of one row."""
+def _split_row(row: str, dialect: Dialect) -> Sequence[str]:
     import pyarrow.csv
 
     data = f"{row}\n".encode()
+    if dialect.spaced:
+        data = np.frombuffer(data, np.uint8)[~separators(data, dialect)[1]].tobytes()
+    data = codecs.BOM_UTF8 + data  # Arrow drops one
     table = pyarrow.csv.read_csv(
         io.BytesIO(data),
         pyarrow.csv.ReadOptions(block_size=len(data) + 1, use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True),
     )
     return tuple(table.schema.names)
 

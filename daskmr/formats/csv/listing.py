@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
-from daskmr.data.batches import Rows
 from daskmr.data.tables import as_type
-from daskmr.formats.csv.reader import CsvFiles, CsvReader, no_such_column
-from daskmr.formats.csv.rows import Effect
+from daskmr.formats.csv.files import CsvFiles
+from daskmr.formats.csv.quotes import Effect
+from daskmr.formats.csv.reader import CsvReader, no_such_column
 from daskmr.formats.csv.values import Conversion, check_type
+from daskmr.formats.csv.written import written_as
 from daskmr.storage.files import InputFile
 from daskmr.storage.sources import Listing, Lookback
 from daskmr.storage.splits import Split, plan_splits
@@ -22,16 +23,17 @@ def list_csv(
     layouts: CsvFiles,
     conversion: Conversion,
     columns: list[str] | None,
-    types: Mapping[str, Any],
+    types: Mapping[str, type | pa.DataType],
     split_size: int | str | None,
     files: Sequence[InputFile],
 ) -> Listing:
     """A split that starts in the middle of a file waits to hear whether it starts inside quotes."""
+    layouts = replace(layouts, heading=replace(layouts.heading, outputs=written_as(files)))
     reader = _reader(layouts, conversion, files, columns, types)
     splits = plan_splits(files, split_size, layouts.can_split)
     later = [number for number, split in enumerate(splits) if split and split[0].start]
     lookback = Lookback(later, partial(_effect, layouts), _inside_quotes)
-    return Listing(partial(_read, reader), splits, files, reader.schema, lookback)
+    return Listing(reader, splits, files, reader.schema, lookback)
 
 
 def _reader(
@@ -39,7 +41,7 @@ def _reader(
     conversion: Conversion,
     files: Sequence[InputFile],
     columns: list[str] | None,
-    types: Mapping[str, Any],
+    types: Mapping[str, type | pa.DataType],
 ) -> CsvReader:
     """A reader for the columns of the first file that has any, so that a wrong name fails at once."""
     first = next(filter(None, map(layouts.layout, files)), None)
@@ -49,16 +51,12 @@ def _reader(
         check_type(name, kind)
         if first and name not in first.names:
             raise no_such_column(first, name)
-    names = columns or dict.fromkeys(filter(None, first.names if first else kinds))
+    names = columns or dict.fromkeys(first.columns if first else kinds)
     schema = pa.schema([(name, kinds.get(name, pa.string())) for name in names])
     reader = CsvReader(layouts, conversion, schema, first.place.path if first and not columns else None)
     if first:
         reader.positions(first)
     return reader
-
-
-def _read(reader: CsvReader, split: Split, state: bool = False) -> Iterator[Rows]:
-    return reader(split, inside=state)
 
 
 def _effect(layouts: CsvFiles, split: Split) -> Effect:

@@ -1,20 +1,10 @@
-"""Where the rows of a CSV file end, found exactly from any line of it.
-
-A line starts either inside a quoted field or outside one. What a run of quotes does to that depends only on
-its length and on the byte before it:
-
-- a run of even length changes nothing, since it is escaped quotes or an empty field;
-- an odd run after a delimiter or line end opens a field if none is open, and otherwise closes it;
-- an odd run anywhere else closes the open field, or is plain text, as in `5" nail`. Either way none is open.
-
-So any stretch of lines has an `Effect` that is found without knowing what came before it, and the effects
-of a file's splits, taken in order, say how each split starts.
-"""
+"""Lines of a CSV file cut into blocks of whole rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +12,8 @@ from dask.utils import format_bytes
 
 from daskmr.data.columns import Array
 from daskmr.errors import InputError, Place
-
-_QUOTE, _LF, _CR = b'"\n\r'
-_BLOCK_BYTES = 2**20
+from daskmr.formats.csv.quotes import CR, LF, Dialect, Quotes, are_simple
+from daskmr.formats.numbered import Origins, place_of_line
 
 
 class Lines(NamedTuple):
@@ -35,61 +24,22 @@ class Lines(NamedTuple):
     place: Place
 
 
-class Effect(NamedTuple):
-    """Whether a quoted field is open after some lines. Index it by whether one was open before them."""
-
-    from_outside: bool = False
-    from_inside: bool = True
-
-    def then(self, later: Effect) -> Effect:
-        return Effect(later[self.from_outside], later[self.from_inside])
-
-
-class _Quotes:
-    """The runs of quotes in lines that start outside a field."""
-
-    def __init__(self, codes: Array, delimiter: str) -> None:
-        quotes = np.flatnonzero(codes == _QUOTE)
-        apart = np.ones(len(quotes) + 1, bool)
-        apart[1:-1] = np.diff(quotes) != 1
-        firsts, self.lasts = quotes[apart[:-1]], quotes[apart[1:]]
-        ends_field = np.zeros(256, bool)
-        ends_field[[ord(delimiter), _LF, _CR]] = True
-        odd = (self.lasts - firsts) & 1 == 0
-        leading = ends_field[codes[firsts - 1]] | (firsts == 0)
-        toggles, resets = np.cumsum(odd & leading), odd & ~leading
-        self.forgets_start = bool(resets.any())
-        #: Whether a field is open before each run, and after the last.
-        self.inside = np.zeros(len(firsts) + 1, bool)
-        self.inside[1:] = (toggles - np.maximum.accumulate(toggles * resets)) & 1
-        closing = self.lasts[np.where(self.inside[:-1], odd, leading & ~odd)]
-        #: Closing quotes that more text follows.
-        self.strays = closing[~ends_field[codes.take(closing + 1, mode="clip")] & (closing + 1 < len(codes))]
-
-
-def effect_of(blocks: Iterable[Lines], delimiter: str) -> Effect:
-    """The effect of consecutive blocks of lines."""
-    effect = Effect()
-    for data, _, _ in blocks:
-        if b'"' in data:
-            quotes = _Quotes(np.frombuffer(data, np.uint8), delimiter)
-            inside = bool(quotes.inside[-1])
-            effect = effect.then(Effect(inside, inside if quotes.forgets_start else not inside))
-    return effect
-
-
 @dataclass(frozen=True)
 class RowBlock:
     """Whole rows. Row `n` is `data[bounds[n]:bounds[n + 1]]`, with its line end."""
 
     data: bytes
     offset: int
-    first: Place
-    bounds: Array
-    #: For each bound, the lines before it.
-    lines: Array
+    origins: Origins
+    #: For each bound, the lines before it. None if each line is a row, and then nobody need find the bounds.
+    lines: Array | None = None
     #: What is wrong with the quotes of some rows.
-    faults: dict[int, str]
+    faults: dict[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def bounds(self) -> Array:
+        starts = np.append(0, _line_ends(self.data) + 1)
+        return starts if self.lines is None else starts[self.lines]
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -98,86 +48,104 @@ class RowBlock:
         """A row without its line end."""
         return self.data[self.bounds[index] : self.bounds[index + 1]].rstrip(b"\r\n")
 
+    def line(self, index: int) -> int:
+        """The lines before a row."""
+        return index if self.lines is None else int(self.lines[index])
+
     def place(self, index: int) -> Place:
-        return replace(self.first, number=self.first.number + int(self.lines[index]))
+        return place_of_line(self.origins, self.line(index))
 
-    def joined(self, rows: Array) -> bytes:
-        """The bytes of some rows, given in ascending order."""
-        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1) if len(rows) else []
-        return b"".join(self.data[self.bounds[run[0]] : self.bounds[run[-1] + 1]] for run in runs)
+    def first(self, count: int) -> RowBlock:
+        """The block of the first rows."""
+        lines = None if self.lines is None else self.lines[: count + 1]
+        faults = {row: fault for row, fault in self.faults.items() if row < count}
+        return RowBlock(self.data[: self.bounds[count]], self.offset, self.origins, lines, faults)
+
+    def after(self, count: int) -> Lines:
+        """The lines that follow the first rows."""
+        cut = int(self.bounds[count])
+        return Lines(self.data[cut:], self.offset + cut, self.place(count))
 
 
-def rows_after_field(blocks: Iterator[Lines], delimiter: str, end: int | None) -> Iterator[Lines]:
+def rows_after_field(blocks: Iterator[Lines], dialect: Dialect, end: int | None) -> Iterator[Lines]:
     """Lines that start inside a quoted field, without the rest of its row. Nothing, if that passes `end`."""
     for data, offset, place in blocks:
         if end is not None and offset >= end:
             return
-        rows = _cut(Lines(b'"' + delimiter.encode() + data, offset - 2, place), delimiter, ended=False)
+        rows = _cut(Lines(b'"' + dialect.delimiter.encode() + data, offset - 2, place), dialect, ended=False)
         if len(rows):
-            yield _after(rows, 1)
+            yield rows.after(1)
             yield from blocks
 
 
-def cut_rows(blocks: Iterable[Lines], delimiter: str, max_row_bytes: int) -> Iterator[RowBlock]:
+def cut_rows(blocks: Iterable[Lines], dialect: Dialect, max_row_bytes: int) -> Iterator[RowBlock]:
     """The rows of consecutive lines, the first of which starts a row."""
-    held: list[bytes] = []
-    size, wanted = 0, min(_BLOCK_BYTES, max_row_bytes)
-    start: Lines | None = None
+    held: list[Lines] = []
+    size = wanted = 0
     for block in blocks:
-        start = start or block
-        held.append(block.data)
+        held.append(block)
         size += len(block.data)
         if size > wanted:
-            rows = _cut(start._replace(data=b"".join(held)), delimiter, ended=False)
-            yield from _within_limit(rows, max_row_bytes)
-            start = _after(rows, len(rows))
-            held, size = [start.data], len(start.data)
-            wanted = min(
-                max(_BLOCK_BYTES, 2 * size), max_row_bytes
-            )  # so that a long row is not scanned often
-    if start and size:
-        yield from _within_limit(
-            _cut(start._replace(data=b"".join(held)), delimiter, ended=True), max_row_bytes
-        )
+            rows = _within_limit(_cut(_joined(held), dialect, ended=False), max_row_bytes)
+            held, size = [], 0
+            if rows.lines is not None and rows.bounds[-1] < len(rows.data):  # the last row is not whole yet
+                held, rows = [rows.after(len(rows))], rows.first(len(rows))
+                size = len(held[0].data)
+            wanted = min(2 * size, max_row_bytes)  # so that a long row is not scanned often
+            if rows.data:
+                yield rows
+    if size:
+        yield _within_limit(_cut(_joined(held), dialect, ended=True), max_row_bytes)
 
 
-def _after(rows: RowBlock, count: int) -> Lines:
-    cut = int(rows.bounds[count])
-    return Lines(rows.data[cut:], rows.offset + cut, rows.place(count))
+def rows_of_files(files: Sequence[Lines], dialect: Dialect) -> RowBlock | None:
+    """The rows of whole files as one block, unless a file's bad quotes could reach into the next."""
+    bodies = [data if data.endswith(b"\n") else data + b"\n" for data, _, _ in files]
+    rows = _cut(Lines(b"".join(bodies), 0, files[0].place), dialect, ended=True)
+    starts = np.cumsum([0, *map(len, bodies[:-1])])
+    firsts = np.searchsorted(rows.bounds, starts)
+    if rows.faults or (rows.bounds[firsts] != starts).any():
+        return None
+    origins = [(rows.line(first), file.place) for first, file in zip(firsts.tolist(), files, strict=True)]
+    return replace(rows, origins=origins)
 
 
-def _within_limit(rows: RowBlock, limit: int) -> Iterator[RowBlock]:
-    too_long = np.flatnonzero(np.diff(rows.bounds, append=len(rows.data)) > limit)
-    if len(too_long):
+def _joined(blocks: list[Lines]) -> Lines:
+    return blocks[0]._replace(data=b"".join(block.data for block in blocks))
+
+
+def _within_limit(rows: RowBlock, limit: int) -> RowBlock:
+    if len(rows.data) > limit and len(
+        too_long := np.flatnonzero(np.diff(rows.bounds, append=len(rows.data)) > limit)
+    ):
         raise InputError(
-            f"{rows.place(too_long[0])}: the row is longer than max_row_bytes, {format_bytes(limit)}. "
+            f"{rows.place(int(too_long[0]))}: the row is longer than max_row_bytes, {format_bytes(limit)}. "
             "Does it open a quote that is never closed?"
         )
-    if len(rows):
-        yield rows
+    return rows
 
 
-def _cut(block: Lines, delimiter: str, *, ended: bool) -> RowBlock:
-    """The rows that end in a block. If the file has `ended`, whatever is left is a row too."""
-    data = block.data + b"\n" if ended and not block.data.endswith((b"\n", b"\r")) else block.data
+def _line_ends(data: bytes) -> Array:
     codes = np.frombuffer(data, np.uint8)
-    is_end = codes == _LF
+    is_end = codes == LF
     if b"\r" in data:
-        lone = codes == _CR
+        lone = codes == CR
         lone[:-1] &= ~is_end[1:]
         is_end |= lone
-    ends = np.flatnonzero(is_end)
-    lines = np.arange(len(ends))
-    faults = {}
-    if b'"' in data:
-        quotes = _Quotes(codes, delimiter)
-        lines = np.flatnonzero(~quotes.inside[np.searchsorted(quotes.lasts, ends)])
-        stray = 'text follows a closing quote. Inside quotes, a quote is written twice, as "".'
-        faults = dict.fromkeys(np.searchsorted(ends[lines], quotes.strays).tolist(), stray)
-        faults.pop(len(lines), None)  # that row is not whole yet
-        if ended and quotes.inside[-1]:
-            faults[len(lines)] = "a quote is never closed."
-            lines = np.append(lines, len(ends) - 1)
-    return RowBlock(
-        data, block.offset, block.place, np.append(0, ends[lines] + 1), np.append(0, lines + 1), faults
-    )
+    return np.flatnonzero(is_end)
+
+
+def _cut(block: Lines, dialect: Dialect, *, ended: bool) -> RowBlock:
+    """The rows that end in a block. If the file has `ended`, whatever is left is a row too."""
+    data = block.data if block.data.endswith((b"\n", b"\r")) else block.data + b"\n"
+    if not dialect.has_quotes(data) or are_simple(data, dialect.delimiter):
+        return RowBlock(data, block.offset, [(0, block.place)])
+    ends, quotes = _line_ends(data), Quotes(data, dialect)
+    lines = np.flatnonzero(~quotes.enclose(ends))
+    stray = 'text follows a closing quote. Inside quotes, a quote is written twice, as "".'
+    faults = dict.fromkeys(np.searchsorted(ends[lines], quotes.strays).tolist(), stray)
+    faults.pop(len(lines), None)  # that row is not whole yet
+    if ended and quotes.effect.from_outside:
+        faults[len(lines)] = "a quote is never closed."
+        lines = np.append(lines, len(ends) - 1)
+    return RowBlock(data, block.offset, [(0, block.place)], np.append(0, lines + 1), faults)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmr.data.arrays import family_of
+from daskmr.data.buffers import from_text, offsets_of
+from daskmr.data.limits import fits_python, refused_rows
 from daskmr.errors import JobError, preview
 
 
@@ -21,27 +23,34 @@ class Conversion:
     missing: Sequence[str]
     decimal: str
 
-    def convert(self, texts: Any, kind: Any, most_faults: int) -> tuple[Any, list[int]]:
+    def convert(self, texts: pa.Array, kind: pa.DataType, most_faults: int) -> tuple[pa.Array, list[int]]:
         """The values, and the rows that are not of the type, up to one more than `most_faults`."""
         if family_of(kind) in ("text", "bytes"):
             return _without(texts, self.missing).cast(kind), []
-        texts = _without(pc.utf8_trim_whitespace(texts), ["", *self.missing])
+        if self.missing or not np.diff(offsets_of(texts)).all():
+            texts = _without(pc.utf8_trim_whitespace(texts), ["", *self.missing])
         if self.decimal != "." and family_of(kind) == "number":
             # A point may then mark thousands, so it must not pass for a decimal mark.
             texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), self.decimal, ".")
-        if pa.types.is_integer(kind) and b"x" in bytes(texts.buffers()[2] or b"").lower():
+        data = bytes(texts.buffers()[2] or b"")
+        if pa.types.is_integer(kind) and (b"x" in data or b"X" in data):
             texts = pc.replace_substring(pc.ascii_lower(texts), "x", "?")  # Arrow reads 0xFF as an int8 of -1
-        try:
-            return texts.cast(kind), []
-        except pa.ArrowInvalid:
-            if pa.types.is_integer(kind):  # pandas writes 12.0 in a column of ints that has a gap
-                texts = pc.replace_substring_regex(texts, r"^(?:\+|(-))?(\d+)(?:\.0)?$", r"\1\2")
-        faults = list(islice(_faults(texts, kind, 0), most_faults + 1))
+        if (values := _cast(texts, kind)) is not None:
+            return values, []
+        texts = _without(pc.utf8_trim_whitespace(texts), [""])
+        if pa.types.is_integer(kind) and _cast(texts, kind) is None:
+            # pandas writes 12.0 in a column of ints that has a gap.
+            texts = pc.replace_substring_regex(texts, r"^(?:\+|(-))?(\d+)(?:\.0)?$", r"\1\2")
+        if (values := _cast(texts, kind)) is not None:
+            return values, []
+        faults = list(
+            islice(refused_rows(texts, lambda some: _cast(some, kind) is not None), most_faults + 1)
+        )
         if len(faults) > most_faults:
             return pa.nulls(len(texts), kind), faults  # the job is about to fail
-        return _without(texts, texts.take(pa.array(faults, pa.int64())).to_pylist()).cast(kind), faults
+        return _without(texts, [texts[row].as_py() for row in faults]).cast(kind), faults
 
-    def explain(self, name: str, text: str, kind: Any) -> str:
+    def explain(self, name: str, text: str, kind: pa.DataType) -> str:
         problem = f"column {name!r}: {preview(text)} is not of type {kind}."
         if not any(map(str.isdigit, text)):
             return f"{problem} If it stands for no value, pass missing=[{preview(text.strip())}]."
@@ -52,28 +61,24 @@ class Conversion:
         return problem
 
 
-def check_type(name: str, kind: Any) -> None:
+def check_type(name: str, kind: pa.DataType) -> None:
     try:
-        pa.array([None], pa.string()).cast(kind)
+        pa.nulls(1, pa.string()).cast(kind)
     except pa.ArrowNotImplementedError:
         raise JobError(f"column {name!r}: text cannot be read as type {kind}") from None
 
 
-def _without(texts: Any, missing: Sequence[str]) -> Any:
+def _without(texts: pa.Array, missing: Sequence[str]) -> pa.Array:
     if not missing:
         return texts
-    absent = pc.is_in(texts, pa.array(missing, pa.string()))
-    return pc.if_else(absent, None, texts) if absent.true_count else texts
+    absent = pc.is_in(texts, from_text(missing).view(pa.string()))
+    return pc.if_else(absent, pa.nulls(1, pa.string())[0], texts) if absent.true_count else texts
 
 
-def _faults(texts: Any, kind: Any, first: int) -> Iterator[int]:
-    """The rows that Arrow refuses, found by halving."""
+def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """The values, if all the texts are of the type and Python has them too: it has no year 0."""
     try:
-        texts.cast(kind)
+        values = texts.cast(kind)
     except pa.ArrowInvalid:
-        half = len(texts) // 2
-        if half:
-            yield from _faults(texts[:half], kind, first)
-            yield from _faults(texts[half:], kind, first + half)
-        else:
-            yield first
+        return None
+    return values if fits_python(values) else None

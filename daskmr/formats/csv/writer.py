@@ -7,29 +7,26 @@ import numbers
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmr import counters
+from daskmr import context
 from daskmr.data import columns
 from daskmr.data.arrays import family_of, is_missing
+from daskmr.data.buffers import from_text
 from daskmr.data.tables import Fields
 from daskmr.errors import JobError, OutputError, preview
+from daskmr.formats.csv.formulas import escaped, unescaped
 from daskmr.formats.json.writer import to_json
 
-# What starts a formula, also after blanks and in full width. Text that already has an apostrophe before
-# one gets another, so that taking one off always gives the text back.
-_FORMULA = r"'*(?:[\t\r\n]|[\s\p{Z}\p{C}]*[=+\-@＝＋－＠])"
-_NUMBER = r"^[+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 # A spreadsheet that expects another delimiter must not find one outside quotes.
 _DELIMITERS = ",;|\t"
 _TEXT = pa.large_string()
 _READ_BACK = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
-GROUP, FORMULAS_ESCAPED = "CSV", "Formulas escaped"
 _KINDS = {int: "int", float: "float", bool: "bool", dt.date: "date", str: "text"}
 
 
@@ -40,6 +37,11 @@ def check_delimiter(delimiter: str) -> None:
         )
 
 
+def schema_of_cells(names: Sequence[str]) -> pa.Schema:
+    """The schema of a table of cells that has no rows yet."""
+    return pa.schema([(name, pa.struct([])) for name in names])
+
+
 @dataclass(frozen=True)
 class CsvWriter:
     """Makes cells of values, and lines of cells."""
@@ -47,7 +49,7 @@ class CsvWriter:
     delimiter: str
     escape_formulas: bool
 
-    def cells(self, fields: Fields) -> Any:
+    def cells(self, fields: Fields) -> pa.Table:
         """A table of finished cells. Each column is a struct whose one field names the kind of its values.
 
         Schemas are widened by joining their fields, so the common one lists every kind that a column has.
@@ -58,14 +60,17 @@ class CsvWriter:
                 texts, kind = _texts(values)
             except (TypeError, ValueError) as error:
                 raise OutputError(f"field {name!r}: {error}") from None
-            cells = self._quoted(self._guarded(texts) if kind in ("text", "other") else texts)
+            cells = self._quoted(
+                escaped(texts) if self.escape_formulas and kind in ("text", "other") else texts
+            )
             table[name] = pa.StructArray.from_arrays([cells], [kind])
         return pa.table(table)
 
-    def header(self, names: Sequence[str]) -> Any:
-        return self.lines(self.cells({name: [name] for name in names}), names) if names else b""
+    def header(self, names: Sequence[str]) -> bytes | memoryview:
+        with context.current().set_aside():  # every part has the header, and no count may depend on the parts
+            return self.lines(self.cells({name: [name] for name in names}), names) if names else b""
 
-    def lines(self, cells: Any, names: Sequence[str]) -> Any:
+    def lines(self, cells: pa.Table, names: Sequence[str]) -> memoryview:
         """The bytes of a table that `cells` made."""
         present = set(cells.schema.names)
         absent = pa.nulls(cells.num_rows, _TEXT)
@@ -75,7 +80,7 @@ class CsvWriter:
         lines = pc.if_else(pc.equal(lines, _text(blank)), _text('""' + blank), lines)
         return columns.bytes_of(columns.join(lines, b"\n")).data
 
-    def read_back(self, stream: IO[bytes], schema: Any) -> Any:
+    def read_back(self, stream: IO[bytes], schema: pa.Schema) -> pa.Table:
         """A file that was written from tables of this common schema, with its values as they were given."""
         import pyarrow.csv
 
@@ -95,23 +100,13 @@ class CsvWriter:
         ).slice(1)
         return pa.table({field.name: self._restored(table[field.name], field.type) for field in schema})
 
-    def _restored(self, texts: Any, cells: Any) -> Any:
+    def _restored(self, texts: pa.ChunkedArray, cells: pa.StructType) -> pa.ChunkedArray:
         kinds = {field.name for field in cells} - {"null"}
         if len(kinds) == 1 and (kind := _READ_BACK.get(kinds.pop())):
             return pc.if_else(pc.equal(texts, ""), None, texts).cast(kind)
-        return pc.replace_substring_regex(texts, f"^'({_FORMULA})", r"\1") if self.escape_formulas else texts
+        return unescaped(texts) if self.escape_formulas else texts
 
-    def _guarded(self, texts: Any) -> Any:
-        if not self.escape_formulas or _first_bytes(texts).isalnum():
-            return texts
-        risky = pc.and_not(
-            pc.match_substring_regex(texts, f"^{_FORMULA}"), pc.match_substring_regex(texts, _NUMBER)
-        )
-        if risky.true_count:
-            counters.increment(GROUP, FORMULAS_ESCAPED, risky.true_count)
-        return pc.if_else(risky, pc.binary_join_element_wise(_text("'"), texts, _text("")), texts)
-
-    def _quoted(self, texts: Any) -> Any:
+    def _quoted(self, texts: pa.Array) -> pa.Array:
         special = f'"\r\n{_DELIMITERS}{self.delimiter}'
         data = columns.bytes_of(texts).tobytes()
         # Empty text is quoted to tell it from None, and readers may drop a bare space or BOM at the start.
@@ -125,16 +120,12 @@ class CsvWriter:
         return pc.if_else(needed, pc.binary_join_element_wise(quote, doubled, quote, _text("")), texts)
 
 
-def _text(text: str) -> Any:
-    return pa.scalar(text, _TEXT)
+@cache
+def _text(text: str) -> pa.Scalar:
+    return from_text([text]).view(pa.string()).cast(_TEXT)[0]
 
 
-def _first_bytes(texts: Any) -> bytes:
-    offsets, data = columns.buffers_of(texts)
-    return data[offsets[:-1][np.diff(offsets) > 0]].tobytes()
-
-
-def _texts(values: Any) -> tuple[Any, str]:
+def _texts(values: pa.Array | list[Any]) -> tuple[pa.Array, str]:
     """A column as text, and the kind of its values."""
     if not isinstance(values, list):
         is_int = pa.types.is_signed_integer(values.type)

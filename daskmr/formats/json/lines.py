@@ -6,26 +6,13 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from daskmr.data.batches import Listed, Rows
+from daskmr.data.batches import Placed, Places
 from daskmr.data.limits import MAX_DEPTH, is_deeper, too_deep
-from daskmr.errors import Place
 from daskmr.formats.bad_rows import reject_row
-from daskmr.formats.json.writer import format_json_lines as format_json_lines
 from daskmr.formats.text.reader import TextBlock, TextReader
 from daskmr.storage.splits import Split
 
 _DECODER = json.JSONDecoder()
-
-
-@dataclass
-class Parsed(Listed):
-    """Values, each with the index of its line after the line at `first`."""
-
-    first: Place | None
-    lines: range | list[int]
-
-    def place(self, index: int) -> Place | None:
-        return Rows(None, self.first).place(self.lines[index])
 
 
 @dataclass(frozen=True)
@@ -34,11 +21,12 @@ class JsonReader:
 
     text: TextReader
 
-    def __call__(self, split: Split) -> Iterator[Parsed]:
+    def __call__(self, split: Split) -> Iterator[Placed]:
         return map(_parsed, self.text(split))
 
 
-def _parsed(block: TextBlock) -> Parsed:
+def _parsed(block: TextBlock) -> Placed:
+    assert block.first is not None
     lines = block.records()
     try:
         parsed = list(map(_DECODER.raw_decode, lines))
@@ -46,7 +34,7 @@ def _parsed(block: TextBlock) -> Parsed:
         if [end for _, end in parsed] == lengths:
             values = [value for value, _ in parsed]
             if max(lengths, default=0) <= 2 * MAX_DEPTH or not any(map(_is_too_deep, lines, values)):
-                return Parsed(values, block.first, range(len(lines)))
+                return Placed(values, Places(block.first, range(len(lines))))
     except (ValueError, RecursionError):
         pass  # a blank, padded or bad line
     values, kept = [], []
@@ -60,7 +48,7 @@ def _parsed(block: TextBlock) -> Parsed:
                 kept.append(index)
         except (ValueError, RecursionError) as error:
             reject_row(block.place(index), line, _not_json(line, error))
-    return Parsed(values, block.first, kept)
+    return Placed(values, Places(block.first, kept))
 
 
 def _is_too_deep(line: str, value: object) -> bool:

@@ -18,6 +18,9 @@ from daskmr.data.frames import records_of_tables
 from daskmr.data.limits import MAX_DEPTH, too_deep
 from daskmr.errors import OutputError, preview
 
+#: Pairs of a place in a record ("record", "key" or "value") and a kind of sequence that was there.
+TuplePlaces = set[tuple[str, str]]
+
 _SCALARS = {str, int, float, bool, type(None)}
 _AS_THEY_ARE = {*_SCALARS, dict, list, tuple}
 #: Real records are shallower than this. Deeper ones, and cycles, take the slow way.
@@ -119,7 +122,7 @@ def _top_sequences(records: Sequence[Any]) -> dict[str, Sequence[Any]]:
     return {"record": records, "key": [key for key, _ in pairs], "value": [value for _, value in pairs]}
 
 
-def tuple_places(records: Sequence[Any]) -> set[tuple[str, str]]:
+def tuple_places(records: Sequence[Any]) -> TuplePlaces:
     """What JSON does not say, and a table's columns depend on: where the records have tuples and lists.
 
     >>> sorted(tuple_places([(("NM", "Taos"), [1])]))
@@ -136,7 +139,7 @@ def tuple_places(records: Sequence[Any]) -> set[tuple[str, str]]:
     return found
 
 
-def with_tuples(value: Any, places: set[tuple[str, str]], place: str = "record") -> Any:
+def with_tuples(value: Any, places: TuplePlaces, place: str = "record") -> Any:
     """A value from JSON, with tuples again where `tuple_places` found only those."""
     if isinstance(value, dict) and (place, "named tuple") in places and (place, "other") not in places:
         return tuple(value.values())

@@ -2,162 +2,113 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Any, NamedTuple
+from itertools import accumulate
 
+import numpy as np
 import pyarrow as pa
 
-from daskmr import counters
-from daskmr.data.batches import Rows
-from daskmr.data.tables import common_schema, fields_of_table, table_of
+from daskmr import context, counters
+from daskmr.data.buffers import from_numpy, from_text
+from daskmr.data.limits import beyond_python, can_be_beyond_python
+from daskmr.data.tables import table_of
 from daskmr.errors import InputError, JobError, Place
-from daskmr.storage.files import InputFile
+from daskmr.formats.numbered import NumberedRows
+from daskmr.formats.parquet.footers import Piece, opened
 
 _BATCH_BYTES = 4 * 2**20
 _MAX_BATCH_ROWS = 2**16
-_OPEN_COST = 2**16
-
-
-class RowGroup(NamedTuple):
-    """A row group, with the sizes of the columns that are wanted."""
-
-    number: int
-    first_row: int
-    rows: int
-    stored_bytes: int
-    plain_bytes: int
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Consecutive row groups of one file, with the values that its folders hold."""
-
-    file: InputFile
-    folders: Mapping[str, str | None]
-    groups: Sequence[RowGroup]
-
-
-class Pieces(tuple[Piece, ...]):
-    """What one task reads."""
-
-    def __str__(self) -> str:
-        more = f" and {len(self) - 1:,} more" if len(self) > 1 else ""
-        return f"{self[0].file.name}, row group {self[0].groups[0].number}{more}"
-
-
-@contextmanager
-def _opened(file: InputFile) -> Iterator[Any]:
-    import pyarrow.parquet as pq
-
-    with file.open() as stream:
-        try:
-            # In nanoseconds, Spark's and Hive's old INT96 moments would wrap round after the year 2262.
-            yield pq.ParquetFile(
-                stream if file.splittable else io.BytesIO(stream.read()),
-                buffer_size=2**20,
-                pre_buffer=False,
-                coerce_int96_timestamp_unit="us",
-                page_checksum_verification=True,
-            )
-        except pa.ArrowException as error:
-            raise InputError(f"{file.name}: not a readable Parquet file: {error}") from None
-
-
-def survey(
-    file: InputFile, folders: Mapping[str, str | None], wanted: Sequence[str] | None
-) -> tuple[Any, Piece]:
-    """A file's schema and row groups, from its footer."""
-    with _opened(file) as parquet:
-        schema, footer, paths = parquet.schema_arrow, parquet.metadata, parquet.reader.column_paths
-    if len(set(schema.names)) < len(schema):
-        raise InputError(
-            f"{file.name}: two columns have the name {max(schema.names, key=schema.names.count)!r}"
-        )
-    leaves = [leaf for leaf, path in enumerate(paths) if wanted is None or path[0] in wanted]
-    groups, first_row = [], 0
-    for number in range(footer.num_row_groups):
-        group = footer.row_group(number)
-        chunks = [group.column(leaf) for leaf in leaves]
-        stored = sum(chunk.total_compressed_size for chunk in chunks)
-        plain = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
-        if group.num_rows:
-            groups.append(RowGroup(number, first_row, group.num_rows, stored, max(plain, group.num_rows)))
-        first_row += group.num_rows
-    folders = {name: value for name, value in folders.items() if name not in schema.names}
-    return pa.schema([*schema, *((name, pa.string()) for name in folders)]), Piece(file, folders, groups)
-
-
-def schema_of(surveyed: Sequence[tuple[Any, Piece]], wanted: Sequence[str] | None) -> Any:
-    """The schema that holds the wanted columns of every file."""
-    common = pa.schema([])
-    names: dict[str, None] = {}
-    for schema, same in groupby(surveyed, lambda pair: pair[0]):
-        names |= dict.fromkeys(schema.names)
-        kept = [field for field in schema if wanted is None or field.name in wanted]
-        try:
-            common = common_schema([common, pa.schema(kept)])
-        except JobError as error:
-            raise InputError(
-                f"{next(same)[1].file.name} does not match the files before it: {error}"
-            ) from None
-    if wanted is None or not names:
-        return common
-    for name in wanted:
-        if name not in names:
-            raise InputError(
-                f"{surveyed[0][1].file.name}: there is no column {name!r}. There are {', '.join(names)}"
-            )
-    return pa.schema([common.field(name) for name in wanted])
-
-
-def plan_pieces(files: Sequence[Piece], size: int) -> list[Pieces]:
-    """Row groups packed, in order, into splits of about `size` bytes once decompressed."""
-    splits: list[list[Piece]] = []
-    filled = size
-    for whole in files:
-        taken: list[RowGroup] = []
-        for group in whole.groups:
-            if filled + group.plain_bytes // 2 >= size:
-                splits.append([])
-                filled, taken = 0, []
-            if not taken:
-                splits[-1].append(Piece(whole.file, whole.folders, taken))
-                filled += _OPEN_COST
-            taken.append(group)
-            filled += group.plain_bytes
-    return list(map(Pieces, splits))
 
 
 @dataclass(frozen=True)
 class ParquetReader:
     """Reads pieces as rows of one schema."""
 
-    schema: Any
+    schema: pa.Schema
+    #: The columns that the job looks at, if that is not all. The same rows are bad either way.
+    used: Sequence[str] | None = None
 
-    def __call__(self, pieces: Sequence[Piece]) -> Iterator[Rows]:
-        for piece in pieces:
-            with _opened(piece.file) as parquet:
-                for group in piece.groups:
-                    counters.count(counters.BYTES_READ, group.stored_bytes)
-                    yield from self._read_group(parquet, piece, group)
+    def __call__(self, pieces: Sequence[Piece]) -> Iterator[NumberedRows]:
+        used = set(self.schema.names if self.used is None else self.used or self.schema.names[:1])
+        fields = [field for field in self.schema if field.name in used or can_be_beyond_python(field.type)]
+        for rows in read_pieces(pa.schema(fields), pieces):
+            _reject_misfits(rows)
+            rows.table = rows.table.select([field.name for field in fields if field.name in used])
+            yield rows
 
-    def _read_group(self, parquet: Any, piece: Piece, group: RowGroup) -> Iterator[Rows]:
-        wanted = set(self.schema.names)
-        stored = [name for name in parquet.schema_arrow.names if name in wanted]
-        length = max(1, min(_MAX_BATCH_ROWS, group.rows * _BATCH_BYTES // group.plain_bytes))
-        row = group.first_row
-        for batch in parquet.iter_batches(length, [group.number], stored, use_threads=False):
-            fields = fields_of_table(batch.select(stored))
-            for name in wanted - fields.keys():
-                value = piece.folders.get(name)
-                fields[name] = pa.nulls(len(batch)) if value is None else pa.repeat(value, len(batch))
-            try:
-                table = table_of(fields, self.schema)
-            except JobError as error:
-                raise InputError(f"{piece.file.name} does not match the other files: {error}") from None
-            yield Rows(table, Place(piece.file.name, row + 1, "row"))
-            row += len(batch)
+
+def read_pieces(
+    schema: pa.Schema, pieces: Sequence[Piece], most_rows: int = _MAX_BATCH_ROWS
+) -> Iterator[NumberedRows]:
+    """The schema's columns of some pieces. Small files and row groups are joined into one batch."""
+    held: list[tuple[pa.RecordBatch, Place]] = []
+    rows = size = 0
+    for batch, place, plain_bytes in _batches(schema, pieces, most_rows):
+        held.append((batch, place))
+        rows, size = rows + batch.num_rows, size + plain_bytes
+        if rows >= min(most_rows, _MAX_BATCH_ROWS // 2) or 2 * size >= _BATCH_BYTES:
+            yield _joined(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield _joined(held)
+
+
+def _joined(held: list[tuple[pa.RecordBatch, Place]]) -> NumberedRows:
+    batches, places = zip(*held, strict=True)
+    table = pa.Table.from_batches(batches).combine_chunks()
+    origins = list(zip(accumulate(map(len, batches), initial=0), places, strict=False))
+    return NumberedRows(table, places[0], origins=origins, lines=range(len(table)))
+
+
+def _batches(
+    schema: pa.Schema, pieces: Sequence[Piece], most_rows: int
+) -> Iterator[tuple[pa.RecordBatch, Place, int]]:
+    """Batches of the schema, each with its place and about its size."""
+    names = schema.names
+    dictionary = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    for piece in pieces:
+        with opened(piece.file, dictionary) as parquet:
+            present = set(parquet.schema_arrow.names)
+            stored = [name for name in names if name in present]
+            for group in piece.groups:
+                length, done = max(1, min(most_rows, group.rows * _BATCH_BYTES // group.plain_bytes)), 0
+                for batch in parquet.iter_batches(length, [group.number], stored, use_threads=False):
+                    place, count = Place(piece.file.name, group.first_row + done + 1, "row"), batch.num_rows
+                    before, done = group.stored_bytes * done // group.rows, done + count
+                    counters.count(counters.BYTES_READ, group.stored_bytes * done // group.rows - before)
+                    for fitted in (
+                        [batch] if batch.schema == schema else _fitted(batch, stored, piece, schema)
+                    ):
+                        yield fitted, place, group.plain_bytes * count // group.rows
+
+
+def _fitted(
+    batch: pa.RecordBatch, stored: list[str], piece: Piece, schema: pa.Schema
+) -> list[pa.RecordBatch]:
+    """A batch with the schema's types, and with the columns that its file lacks or its folders hold."""
+    fields = {name: batch.column(name) for name in stored}
+    for name in set(schema.names) - fields.keys():
+        value = piece.folders.get(name)
+        text = pa.nulls(1) if value is None else from_text([value]).view(pa.string())
+        fields[name] = pa.repeat(text[0], len(batch))
+    try:
+        return table_of(fields, schema).combine_chunks().to_batches()
+    except JobError as error:
+        raise InputError(f"{piece.file.name} does not match the other files: {error}") from None
+
+
+def _reject_misfits(rows: NumberedRows) -> None:
+    """Take out the rows that Python cannot hold, as bad records."""
+    table = rows.table
+    faults: dict[int, pa.Field] = {}
+    for field, column in zip(reversed(table.schema), reversed(table.columns), strict=True):
+        faults |= dict.fromkeys(beyond_python(column, context.current().max_bad_records + 1), field)
+    for row, field in sorted(faults.items()):
+        is_text = not can_be_beyond_python(field.type)
+        problem = "text that is not UTF-8" if is_text else "a value past Python's range, such as infinity"
+        error = f"column {field.name!r}, of type {field.type}, has {problem}. To leave it out, pass columns=."
+        context.current().reject(rows.place(row), f"{field.name}: {field.type}", error)
+    if faults:
+        good = ~np.isin(np.arange(len(table)), list(faults))
+        rows.table, rows.lines = table.filter(from_numpy(good)), np.flatnonzero(good).tolist()

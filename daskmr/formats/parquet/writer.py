@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -13,6 +13,9 @@ from daskmr import context
 from daskmr.data.tables import gathered, weight_of
 from daskmr.errors import OutputError
 from daskmr.formats.parquet.hive import by_folder
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 #: From a suffix and a folder to the stream of a part file.
 Opener = Callable[[str, str], AbstractContextManager[IO[bytes]]]
@@ -23,12 +26,16 @@ _MAX_OPEN_FILES = 64
 
 
 def write_tables(
-    tables: Iterable[Any], opener: Opener, schema: Any, partition_by: Sequence[str], compression: str | None
+    tables: Iterable[pa.Table],
+    opener: Opener,
+    schema: pa.Schema,
+    partition_by: Sequence[str],
+    compression: str | None,
 ) -> None:
     """Write tables of one schema: to one file, or to one in each folder that `partition_by` gives."""
     stored = pa.schema([field for field in schema if field.name not in partition_by], schema.metadata)
     limit = min(context.current().buffer_bytes // 2, _ROW_GROUP_BYTES)
-    held: defaultdict[str, list[Any]] = defaultdict(list, {} if partition_by else {"": []})
+    held: defaultdict[str, list[pa.Table]] = defaultdict(list, {} if partition_by else {"": []})
     weight = 0
     with _Files(opener, stored, compression) as files:
         for table in gathered(tables, min(limit, _GROUPING_BYTES)) if partition_by else tables:
@@ -46,13 +53,13 @@ def write_tables(
 class _Files(ExitStack):
     """A writer for each folder. A folder past the limit of open ones gets a new file for each row group."""
 
-    def __init__(self, opener: Opener, schema: Any, compression: str | None) -> None:
+    def __init__(self, opener: Opener, schema: pa.Schema, compression: str | None) -> None:
         super().__init__()
         self._opener, self._schema, self._compression = opener, schema, compression
-        self._writers: dict[str, Any] = {}
+        self._writers: dict[str, pq.ParquetWriter] = {}
         self._made: Counter[str] = Counter()
 
-    def write(self, folder: str, tables: list[Any], *, last: bool) -> None:
+    def write(self, folder: str, tables: list[pa.Table], *, last: bool) -> None:
         with ExitStack() as briefly:
             writer = self._writers.get(folder)
             if writer is None and (last or len(self._writers) == _MAX_OPEN_FILES):
@@ -62,7 +69,7 @@ class _Files(ExitStack):
             if tables:
                 writer.write_table(pa.concat_tables([table.cast(self._schema) for table in tables]))
 
-    def _open(self, stack: ExitStack, folder: str) -> Any:
+    def _open(self, stack: ExitStack, folder: str) -> pq.ParquetWriter:
         import pyarrow.parquet as pq
 
         earlier = self._made[folder]
