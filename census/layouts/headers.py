@@ -1,20 +1,25 @@
 """Find a table's header and labels, and the columns that say which area a row is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import permutations
 from typing import NamedTuple
 
 import daskmr as mr
 
+from ..geography.counties import county_names
 from ..geography.levels import BLOCK, BLOCK_GROUP, BY_NAME, COUNTY, PART_WIDTHS, STATE, TRACT, Level
-from ..geography.states import county_names, find_state
+from ..geography.states import find_state
+from ..variables.products import of_period
+from . import nhgis
 from .codes import FULL_ID, Field, Geography, clean_code
 
 ROWS_ABOVE_HEADER = 30
+_CODES_COME_WITHIN = 12
 
-_CODE = r"(fp|fips|fipscode|code|ce|a|id|geoid)?(00|10|20)?"
+_CODE = r"(fp|fips|fipscode|code|ce|a|id|geoid|num|number|no)?(00|10|20)?"
 # Column names in lower case, letters and digits only. A row with codes for several parts is of the first.
 _PARTS = {
     "block": rf"(census|tab)?block{_CODE}",
@@ -25,14 +30,14 @@ _PARTS = {
     "place": rf"place{_CODE}",
     "county": rf"(fips|stateand)?(county|cnty|cty){_CODE}|cofips",
     "zcta": rf"(zipcodetabulationarea|zcta5?|zip){_CODE}",
-    "congressional_district": r"congressionaldistrict|cd\d{0,3}(fp)?",
-    "state_senate_district": r"statelegislativedistrictupperchamber|sldu(st)?",
-    "state_house_district": r"statelegislativedistrictlowerchamber|sldl(st)?",
-    "puma": rf"(publicusemicrodataarea|puma){_CODE}",
-    "unified_school_district": r"schooldistrictunified|sduni|unsdlea",
-    "elementary_school_district": r"schooldistrictelementary|sdelm|elsdlea",
-    "secondary_school_district": r"schooldistrictsecondary|sdsec|scsdlea",
-    "urban_area": r"urbanarea|ua(ce)?",
+    "congressional_district": r"congressionaldistrict|cd(\d{0,3}|curr)(fp|a)?",
+    "state_senate_district": r"statelegislativedistrictupperchamber|sldu(st|a)?",
+    "state_house_district": r"statelegislativedistrictlowerchamber|sldl(st|a)?",
+    "puma": rf"(publicusemicrodataarea|puma5?){_CODE}",
+    "unified_school_district": r"schooldistrictunified|sdunia?|unsdlea",
+    "elementary_school_district": r"schooldistrictelementary|sdelma?|elsdlea",
+    "secondary_school_district": r"schooldistrictsecondary|sdseca?|scsdlea",
+    "urban_area": r"urbanarea|ua(ce|a)?",
     "metro": rf"(metropolitanstatisticalareamicropolitanstatisticalarea|cbsa|msa){_CODE}",
     "combined_metro": rf"(combinedstatisticalarea|csa){_CODE}",
     "state": rf"(fips)?(state|st){_CODE}|stusab|stusps|usps|state(abbr|abbrev|abbreviation|name)|stname",
@@ -52,8 +57,18 @@ _NAMES = (
     r"name(00|10|20|e)?|geography|placename|place|city",
 )
 _COUNTY_NAME = r"(county|cty|cnty)(name)?|namelsadco"
-_CODES = "|".join([_OWN_ID, _ID, _LIKE_AN_ID, *_PARTS.values()])
-_GEOGRAPHY = re.compile("|".join([_CODES, *_NAMES, f"{_OWN_ID}2|sumlev(el)?|geocomp|logrecno|year|ansicode"]))
+_GISJOIN = r"gisjoin|nhgiscode"
+_SUMMARY_LEVEL = r"sumlev(el)?|sumlvl|(geographic)?summarylevel"
+_YEAR = r"(acs|data|survey|census)?(year|yr)|vintage"
+_CODES = "|".join([_OWN_ID, _ID, _LIKE_AN_ID, _GISJOIN, *_PARTS.values()])
+_GEOGRAPHY = re.compile(
+    "|".join([_CODES, *_NAMES, _SUMMARY_LEVEL, _YEAR, f"{_OWN_ID}2|geocomp|logrecno|ansicode"])
+)
+#: What `--column` can say a column is, besides a measure, with a name that such a column might have had.
+ROLES = {"code": "geoid", "name": "name", "year": "year"} | {
+    part: part.replace("_", "")
+    for part in ("state", "county", "tract", "block_group", "block", "county_subdivision", "place", "zcta")
+}
 _CODE_LIKE = re.compile(r"""[\d\s,.'"=]+""")
 _NUMBER = re.compile(r"[-+]?[\d,.]*\d(\(r\d+\))?")
 _LEVEL_IN_NAME = {
@@ -73,6 +88,19 @@ class Head(NamedTuple):
     rows_above_data: int
     sample: list[list[str]]
     geography: Geography
+    year: int | None
+    """The column that says each row's year."""
+    gisjoin: Level | None
+    """Set if the column of identifiers holds NHGIS's codes, of this level. The sample has them mended."""
+
+
+class Hints(NamedTuple):
+    """What the user said of the inputs."""
+
+    level: Level | None
+    """It settles what bare codes are."""
+    columns: Mapping[str, str]
+    """From one of `ROLES`, a measure or its margin to the name of its column."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -85,12 +113,21 @@ def is_geography(name: str) -> bool:
     return bool(_GEOGRAPHY.fullmatch(compact(name)))
 
 
-def find_head(rows: Sequence[Sequence[str]], name: str, wanted: Level | None) -> Head | None:
+def column_named(header: Sequence[str], name: str) -> int | None:
+    """The column that a user means. Letter case and punctuation count only where they tell two apart."""
+    if name in header:
+        return header.index(name)
+    return next((column for column, own in enumerate(header) if compact(own) == compact(name) != ""), None)
+
+
+def find_head(rows: Sequence[Sequence[str]], name: str, hints: Hints) -> Head | None:
     """The first row that names area codes above rows that hold them; None if there is no such row."""
     for number, row in enumerate(rows[:ROWS_ABOVE_HEADER]):
         header = [cell.strip() for cell in row]
-        names = [compact(cell) for cell in header]
-        if sum(map(bool, names)) < 2 or not _matching(names, _CODES):
+        names = _as_told(header, hints.columns)
+        if sum(map(bool, header)) < 2:
+            continue
+        if not _matching(names, _CODES) and (number or not _unnamed_estimates(rows[1:], len(header))):
             continue
         below = [
             [cell.strip() for cell in cells] + [""] * (len(row) - len(cells)) for cells in rows[number + 1 :]
@@ -100,14 +137,85 @@ def find_head(rows: Sequence[Sequence[str]], name: str, wanted: Level | None) ->
         if not labelled and ("id2" in names or any("!!" in cell for cell in header)):
             labels = header  # The owner kept the labels and removed the codes.
         sample = [cells for cells in below if sum(map(bool, cells)) > 1]
-        if geography := find_geography(header, sample, name, wanted):
-            return Head(header, labels, number + 1 + labelled, sample, geography)
+        geography = find_geography(header, sample, name, hints.level, names)
+        if geography is None or (geography.parts and "county" not in geography.parts):
+            geography = _unnamed_estimates(sample, len(header)) or geography
+        if geography:
+            level = _mend_gisjoins(geography.full_id, names, sample, name, hints.level)
+            return Head(header, labels, number + 1 + labelled, sample, geography, _year(names, sample), level)
     return None
+
+
+def _as_told(header: list[str], told: Mapping[str, str]) -> list[str]:
+    """The names to go by. A column that the user named takes its role from all others, and has no other."""
+    names = [compact(cell) for cell in header]
+    found = {key: column for key, name in told.items() if (column := column_named(header, name)) is not None}
+    rivals = {"code": _CODES, "name": "|".join([*_NAMES, _COUNTY_NAME]), "year": _YEAR}
+    for key in found.keys() & ROLES.keys():
+        pattern = rivals.get(key) or "|".join([_OWN_ID, _ID, _GISJOIN, _PARTS[key]])
+        for column in _matching(names, pattern):
+            names[column] = ""
+    for key, column in found.items():
+        names[column] = ROLES.get(key, "")
+    return names
+
+
+def _year(names: list[str], sample: list[list[str]]) -> int | None:
+    named = [column for column in _matching(names, _YEAR) if any(row[column] for row in sample)]
+    # HUD's column `source` says 2015thru2019.
+    periods = [c for c in _matching(names, "period|source") if sample and of_period(sample[0][c]).dataset]
+    return next(iter(named + periods), None)
+
+
+def _mend_gisjoins(
+    column: int | None, names: list[str], sample: list[list[str]], name: str, wanted: Level | None
+) -> Level | None:
+    if column is None or not nhgis.are_gisjoins(codes := [row[column] for row in sample]):
+        return None
+    filled = [
+        part for part, pattern in _PARTS.items() if any(sample[0][c] for c in _matching(names, pattern))
+    ]
+    level = nhgis.level_of(codes, filled, name, wanted)
+    for row, code in zip(
+        sample, nhgis.full_ids(level, mr.columnar.from_text(codes)).to_pylist(), strict=True
+    ):
+        row[column] = code.decode()
+    return level
+
+
+def _unnamed_estimates(rows: Sequence[Sequence[str]], width: int) -> Geography | None:
+    """The Bureau's population estimates under other names, known by what their first columns hold.
+
+    A row's summary level is 40 or 50. Its county is 0 at level 40, and at level 50 one of its state's.
+    """
+    rows = [row for row in rows if len(row) >= width and any(row)]
+    cells = [[clean_code(row[column]) for row in rows] for column in range(min(width, _CODES_COME_WITHIN))]
+    numbers = {c: list(map(int, own)) for c, own in enumerate(cells) if own and all(map(str.isdecimal, own))}
+    level = next((c for c, own in numbers.items() if 50 in own and {*own} <= {10, 40, 50}), None)
+    if level is None:
+        return None
+    known = {}
+    for state, county in permutations(numbers.keys() - {level}, 2):
+        codes = list(zip(numbers[level], numbers[state], numbers[county], strict=True))
+        if all((own == 50) == bool(part) for own, _, part in codes):
+            found = [f"{whole:02}{part:03}" in county_names() for own, whole, part in codes if own == 50]
+            known[state, county] = sum(found) / len(found)
+    best = [pair for pair, share in known.items() if share == max(known.values()) >= 0.95]
+    if len(best) != 1:
+        return None
+    return Geography(
+        parts={"county": Field(best[0][1], 3), "state": Field(best[0][0], 2)}, summary_level=level
+    )
 
 
 def _are_labels(row: list[str]) -> bool:
     filled = [cell for cell in row if cell]
-    is_data = (_NUMBER.fullmatch(clean_code(cell)) or FULL_ID.fullmatch(cell) for cell in filled)
+    if "GIS Join Match Code" in filled:
+        return True
+    is_data = (
+        _NUMBER.fullmatch(clean_code(cell)) or FULL_ID.fullmatch(cell) or nhgis.are_gisjoins([cell])
+        for cell in filled
+    )
     return len(filled) > 1 and not any(is_data)
 
 
@@ -121,9 +229,14 @@ def _mostly(fits: Sequence[object]) -> bool:
 
 
 def find_geography(
-    header: list[str], sample: list[list[str]], name: str, wanted: Level | None
+    header: list[str],
+    sample: list[list[str]],
+    name: str,
+    wanted: Level | None,
+    names: list[str] | None = None,
 ) -> Geography | None:
-    names = [compact(cell) for cell in header]
+    """Where the rows say which area they are. `names` are those to go by, if not the header's own."""
+    names = names or list(map(compact, header))
 
     def cells(column: int) -> list[str]:
         return [
@@ -139,11 +252,14 @@ def find_geography(
 
     # Comparison tables have two columns of one name; the later holds the area's own name.
     name_column = next((found[-1] for pattern in _NAMES if (found := texts(pattern))), None)
-    named = Geography(name=name_column, county_name=next(iter(texts(_COUNTY_NAME)), None), year=first("year"))
+    named = Geography(name=name_column, county_name=next(iter(texts(_COUNTY_NAME)), None))
     for column in (
         _matching(names, _OWN_ID) + _matching(names, f"{_ID}|geography") + _matching(names, _LIKE_AN_ID)
     ):
         if not sample or (cells(column) and _mostly([FULL_ID.fullmatch(cell) for cell in cells(column)])):
+            return replace(named, full_id=column)
+    for column in _matching(names, f"{_GISJOIN}|{_ID}"):
+        if nhgis.are_gisjoins(cells(column)):
             return replace(named, full_id=column)
 
     parts: dict[str, Field] = {}
@@ -181,7 +297,7 @@ def find_geography(
                 parts.setdefault(part, Field(column, width))
 
     parts = {p: parts[p] for p in _PARTS if p in parts and {*BY_NAME[p].parts} <= {*parts}}
-    geography = replace(named, summary_level=first(r"sumlev(el)?|summarylevel"), component=first("geocomp"))
+    geography = replace(named, summary_level=first(_SUMMARY_LEVEL), component=first("geocomp"))
     finest = BY_NAME[next(iter(parts))] if parts else None
     if whole_codes:
         # The longest codes are the rows' own; the others say what they lie in.
@@ -197,7 +313,7 @@ def find_geography(
             raise mr.InputError(
                 f"{name}: the codes in column {header[column]}, such as {whole_codes[column][-1]}, are not "
                 "those of states, counties, tracts, block groups or blocks. If they are other areas, say "
-                "which: --level zcta, --level metro, ..."
+                "which: --level zcta, --level metro, ... If another column has them: --column code=NAME."
             )
     if finest is None:
         return None

@@ -9,16 +9,17 @@ from itertools import islice, takewhile, zip_longest
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 import daskmr as mr
 
-from ..arrays import Array, decode, from_bytes, from_numpy
 from ..geography.levels import PART_WIDTHS
+from ..text import decode
 from ..variables.cells import BadCell, parse_column
 from ..variables.products import DECENNIAL, Product
 from .codes import Field, Geography
-from .delimited import Delimited
-from .table import SAMPLE_ROWS, Part, Table, TableBatch, numbered, text_size
+from .grids import delimited
+from .table import SAMPLE_ROWS, Part, Planner, Table, TableBatch, count_as_read, numbered, text_size
 
 _SEGMENT = re.compile(rb"(\w{3,6}) *([,|])(\w\w)\2\d{3}\2(\d\d)\2\d+\2")
 _PIPE_HEADER = re.compile(rb"(\w{3,6})\|(\w\w)\|\d{3}\|\w\w\|\w\w\|\d{3}\|\w*\|\d+\|")
@@ -108,20 +109,28 @@ class SummaryFile:
     segment: int | None
     """None for the geographic header."""
     lines: list[bytes]
+    encoding: str = "utf-8"
+
+    def planner(self, width: int) -> Planner:
+        top = delimited.Top(self.file, [], self.encoding)
+        return delimited.planner(top, "|" if self.pipes else ",", width, quoted=False)
 
     @property
     def family(self) -> tuple[str, str, bool]:
         return self.file_id, self.state, self.pipes
 
 
-def summary_file(file: mr.InputFile, lines: list[bytes]) -> SummaryFile | None:
+def summary_file(top: delimited.Top) -> SummaryFile | None:
+    file, lines, encoding = top
     first = lines[0].removeprefix(b"\xef\xbb\xbf") if lines else b""
     if match := _PIPE_HEADER.match(first) or _FIXED_HEADER.match(first):
         pipes = match.re is _PIPE_HEADER
-        return SummaryFile(file, decode(match[1]).strip(), decode(match[2]), pipes, None, lines[:SAMPLE_ROWS])
+        return SummaryFile(
+            file, decode(match[1]).strip(), decode(match[2]), pipes, None, lines[:SAMPLE_ROWS], encoding
+        )
     if match := _SEGMENT.match(first):
         return SummaryFile(
-            file, decode(match[1]), decode(match[3]), match[2] == b"|", int(match[4]), lines[:1]
+            file, decode(match[1]), decode(match[3]), match[2] == b"|", int(match[4]), lines[:1], encoding
         )
     return None
 
@@ -185,10 +194,9 @@ def _table(geo: SummaryFile, segments: list[SummaryFile]) -> Table:
     joined = []
     for segment in sorted(segments, key=lambda segment: segment.segment or 0):
         names = cell_names(segment, dataset)
-        reader = Delimited(segment.file, "|" if segment.pipes else ",", 5 + len(names), quoted=False)
-        joined.append(_Segment(reader, len(header)))
+        joined.append(_Segment(segment, 5 + len(names), len(header)))
         header += names
-    source = _Join(geo.file, geo.pipes, joined, len(header))
+    source = _Join(geo, joined)
     return Table(
         geo.file.name,
         "summary file, pipe-delimited" if geo.pipes else "summary file, fixed-width header",
@@ -227,22 +235,23 @@ def cell_names(segment: SummaryFile, dataset: str) -> list[str]:
 
 @dataclass(frozen=True)
 class _Segment:
-    reader: Delimited
+    source: SummaryFile
+    width: int
     first_column: int
     """Where its cells begin in the joined table's header."""
 
     def field_of(self, column: int) -> int | None:
         field = column - self.first_column + 5
-        return field if 5 <= field < self.reader.width else None
+        return field if 5 <= field < self.width else None
 
 
 class _Records:
     """The wanted cells of one segment, to be looked up by record number: a few bytes a record."""
 
     def __init__(self, segment: _Segment, columns: Sequence[int]) -> None:
-        self.name = segment.reader.file.name
+        self.name = segment.source.file.name
         fields = {column: field for column in columns if (field := segment.field_of(column)) is not None}
-        batches = list(segment.reader.batches([_SEGMENT_LOGRECNO, *fields.values()]))
+        batches = list(_read(segment.source.planner(segment.width), [_SEGMENT_LOGRECNO, *fields.values()]))
         self.locators = [(len(batch.columns[_SEGMENT_LOGRECNO]), batch.locate) for batch in batches]
         self.cells = {c: pa.concat_arrays([b.columns[field] for b in batches]) for c, field in fields.items()}
         numbers = np.concatenate([_record_numbers(batch, _SEGMENT_LOGRECNO) for batch in batches])
@@ -250,7 +259,7 @@ class _Records:
         self.numbers = numbers[self.order]
         self.unclaimed = np.ones(len(numbers), bool)
 
-    def rows_of(self, numbers: Array, header: TableBatch) -> Array:
+    def rows_of(self, numbers: NDArray[np.float64], header: TableBatch) -> NDArray[np.intp]:
         places = np.minimum(np.searchsorted(self.numbers, numbers), len(self.numbers) - 1)
         if len(lacking := np.flatnonzero(self.numbers[places] != numbers)):
             raise mr.InputError(
@@ -268,7 +277,12 @@ class _Records:
         raise IndexError(row)
 
 
-def _record_numbers(batch: TableBatch, column: int) -> Array:
+def _read(planner: Planner, columns: Sequence[int]) -> Iterator[TableBatch]:
+    for part in planner(columns):
+        yield from part.read()
+
+
+def _record_numbers(batch: TableBatch, column: int) -> NDArray[np.float64]:
     try:
         return parse_column(batch.columns[column], count=True)[0]
     except BadCell as bad:
@@ -277,27 +291,27 @@ def _record_numbers(batch: TableBatch, column: int) -> Array:
 
 @dataclass(frozen=True)
 class _Join:
-    geo: mr.InputFile
-    pipes: bool
+    geo: SummaryFile
     segments: list[_Segment]
-    width: int
 
     def _holding(self, columns: Sequence[int]) -> list[_Segment]:
         return [segment for segment in self.segments if any(map(segment.field_of, columns))]
 
     def parts(self, columns: Sequence[int]) -> list[Part]:
         needed = replace(self, segments=self._holding(columns))
-        size = text_size(self.geo) + sum(text_size(segment.reader.file) for segment in needed.segments)
+        size = text_size(self.geo.file) + sum(text_size(segment.source.file) for segment in needed.segments)
         return [Part(size, partial(needed._batches, columns))]
 
     def _batches(self, columns: Sequence[int]) -> Iterator[TableBatch]:
         segments = [_Records(segment, columns) for segment in self.segments]
         own = sorted({0, *(c for c in columns if not any(c in records.cells for records in segments))})
-        for header in self._pipe_header(own) if self.pipes else self._fixed_header(own):
+        for header in self._pipe_header(own) if self.geo.pipes else self._fixed_header(own):
             numbers = _record_numbers(header, 0)
             rows = [(records, records.rows_of(numbers, header)) for records in segments]
             cells = {
-                c: array.take(from_numpy(at)) for records, at in rows for c, array in records.cells.items()
+                c: array.take(mr.columnar.from_numpy(at))
+                for records, at in rows
+                for c, array in records.cells.items()
             }
             yield TableBatch(header.columns | cells, partial(_locate_joined, header, rows))
         for records in segments:
@@ -305,23 +319,24 @@ class _Join:
                 first = np.flatnonzero(records.unclaimed)[0]
                 raise mr.InputError(
                     f"{records.locate(records.order[first])}: record {records.numbers[first]:.0f} is "
-                    f"repeated, or is not in {self.geo.name}. That header may have been cut short."
+                    f"repeated, or is not in {self.geo.file.name}. That header may have been cut short."
                 )
 
     def _pipe_header(self, columns: list[int]) -> Iterator[TableBatch]:
         fields = {column: list(PIPE_FIELDS.values())[column] - 1 for column in columns}
-        for batch in Delimited(self.geo, "|", _PIPE_WIDTH, quoted=False).batches(list(fields.values())):
+        for batch in _read(self.geo.planner(_PIPE_WIDTH), list(fields.values())):
             yield TableBatch({column: batch.columns[field] for column, field in fields.items()}, batch.locate)
 
     def _fixed_header(self, columns: list[int]) -> Iterator[TableBatch]:
-        with self.geo.open() as stream:
+        count_as_read(self.geo.file)
+        with self.geo.file.open() as stream:
             lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
             while held := list(islice(lines, _LINES_IN_A_BATCH)):
                 texts = [line if line.isascii() else _one_byte_a_character(line) for _, line in held]
-                locate = numbered(f"{self.geo.name}, line", [number for number, _ in held])
+                locate = numbered(f"{self.geo.file.name}, line", [number for number, _ in held])
                 if len(shortest := min(texts, key=len)) < _FIXED_NEEDED:
                     raise mr.InputError(f"{locate(texts.index(shortest), 0)}: the line has been cut short.")
-                whole, spans = from_bytes(texts), list(FIXED_FIELDS.values())
+                whole, spans = mr.columnar.from_bytes(texts), list(FIXED_FIELDS.values())
                 yield TableBatch({column: _cut_column(whole, *spans[column]) for column in columns}, locate)
 
 
@@ -335,7 +350,9 @@ def _cut_column(lines: pa.Array, start: int, length: int) -> pa.Array:
     return pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
 
 
-def _locate_joined(header: TableBatch, rows: list[tuple[_Records, Array]], row: int, column: int) -> str:
+def _locate_joined(
+    header: TableBatch, rows: list[tuple[_Records, NDArray[np.intp]]], row: int, column: int
+) -> str:
     for records, at in rows:
         if column in records.cells:
             return records.locate(int(at[row]))

@@ -1,7 +1,8 @@
 """What every layout is turned into: a header, a few rows, and a way to read chosen columns in parts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -9,7 +10,6 @@ import pyarrow as pa
 
 import daskmr as mr
 
-from ..arrays import from_text
 from ..variables.products import Product
 from .codes import Geography
 
@@ -32,6 +32,10 @@ class Part(NamedTuple):
     read: Callable[[], Iterator[TableBatch]]
 
 
+Planner = Callable[[Sequence[int]], list[Part]]
+"""Plans the reading of the columns at some positions."""
+
+
 @dataclass
 class Table:
     name: str
@@ -42,22 +46,61 @@ class Table:
     """Empty texts where the file has no labels."""
     sample: list[list[str]]
     geography: Geography
-    parts: Callable[[Sequence[int]], list[Part]]
-    """Plans the reading of these columns."""
+    parts: Planner
     product: Product = field(default_factory=Product)
     table_id: str | None = None
-    year_is_guessed: bool = False
-    """Whether the year is only a number in a name that the file's owner chose."""
+    guess: Product = field(default_factory=Product)
+    """What a name that the file's owner chose suggests. It fills the gaps in `product` last of all."""
+    year_column: int | None = None
     stored: Mapping[str, Any] = field(default_factory=dict)
     """What a Parquet extract recorded about its columns."""
+    variables: Mapping[int, str] = field(default_factory=dict)
+    """The Bureau's variables that a codebook gives for columns, as `TABLE.line`."""
+    chosen: Mapping[str, int] = field(default_factory=dict)
+    """The columns that the user named for measures and their margins."""
+
+    @property
+    def year_is_guessed(self) -> bool:
+        return self.guess.year is not None and self.year_column is None
 
     def sample_batch(self) -> TableBatch:
-        columns = {c: from_text(row[c] for row in self.sample) for c in self.geography.code_columns}
+        columns = {
+            c: mr.columnar.from_text(row[c] for row in self.sample) for c in self.geography.code_columns
+        }
         return TableBatch(columns, lambda row, column: self.name)
 
 
 def text_size(file: mr.InputFile) -> int:
     return file.size if file.splittable else 5 * file.size
+
+
+def count_as_read(file: mr.InputFile) -> None:
+    """Count the bytes of a file that none of daskmr's readers reads."""
+    mr.increment("Map-Reduce Framework", "Bytes Read", file.size)
+
+
+def engine_parts(parts: Iterable["mr.columnar.TablePart"], columns: Sequence[int]) -> list[Part]:
+    """Parts from daskmr's own, whose tables have these columns in this order."""
+    return [Part(part.size, partial(_engine_batches, part, columns)) for part in parts]
+
+
+def _engine_batches(part: "mr.columnar.TablePart", columns: Sequence[int]) -> Iterator[TableBatch]:
+    for rows in part.read():
+        arrays = [one.chunk(0) if isinstance(one, pa.ChunkedArray) else one for one in rows.table.columns]
+        yield TableBatch(dict(zip(columns, arrays, strict=True)), partial(_place, replace(rows, table=None)))
+
+
+def _place(rows: "mr.columnar.NumberedRows", row: int, column: int) -> str:
+    return str(rows.place(row))
+
+
+def changed(parts: list[Part], change: Callable[[TableBatch], TableBatch]) -> list[Part]:
+    """The same parts, with a change made to each batch."""
+    return [Part(part.size, partial(_changed_batches, part, change)) for part in parts]
+
+
+def _changed_batches(part: Part, change: Callable[[TableBatch], TableBatch]) -> Iterator[TableBatch]:
+    return map(change, part.read())
 
 
 def cell_text(cell: object) -> str:
@@ -73,7 +116,9 @@ def batches_of_rows(
     """Batches from numbered rows, for the layouts that Arrow has no reader for. `place` precedes a number."""
     chosen = ((number, [row[c] if c < len(row) else None for c in columns]) for number, row in rows)
     while held := list(islice(chosen, BATCH_ROWS)):
-        arrays = {c: from_text(cell_text(row[i]) for _, row in held) for i, c in enumerate(columns)}
+        arrays = {
+            c: mr.columnar.from_text(cell_text(row[i]) for _, row in held) for i, c in enumerate(columns)
+        }
         yield TableBatch(arrays, numbered(place, [number for number, _ in held]))
 
 

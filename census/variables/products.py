@@ -6,9 +6,11 @@ from dataclasses import astuple, dataclass
 from functools import lru_cache
 
 DECENNIAL, ACS = "decennial", "acs"
+_PERIOD = r"((?:19|20)\d\d) ?(?:[-–_]|to|thru|through) ?((?:19|20)\d\d|\d\d)"
 _TITLES = {
     "dp": "Demographic Profile",
     "sf1": "Summary File 1",
+    "sf3": "Summary File 3",
     "pl": "Redistricting Data",
     "dhc": "Demographic and Housing Characteristics",
     "acs1": "ACS 1-year",
@@ -62,6 +64,10 @@ def from_file_name(name: str) -> tuple[Product, str | None]:
         return Product(DECENNIAL, match[1].lower(), int(match[2])), _plain_table(match[3])
     if match := re.search(r"ACS[A-Z]+(\d)Y(\d{4})[._-]([A-Z\d]+)", name):
         return Product(ACS, f"acs{match[1]}", int(match[2])), match[3]
+    if match := re.search(r"NHGIS.*_DS\d+_(20\d\d)([35])_", name):
+        return Product(ACS, f"acs{match[2]}", int(match[1])), None
+    if match := re.search(r"NHGIS.*_DS\d+_(\d{4})_", name):
+        return Product(year=int(match[1])), None
     return Product(), None
 
 
@@ -69,10 +75,36 @@ def _plain_table(table: str) -> str:
     return re.sub(r"^([A-Z]+)0+(?=\d)", r"\1", table)
 
 
-def year_in(name: str) -> int | None:
-    """The one year that a name such as `counties_2010.csv` mentions. A date is when it was saved."""
-    years = set(re.findall(r"(?<!\d)(?<!\d\d[-_.])(20[0-3]\d)(?!\d|[-_.]\d\d?[-_.]\d)", name))
-    return int(years.pop()) if len(years) == 1 else None
+def of_period(text: str) -> Product:
+    """What a year or a period says, as in a column of years. A period's year is its last.
+
+    >>> of_period("2011thru2015"), of_period("2019.0").year
+    (Product(program='acs', dataset='acs5', year=2015), 2019)
+    """
+    if match := re.fullmatch(_PERIOD, text):
+        first, last = int(match[1]), int(match[1][:2] + match[2] if len(match[2]) == 2 else match[2])
+        is_acs = first >= 2005 and last - first in (2, 4)
+        return Product(ACS, f"acs{last - first + 1}", last) if is_acs else Product(year=last)
+    match = re.fullmatch(r"((?:1[789]|20)\d\d)(?:\.0+)?", text)
+    return Product(year=int(match[1])) if match else Product()
+
+
+def guessed_from(name: str) -> Product:
+    """What a name that a file's owner chose suggests. A date is when the file was saved.
+
+    >>> [str(guessed_from(name)) for name in ["chas_2011-2015.csv", "acs1_2019.csv", "a_2010_2024-05-06.csv"]]
+    ['2015 ACS 5-year', '2019 ACS 1-year', '2010 figures']
+    """
+    name = re.sub(r"(?<!\d)(\d{4}([-_.])\d\d?\2\d\d?|\d\d?([-_.])\d\d?\3\d{4})(?!\d)", " ", name.lower())
+    survey = of_dataset(match[0]) if (match := re.search(r"acs[135](?!\d)", name)) else Product()
+    periods = {of_period(match[0]) for match in re.finditer(rf"(?<!\d){_PERIOD}(?!\d)", name)}
+    if len(periods := {period for period in periods if period.dataset}) == 1:
+        # 2010_12 may be a month.
+        spelled_out = any(len(match[2]) == 4 for match in re.finditer(_PERIOD, name))
+        if survey.agrees_with(period := periods.pop()) and (spelled_out or "acs" in name):
+            return period
+    years = set(re.findall(r"(?<!\d)(20[0-3]\d)(?!\d)", name))
+    return survey | Product(year=int(years.pop()) if len(years) == 1 else None)
 
 
 # Each spelling of a table and line, with the product that the spelling implies.
@@ -80,8 +112,11 @@ _SPELLINGS = [
     (re.compile(pattern), product)
     for pattern, product in [
         (r"([BCK]\d{5,6}[A-Z]{0,3})_E?(\d{3})E?", Product(ACS)),
-        (r"(DP0\d(?:PR)?)_(\d{4})E", Product(ACS)),
-        (r"(S\d{4}[A-Z]{0,2}_C\d\d)_(\d{3})E", Product(ACS)),
+        # The Bureau's geodatabases have B25004e4, and Census Reporter B25004004.
+        (r"([BC]\d{5}[A-I]?)E([1-9]\d{0,2})", Product(ACS)),
+        (r"([BC]\d{5}[A-I]?)(\d{3})", Product(ACS)),
+        (r"(DP0\d(?:PR)?)_(\d{4})E?", Product(ACS)),
+        (r"(S\d{4}[A-Z]{0,2}_C\d\d)_(\d{3})E?", Product(ACS)),
         (r"(DP1)_(\d{4})C", Product(DECENNIAL, "dp", 2020)),
         (r"((?:P|H|PCT|HCT|PCO)\d{1,2}[A-Z]{0,2})_(\d{3})N", Product(DECENNIAL, None, 2020)),
         (r"(DP(?:SF)?\d{3})(\d{4})", Product(DECENNIAL, "dp", 2010)),
@@ -89,6 +124,7 @@ _SPELLINGS = [
     ]
 ]
 _PROFILE_2010 = re.compile(r"HD01_S(\d{3})")
+_VD_IS_THE_LINE = ("B25002", "B25003", "B25004")
 _NEEDS_TABLE = re.compile(r"D\d{3}|(SUB)?HD\d+(_\w+)?|VD\d\d|HC\d\d(_\w+)?")
 
 
@@ -107,6 +143,8 @@ def variable(column: str, table: str | None) -> str | None:
             return f"{name.replace('DP', 'DPSF') if product.year == 2010 else name}.{int(match[2])}"
     if (match := _PROFILE_2010.fullmatch(column)) and table in ("DP1", None):
         return f"DP1.{int(match[1])}"
+    if table in _VD_IS_THE_LINE and (match := re.fullmatch(r"HD01_VD(\d\d)", column)):
+        return f"{table}.{int(match[1])}"
     # FactFinder's VD numbers do not always follow a table's lines, but the first is always its total.
     if table and (match := re.fullmatch(r"D(\d{3})|(?:HD01_)?VD(01)|HD(0\d)", column)):
         return f"{table}.{int(match[1] or match[2] or match[3])}"

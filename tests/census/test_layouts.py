@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import daskmr as mr
-from daskmr_census.layouts import api_json, delimited
+from daskmr_census.layouts.grids import api_json, delimited
 
 from .helpers import for_sale, read, values
 
@@ -222,7 +222,10 @@ def test_a_summary_level_column_settles_what_a_row_is(write):
         ),
         (["geoid,for_sale", "01001,5", ",6"], "line 3, column geoid: the row has figures but no code"),
         (["GEO_ID,for_sale", "0500000US01001,5", "0500000US1003,6"], "line 3.*not an area's code"),
-        (["geoid,name,for_sale", "01001,A,5", "01003,B"], "line 3: 2 fields where 3 were expected"),
+        (
+            ["geoid,name,for_sale", "01001,A,5", "01003,B"],
+            "line 3: the row has 2 fields, where 3 were expected",
+        ),
         (["geoid,for_sale,for sale", "01001,5,6"], "for_sale could be the columns"),
         (["geoid,for_sale"], "no rows of areas"),
         (['"Label (Grouping)","Alabama!!Estimate"', '"For sale only","5"'], "table-view export"),
@@ -230,6 +233,10 @@ def test_a_summary_level_column_settles_what_a_row_is(write):
         (
             ['[["H005004","state","county"],', '["5","01","001"],', '["6","01"'],
             "line 3: the JSON is damaged or cut",
+        ),
+        (
+            ["GEOID,for_sale,NAME", '01001,5,"Autauga', "01003,6,Baldwin", "01005,7,Barbour"],
+            "line 2: a quote is never closed",
         ),
         ([], "is empty"),
     ],
@@ -246,8 +253,8 @@ def test_the_split_size_changes_neither_the_answer_nor_the_line_of_an_error(writ
     good = write("good.csv", "GEO_ID,NAME,for_sale", *rows, end="\r\n")
     bad = write("bad.csv", "GEO_ID,NAME,for_sale", *rows, "1000000US010050101001000,x,?", end="\r\n")
     for split, block in [(1 << 20, 1 << 20), (3000, 700), (977, 5000)]:
-        monkeypatch.setattr(delimited, "SPLIT_BYTES", split)
-        monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+        monkeypatch.setattr(delimited, "PART_BYTES", split)
+        monkeypatch.setattr("daskmr.formats.csv.files._BLOCK_BYTES", block)
         areas, counted = read(good, "for_sale")
         assert ({code: area["for_sale"] for code, area in areas.items()}, counted) == (
             expected,

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 import daskmr as mr
 
-from .table import SAMPLE_ROWS, Part, TableBatch, batches_of_rows, cell_text
+from ..table import SAMPLE_ROWS, Part, TableBatch, batches_of_rows, cell_text, count_as_read
 
 
 @contextmanager
@@ -36,11 +36,11 @@ def _rows(sheet: Any) -> Iterator[Sequence[object]]:
     return sheet.iter_rows(values_only=True)
 
 
-def first_rows(file: mr.InputFile) -> dict[str, list[list[str]]]:
+def first_rows(file: mr.InputFile, most: int | None = SAMPLE_ROWS) -> dict[str, list[list[str]]]:
     """The first rows of each visible sheet."""
     with _workbook(file) as book:
         return {
-            sheet.title: [[cell_text(cell) for cell in row] for row in islice(_rows(sheet), SAMPLE_ROWS)]
+            sheet.title: [[cell_text(cell) for cell in row] for row in islice(_rows(sheet), most)]
             for sheet in book.worksheets
             if sheet.sheet_state == "visible"
         }
@@ -51,6 +51,7 @@ def parts(file: mr.InputFile, sheet: str, skip: int, columns: Sequence[int]) -> 
 
 
 def _batches(file: mr.InputFile, sheet: str, skip: int, columns: Sequence[int]) -> Iterator[TableBatch]:
+    count_as_read(file)
     with _workbook(file) as book:
         rows = islice(enumerate(_rows(book[sheet]), 1), skip, None)
         yield from batches_of_rows(rows, columns, f"{file.name}, sheet {sheet}, row")

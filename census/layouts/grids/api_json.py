@@ -10,7 +10,7 @@ from typing import Any
 
 import daskmr as mr
 
-from .table import SAMPLE_ROWS, Part, TableBatch, batches_of_rows, cell_text, text_size
+from ..table import SAMPLE_ROWS, Part, TableBatch, batches_of_rows, cell_text, count_as_read, text_size
 
 _CHUNK = 1 << 20
 _LONGEST_ROW = 1 << 22
@@ -80,4 +80,5 @@ def parts(file: mr.InputFile, skip: int, columns: Sequence[int]) -> list[Part]:
 
 
 def _batches(file: mr.InputFile, skip: int, columns: Sequence[int]) -> Iterator[TableBatch]:
+    count_as_read(file)
     return batches_of_rows(islice(_rows(file), skip, None), columns, f"{file.name}, line")
