@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
-from support import write
+from support import value, write
 
 import daskmr as mr
 from daskmr.formats.text.reader import TextReader
@@ -139,3 +139,14 @@ def test_a_file_in_another_file_system_is_read_by_many_at_once_and_refused_once_
     fs.pipe(f"{folder}/a", LARGE.upper())
     with pytest.raises(mr.InputError, match="changed or replaced"):
         read(file)
+
+
+@pytest.mark.parametrize("reader", [mr.read_text, mr.read_jsonl, mr.read_csv])
+def test_a_run_refuses_an_input_that_is_rewritten_under_it_and_bears_one_that_grows(reader, tmp_path):
+    numbers = b"".join(b"%d\n" % number for number in range(1000, 1200))
+    path = write(tmp_path / "a", numbers)
+    records = reader(path, split_size=100)
+    before = value(records)
+    assert value(records.map(lambda record: (append(path, b"7\n"), record)[1])) == before
+    with pytest.raises(mr.InputError, match="changed or replaced"):
+        value(records.map(lambda record: write(path, numbers.replace(b"1", b"2") * 3)))
