@@ -18,6 +18,7 @@ import pyarrow as pa
 import pytest
 
 import daskmr as mr
+from daskmr.formats.csv.quotes import are_simple
 
 CLEAN = "code,name,homes\n01001,Autauga,12\n35013,Doña Ana,7\n"
 ROWS = [{"code": "01001", "name": "Autauga", "homes": 12}, {"code": "35013", "name": "Doña Ana", "homes": 7}]
@@ -198,6 +199,7 @@ def test_every_type(saved):
         ("1,5", float, {}, 'decimal=","'),
         ("1.234", float, {"decimal": ","}, "double"),
         ("01/02/2024", dt.date, {}, "ISO 8601"),
+        ("0000-01-01", dt.date, {}, "ISO 8601"),
         ("0.125", pa.decimal128(5, 2), {}, "decimal"),
     ],
 )
@@ -304,3 +306,38 @@ def test_what_is_written_is_read_back_by_duckdb_and_by_us(tmp_path, options):
 def test_an_empty_bag_and_an_empty_file(tmp_path):
     assert write([], tmp_path / "none").to_pandas().empty and read(tmp_path / "none") == []
     assert cells(write([], tmp_path / "header", columns=["a"])) == [["a"]] and read(tmp_path / "header") == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_small_files_read_together_as_they_do_apart(saved, tmp_path, monkeypatch, seed):
+    rng = random.Random(seed)
+    pieces = [b"1,2\n", b"3,4\r\n", b"5,6\r", b"\n", b'"a\nb",7\n', b"8,x\n", b"9\n", b"\xff,1\n", b"a,b\n"]
+    pieces += [b'"', b"0,1"] * (seed % 2)
+    for number in range(30):
+        top = rng.choice([b"a,b\n"] * 5 + [b"\xef\xbb\xbfa,b\r\n", b"\n\na,b\n", b"a,b\r", b"b,a\n"])
+        saved(top + b"".join(rng.choices(pieces, k=rng.randrange(4))), f"{number:02}.csv")
+    rows = mr.read_csv(tmp_path, types={"b": int}).map(lambda row: 1 / (row["b"] - 4))
+    together = mr.compute(rows, scheduler="sync", max_bad_records=999)
+    monkeypatch.setattr("daskmr.formats.csv.files._SMALL_FILE_BYTES", -1)
+    apart = mr.compute(rows, scheduler="sync", max_bad_records=999)
+    assert (together.value, together.counters) == (apart.value, apart.counters)
+    assert together.rejects == apart.rejects != []
+
+
+def test_the_quick_test_of_quotes_agrees_with_their_grammar():
+    field = r'(?:"(?:[^"\r\n]|"")*"|[^",\r\n]*)'
+    rng, simple = random.Random(0), 0
+    for _ in range(3000):
+        pieces = rng.choices(['"a,b",', '"""",', "abc", ",", "\r\n", '"'], [9, 9, 1, 9, 3, 0.3], k=40)
+        data = "".join(pieces) + "\n"
+        expected = bool(re.fullmatch(rf"(?:{field}[,\r\n])*+", data))
+        assert are_simple(data.encode(), ",") == expected, data
+        simple += expected
+    assert 300 < simple < 2700
+
+
+def test_columns_that_are_not_kept_still_show_a_bad_row(saved):
+    for row, fault in [('1,"x"y,2', "text follows"), ("1,2", "2 fields"), ("code,name,homes", "repeats")]:
+        with pytest.raises(mr.InputError, match=f"line 4: .*{fault}"):
+            read(saved(f"{CLEAN}{row}\n"), columns=["code"])
+    assert read(saved(f"{CLEAN},,\n,x,\ncode,x,\n"), columns=["code"])[2:] == [{"code": ""}, {"code": "code"}]

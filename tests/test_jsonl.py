@@ -33,7 +33,8 @@ def test_values_are_the_same_at_every_split_size(tmp_path, start, end):
         ('{"a": 1', "not JSON: .* column 8"),
         ("1, 2", "Extra data"),
         ("{", "one whole value on each line"),
-        ("[" * 100_000, "not JSON"),
+        ("[" * 100_000, "nested more than 200 levels"),
+        ('{"a": ' * 201 + "1" + "}" * 201, "nested more than 200 levels"),
     ],
     ids=lambda value: value[:10],
 )
@@ -88,3 +89,33 @@ def test_pairs_chain_into_the_next_job(tmp_path):
     assert mr.fold_by_key(mr.read_jsonl(tmp_path / "out"), mr.folds.sum).compute(scheduler="sync") == [
         ("a", 3)
     ]
+
+
+def test_records_as_deep_as_the_limit_pass_through_a_whole_job(tmp_path):
+    line = '{"a": ' * 100 + "[" * 100 + "]" * 100 + "}" * 100
+    (tmp_path / "a").write_text(f"{line}\n")
+    shuffled = mr.map_reduce(mr.read_jsonl(tmp_path / "a"), lambda record: [(1, record)]).pluck(1)
+    result = mr.write_jsonl(shuffled, tmp_path / "out", scheduler="sync")
+    assert Path(result.paths[0]).read_text() == f"{line}\n"
+    with pytest.raises(mr.OutputError, match=r"a, line 1 cannot be written: .* more than 200 levels"):
+        mr.write_jsonl(
+            mr.read_jsonl(tmp_path / "a").map(lambda one: [one]), tmp_path / "no", scheduler="sync"
+        )
+
+
+@pytest.mark.parametrize("depth", [49, 199])
+def test_a_table_holds_fewer_levels(tmp_path, depth):
+    lines = ['{"v": ' + "[" * levels + "]" * levels + "}" for levels in (48, depth)]
+    (tmp_path / "a").write_text("\n".join(lines))
+    with pytest.raises(mr.JobError, match=r"field 'v': .* more than 48 levels .*\n  at .*a, line 2"):
+        mr.write_parquet(mr.read_jsonl(tmp_path / "a"), tmp_path / "out", scheduler="sync")
+    (tmp_path / "a").write_text(lines[0])
+    mr.write_parquet(mr.read_jsonl(tmp_path / "a"), tmp_path / "out", scheduler="sync")
+    assert mr.read_parquet(tmp_path / "out").compute(scheduler="sync") == [json.loads(lines[0])]
+
+
+def test_a_record_that_holds_itself_is_refused(tmp_path):
+    record = []
+    record += [record, record]
+    with pytest.raises(mr.OutputError, match="more than 200 levels"):
+        mr.write_jsonl(mr.from_splits(lambda _: [[record]], [0]), tmp_path / "out", scheduler="sync")

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskmr as mr
+from daskmr.bag import plan_of
 
 BIG = 2**53 + 1
 NOON = dt.datetime(2020, 2, 29, 12, 30)
@@ -327,3 +328,58 @@ def test_overwriting_leaves_no_stale_folder(out):
         write([{"k": "c", "n": 3}], out, partition_by="k")
     write([{"k": "c", "n": 3}], out, partition_by="k", overwrite=True)
     assert read(out) == [{"k": "c", "n": 3}]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "'infinity'::date",
+        "'-infinity'::timestamp",
+        "'infinity'::timestamp_ns",
+        "'infinity'::timestamptz",
+        "'10000-01-01'::date",
+        "'24:00:00'::time",
+        "['infinity'::date]",
+        "{'a': map {'k': 'infinity'::date}}",
+    ],
+)
+def test_a_value_that_python_lacks_is_a_bad_record(tmp_path, cell):
+    rows = f"select n, case n when 2 then {cell} end as until from range(1, 4) t(n)"
+    duckdb.sql(f"copy ({rows}) to '{tmp_path}/a.parquet'")
+    with pytest.raises(
+        mr.InputError, match=r"a\.parquet, row 2: column 'until', of type .* past Python's range"
+    ):
+        read(tmp_path)
+    result = mr.compute(mr.read_parquet(tmp_path).pluck("n"), scheduler="sync", max_bad_records=1)
+    assert (result.value, [reject.place.number for reject in result.rejects]) == ([1, 3], [2])
+    assert read(tmp_path, columns=["n"]) == [{"n": 1}, {"n": 2}, {"n": 3}]
+
+
+def test_text_that_is_not_utf8_is_a_bad_record(tmp_path):
+    texts = pa.array(["é".encode(), b"\xff", b"a"]).view(pa.string())
+    pq.write_table(pa.table({"name": texts}), tmp_path / "a", write_statistics=False)
+    with pytest.raises(mr.InputError, match=r"a, row 2: column 'name'.* not UTF-8"):
+        read(tmp_path)
+
+
+def test_small_files_share_a_batch_and_keep_their_places(tmp_path):
+    for number in range(5):
+        pq.write_table(pa.table({"n": [1, number - 3]}), tmp_path / f"{number}.parquet")
+    rows = mr.read_parquet(tmp_path)
+    assert mr.map_batches(rows, lambda batch: {"rows": [len(batch)]}).compute(scheduler="sync") == [
+        {"rows": 10}
+    ]
+    with pytest.raises(mr.UserCodeError, match=r"3\.parquet, row 2"):
+        mr.compute(rows.pluck("n").filter(lambda n: n < 1).map(lambda n: 1 / n), scheduler="sync")
+
+
+def test_a_reader_gives_only_the_columns_that_the_plan_uses(tmp_path):
+    table = pa.table(
+        {"few": ["a", "b", None] * 2000, "many": [str(n) for n in range(6000)], "n": range(6000)}
+    )
+    pq.write_table(table, tmp_path / "a")
+    pq.write_table(table[:5].drop_columns("few"), tmp_path / "b")
+    listing = plan_of(mr.read_parquet(tmp_path)).source.latest
+    (rows,) = listing.read(listing.splits[0], columns=["few", "many"])
+    assert rows.table.schema.types == [pa.dictionary(pa.int32(), pa.string()), pa.string()]
+    assert rows.records() == read(tmp_path, columns=["few", "many"])

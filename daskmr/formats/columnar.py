@@ -33,7 +33,7 @@ from daskmr.formats.csv.writer import check_delimiter
 from daskmr.formats.numbered import NumberedRows
 from daskmr.formats.parquet.footers import opened, plan_pieces, schema_of, survey
 from daskmr.formats.parquet.hive import folder_values
-from daskmr.formats.parquet.reader import read_pieces
+from daskmr.formats.parquet.reader import read_pieces, with_dictionaries
 from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span, plan_splits, weight_of
 
@@ -142,12 +142,7 @@ class ParquetFile:
     ) -> list[TablePart]:
         """Parts that together give every row once, in order. Text in `dictionary` is not spelled out."""
         surveyed = survey(self.file, self._folders, columns)
-        schema = pa.schema(
-            field.with_type(pa.dictionary(pa.int32(), field.type))
-            if field.name in dictionary and field.type == pa.string()
-            else field
-            for field in schema_of([surveyed], columns)
-        )
+        schema = pa.schema(with_dictionaries(schema_of([surveyed], columns), dictionary))
         return [
             TablePart(
                 sum(group.plain_bytes for group in pieces[0].groups), partial(read_pieces, schema, pieces)

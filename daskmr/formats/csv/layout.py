@@ -54,7 +54,8 @@ class Layout:
 
     def reads_as(self, other: Layout) -> bool:
         """Whether the rows of the two files can be parsed together."""
-        return replace(self, place=other.place, start=other.start) == other
+        place = replace(self.place, path=other.place.path)
+        return replace(self, place=place, start=other.start) == other
 
     def respelled(self, wanted: Collection[str]) -> Layout:
         """With the wanted names in place of those that differ from them only in letter case."""

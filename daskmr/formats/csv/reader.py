@@ -33,17 +33,21 @@ class CsvReader:
     schema: pa.Schema
     #: The file whose columns all the others must have. None if the caller chose some columns.
     model: str | None
-    #: The columns that the job looks at, if that is not all. The same rows are bad either way.
-    used: Sequence[str] | None = None
 
-    def __call__(self, split: Sequence[Span], state: bool = False) -> Iterator[Rows]:
-        """`state` says whether the split starts inside a quoted field."""
+    def __call__(
+        self, split: Sequence[Span], state: bool = False, columns: Sequence[str] | None = None
+    ) -> Iterator[Rows]:
+        """`state` says whether the split starts inside a quoted field.
+
+        The rows have only `columns`, or the first if that is empty. The same rows are bad either way.
+        """
+        used = set(self.schema.names if columns is None else columns or self.schema.names[:1])
         last, positions = None, {}
         for layout, block in self.files.rows(split, inside=state):
             if layout is not last:
                 last, positions = layout, self.positions(layout.respelled(self.schema.names))
             if block.data:
-                yield self._parse(block, layout, positions)
+                yield self._parse(block, layout, positions, used)
 
     def positions(self, layout: Layout) -> dict[str, int]:
         """Where each of the schema's columns is in a file."""
@@ -63,8 +67,7 @@ class CsvReader:
         numbers = {name: number for number, name in enumerate(layout.names)}
         return {name: numbers[name] for name in self.schema.names}
 
-    def _parse(self, block: RowBlock, layout: Layout, positions: Mapping[str, int]) -> Rows:
-        used = set(self.schema.names if self.used is None else self.used or self.schema.names[:1])
+    def _parse(self, block: RowBlock, layout: Layout, positions: Mapping[str, int], used: set[str]) -> Rows:
         fields = [one for one in self.schema if one.name in used or one.type != pa.string()]
         unnamed = [
             n for n, name in enumerate(layout.names) if not name and self.model and not layout.written_as

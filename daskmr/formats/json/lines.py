@@ -22,10 +22,11 @@ class JsonReader:
     text: TextReader
 
     def __call__(self, split: Split) -> Iterator[Placed]:
-        return map(_parsed, self.text(split))
+        return map(parse_lines, self.text(split))
 
 
-def _parsed(block: TextBlock) -> Placed:
+def parse_lines(block: TextBlock) -> Placed:
+    """The values in a block. Its other lines are blank, or are rejected."""
     assert block.first is not None
     lines = block.records()
     try:

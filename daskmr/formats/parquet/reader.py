@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -19,6 +19,7 @@ from daskmr.formats.parquet.footers import Piece, opened
 
 _BATCH_BYTES = 4 * 2**20
 _MAX_BATCH_ROWS = 2**16
+_FEWEST_ROWS_FOR_A_DICTIONARY = 2**12
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,42 @@ class ParquetReader:
     """Reads pieces as rows of one schema."""
 
     schema: pa.Schema
-    #: The columns that the job looks at, if that is not all. The same rows are bad either way.
-    used: Sequence[str] | None = None
 
-    def __call__(self, pieces: Sequence[Piece]) -> Iterator[NumberedRows]:
-        used = set(self.schema.names if self.used is None else self.used or self.schema.names[:1])
+    def __call__(
+        self, pieces: Sequence[Piece], columns: Sequence[str] | None = None
+    ) -> Iterator[NumberedRows]:
+        """The rows have only `columns`, or the first if that is empty. The same dates are bad either way.
+
+        With `columns`, text that has few distinct values comes as dictionary arrays.
+        """
+        used = set(self.schema.names if columns is None else columns or self.schema.names[:1])
         fields = [field for field in self.schema if field.name in used or can_be_beyond_python(field.type)]
+        if columns is not None:
+            fields = with_dictionaries(fields, _repetitive(pieces[0]))
         for rows in read_pieces(pa.schema(fields), pieces):
             _reject_misfits(rows)
             rows.table = rows.table.select([field.name for field in fields if field.name in used])
             yield rows
+
+
+def with_dictionaries(fields: Iterable[pa.Field], names: Container[str]) -> list[pa.Field]:
+    """Fields in which these columns of text are dictionaries."""
+    kind = pa.dictionary(pa.int32(), pa.string())
+    return [one.with_type(kind) if one.name in names and one.type == pa.string() else one for one in fields]
+
+
+def _repetitive(piece: Piece) -> set[str]:
+    """The columns that are stored in fewer bytes than the lengths of their values would take."""
+    if piece.groups[0].rows < _FEWEST_ROWS_FOR_A_DICTIONARY:
+        return set()
+    with opened(piece.file) as parquet:
+        group = parquet.metadata.row_group(piece.groups[0].number)
+    chunks = map(group.column, range(group.num_columns))
+    return {
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.has_dictionary_page and chunk.total_uncompressed_size < 4 * chunk.num_values
+    }
 
 
 def read_pieces(
