@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from daskmr.storage.location import Location
 
 Counts = dict[tuple[str, str], int]
+#: Gives how many records a function has finished, and how many it has been handed so far.
+Meter = Callable[[], tuple[int, int]]
 
 #: The most that one buffer holds, however large the worker. Larger buffers gain nothing.
 MAX_BUFFER_BYTES = 384 * 2**20
@@ -62,6 +64,13 @@ class TaskContext:
     #: What the task is reading, and a line that it wants shown. Both are for people who watch it.
     split: str | None = None
     status: str | None = None
+    #: So are these: the records that it has read, and their share of its input if `Bytes Read` cannot tell.
+    records_read: int = 0
+    input_read: float = 0.0
+    meters: list[Meter] = field(default_factory=list)
+    #: The files that it has written to scratch space, and their bytes.
+    spills: int = 0
+    spilled_bytes: int = 0
     #: Where `increment` adds: `counts`, except inside `set_aside`.
     open_counts: Counts = field(init=False)
 
@@ -100,6 +109,15 @@ class TaskContext:
     def whereabouts(self) -> list[str]:
         """Lines for an error message, about the input record that was read last."""
         return describe(*self.cursor.last()) if self.cursor else []
+
+    @contextmanager
+    def metering(self, meter: Meter) -> Iterator[None]:
+        """Let progress bars follow a loop over batches. Another thread calls `meter`, twice a second."""
+        self.meters.append(meter)
+        try:
+            yield
+        finally:
+            self.meters.remove(meter)
 
     @contextmanager
     def set_aside(self) -> Iterator[Counts]:

@@ -127,16 +127,16 @@ def pickling_id(definition: object) -> str:
     return _get_or_create_tracker_id(definition)
 
 
-def with_pickling_id(identity: str | None) -> Any:
+def with_pickling_id(identity: str) -> Any:
     """The class or function of this process that has this id, or None."""
     from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID
 
     return _DYNAMIC_CLASS_TRACKER_BY_ID.get(identity)
 
 
-def without_pickling_id(class_arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The arguments from which cloudpickle makes a class, changed so that it makes a new one."""
-    return (*class_arguments[:-2], None, class_arguments[-1])
+def with_class_id(class_arguments: tuple[Any, ...], identity: str | None) -> tuple[Any, ...]:
+    """The arguments from which cloudpickle makes a class, with another id. With None it always makes one."""
+    return (*class_arguments[:-2], identity, class_arguments[-1])
 
 
 # Clients and clusters.

@@ -6,10 +6,26 @@ import os
 import reprlib
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Protocol
+from types import MappingProxyType
+from typing import Any, Protocol, TypedDict
+
+#: The most that is kept of each part of an error. Dask garbles one of over 10,000 characters in all.
+_MESSAGE_LENGTH, _DETAIL_LENGTH, _TRACEBACK_LENGTH = 2_000, 600, 5_000
+MAX_ERROR_LENGTH = 9_900
+
+
+class Failure(TypedDict, total=False):
+    """An error in parts, each cut alone, so that a long one cannot crowd out the others."""
+
+    message: str
+    #: Where in the input it happened, such as "books/a.txt, line 3".
+    place: str
+    #: A line for each of the record, the key and so on, such as "record: 'a b'".
+    record: str
+    traceback: str
 
 
 class JobError(Exception):
@@ -17,6 +33,11 @@ class JobError(Exception):
 
     #: What the command line exits with.
     exit_status = 1
+    #: The run that it ended, as `daskmr history` knows it, and what that had counted so far.
+    run_id: str | None = None
+    counters: Mapping[str, Mapping[str, int]] = MappingProxyType({})
+    #: Its message in parts, if it has several.
+    failure: Failure | None = None
 
     def _render_traceback_(self) -> list[str]:
         """What IPython shows, in place of frames that are all daskmr's and Dask's."""
@@ -153,10 +174,42 @@ def blame(step: str, error: BaseException, details: Iterable[str] = ()) -> UserC
     report = traceback.TracebackException.from_exception(error)
     users_frames = [frame for frame in report.stack if not _is_plumbing(frame.filename)]
     report.stack[:] = users_frames or report.stack[-1:]
-    lines = [f"{step} failed with {summarize(error)}", *(f"  {detail}" for detail in details)]
-    blamed = UserCodeError("\n".join([*lines, "".join(report.format()).rstrip()]))
+    message = shortened(f"{step} failed with {summarize(error)}", _MESSAGE_LENGTH)
+    details = [shortened(detail, _DETAIL_LENGTH) for detail in details]
+    # The traceback ends with the exception's message once more.
+    frames = "".join(shortened(part, _MESSAGE_LENGTH // 2) for part in report.format())
+    frames = shortened(frames.rstrip(), _TRACEBACK_LENGTH)
+    blamed = UserCodeError("\n".join([message, *(f"  {detail}" for detail in details), frames]))
+    blamed.failure = Failure(
+        message=message,
+        place=next((detail[3:] for detail in details if detail.startswith("at ")), ""),
+        record="\n".join(detail for detail in details if not detail.startswith("at ")),
+        traceback=frames,
+    )
     blamed.kind = next((kind for kind in _CATCHABLE if isinstance(error, kind)), Exception)
     return blamed
+
+
+def failure_of(error: BaseException) -> Failure:
+    if not isinstance(error, JobError):
+        return Failure(message=shortened(summarize(error)))
+    return error.failure or Failure(message=shortened(error))
+
+
+def text_of_failure(failure: Failure) -> str:
+    place = [f"at {failure['place']}"] if failure.get("place") else []
+    details = (f"  {line}" for line in [*place, *failure.get("record", "").splitlines()])
+    return "\n".join(filter(None, [failure["message"], *details, failure.get("traceback")]))
+
+
+def shortened(text: object, limit: int = 4_000) -> str:
+    """Text without its middle, if it is long. An error says the most at its two ends.
+
+    >>> shortened("abcdefghij", 5)
+    'ab…ij'
+    """
+    text, half = str(text), (limit - 1) // 2
+    return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
 
 
 def call_each(

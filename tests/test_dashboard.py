@@ -238,7 +238,7 @@ def test_ten_thousand_counters_work_and_too_many_are_refused(client, page):
     assert job["counters"] == result.counters and len(result.counters["many"]) == 10_000
     assert get(client, "/metrics").count('group="many"') == 10_000
     page.goto(address(client, f"/mapreduce#{job['id']}"))
-    page.wait_for_selector("#counters :text('9,500 more')")
+    page.wait_for_selector("#counters-note:has-text('9,500 more')")
     page.fill("#filter", "name 9999")
     assert page.locator("#counters td").all_inner_texts() == ["name 9999", "1"]
 

@@ -23,7 +23,8 @@ def outline(tasks=1, job_id="job", input_bytes=0):
 
 def tell(view, task, worker, event, group="G", **counts):
     changed = [(group, name, value) for name, value in counts.items()]
-    view.receive(Report(view.id, task, worker, event, 1.0, changed, error="it broke"))
+    failure = {"message": "it broke"} if event == "failed" else None
+    view.receive(Report(view.id, task, worker, event, 1.0, changed, failure=failure))
 
 
 def test_a_dead_attempt_that_reports_last_is_not_counted():

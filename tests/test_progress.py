@@ -71,7 +71,7 @@ def library_call(options):
 
 def test_the_command_line_shows_a_link_then_bars_then_counters(tmp_path):
     drawn, output = on_terminal(tmp_path, "-m", "daskmr", "run", "job.py", "in.txt", "--workers=1", seconds=1)
-    assert re.match(r"Dashboard: http://127\.0\.0\.1:\d+/\w{32}/mapreduce\r\n", drawn)
+    assert re.match(r"Dashboard: http://127\.0\.0\.1:\d+/\w{32}/mapreduce#\w{32}\r\n", drawn)
     assert re.search(r"Slow map .*100% 1/1.*\r\nSlow reduce .*100% 1/1.*\r\nMap-Reduce Framework", drawn)
     assert "distributed" not in drawn
     assert output == "word\t1\n"
@@ -79,9 +79,7 @@ def test_the_command_line_shows_a_link_then_bars_then_counters(tmp_path):
 
 @pytest.mark.parametrize("scheduler", ["sync", "threads", "processes"])
 def test_local_schedulers_show_bars(tmp_path, scheduler):
-    # Tasks in other processes are seen only as they end.
-    release_on = "Slow map" if scheduler == "processes" else LIVE_COUNTER
-    drawn, output = on_terminal(tmp_path, *library_call(f"scheduler={scheduler!r}"), release_on=release_on)
+    drawn, output = on_terminal(tmp_path, *library_call(f"scheduler={scheduler!r}"))
     assert re.search(r"Slow map .* 0/1", drawn) and re.search(r"Slow reduce .*100% 1/1", drawn)
     assert "Dashboard" not in drawn
     assert output == "[('word', 1)]\n"
@@ -108,7 +106,8 @@ def test_without_a_terminal_there_is_only_the_link_once_and_only_if_asked(client
     assert capsys.readouterr() == ("", "")
     for _ in range(2):
         mr.compute(db.range(3, npartitions=1), client=client, quiet=False)
-    assert capsys.readouterr() == ("", f"Dashboard: {client.dashboard_link.replace('status', 'mapreduce')}\n")
+    page = re.escape(client.dashboard_link.replace("status", "mapreduce"))
+    assert re.fullmatch(rf"Dashboard: {page}#\w{{32}}\n", "".join(capsys.readouterr()))
 
 
 def test_a_fault_in_drawing_never_fails_a_job(monkeypatch):

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from daskmr.errors import ClusterError
+from daskmr.errors import ClusterError, InputError
 from daskmr.storage.blobs import MARKER, withdraw_if_late
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import Location
@@ -72,14 +72,19 @@ def require_access(pickled: bytes) -> None:
     except ImportError as error:
         raise NodeCheckError(cannot_import(error)) from None
     for file in needs.inputs:
-        size = _size("input", file.location)
-        if file.member is None and size != file.size:
-            raise NodeCheckError(
-                f"sees {size:,} bytes in the input {file.name}, and the driver saw {file.size:,}. "
-                "It is another file there, or it is still being written."
-            )
+        try:
+            file.check()
+        except OSError as error:
+            problem = f"cannot see the input {file.location}: {error.strerror}. {_ADVICE['input']}"
+            raise NodeCheckError(problem) from None
+        except InputError as error:
+            raise NodeCheckError(f"sees another file than the driver did: {error}") from None
     for role, folder in needs.folders:
-        _size(role, folder / MARKER, folder)
+        try:
+            (folder / MARKER).size()
+        except OSError as error:
+            problem = f"cannot see the {role} folder {folder}: {error.strerror}. {_ADVICE[role]}"
+            raise NodeCheckError(problem) from None
         probe = folder / uuid.uuid4().hex
         try:
             probe.write(b"")
@@ -91,11 +96,3 @@ def require_access(pickled: bytes) -> None:
 
 def cannot_import(error: ImportError) -> str:
     return f"cannot import {error.name or 'a module'}, which the job uses. Install it there. ({error})"
-
-
-def _size(role: str, file: Location, folder: Location | None = None) -> int:
-    try:
-        return file.size()
-    except OSError as error:
-        what = f"{role} folder {folder}" if folder else f"{role} {file}"
-        raise NodeCheckError(f"cannot see the {what}: {error.strerror}. {_ADVICE[role]}") from None

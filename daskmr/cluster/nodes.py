@@ -21,7 +21,7 @@ from distributed.system import MEMORY_LIMIT as MEMORY_LIMIT
 
 from daskmr import crashes, dask_internals
 from daskmr.cluster.tls import security_in, write_certificate
-from daskmr.dashboard import access
+from daskmr.dashboard import access, plugin
 
 LOOPBACK = "127.0.0.1"
 #: The exit status of a worker that never got as far as joining the scheduler.
@@ -66,6 +66,7 @@ async def _schedule(folder: str, workers: int, news: Connection) -> NoReturn:
     access.serve_behind(secret, scheduler)
     scheduler.add_plugin(_WorkerProcesses(workers, news))
     scheduler.add_plugin(crashes.CrashFolder(folder))
+    plugin.install(scheduler)
     ending = asyncio.Event()
     with suppress(NotImplementedError):  # Windows
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ending.set)
@@ -73,6 +74,7 @@ async def _schedule(folder: str, workers: int, news: Connection) -> NoReturn:
     while os.getppid() == host and scheduler.status.name == "running" and not ending.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(ending.wait(), _HOST_CHECK_SECONDS)
+    await plugin.install(scheduler).before_close()
     if os.getppid() != host:  # the host was killed, and left its workers and its folder
         shutil.rmtree(folder, ignore_errors=True)
         os.killpg(host, signal.SIGKILL)

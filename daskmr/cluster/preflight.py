@@ -34,15 +34,15 @@ def check_cluster(
         return
     folders = [(role, folder) for role, folder in (("output", output), ("scratch", scratch)) if folder]
     executor.needs = pickle.dumps(Needs(_sample(inputs), folders))
-    require_fit_workers(executor.client, executor.needs)
+    check_workers(executor.client, executor.needs)
 
 
-def require_fit_scheduler(client: Client) -> None:
+def check_scheduler(client: Client) -> None:
     if problem := _ask_scheduler(client, None):
         raise ClusterError(f"the scheduler at {scheduler_address(client)} {problem}")
 
 
-def require_fit_workers(client: Client, needs: bytes | None) -> None:
+def check_workers(client: Client, needs: bytes | None) -> None:
     answers = _ask_workers(client, needs)
     if failing := sorted(address for address, problem in answers.items() if problem):
         share = (
@@ -51,8 +51,10 @@ def require_fit_workers(client: Client, needs: bytes | None) -> None:
         raise ClusterError(f"worker {failing[0]} {answers[failing[0]]}{share}")
 
 
-def all_workers_share(client: Client, folder: Location) -> bool:
+def all_workers_share(client: Client | None, folder: Location) -> bool:
     """Whether the workers, and any that can still join, can use a folder on the driver's machine."""
+    if client is None:
+        return True
     needs = pickle.dumps(Needs(folders=[("scratch", folder)]))
     if answers := _ask_workers(client, needs):
         return not any(answers.values())
@@ -93,7 +95,9 @@ def _ask_workers(client: Client, needs: bytes | None) -> dict[str, str | None]:
 
 
 def _cannot_answer(error: Exception) -> str:
-    return f"cannot import daskmr. Install daskmr {RELEASE['daskmr']} there. ({error})"
+    return (
+        f"cannot import daskmr, or has another version. Install daskmr {RELEASE['daskmr']} there. ({error})"
+    )
 
 
 def _lost(client: Client, error: OSError) -> ClusterError:

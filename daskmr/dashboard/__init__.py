@@ -2,16 +2,14 @@
 
 - `reporter` sends what running tasks have counted, from each worker;
 - `job_view` and `phases` add those reports up, and `plugin` keeps one view a job on the scheduler;
-- `routes` and `metrics` serve the views, and `feeds` is the driver's end.
+- `routes`, `pages` and `metrics` serve the views, and `feeds` is the driver's end.
 
 Nothing here affects a job's result: exact counters ride in task results. So a fault here is logged, and
 never raised. Workers import this package, which therefore imports nothing itself.
 """
 
-from typing import Any
 
-
-def dask_setup(server: Any) -> None:
+def dask_setup(server: object) -> None:
     """Called by `dask scheduler --preload daskmr.dashboard`, to have the page before the first job."""
     from distributed import Scheduler
 

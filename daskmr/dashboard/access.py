@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import secrets
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tornado.httputil import HTTPServerRequest
 from tornado.web import RequestHandler
 
 from daskmr import dask_internals
+from daskmr.dashboard import metrics
 
 if TYPE_CHECKING:
     from distributed import Scheduler
@@ -44,7 +46,12 @@ def serve_behind(secret: str, scheduler: Scheduler) -> None:
     Bokeh and Prometheus are slow to import, so they wait for the first visit.
     """
     dask_internals.record_task_stream(scheduler)
-    load = cache(lambda: dask_internals.add_dashboard(scheduler, _ROUTES, secret))
+
+    @cache
+    def load() -> None:
+        dask_internals.add_dashboard(scheduler, _ROUTES, secret)
+        import_module("prometheus_client")
+        metrics.export(scheduler)
 
     def check(request: HTTPServerRequest) -> type[RequestHandler] | None:
         given = request.path.removeprefix("/").partition("/")[0]

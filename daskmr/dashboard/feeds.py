@@ -1,56 +1,78 @@
-"""The driver's end: putting a job on the live view, and reading its progress back."""
+"""The driver's end: putting a job on the live view, and reading its progress and its logs back."""
 
 from __future__ import annotations
 
 import json
+import tempfile
 import threading
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urljoin
 
+from daskmr import dask_internals
 from daskmr.dashboard import reporter
 from daskmr.dashboard.job_view import JobView
-from daskmr.dashboard.messages import Ending, Outline, Report, encode, harmless
+from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, encode, harmless
+from daskmr.logs import LogFields
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # How long a driver waits for the scheduler to answer. A job may have failed because it no longer does.
 _PATIENCE_SECONDS = 5
 _PATIENCE_AFTER_FAILURE_SECONDS = 1
 
 
+class News(NamedTuple):
+    #: None if the scheduler has forgotten the job.
+    job: Snapshot | None
+    #: What its tasks have logged since the last news.
+    logs: list[LogFields]
+
+
 class Feed(Protocol):
     #: The address of the MapReduce page.
     link: str | None
+    #: What `Reporting.file` is to be.
+    file: str | None
 
-    def progress(self) -> dict[str, Any] | None:
-        """What `JobView.progress` gives now."""
+    def news(self, in_full: bool) -> News:
+        """With what `JobView.snapshot` gives now, or else only `JobView.progress`."""
 
-    def end(self, ending: Ending) -> None: ...
+    def end(self, ending: Ending) -> News:
+        """With the job's last snapshot."""
 
 
 class ClusterFeed:
     """A job on a distributed scheduler, which gets the page if it does not have it yet."""
 
-    def __init__(self, client: Any, outline: Outline) -> None:
+    file: str | None = None
+
+    def __init__(self, client: Client, outline: Outline) -> None:
         from daskmr.dashboard.plugin import begin_job
 
         self._client, self._job_id = client, outline.id
         path = client.run_on_scheduler(begin_job, encode(outline), client.id)
+        reporter.driven_jobs[outline.id] = None
         self.link: str | None = None
         with harmless():
             self.link = page_link(client.dashboard_link, path)
 
-    def progress(self) -> dict[str, Any] | None:
-        reply = self._call("daskmr_progress", _PATIENCE_SECONDS, job_id=self._job_id)
-        return json.loads(reply)
+    def news(self, in_full: bool) -> News:
+        return self._call("daskmr_news", _PATIENCE_SECONDS, job_id=self._job_id, in_full=in_full)
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: Ending) -> News:
+        del reporter.driven_jobs[self._job_id]
         patience = _PATIENCE_SECONDS if ending.state == "succeeded" else _PATIENCE_AFTER_FAILURE_SECONDS
-        self._call("daskmr_end", patience, ending=encode(ending))
+        return self._call("daskmr_end", patience, ending=encode(ending))
 
-    def _call(self, handler: str, seconds: float, **arguments: Any) -> Any:
+    def _call(self, handler: str, seconds: float, **arguments: object) -> News:
         client = self._client
         if client.status != "running":
             raise ConnectionError("the client has lost its scheduler")
-        return client.sync(getattr(client.scheduler, handler), callback_timeout=seconds, **arguments)
+        reply = client.sync(
+            dask_internals.call_scheduler, client, handler, callback_timeout=seconds, **arguments
+        )
+        return News(*json.loads(reply))
 
 
 def page_link(status_link: str, path: str) -> str:
@@ -67,37 +89,38 @@ def page_link(status_link: str, path: str) -> str:
 
 
 class LocalFeed:
-    """A job on one of Dask's local schedulers. Tasks in other processes are seen only as they end."""
+    """A job on one of Dask's local schedulers. They retry nothing, so a task that has finished is done."""
 
     link: str | None = None
 
-    def __init__(self, outline: Outline) -> None:
-        from dask.callbacks import Callback
+    def __init__(self, outline: Outline, *, in_other_processes: bool) -> None:
+        self._view, self._lock = JobView(outline), threading.RLock()
+        self._reports = tempfile.NamedTemporaryFile(prefix="daskmr-") if in_other_processes else None  # noqa: SIM115
+        self.file = self._reports.name if self._reports else None
+        self._unfinished_line = b""
+        reporter.driven_jobs[outline.id] = self._receive
 
-        self._view, self._lock = JobView(outline), threading.Lock()
-        self._numbers = {task.key: number for number, task in enumerate(outline.tasks)}
-        self._callback = Callback(pretask=self._before_task, posttask=self._after_task)
-        self._callback.__enter__()
-        reporter.local_listeners[outline.id] = self._receive
-
-    def progress(self) -> dict[str, Any] | None:
+    def news(self, in_full: bool) -> News:
         with self._lock:
-            return self._view.progress()
+            self._read_reports()
+            return News(self._view.snapshot() if in_full else self._view.progress(), self._view.take_logs())
 
-    def end(self, ending: Ending) -> None:
-        del reporter.local_listeners[self._view.id]
-        self._callback.__exit__(None, None, None)
+    def end(self, ending: Ending) -> News:
+        del reporter.driven_jobs[self._view.id]
+        with self._lock:
+            self._read_reports()
+            if self._reports:
+                self._reports.close()
+            return News(self._view.end(ending), self._view.take_logs())
+
+    def _read_reports(self) -> None:
+        if self._reports:
+            *lines, self._unfinished_line = (self._unfinished_line + self._reports.read()).split(b"\n")
+            for line in lines:
+                self._receive(Report.from_json(json.loads(line)))
 
     def _receive(self, report: Report) -> None:
         with self._lock:
             self._view.receive(report)
-
-    def _before_task(self, key: Any, *_: Any) -> None:
-        with self._lock, harmless():
-            if key in self._numbers:
-                self._view.begin(self._numbers[key])
-
-    def _after_task(self, key: Any, *_: Any) -> None:
-        with self._lock, harmless():
-            if key in self._numbers:
-                self._view.accept(self._numbers[key], reporter.LOCAL_WORKER)
+            if report.event == "finished":
+                self._view.accept(report.task, report.worker)

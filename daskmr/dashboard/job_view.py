@@ -9,21 +9,29 @@ from __future__ import annotations
 import heapq
 import time
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING
 
 from daskmr import counters
 from daskmr.context import Counts
-from daskmr.dashboard.messages import Ending, Outline, Report, State, TaskOutline
-from daskmr.dashboard.phases import Phase
+from daskmr.dashboard import rejects
+from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, TaskOutline, Usage
+from daskmr.dashboard.phases import Phase, TaskShare
+from daskmr.errors import Failure, text_of_failure
+
+if TYPE_CHECKING:
+    from daskmr.logs import LogFields
 
 #: How many of the latest failed attempts, and of the slowest and the running tasks, are listed.
 KEPT_FAILURES = 50
 LISTED_TASKS = 10
 #: How many counters go under a progress bar.
 SHOWN_COUNTERS = 8
+#: How many log records may wait for the driver to fetch them.
+WAITING_LOGS = 10_000
 
 
 @dataclass(eq=False)
@@ -33,17 +41,27 @@ class _Attempt:
     split: str | None
     status: str | None = None
     counts: Counts = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    rejects: Sequence[rejects.RejectCause] = ()
     #: By the worker's clock, once the attempt is over.
     seconds: float | None = None
 
     def built_in(self, name: str) -> int:
         return self.counts.get((counters.FRAMEWORK, name), 0)
 
+    def records(self, reducing: bool) -> int:
+        """The records that it has finished. Readers and merges count a batch before it is worked on."""
+        handed = self.built_in(counters.REDUCE_INPUT) if reducing else self.usage.records_read
+        return (
+            round(handed * self.usage.finished) if handed or reducing else self.built_in(counters.MAP_INPUT)
+        )
+
 
 @dataclass(eq=False)
-class _Task:
+class _TaskState:
     outline: TaskOutline
     phases: list[Phase]
+    weight: int = 1
     #: By worker, oldest first.
     attempts: dict[str, _Attempt] = field(default_factory=dict)
     #: The attempt whose counts are in the totals for now.
@@ -52,52 +70,91 @@ class _Task:
     counted: bool = False
     done: bool = False
 
+    @property
+    def newest(self) -> _Attempt:
+        return next(reversed(self.attempts.values()))
+
+    def share(self, attempt: _Attempt, phase: Phase) -> TaskShare:
+        usage, size, read = attempt.usage, self.outline.input_bytes, attempt.built_in(counters.BYTES_READ)
+        progress = usage.finished * min(usage.input_read or (read / size if size else 0), 1)
+        if self.counted:  # its records are in the phase's totals already
+            return TaskShare(self.weight, progress, 0, 0)
+        reducing = phase.kind == "reduce"
+        finished_bytes = 0 if reducing else round(read * usage.finished)
+        return TaskShare(self.weight, progress, attempt.records(reducing), finished_bytes)
+
 
 class JobView:
     """A running job."""
 
     def __init__(self, outline: Outline) -> None:
-        self.id, self.name = outline.id, outline.name
-        self.state: State = "running"
-        self._error: str | None = None
+        self.id, self.name, self._plan = outline.id, outline.name, outline.plan
         self._started = time.time()
         self._phases = [Phase(step, kind) for step, kind in outline.phases]
-        maps = {phase.step: phase for phase in self._phases if phase.kind == "map"}
-        self._tasks = [_Task(task, [self._phases[index] for index in task.phases]) for task in outline.tasks]
-        for phase in (phase for task in self._tasks for phase in task.phases):
-            phase.tasks += 1
-        for phase in self._phases:
-            if phase.kind == "reduce":
-                phase.maps, phase.partitions = maps.get(phase.step), [None] * phase.tasks
-        self._active: dict[_Task, None] = {}
+        self._tasks = [
+            _TaskState(one, [self._phases[index] for index in one.phases]) for one in outline.tasks
+        ]
+        self._connect_phases()
+        self._active: dict[_TaskState, None] = {}
+        #: For each task that has failed and not yet succeeded, its attempt that failed last.
+        self._last_failed: dict[_TaskState, _Attempt] = {}
         self._counts: Counts = {}
-        self._exact: dict[str, dict[str, int]] | None = None
         self._failed_attempts = 0
-        self._failures: deque[dict[str, Any]] = deque(maxlen=KEPT_FAILURES)
-        self._slowest: list[dict[str, Any]] = []
+        self._failures: deque[Snapshot] = deque(maxlen=KEPT_FAILURES)
+        self._slowest: list[Snapshot] = []
+        self._rejects: list[rejects.RejectCause] = []
+        self._records_read = self._spills = self._spilled_bytes = self._peak_memory = 0
+        self._logs: list[LogFields] = []
+        self._logs_left_out = 0
+
+    def _connect_phases(self) -> None:
+        members: defaultdict[Phase, list[_TaskState]] = defaultdict(list)
+        for task in self._tasks:
+            task.weight = task.outline.input_bytes or 1
+            for phase in task.phases:
+                members[phase].append(task)
+        for tasks in members.values():
+            if not all(task.outline.input_bytes for task in tasks):
+                for task in tasks:
+                    task.weight = 1
+        maps = {phase.step: phase for phase in self._phases if phase.kind == "map"}
+        for phase, tasks in members.items():
+            phase.tasks, phase.weight = len(tasks), sum(task.weight for task in tasks)
+            first = tasks[0].phases[0]
+            if phase.kind == "reduce":
+                phase.maps = maps.get(phase.step)
+                phase.partitions = [None] * (max(task.outline.partition or 0 for task in tasks) + 1)
+            elif first.kind == "reduce" and members[first] == tasks:
+                phase.follows = first
+
+    # What happens to the job.
 
     def receive(self, report: Report) -> None:
         task = self._tasks[report.task]
+        kept = report.logs[: WAITING_LOGS - len(self._logs)]
+        self._logs += kept
+        self._logs_left_out += report.logs_left_out + len(report.logs) - len(kept)
+        self._peak_memory = max(self._peak_memory, report.usage.peak_memory)
         if report.event == "started" and not task.done:
             self._start(task, report.worker)
         if (attempt := task.attempts.get(report.worker)) is None:
             return
         attempt.split, attempt.status = attempt.split or report.split, report.status
+        attempt.usage, attempt.rejects = report.usage, report.rejects
         changed = {(group, name): value for group, name, value in report.counts}
         if attempt is task.shown:
             self._add(task, {key: value - attempt.counts.get(key, 0) for key, value in changed.items()})
         attempt.counts.update(changed)
         if report.event in ("finished", "failed"):
             attempt.seconds = report.seconds
-        if report.event == "failed":
-            self._fail(task, attempt, report.error or "")
+        if report.failure:
+            self._fail(task, attempt, report.failure)
 
     def begin(self, number: int) -> None:
         """The scheduler gave a task to a worker, perhaps again because its result was lost."""
         task = self._tasks[number]
-        for phase in task.phases:
-            phase.started, phase.ended = phase.started or time.time(), None
-            phase.done -= task.done
+        for phase in task.phases if task.done else ():
+            phase.done, phase.weight_done, phase.ended = phase.done - 1, phase.weight_done - task.weight, None
         task.done = False
 
     def accept(self, number: int, worker: str) -> None:
@@ -105,60 +162,72 @@ class JobView:
         task, now = self._tasks[number], time.time()
         if task.done:
             return
-        attempt = task.attempts.get(worker)
-        self._show(task, attempt)
-        if attempt and not task.counted:
-            self._slowest = _longest([*self._slowest, _row(task, attempt, now)])
-        task.shown, task.counted, task.done = None, True, True
+        self._count_for_good(task, task.attempts.get(worker))
+        task.done = True
         task.attempts.clear()
         self._active.pop(task, None)
+        self._last_failed.pop(task, None)
         for phase in task.phases:
-            phase.done += 1
+            phase.done, phase.weight_done = phase.done + 1, phase.weight_done + task.weight
             if phase.done == phase.tasks:
                 phase.ended = now
 
-    def lose_worker(self, worker: str) -> None:
-        for task in list(self._active):
-            if attempt := task.attempts.get(worker):
-                self._fail(task, attempt, "The worker died or left while it ran this task.")
+    def lose_worker(self, worker: str) -> list[Snapshot]:
+        """Fail its attempts, and give their entries in `failures`, to which the cause can be added."""
+        failure = Failure(message="The worker died or left while it ran this task.")
+        tasks = [task for task in self._active if worker in task.attempts]
+        return [self._fail(task, task.attempts[worker], failure) for task in tasks]
 
-    def end(self, ending: Ending) -> dict[str, Any]:
-        """The job's last snapshot."""
-        self.state, self._exact, self._error = ending.state, ending.counters, ending.error
+    def end(self, ending: Ending) -> Snapshot:
+        """The job's last snapshot. Of tasks that never succeeded, it has the last attempts' counts."""
+        under_way = self.summary()
+        last_attempts = {task: task.newest for task in self._active} | self._last_failed
+        for task, attempt in last_attempts.items():
+            self._count_for_good(task, attempt)
+        self._active.clear()
         last = self.snapshot()
-        last["running_tasks"] = []
-        for phase in last["phases"]:
-            phase.update(running=0, seconds_left=None)
-        return last
+        last["progress"] = under_way["progress"]
+        for phase, before in zip(last["phases"], under_way["phases"], strict=True):
+            phase["progress"] = before["progress"]
+        return ended(last, ending)
 
-    def summary(self) -> dict[str, Any]:
+    # What is shown of it.
+
+    def take_logs(self) -> list[LogFields]:
+        logs, self._logs = self._logs, []
+        return logs
+
+    def summary(self) -> Snapshot:
         """The part of the snapshot whose size does not depend on the number of counters or tasks."""
         now = time.time()
-        fractions: defaultdict[Phase, list[float]] = defaultdict(list)
+        running: defaultdict[Phase, list[TaskShare]] = defaultdict(list)
         for task in self._active:
-            size, read = task.outline.input_bytes, _newest(task).built_in(counters.BYTES_READ)
             for phase in task.phases:
-                fractions[phase].append(min(read / size, 1) if size else 0)
-        phases = [phase.snapshot(now, fractions[phase]) for phase in self._phases]
+                running[phase].append(task.share(task.newest, phase))
+        leaders = ((phase, phase.follows or phase) for phase in self._phases)
+        phases = [
+            phase.snapshot(now, running[phase], leader.progress(running[leader])) for phase, leader in leaders
+        ]
         return {
             "id": self.id,
             "name": self.name,
-            "state": self.state,
+            "state": "running",
             "started": round(self._started, 3),
             "seconds": round(now - self._started, 3),
-            "progress": round(sum(phase["progress"] for phase in phases) / len(phases), 4) if phases else 1,
+            "progress": round(sum(phase["progress"] for phase in phases) / max(len(phases), 1), 4),
             "failed_attempts": self._failed_attempts,
-            "error": self._error,
+            "error": None,
+            "failure": None,
             "phases": phases,
         }
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Snapshot:
         """All that is known, as `jobs.json` gives it."""
-        now = time.time()
-        running = _longest([_row(task, _newest(task), now) for task in self._active])
+        running = _longest([_row(task, task.newest) for task in self._active])
+        usages = [task.newest.usage for task in self._active if not task.counted]
         return {
             **self.summary(),
-            "counters": counters.by_group(self._counts) if self._exact is None else self._exact,
+            "counters": counters.by_group(self._counts),
             "failures": list(self._failures),
             "running_tasks": running,
             "slowest_tasks": _longest([*self._slowest, *running]),
@@ -167,30 +236,60 @@ class JobView:
                 for phase in self._phases
                 if phase.partitions
             ],
+            "plan": self._plan,
+            "steps": [],
+            "rejects": self._rejects,
+            "records_read": self._records_read + sum(usage.records_read for usage in usages),
+            "bytes_read": self._counts.get((counters.FRAMEWORK, counters.BYTES_READ), 0),
+            "peak_memory": self._peak_memory,
+            "spills": self._spills + sum(usage.spills for usage in usages),
+            "spilled_bytes": self._spilled_bytes + sum(usage.spilled_bytes for usage in usages),
+            "logs_left_out": self._logs_left_out,
         }
 
-    def progress(self) -> dict[str, Any]:
+    def progress(self) -> Snapshot:
         """What a progress bar shows: the summary, with the first few of the user's own counters."""
         own = (pair for pair in self._counts.items() if pair[0][0] != counters.FRAMEWORK)
         return {**self.summary(), "counters": counters.by_group(dict(islice(own, SHOWN_COUNTERS)))}
 
-    def _start(self, task: _Task, worker: str) -> None:
+    def _start(self, task: _TaskState, worker: str) -> None:
         task.attempts.pop(worker, None)
-        task.attempts[worker] = _Attempt(worker, time.time(), task.outline.split)
+        task.attempts[worker] = attempt = _Attempt(worker, time.time(), task.outline.split)
+        for phase in task.phases:
+            phase.started = phase.started or attempt.started
         self._active[task] = None
-        self._show(task, task.attempts[worker])
+        self._show(task, attempt)
 
-    def _fail(self, task: _Task, attempt: _Attempt, error: str) -> None:
-        self._failures.append({**_row(task, attempt, time.time()), "running": False, "error": error})
+    def _fail(self, task: _TaskState, attempt: _Attempt, failure: Failure) -> Snapshot:
         self._failed_attempts += 1
+        row = {**_row(task, attempt), "running": False, "number": self._failed_attempts}
+        self._failures.append(row | error_fields(failure))
         for phase in task.phases:
             phase.failed += 1
         del task.attempts[attempt.worker]
-        self._show(task, _newest(task) if task.attempts else None)
+        self._last_failed[task] = attempt
+        self._show(task, task.newest if task.attempts else None)
         if not task.attempts:
             del self._active[task]
+        return self._failures[-1]
 
-    def _show(self, task: _Task, attempt: _Attempt | None) -> None:
+    def _count_for_good(self, task: _TaskState, attempt: _Attempt | None) -> None:
+        self._show(task, attempt)
+        if attempt and not task.counted:
+            self._slowest = _longest([*self._slowest, {**_row(task, attempt), "running": False}])
+            if attempt.rejects:
+                self._rejects = rejects.merged([*self._rejects, *attempt.rejects])
+            self._records_read += attempt.usage.records_read
+            self._spills += attempt.usage.spills
+            self._spilled_bytes += attempt.usage.spilled_bytes
+            for phase in task.phases:
+                share = task.share(attempt, phase)
+                phase.records += share.records
+                phase.bytes += share.bytes
+                phase.shuffled += attempt.built_in(counters.SPILLED)
+        task.shown, task.counted = None, True
+
+    def _show(self, task: _TaskState, attempt: _Attempt | None) -> None:
         """Make the totals include this attempt of the task, and no other."""
         if task.counted or attempt is task.shown:
             return
@@ -200,34 +299,51 @@ class JobView:
             self._add(task, attempt.counts)
         task.shown = attempt
 
-    def _add(self, task: _Task, amounts: Counts) -> None:
+    def _add(self, task: _TaskState, amounts: Counts) -> None:
         totals = self._counts
         for key, amount in amounts.items():
             if key in totals or len(totals) < counters.MAX_COUNTERS:  # past that, the job is about to fail
                 totals[key] = totals.get(key, 0) + amount
-            for phase in task.phases if key[0] == counters.FRAMEWORK else ():
-                phase.counts[key[1]] += amount
-                if phase.partitions and key[1] == counters.REDUCE_INPUT:
-                    index = task.outline.partition or 0
-                    phase.partitions[index] = (phase.partitions[index] or 0) + amount
+        if (taken := amounts.get((counters.FRAMEWORK, counters.REDUCE_INPUT))) is not None:
+            index = task.outline.partition or 0
+            for phase in task.phases:
+                if phase.partitions:
+                    phase.partitions[index] = (phase.partitions[index] or 0) + taken
 
 
-def _newest(task: _Task) -> _Attempt:
-    return next(reversed(task.attempts.values()))
+def ended(job: Snapshot, ending: Ending) -> Snapshot:
+    """A snapshot of a running job, as it stands once the job has ended."""
+    phases = [{**phase, "running": 0, "seconds_left": None} for phase in job["phases"]]
+    return {
+        **job,
+        **error_fields(ending.failure),
+        "state": ending.state,
+        "progress": 1 if ending.state == "succeeded" else job["progress"],
+        "phases": phases,
+        "counters": job["counters"] if ending.counters is None else ending.counters,
+        "running_tasks": [],
+        "slowest_tasks": [{**task, "running": False} for task in job["slowest_tasks"]],
+        "steps": list(ending.steps),
+    }
 
 
-def _row(task: _Task, attempt: _Attempt, now: float) -> dict[str, Any]:
-    reducing = task.outline.partition is not None
+def error_fields(failure: Failure | None) -> Snapshot:
+    return {"error": failure and text_of_failure(failure), "failure": failure}
+
+
+def _row(task: _TaskState, attempt: _Attempt) -> Snapshot:
     return {
         "task": task.outline.name,
         "worker": attempt.worker,
         "split": attempt.split,
         "status": attempt.status,
         "running": attempt.seconds is None,
-        "seconds": round(now - attempt.started, 3) if attempt.seconds is None else attempt.seconds,
-        "records": attempt.built_in(counters.REDUCE_INPUT if reducing else counters.MAP_INPUT),
+        "seconds": round(time.time() - attempt.started, 3) if attempt.seconds is None else attempt.seconds,
+        "records": attempt.records(reducing=task.outline.partition is not None),
+        "peak_memory": attempt.usage.peak_memory,
+        "spills": attempt.usage.spills,
     }
 
 
-def _longest(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _longest(rows: list[Snapshot]) -> list[Snapshot]:
     return heapq.nlargest(LISTED_TASKS, rows, key=itemgetter("seconds"))

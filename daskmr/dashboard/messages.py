@@ -8,15 +8,25 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from daskmr.errors import Failure
+
+if TYPE_CHECKING:
+    from daskmr.dashboard.rejects import RejectCause
+    from daskmr.logs import LogFields
 
 #: The topic of workers' reports, in Dask's event log.
 TOPIC = "daskmr"
-MAX_TEXT_LENGTH = 4_000
+#: The layout of `jobs.json` and of the history's files. It changes only if an old reader would misread it.
+JSON_FORMAT = 1
 
 State = Literal["running", "succeeded", "failed", "killed"]
+Event = Literal["started", "running", "finished", "failed"]
+#: A job, or a part of one, as `jobs.json` has it. docs/dashboard.md lists the fields.
+Snapshot = dict[str, Any]
 
 logger = logging.getLogger("daskmr.dashboard")
 
@@ -32,7 +42,7 @@ class TaskOutline(NamedTuple):
     #: Which reducer it is, if it is one.
     partition: int | None = None
     split: str | None = None
-    #: What `Bytes Read` will come to, if that grows as the task goes on.
+    #: The size of its split, if that is in files.
     input_bytes: int = 0
 
 
@@ -41,14 +51,31 @@ class Outline(NamedTuple):
 
     id: str
     name: str
-    #: Each `(step, phase)`, where the phase is "map", "reduce", or "" for Dask's own tasks.
-    phases: list[tuple[str, str]]
-    tasks: list[TaskOutline]
+    #: Each `(step, phase)`, where the phase is "map", "reduce", or "" for tasks outside any shuffle.
+    phases: Sequence[tuple[str, str]] = ()
+    tasks: Sequence[TaskOutline] = ()
+    #: What `explain` says of it.
+    plan: str = ""
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> Outline:
-        job_id, name, phases, tasks = fields
-        return cls(job_id, name, phases, [TaskOutline(tuple(key), *rest) for key, *rest in tasks])
+        outline = cls(*fields)
+        return outline._replace(tasks=[TaskOutline((key[0], key[1]), *rest) for key, *rest in fields[3]])
+
+
+class Usage(NamedTuple):
+    """How far an attempt has come, and what it has taken."""
+
+    #: Records that its reader has given, and their share of its input if `Bytes Read` cannot tell.
+    records_read: int = 0
+    input_read: float = 0.0
+    #: The share of those that its functions have finished.
+    finished: float = 1.0
+    #: The most bytes that its process has held.
+    peak_memory: int = 0
+    #: The files that it has written to scratch space, and their bytes.
+    spills: int = 0
+    spilled_bytes: int = 0
 
 
 class Report(NamedTuple):
@@ -58,13 +85,24 @@ class Report(NamedTuple):
     #: An index into the job's tasks.
     task: int
     worker: str
-    event: Literal["started", "running", "finished", "failed"]
+    event: Event
     seconds: float
     #: `(group, name, value)` of the counters that changed since the attempt's last report.
     counts: list[tuple[str, str, int]]
     split: str | None = None
     status: str | None = None
-    error: str | None = None
+    usage: Usage = Usage()
+    #: What it has logged since its last report, and how many records were past the allowance.
+    logs: Sequence[LogFields] = ()
+    logs_left_out: int = 0
+    #: These two are only in an attempt's last report.
+    rejects: Sequence[RejectCause] = ()
+    failure: Failure | None = None
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> Report:
+        report = cls(*fields)
+        return report._replace(usage=Usage(*report.usage))
 
 
 class Ending(NamedTuple):
@@ -74,21 +112,13 @@ class Ending(NamedTuple):
     state: State
     #: The exact counters, if the job got as far as having them.
     counters: dict[str, dict[str, int]] | None = None
-    error: str | None = None
+    failure: Failure | None = None
+    #: What the job's report says of each step.
+    steps: Sequence[Snapshot] = ()
 
 
-def encode(message: Any) -> bytes:
+def encode(message: object) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode()
-
-
-def shortened(text: object, limit: int = MAX_TEXT_LENGTH) -> str:
-    """Text without its middle, if it is long. An error says the most at its two ends.
-
-    >>> shortened("abcdefghij", 5)
-    'ab…ij'
-    """
-    text, half = str(text), (limit - 1) // 2
-    return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
 
 
 @contextmanager
@@ -97,4 +127,4 @@ def harmless() -> Iterator[None]:
     try:
         yield
     except Exception:
-        logger.debug("the live view of a job failed", exc_info=True)
+        logger.debug("watching a job failed", exc_info=True)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from daskmr.dashboard.messages import harmless
-from daskmr.dashboard.routes import jobs_of
+from daskmr.dashboard.messages import Snapshot, harmless
+from daskmr.dashboard.routes import tracker_of
+
+if TYPE_CHECKING:
+    from distributed import Scheduler
+    from prometheus_client import Metric
 
 # All are gauges: a counter of ours falls when an attempt fails, and `increment` takes negative amounts.
 _HELP = {
@@ -29,13 +34,15 @@ _LARGEST = 10**308
 
 Sample = tuple[str, dict[str, str], float]
 
-_schedulers: WeakSet[Any] = WeakSet()
+_schedulers: WeakSet[Scheduler] = WeakSet()
 
 
-def export(scheduler: Any) -> None:
+def export(scheduler: Scheduler) -> None:
     """Prometheus has one registry for a process, so one collector serves all its open schedulers."""
     _schedulers.add(scheduler)
-    _register()
+    if "prometheus_client" in sys.modules:  # or nothing serves /metrics yet
+        with harmless():
+            _register()
 
 
 @cache
@@ -46,18 +53,18 @@ def _register() -> None:
 
 
 class _Collector:
-    def collect(self) -> list[Any]:
+    def collect(self) -> list[Metric]:
         with harmless():  # a collector that raises takes all of /metrics with it
             return _families()
         return []
 
 
-def _families() -> list[Any]:
+def _families() -> list[Metric]:
     from prometheus_client import Metric
 
     series: defaultdict[str, dict[tuple[tuple[str, str], ...], float]] = defaultdict(dict)
     open_schedulers = [scheduler for scheduler in _schedulers if scheduler.status.name == "running"]
-    for job in (job for scheduler in open_schedulers for job in jobs_of(scheduler)):
+    for job in (job for tracker in map(tracker_of, open_schedulers) if tracker for job in tracker.jobs()):
         for name, labels, value in _samples(job):
             # Prometheus keeps the label `job` for itself.
             labels = {"job_id": job["id"], "job_name": job["name"], **labels}
@@ -71,7 +78,7 @@ def _families() -> list[Any]:
     return families
 
 
-def _samples(job: dict[str, Any]) -> Iterator[Sample]:
+def _samples(job: Snapshot) -> Iterator[Sample]:
     yield "job_state", {"state": job["state"]}, 1
     yield "job_seconds", {}, job["seconds"]
     yield "job_failed_attempts", {}, job["failed_attempts"]

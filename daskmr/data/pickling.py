@@ -2,30 +2,16 @@
 
 from __future__ import annotations
 
-import pickle
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-import cloudpickle
-
-from daskmr.errors import JobError, summarize
+from daskmr.shipping.records import dumps as dumps
 
 CHUNK_BYTES = 2**20
 MAX_CHUNK_RECORDS = 8192
 _SAMPLES = 8
-
-
-def dumps(value: Any) -> bytes:
-    """Pickle records. Classes that cannot be imported here, such as a notebook's, travel by value."""
-    try:
-        return pickle.dumps(value, protocol=5)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        try:
-            return cloudpickle.dumps(value, protocol=5)
-        except (pickle.PicklingError, TypeError) as error:
-            raise JobError(f"a record cannot be sent to another task: {summarize(error)}") from None
 
 
 def estimate_bytes(values: Sequence[Any]) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from daskmr.counters import printable
-from daskmr.dashboard.messages import shortened
+from daskmr.dashboard.messages import Snapshot
+from daskmr.errors import shortened
 
 _MOST_BARS = 12
 _MAX_NAME_LENGTH = 40
@@ -21,7 +22,7 @@ class Bar(NamedTuple):
     failures: str
 
 
-def bars_of(job: dict[str, Any]) -> list[Bar]:
+def bars_of(job: Snapshot) -> list[Bar]:
     """One bar for each phase. Of a long chain of steps, those around the first that is unfinished."""
     phases = job["phases"]
     current = next((index for index, phase in enumerate(phases) if phase["progress"] < 1), len(phases))
@@ -29,7 +30,7 @@ def bars_of(job: dict[str, Any]) -> list[Bar]:
     return [_bar(phase) for phase in phases[first : first + _MOST_BARS]]
 
 
-def counters_of(job: dict[str, Any]) -> list[tuple[str, str]]:
+def counters_of(job: Snapshot) -> list[tuple[str, str]]:
     """A label and a value for each of the user's counters that go under the bars."""
     return [
         (f"{_name(group)}: {_name(name)}", f"{value:,}")
@@ -38,16 +39,16 @@ def counters_of(job: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _bar(phase: dict[str, Any]) -> Bar:
+def _bar(phase: Snapshot) -> Bar:
     progress, failed = phase["progress"], phase["failed_attempts"]
     if progress == 1:
         time = duration(phase["seconds"])
     else:
         time = f"{duration(phase['seconds_left'])} left" if phase["seconds_left"] else ""
     if phase["bytes"]:
-        rate = f"{_scaled(phase['bytes_per_second'])}B/s"
+        rate = f"{scaled(phase['bytes_per_second'])}B/s"
     else:
-        rate = f"{_scaled(phase['records_per_second'])}rec/s" if phase["records"] else ""
+        rate = f"{scaled(phase['records_per_second'])}rec/s" if phase["records"] else ""
     return Bar(
         label=f"{_name(phase['step'])} {phase['phase']}".rstrip(),
         progress=progress,
@@ -63,15 +64,15 @@ def _name(text: str) -> str:
     return shortened(printable(text), _MAX_NAME_LENGTH)
 
 
-def _scaled(number: float) -> str:
+def scaled(number: float) -> str:
     """
-    >>> _scaled(12_345_678) + "B", _scaled(12) + "B"
+    >>> scaled(12_345_678) + "B", scaled(12) + "B"
     ('12.3 MB', '12 B')
     """
     for prefix, size in ("G", 1e9), ("M", 1e6), ("k", 1e3):
         if number >= size:
             return f"{number / size:.1f} {prefix}"
-    return f"{number:.0f} "
+    return f"{number:.3g} "
 
 
 def duration(seconds: float) -> str:

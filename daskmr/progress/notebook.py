@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 from html import escape
-from typing import Any
 
 from IPython.display import display
 
+from daskmr.dashboard.messages import Snapshot
 from daskmr.progress.bars import Bar, bars_of, counters_of
 
 _LEFT = 'style="text-align: left"'
@@ -16,15 +16,18 @@ _LEFT = 'style="text-align: left"'
 class NotebookDisplay:
     def __init__(self, link: str | None) -> None:
         self._link = link
-        self._job: dict[str, Any] | None = None
+        self._job: Snapshot | None = None
         self._lock = threading.Lock()
         # Made in the cell's own thread, so that it lands in that cell. Updates find it by its id.
         self._handle = display({"text/plain": ""}, raw=True, display_id=True)
 
-    def show(self, job: dict[str, Any]) -> None:
+    def show(self, job: Snapshot) -> None:
         with self._lock:
             self._job = job
             self._update(job, counters_of(job))
+
+    def clear(self) -> None:
+        """Log lines go below the bars, so there is nothing to do."""
 
     def close(self) -> None:
         """Live counters go, since the `Result` has the exact ones."""
@@ -33,7 +36,7 @@ class NotebookDisplay:
                 self._update(self._job, [])
             self._handle = None
 
-    def _update(self, job: dict[str, Any], counters: list[tuple[str, str]]) -> None:
+    def _update(self, job: Snapshot, counters: list[tuple[str, str]]) -> None:
         if self._handle is None:
             return
         bars = bars_of(job)
@@ -44,7 +47,7 @@ class NotebookDisplay:
         html = f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
         lines = [f"{bar.label}  {bar.percent}  {bar.tasks}  {bar.time}" for bar in bars]
         if self._link:
-            html += f'<a href="{escape(self._link)}#{job["id"]}" target="_blank">Dashboard</a>'
+            html += f'<a href="{escape(self._link)}" target="_blank">Dashboard</a>'
             lines.append(f"Dashboard: {self._link}")
         self._handle.update({"text/html": html, "text/plain": "\n".join(lines)}, raw=True)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from daskmr.dashboard.messages import Snapshot
 from daskmr.progress.bars import bars_of, counters_of
 
 # A briefer job leaves nothing behind, so that a loop of small ones does not fill the screen.
@@ -23,8 +24,10 @@ class TerminalDisplay:
     _open: ClassVar[dict[TerminalDisplay, RenderableType]] = {}
     _live: ClassVar[Live]
 
-    def __init__(self) -> None:
-        self._job: dict[str, Any] | None = None
+    def __init__(self, link: str | None) -> None:
+        """The link shows above the bars for as long as they move."""
+        self._link = [Text(f"Dashboard: {link}", overflow="fold")] if link else []
+        self._job: Snapshot | None = None
         with self._lock:
             if not self._open:
                 # Standard output may be carrying the job's records, so it is left alone.
@@ -38,12 +41,16 @@ class TerminalDisplay:
                 self._live.start()
             self._open[self] = Group()
 
-    def show(self, job: dict[str, Any]) -> None:
+    def show(self, job: Snapshot) -> None:
         with self._lock:
             if self in self._open:
                 self._job = job
-                self._open[self] = Group(_bars(job, self._live.console.width), _counters(job))
+                self._open[self] = Group(*self._link, _bars(job, self._live.console.width), _counters(job))
                 self._live.update(Group(*self._open.values()), refresh=True)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._live.update(Group(), refresh=True)
 
     def close(self) -> None:
         with self._lock:
@@ -57,7 +64,7 @@ class TerminalDisplay:
                 console.print(_bars(self._job, console.width))
 
 
-def _bars(job: dict[str, Any], width: int) -> Table:
+def _bars(job: Snapshot, width: int) -> Table:
     bars = bars_of(job)
     # The figures' columns have room to grow, so that the bars keep their length as the job goes on.
     figures = {"percent": 4, "tasks": 0, "rate": 12, "time": 11, "failures": 0}
@@ -81,7 +88,7 @@ def _bars(job: dict[str, Any], width: int) -> Table:
     return table
 
 
-def _counters(job: dict[str, Any]) -> Table:
+def _counters(job: Snapshot) -> Table:
     table = Table.grid(Column(no_wrap=True, style="dim"), Column(justify="right"), padding=(0, 2))
     for label, value in counters_of(job):
         table.add_row(Text(f"  {label}"), Text(value))

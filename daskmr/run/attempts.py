@@ -18,12 +18,13 @@ from daskmr.dask_internals import current_worker, forgo_retries, is_cancelled
 from daskmr.errors import ClusterError, InputError, JobError
 from daskmr.run.task import Counted, Settings, run_shipped
 from daskmr.shipping.bundle import Bundle
+from daskmr.shipping.records import Sealed
 from daskmr.storage.files import UnreadableError
 
 _KEPT_JOBS = 4
 
 
-class Parcel(NamedTuple):
+class JobContext(NamedTuple):
     """What all tasks of a job need."""
 
     settings: Settings
@@ -32,17 +33,19 @@ class Parcel(NamedTuple):
     needs: bytes | None
 
 
-_parcels: dict[str, Parcel] = {}
+_contexts: dict[str, JobContext] = {}
 _lock = threading.Lock()
 
 
-def run_attempt(release: dict[str, str], identity: str, parcel: bytes, work: bytes, *inputs: Any) -> Counted:
-    """Run a task, if this worker is fit to. `release` stays first in every release of daskmr."""
+def run_attempt(
+    release: dict[str, str], identity: str, context: bytes, work: bytes, *inputs: Any
+) -> Sealed[Counted]:
+    """Run a task, if this worker passes its checks. `release` stays first in every release of daskmr."""
     worker = current_worker()
     name = f"worker {worker.address} on {socket.gethostname()}" if worker else "a worker process"
     try:
         require_release(release)
-        settings, bundle, needs = _unpacked(identity, parcel)
+        settings, bundle, needs = _unpacked(identity, context)
         if needs is not None:
             require_access(needs)
     except NodeCheckError as error:
@@ -65,12 +68,12 @@ def run_attempt(release: dict[str, str], identity: str, parcel: bytes, work: byt
         raise
 
 
-def _unpacked(identity: str, parcel: bytes) -> Parcel:
+def _unpacked(identity: str, context: bytes) -> JobContext:
     with _lock:
         try:
-            _parcels[identity] = _parcels.pop(identity) if identity in _parcels else pickle.loads(parcel)
+            _contexts[identity] = _contexts.pop(identity) if identity in _contexts else pickle.loads(context)
         except ImportError as error:
             raise NodeCheckError(cannot_import(error)) from None
-        if len(_parcels) > _KEPT_JOBS:
-            del _parcels[next(iter(_parcels))]
-        return _parcels[identity]
+        if len(_contexts) > _KEPT_JOBS:
+            del _contexts[next(iter(_contexts))]
+        return _contexts[identity]

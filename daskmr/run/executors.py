@@ -8,31 +8,39 @@ import pkgutil
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.base import get_scheduler, named_schedulers
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 from daskmr.cluster.connecting import connected, names_a_scheduler
 from daskmr.cluster.embedded import running_cluster
 from daskmr.cluster.node_checks import RELEASE
-from daskmr.cluster.preflight import require_fit_scheduler, require_fit_workers
-from daskmr.cluster.retries import RETRIES
+from daskmr.cluster.preflight import check_scheduler, check_workers
 from daskmr.cluster.stopping import run_stoppably
 from daskmr.cluster.waiting import gather
 from daskmr.errors import ClusterError, JobError, summarize
 from daskmr.plan.fusion import Plan
-from daskmr.run.attempts import Parcel, run_attempt
+from daskmr.run.attempts import JobContext, run_attempt
 from daskmr.run.options import RunOptions
+from daskmr.run.outline import outline_of
 from daskmr.run.task import Settings, run_task
 from daskmr.shipping.bundle import ship
+from daskmr.shipping.records import Sealed
 
-# A larger parcel is a task of its own, so that it goes once to each worker and not with every task.
-_INLINE_PARCEL_BYTES = 2**17
+if TYPE_CHECKING:
+    from dask.typing import Key
+    from distributed import Client, Future
+
+#: Hadoop gives a task four attempts.
+RETRIES = 3
+# A larger `JobContext` is a task of its own, so that it goes once to each worker and not with every task.
+_INLINE_CONTEXT_BYTES = 2**17
 _INLINE_BYTES_IN_ALL = 2**27
 _MANY_INPUTS = 500
 
@@ -42,7 +50,7 @@ class Executor:
     """A Dask scheduler that is ready for a job."""
 
     #: The client, or None for a local scheduler.
-    client: Any = None
+    client: Client | None = None
     #: A local scheduler's `get`.
     get: Any = None
     #: The embedded cluster's private folder, if that is what this is.
@@ -51,32 +59,48 @@ class Executor:
     #: What `check_cluster` asked of the workers, which those that join later must meet too.
     needs: bytes | None = None
 
+    @property
+    def is_in_process(self) -> bool:
+        return self.get in (named_schedulers["sync"], named_schedulers["threads"])
+
     def run(self, plan: Plan, settings: Settings) -> list[Any]:
         """The values of the plan's outputs."""
         keys = list(plan.outputs.values())
-        if self.get in (named_schedulers["sync"], named_schedulers["threads"]):
+        if self.is_in_process:
             return self._run_in_this_process(plan, settings, keys)
-        if self.client is None:
-            return list(self.get(self._shipped(plan, settings), keys))
+        if self.client is not None:
+            values = self._run_on_cluster(self.client, plan, settings, keys)
+        else:
+            try:
+                values = self.get(self._shipped(plan, settings), keys)
+            except BrokenExecutor:
+                raise ClusterError(
+                    "a worker process died. The usual causes are too little memory and a crash in compiled "
+                    "code. The embedded cluster would say which, and in what task."
+                ) from None
+        return [value.open() if isinstance(value, Sealed) else value for value in values]
+
+    def _run_on_cluster(self, client: Client, plan: Plan, settings: Settings, keys: list[Key]) -> list[Any]:
         # While its plan is kept, losing a reducer's output costs that reducer and not every map.
         plans = [task.key for task in plan.tasks if task.is_barrier]
-        futures: dict[Any, Any] = {}
+        futures: dict[Key, Future[Any]] = {}
         try:
             for piece, held in _pieces(self._shipped(plan, settings), [*keys, *plans]):
-                submitted = self.client.get(piece, held, sync=False, retries=RETRIES)
+                submitted = client.get(piece, held, sync=False, retries=RETRIES)
                 futures.update(zip(held, submitted, strict=True))
-            return gather(self.client, [futures[key] for key in keys], self.wait_for_workers)
+            wanted = [futures[key] for key in keys]
+            return gather(client, wanted, self.wait_for_workers, partial(_described, plan))
         except JobError:
             raise
         except Exception as error:
             # A worker that joined late with no daskmr at all cannot say so itself.
-            require_fit_workers(self.client, self.needs)
+            check_workers(client, self.needs)
             raise ClusterError(f"a task could not be run, or its result sent: {summarize(error)}") from error
         finally:
             for future in futures.values():
                 future.release()
 
-    def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Any]) -> list[Any]:
+    def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Key]) -> list[Any]:
         over = threading.Event()
         settings = replace(settings, threaded=self.get is named_schedulers["threads"])
         run = (
@@ -89,24 +113,32 @@ class Executor:
         finally:
             over.set()
 
-    def _shipped(self, plan: Plan, settings: Settings) -> dict[Any, Any]:
+    def _shipped(self, plan: Plan, settings: Settings) -> dict[Key, GraphNode]:
         bundle, works = ship([task.work for task in plan.tasks])
-        parcel = pickle.dumps(Parcel(settings, bundle, self.needs))
+        context = pickle.dumps(JobContext(settings, bundle, self.needs))
         function = Task(None, pkgutil.resolve_name, f"{run_attempt.__module__}:{run_attempt.__name__}")
         call = [operator.call, function, DataNode(None, RELEASE), bundle.identity]
-        if len(parcel) <= min(_INLINE_PARCEL_BYTES, _INLINE_BYTES_IN_ALL // max(len(works), 1)):
-            return _tasks(plan, [*call, parcel], works)
+        if len(context) <= min(_INLINE_CONTEXT_BYTES, _INLINE_BYTES_IN_ALL // max(len(works), 1)):
+            return _tasks(plan, [*call, context], works)
         key = f"code-0{bundle.identity}"
-        return {key: DataNode(key, parcel), **_tasks(plan, [*call, TaskRef(key)], works)}
+        return {key: DataNode(key, context), **_tasks(plan, [*call, TaskRef(key)], works)}
 
 
-def _pieces(graph: dict[Any, Any], wanted: Sequence[Any]) -> Iterator[tuple[dict[Any, Any], list[Any]]]:
+def _described(plan: Plan, key: Key) -> str:
+    """A task as the dashboard names it, with its input."""
+    task = next((task for task in outline_of(plan, "", "").tasks if task.key == key), None)
+    return str(key) if task is None else f"{task.name}, which reads {task.split}" if task.split else task.name
+
+
+def _pieces(
+    graph: dict[Key, GraphNode], wanted: Sequence[Key]
+) -> Iterator[tuple[dict[Key, GraphNode], list[Key]]]:
     """A graph, cut after each task of very many inputs, with the keys of each piece that must be held.
 
     To order a graph, Dask's scheduler lists for every task the first tasks that lead to it. For a shuffle
     in one piece that takes time and memory for each pair of a map and a reducer.
     """
-    pieces: list[dict[Any, Any]] = [{}]
+    pieces: list[dict[Key, GraphNode]] = [{}]
     held = dict.fromkeys(wanted)
     for key, task in graph.items():  # each comes after those that it needs
         if len(pieces) > 1:
@@ -120,7 +152,7 @@ def _pieces(graph: dict[Any, Any], wanted: Sequence[Any]) -> Iterator[tuple[dict
             yield piece, keys
 
 
-def _tasks(plan: Plan, call: Sequence[Any], works: Sequence[Any]) -> dict[Any, Task]:
+def _tasks(plan: Plan, call: Sequence[Any], works: Sequence[Any]) -> dict[Key, GraphNode]:
     return {
         task.key: Task(task.key, *call, work, *map(TaskRef, task.inputs))
         for task, work in zip(plan.tasks, works, strict=True)
@@ -141,7 +173,7 @@ def open_executor(options: RunOptions) -> Iterator[Executor]:
         else:
             executor = _resolve(stack.enter_context(connected(given)) if names_a_scheduler(given) else given)
             if executor.client is not None:
-                require_fit_scheduler(executor.client)
+                check_scheduler(executor.client)
         executor.wait_for_workers = options.get("wait_for_workers")
         yield executor
 

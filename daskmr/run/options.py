@@ -21,7 +21,7 @@ class RunOptions(TypedDict, total=False):
     #: A folder or URL that all workers share, for sorted runs.
     scratch: str | os.PathLike[str] | None
     #: Seconds that a cluster may be without any worker before the job fails. The default is 30, or no
-    #: limit if the client's cluster object has workers on order or scales adaptively.
+    #: limit if the client's cluster object may yet start some.
     wait_for_workers: float | None
     #: Passed to fsspec for the output and scratch.
     storage_options: Mapping[str, Any] | None
@@ -29,6 +29,9 @@ class RunOptions(TypedDict, total=False):
     max_bad_records: int
     #: The job's name on the dashboard and in its report.
     name: str | None
+    #: The folder in which the run is recorded, or False for none. The default is `DASKMR_HISTORY`, or else
+    #: one in the user's state folder.
+    history: str | os.PathLike[str] | bool | None
     #: Show no progress.
     quiet: bool
 

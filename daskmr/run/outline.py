@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 
-from daskmr.dashboard.messages import Outline, TaskOutline, shortened
+from daskmr.dashboard.messages import Outline, TaskOutline
+from daskmr.errors import shortened
 from daskmr.plan.fusion import Plan
 from daskmr.plan.steps import Step
 from daskmr.storage.splits import Split
 
 _MAX_NAME_LENGTH = 200
+_MAX_SPLIT_LENGTH = 1_000
+_MAX_PLAN_LENGTH = 20_000
 
 
-def outline_of(plan: Plan, job_id: str, name: str) -> Outline:
+def outline_of(plan: Plan, job_id: str, name: str, explained: str = "") -> Outline:
     names = _StepNames()
     phases: dict[tuple[str, str], int] = {}
     tasks = []
@@ -29,7 +32,9 @@ def outline_of(plan: Plan, job_id: str, name: str) -> Outline:
         tasks.append(
             TaskOutline(task.key, shortened(title, _MAX_NAME_LENGTH), indexes, partition, *_input(split))
         )
-    return Outline(job_id, shortened(name, _MAX_NAME_LENGTH), list(phases), tasks)
+    return Outline(
+        job_id, shortened(name, _MAX_NAME_LENGTH), list(phases), tasks, shortened(explained, _MAX_PLAN_LENGTH)
+    )
 
 
 class _StepNames(dict[Step, str]):
@@ -46,9 +51,9 @@ class _StepNames(dict[Step, str]):
 
 
 def _input(split: object) -> tuple[str | None, int]:
-    """A split's name, and its size if `Bytes Read` tells how much of it has been read."""
-    if not isinstance(split, Split):
-        return None, 0  # the task will say what it reads
-    size = sum((span.file.size if span.end is None else span.end) - span.start for span in split)
-    # A compressed file is counted whole when it is opened, which says little unless there are several.
-    return str(split), size if len(split) > 1 or all(span.file.splittable for span in split) else 0
+    """A split's name, and what `Bytes Read` will come to."""
+    if not isinstance(split, Split):  # one with no text of its own may be the data itself
+        has_text = type(split).__str__ is not object.__str__
+        return shortened(split, _MAX_SPLIT_LENGTH) if has_text else None, 0
+    sizes = ((span.file.size if span.end is None else span.end) - span.start for span in split)
+    return shortened(split, _MAX_SPLIT_LENGTH), sum(sizes)

@@ -10,7 +10,7 @@ from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 from daskmr import counters
-from daskmr.dashboard.messages import shortened
+from daskmr.errors import shortened
 from daskmr.progress.bars import duration
 
 if TYPE_CHECKING:

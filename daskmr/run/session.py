@@ -17,11 +17,13 @@ from daskmr.cluster.preflight import check_cluster
 from daskmr.context import Reject
 from daskmr.counters import Tally
 from daskmr.errors import locate
+from daskmr.plan.explain import explain
 from daskmr.plan.fusion import make_plan
 from daskmr.plan.lowering import Lowering
 from daskmr.plan.steps import Step
 from daskmr.run.executors import open_executor
 from daskmr.run.options import RunOptions, check_options
+from daskmr.run.outline import outline_of
 from daskmr.run.result import Result
 from daskmr.run.scratch_space import scratch_space
 from daskmr.run.task import Counted, Settings
@@ -48,12 +50,15 @@ class Session:
         self._inputs: list[InputFile] = []
         self._task_counts: dict[str, int] = {}
         self._started = time.time()
-        self._watch = Watch(self.job_id, options.get("quiet"))
+        self._watch = Watch(self.job_id, options)
+        self._has_run = False
 
     def __enter__(self) -> Self:
         options = self._options
         with ExitStack() as stack:
             stack.enter_context(terminating_cleanly())
+            stack.push(self._end)  # for a run that gets no further than this method
+            self._watch.begin()
             # Entered before the executor and so left after it: an interrupted job's workers end first.
             scratch_stack = stack.enter_context(ExitStack())
             self._executor = stack.enter_context(open_executor(options))
@@ -64,12 +69,18 @@ class Session:
             self._settings = Settings(
                 self.job_id, scratch, options.get("max_bad_records", 0), parse_bytes(limit) if limit else None
             )
-            stack.push(lambda kind, error, traceback: self._watch.end(self._counters(), error))
+            stack.push(self._end)  # while the scheduler can still be told
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
+
+    def _end(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._has_run:
+            self._watch.end(error, self._counters(), self._steps())
+        else:
+            self._watch.end(error)
 
     def lasting_folder(self) -> AbstractContextManager[Location | None]:
         """Scratch space that stays when the session closes."""
@@ -86,17 +97,20 @@ class Session:
         wanted = [lowering.keys(step)[partitions] for step in steps]
         plan = make_plan(lowering, [key for keys in wanted for key in keys], self.job_id)
         self._inputs = lowering.files(steps)
-        check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
         self.name = self.name or plan.name
         for task in plan.tasks:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1
-        with self._watch.running(self._executor.client, plan, self.name):
-            settings = replace(self._settings, live=self._watch.live)
+        outline = outline_of(plan, self.job_id, self.name, explain(steps))
+        self._watch.begin(outline)
+        check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
+        with self._watch.running(self._executor, outline) as reporting:
+            settings = replace(self._settings, reporting=reporting)
             values = dict(zip(plan.outputs, self._executor.run(plan, settings), strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value
                 self._tally.add(value.tally, self._settings.max_bad_records)
                 values[key] = value.value
+        self._has_run = True
         return [[values[key] for key in keys] for keys in wanted]
 
     def result(self, value: Any = None) -> Result:
@@ -108,13 +122,16 @@ class Session:
             "started": dt.datetime.fromtimestamp(self._started, dt.UTC).isoformat(timespec="seconds"),
             "seconds": round(time.time() - self._started, 3),
             "inputs": [{"path": file.name, "bytes": file.size} for file in self._inputs],
-            "steps": [
-                {"name": label, "tasks": tasks, "task_seconds": round(self._tally.seconds[label], 3)}
-                for label, tasks in self._task_counts.items()
-            ],
+            "steps": self._steps(),
             "counters": totals,
         }
         return Result(value, totals, rejects=self._rejects(), report=report)
+
+    def _steps(self) -> list[dict[str, Any]]:
+        return [
+            {"name": label, "tasks": tasks, "task_seconds": round(self._tally.seconds[label], 3)}
+            for label, tasks in self._task_counts.items()
+        ]
 
     def _counters(self) -> dict[str, dict[str, int]]:
         counts = dict(self._tally.counts)

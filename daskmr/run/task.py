@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +19,14 @@ from dask.typing import Key
 from daskmr import context
 from daskmr.context import TaskContext
 from daskmr.counters import Tally
-from daskmr.dashboard.reporter import reporting
+from daskmr.dashboard.reporter import Reporting, reporting
 from daskmr.dask_internals import current_worker, worker_resources
 from daskmr.data.pickling import estimate_bytes
-from daskmr.errors import JobError, blame
+from daskmr.errors import MAX_ERROR_LENGTH, JobError, blame, shortened
 from daskmr.plan.fusion import Work
 from daskmr.run.memory import buffer_bytes
 from daskmr.shipping.bundle import Bundle
+from daskmr.shipping.records import Sealed, adopted
 from daskmr.storage.location import Location
 from daskmr.storage.partitions import Partition
 from daskmr.threads import owning_threads
@@ -43,8 +43,8 @@ class Settings:
     max_bad_records: int
     #: The memory of one task under a local scheduler. A distributed worker knows its own.
     memory_limit: int | None
-    #: Whether running tasks report to the dashboard or to a progress bar.
-    live: bool = False
+    #: How running tasks report, if anything listens.
+    reporting: Reporting | None = None
     #: Whether a local scheduler runs tasks in threads.
     threaded: bool = False
 
@@ -61,19 +61,26 @@ class Counted:
         return size + 200 * len(self.tally.counts)
 
 
-def run_shipped(settings: Settings, bundle: Bundle, work: bytes, *inputs: Any) -> Counted:
-    """Run a task in another process than the driver's."""
+def run_shipped(settings: Settings, bundle: Bundle, work: bytes, *inputs: Any) -> Sealed[Counted]:
+    """Run a task with the code that the driver sent."""
     try:
-        return run_task(settings, bundle.load(work, _new_context(settings).worker), *inputs)
+        with bundle.opened(work, _new_context(settings).worker) as loaded:
+            values = [one.open() if isinstance(one, Sealed) else adopted(one) for one in inputs]
+            result = run_task(settings, loaded, *values)
+            return Sealed(result, sizeof(result))
     except JobError as error:
         # The message has it all, and the cause may be something that cannot be unpickled elsewhere.
         error.__cause__ = error.__context__ = None
+        if len(str(error)) > MAX_ERROR_LENGTH:
+            error.args = (shortened(error, MAX_ERROR_LENGTH),)
         raise error.with_traceback(None) from None
 
 
 def run_task(settings: Settings, work: Work, *inputs: Any) -> Counted:
     task = _new_context(settings)
-    with reporting(settings.job_id, work.number, task, current_worker()) if settings.live else nullcontext():
+    if settings.reporting is None:
+        return _attempt(settings, work, task, inputs)
+    with reporting(settings.reporting, work.number, work.label, task, current_worker()):
         return _attempt(settings, work, task, inputs)
 
 

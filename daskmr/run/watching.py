@@ -1,113 +1,202 @@
-"""Letting people watch a job: on the dashboard, and as a progress bar in a terminal or a notebook."""
+"""Watching a run: on the dashboard, as a progress bar, through the program's logging, and in the history."""
 
 from __future__ import annotations
 
+import logging
 import sys
 import threading
-from collections.abc import Iterator
+import time
+import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import dask
 
-from daskmr import context
-from daskmr.dashboard.feeds import ClusterFeed, Feed, LocalFeed
-from daskmr.dashboard.messages import Ending, harmless, shortened
-from daskmr.errors import JobError, summarize
-from daskmr.plan.fusion import Plan
-from daskmr.run.outline import outline_of
+from daskmr import context, logs
+from daskmr.dashboard.feeds import ClusterFeed, Feed, LocalFeed, News
+from daskmr.dashboard.job_view import JobView, ended
+from daskmr.dashboard.messages import Ending, Outline, Snapshot, harmless
+from daskmr.dashboard.reporter import Reporting
+from daskmr.errors import Failure, JobError, failure_of
+from daskmr.history.store import UPDATE_SECONDS, RunRecord, history_folder
+from daskmr.run.options import RunOptions
+from daskmr.signals import say, uninterrupted
 
-_REFRESH_SECONDS = 0.25
+if TYPE_CHECKING:
+    from daskmr.run.executors import Executor
 
+_REFRESH_SECONDS, _UNSEEN_REFRESH_SECONDS = 0.25, 0.5
+#: How long the end of a job waits for the thread that follows it, which a silent scheduler may be holding.
+_JOIN_SECONDS = 1
+
+#: The pages whose links have been printed, and the history folders that have been complained of.
 _announced: set[str] = set()
 
 
 class Display(Protocol):
-    def show(self, job: dict[str, Any]) -> None:
+    def show(self, job: Snapshot) -> None:
         """Draw what `JobView.progress` gave."""
+
+    def clear(self) -> None:
+        """Make way for log lines, until the next `show`."""
 
     def close(self) -> None: ...
 
 
 class Watch:
-    """All that is shown of one job. Nothing that goes wrong in here reaches the job."""
+    """All that is shown or kept of one run. Nothing that goes wrong in here reaches the job."""
 
-    def __init__(self, job_id: str, quiet: bool | None) -> None:
-        self._job_id = job_id
-        # A job that a task starts would draw over its parent.
-        self._quiet = True if context.CURRENT.get() else quiet
+    def __init__(self, job_id: str, options: RunOptions) -> None:
+        self._job_id, self._options, self._started = job_id, options, time.time()
+        # A job that a task starts would draw over its parent, and fill the history.
+        self._is_nested = context.CURRENT.get() is not None
         self._feed: Feed | None = None
+        self._record: RunRecord | None = None
+        self._latest: Snapshot = {"state": "running"}
+        self._lock = threading.RLock()
 
-    @property
-    def live(self) -> bool:
-        """Whether anything listens to what tasks report."""
-        return self._feed is not None
+    def begin(self, outline: Outline | None = None) -> None:
+        """Put the run in the history, where it stays if the program is killed. Call again with the plan."""
+        with harmless():
+            self._keep(
+                JobView(outline or Outline(self._job_id, self._options.get("name") or "compute")).snapshot()
+            )
 
     @contextmanager
-    def running(self, client: Any, plan: Plan, name: str) -> Iterator[None]:
-        """Put the job on the dashboard, and draw its progress until the block ends."""
-        display = None
+    def running(self, executor: Executor, outline: Outline) -> Iterator[Reporting | None]:
+        """Follow the job until the block ends. This gives what its tasks need in order to report."""
+        display = reporting = None
         with harmless():
-            display = self._begin(client, plan, name)
-        if display is None:
-            yield
-            return
+            if dask.config.get("daskmr.live", True):
+                self._feed = _feed_for(executor, outline)
+                reporting = Reporting(self._job_id, logs.driver_levels(), self._feed.file)
+                display = self._display(self._feed.link)
         stopped = threading.Event()
-        painter = threading.Thread(target=self._paint, args=(display, stopped), daemon=True)
-        painter.start()
+        follower = threading.Thread(target=self._follow, args=(display, stopped), daemon=True)
+        follower.start()
         try:
-            yield
+            yield reporting
             stopped.set()
-            painter.join()
-            self._draw(display)
+            follower.join(_JOIN_SECONDS)
+            if display:
+                self._refresh(display, in_full=False)
         finally:
             stopped.set()
             with harmless():
-                display.close()
+                if display:
+                    display.close()
 
-    def end(self, counters: dict[str, dict[str, int]], error: BaseException | None) -> None:
-        if error is None:
-            ending = Ending(self._job_id, "succeeded", counters)
-        elif isinstance(error, Exception):
-            message = error if isinstance(error, JobError) else summarize(error)
-            ending = Ending(self._job_id, "failed", error=shortened(message))
-        else:
-            ending = Ending(self._job_id, "killed", error="The job was interrupted.")
-        with harmless():
-            if self._feed:
-                self._feed.end(ending)
+    def end(
+        self,
+        error: BaseException | None,
+        counters: dict[str, dict[str, int]] | None = None,
+        steps: Sequence[Snapshot] = (),
+    ) -> None:
+        """Say how the run ended, unless that has been said. Give `counters` only if all of its tasks ran."""
+        with uninterrupted(), harmless():
+            if self._latest["state"] != "running":
+                return
+            ending, news = (
+                _ending(self._job_id, error)._replace(counters=counters, steps=steps),
+                News(None, []),
+            )
+            with harmless():
+                news = self._feed.end(ending) if self._feed else news
+            self._keep(last := news.job or ended(self._latest, ending))
+            if isinstance(error, JobError):
+                error.counters, error.run_id = last["counters"], self._job_id
+            logs.deliver(news.logs)
+            if left_out := last["logs_left_out"]:
+                message = "%s log records of %s were left out, because they came too fast"
+                logging.getLogger("daskmr").warning(message, f"{left_out:,}", last["name"])
 
-    def _begin(self, client: Any, plan: Plan, name: str) -> Display | None:
-        if not dask.config.get("daskmr.live", True):
+    def _display(self, page: str | None) -> Display | None:
+        quiet, link = self._is_nested or self._options.get("quiet"), page and f"{page}#{self._job_id}"
+        if quiet:
             return None
-        notebook, terminal = (False, False) if self._quiet else (_in_notebook(), sys.stderr.isatty())
-        if client is not None:
-            self._feed = ClusterFeed(client, outline_of(plan, self._job_id, name))
-        elif notebook or terminal:
-            self._feed = LocalFeed(outline_of(plan, self._job_id, name))
-        link = self._feed.link if self._feed else None
-        if notebook:
+        if _in_notebook():
             from daskmr.progress.notebook import NotebookDisplay
 
             return NotebookDisplay(link)
-        if link and link not in _announced and (terminal or self._quiet is False):
-            _announced.add(link)
+        is_terminal = sys.stderr.isatty()
+        if page and page not in _announced and (is_terminal or quiet is False):
+            _announced.add(page)
             print(f"Dashboard: {link}", file=sys.stderr, flush=True)
-        if terminal:
+            link = None
+        if is_terminal:
             from daskmr.progress.terminal import TerminalDisplay
 
-            return TerminalDisplay()
+            return TerminalDisplay(link)
         return None
 
-    def _paint(self, display: Display, stopped: threading.Event) -> None:
-        self._draw(display)
-        while not stopped.wait(_REFRESH_SECONDS):
-            self._draw(display)
+    def _follow(self, display: Display | None, stopped: threading.Event) -> None:
+        pause, update_after = 0 if display else _UNSEEN_REFRESH_SECONDS, 1.0
+        updated = time.monotonic()
+        while not stopped.wait(pause):
+            pause = _REFRESH_SECONDS if display else _UNSEEN_REFRESH_SECONDS
+            is_due = time.monotonic() - updated > update_after
+            job = self._refresh(display, in_full=is_due)
+            if is_due:
+                updated, update_after = time.monotonic(), min(2 * update_after, UPDATE_SECONDS)
+                self._keep(job or self._latest)
 
-    def _draw(self, display: Display) -> None:
+    def _refresh(self, display: Display | None, in_full: bool) -> Snapshot | None:
         with harmless():
-            if self._feed and (job := self._feed.progress()):
+            job, records = self._feed.news(in_full) if self._feed else News(None, [])
+            if records and display:
+                display.clear()
+            logs.deliver(records)
+            if job and display and not in_full:
                 display.show(job)
+            return job
+        return None
+
+    def _keep(self, job: Snapshot) -> None:
+        """Make this the run's record, with the driver's times, which include starting a cluster."""
+        with self._lock:
+            if self._latest["state"] != "running":  # a late update must not undo the end
+                return
+            times = {"started": round(self._started, 3), "seconds": round(time.time() - self._started, 3)}
+            self._latest = job | times
+            folder = None
+            try:
+                if not self._is_nested and (folder := history_folder(self._options.get("history"))):
+                    self._record = self._record or RunRecord(
+                        folder, self._job_id, self._options.get("storage_options")
+                    )
+                    self._record.write(self._latest)
+            except Exception as error:
+                if str(folder) not in _announced and not self._options.get("quiet"):
+                    _announced.add(str(folder))
+                    say(f"this run is not in the history: {folder}: {getattr(error, 'strerror', error)}")
+
+
+def _ending(job_id: str, error: BaseException | None) -> Ending:
+    if error is None:
+        return Ending(job_id, "succeeded")
+    if isinstance(error, Exception):
+        return Ending(job_id, "failed", failure=failure_of(error))
+    return Ending(job_id, "killed", failure=Failure(message="The job was interrupted."))
+
+
+@contextmanager
+def recording_refusals(options: RunOptions) -> Iterator[None]:
+    """Put a run in the history even if it is refused before it has a session."""
+    try:
+        yield
+    except JobError as error:
+        if error.run_id is None:
+            watch = Watch(uuid.uuid4().hex, options)
+            watch.begin()
+            watch.end(error)
+        raise
+
+
+def _feed_for(executor: Executor, outline: Outline) -> Feed:
+    if executor.client is not None:
+        return ClusterFeed(executor.client, outline)
+    return LocalFeed(outline, in_other_processes=not executor.is_in_process)
 
 
 def _in_notebook() -> bool:

@@ -25,9 +25,18 @@ from typing import Any
 import cloudpickle
 from dask.task_spec import GraphNode
 
+from daskmr.dask_internals import pickling_id, with_class_id
 from daskmr.errors import ClusterError, summarize
-from daskmr.shipping.job_modules import JobModules, cannot_be_sent, fill_module
+from daskmr.shipping.job_modules import (
+    Definition,
+    JobModules,
+    Reference,
+    cannot_be_sent,
+    fill_module,
+    reference_by_name,
+)
 from daskmr.shipping.local_modules import Source, find_source, imports_in, is_installed, is_local, text_of
+from daskmr.shipping.records import using
 
 _UNPICKLABLE = (pickle.PicklingError, TypeError, ValueError, RuntimeError, AttributeError)
 _LOCK, _REENTRANT_LOCK = type(threading.Lock()), type(threading.RLock())
@@ -48,25 +57,29 @@ class Bundle:
     sources: dict[str, Source]
     #: The text of the files and notebook cells that the code came from, for tracebacks.
     listings: dict[str, str]
-    _loaded: list[Any] | None = None
+    _loaded: tuple[JobModules, list[Any]] | None = None
 
-    def load(self, task: bytes, worker: str) -> Any:
-        """Unpickle one task."""
+    @contextmanager
+    def opened(self, task: bytes, worker: str) -> Iterator[Any]:
+        """Unpickle one task. Inside the block, records are of this job's classes."""
         try:
-            return _Unpickler(task, self._callables()).load()
+            modules, callables = self._load()
+            loaded = _Unpickler(task, callables).load()
         except ImportError as error:
             raise ClusterError(
                 f"worker {worker} cannot import {error.name}, which the job uses. Install it there. ({error})"
             ) from None
+        with using(modules):
+            yield loaded
 
-    def _callables(self) -> list[Any]:
+    def _load(self) -> tuple[JobModules, list[Any]]:
         with _loading:
             if self._loaded is None:
                 modules = JobModules(self.identity, self.sources, self.listings)
                 unpickler = _Unpickler(self.data, [modules])
                 callables, *_ = iter(unpickler.load, None)
                 modules.finish()
-                self._loaded = callables
+                self._loaded = modules, callables
             return self._loaded
 
 
@@ -171,7 +184,14 @@ class _CodePickler(cloudpickle.Pickler):
         reduced = super().reducer_override(value)
         if kind is FunctionType and reduced is not NotImplemented:
             self._follow(value.__code__, value.__globals__.get("__package__"))
-            return JobModules.function, (self._MODULES, _home(value), *reduced[1]), *reduced[2:]
+            return (
+                JobModules.function,
+                (self._MODULES, _reference(value), _home(value), *reduced[1]),
+                *reduced[2:],
+            )
+        if isinstance(value, type) and reduced is not NotImplemented and len(reduced) == 6:  # by value
+            arguments = self._MODULES, _reference(value), reduced[0], *with_class_id(reduced[1], None)
+            return JobModules.new_class, arguments, *reduced[2:]
         return reduced
 
     def _follow(self, code: CodeType, package: str | None) -> None:
@@ -190,6 +210,10 @@ class _CodePickler(cloudpickle.Pickler):
                 with suppress(SyntaxError, ValueError):  # the worker reports it, if the import is reached
                     inner = compile(source.text, source.path or name, "exec", dont_inherit=True)
                     self._follow(inner, name if source.is_package else name.rpartition(".")[0])
+
+
+def _reference(value: Definition) -> Reference:
+    return reference_by_name(value) or Reference(pickling_id(value))
 
 
 def _names(module: ModuleType) -> dict[str, Any]:

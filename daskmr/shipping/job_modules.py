@@ -12,15 +12,42 @@ import linecache
 import os
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-from cloudpickle.cloudpickle import _lookup_class_or_track
-
+from daskmr.dask_internals import pickling_id
 from daskmr.errors import JobError
-from daskmr.shipping.local_modules import Source
+from daskmr.shipping.local_modules import Source, is_local
+
+#: A class or a function.
+Definition = Callable[..., Any]
+D = TypeVar("D", bound=Definition)
+
+
+class Reference(NamedTuple):
+    """What a class or function is known by in every process."""
+
+    identity: str
+    #: These two are empty if it cannot be found by name, as a lambda cannot.
+    module: str = ""
+    name: str = ""
+
+
+def reference_by_name(value: Definition) -> Reference | None:
+    """A reference to a class or function of this process, if the script or a local module has it."""
+    name, module = value.__module__, sys.modules.get(value.__module__)
+    if (name == "__main__" or is_local(name, module)) and attribute_at(module, value.__qualname__) is value:
+        return Reference(pickling_id(value), name, value.__qualname__)
+    return None
+
+
+def attribute_at(module: ModuleType | None, dotted_name: str) -> Any:
+    found: Any = module
+    for name in dotted_name.split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 class JobModules:
@@ -31,6 +58,10 @@ class JobModules:
         self._modules: dict[str, ModuleType] = {}
         self._builtins = {**vars(builtins), "__import__": self._import}
         self._namespaces: dict[int, dict[str, Any]] = {}
+        #: The job's copies of the driver's classes and functions, by identity and by name.
+        self._definitions: dict[str | tuple[str, str], Definition] = {}
+        self._references: dict[int, Reference] = {}
+        self.has_classes = False
         self._lock = threading.RLock()
         for filename, text in listings.items():
             if not os.path.isfile(filename):  # so that a traceback can show its lines
@@ -42,14 +73,46 @@ class JobModules:
             self._modules[name] = ModuleType(name)
         return self._modules[name]
 
-    def function(self, home: str | None, code: CodeType, names: dict[str, Any], *rest: Any) -> FunctionType:
+    def function(
+        self, reference: Reference, home: str | None, code: CodeType, names: dict[str, Any], *rest: Any
+    ) -> FunctionType:
         """A function whose globals are those of its module, so that each sees what the other sets."""
         if home is not None:
             vars(self.module(home)).update(names)
             names = vars(self.module(home))
         self._namespaces[id(names)] = names
         names["__builtins__"] = self._builtins
-        return FunctionType(code, names, *rest)
+        return self._register(reference, FunctionType(code, names, *rest))
+
+    def new_class(self, reference: Reference, make: Callable[..., type], *arguments: Any) -> type:
+        """The class that the unpickler is to fill. No other job shares it, and nor does the driver."""
+        self.has_classes = True
+        return self._register(reference, make(*arguments))
+
+    def _register(self, reference: Reference, copy: D) -> D:
+        self._references[id(copy)] = reference
+        self._definitions[reference.identity] = copy
+        if reference.module:
+            self._definitions[reference.module, reference.name] = copy
+        return copy
+
+    def reference_to(self, copy: Definition) -> Reference | None:
+        """What the driver knows one of the job's classes or functions by, if the driver sent it."""
+        return self._references.get(id(copy))
+
+    def reference_in_source(self, defined: type) -> Reference | None:
+        """Each worker defines the classes of a module that came as source. All get one reference."""
+        module, name = defined.__module__, defined.__qualname__
+        if module in self._sources and attribute_at(self._modules.get(module), name) is defined:
+            return Reference(f"{self._identity}:{module}:{name}", module, name)
+        return None
+
+    def find(self, reference: Reference) -> Definition | None:
+        if reference.module in self._sources:
+            with self._lock:
+                return attribute_at(self._load(reference.module), reference.name)
+        by_name = self._definitions.get((reference.module, reference.name))
+        return self._definitions.get(reference.identity, by_name)
 
     def finish(self) -> None:
         """cloudpickle puts the usual builtins back, and functions that are made later would take those."""
@@ -107,10 +170,6 @@ class JobModules:
         finally:
             if sys.modules.get(name) is module:
                 del sys.modules[name]
-        # Each worker has defined the classes anew. Records that meet in a reducer must be of one class.
-        for key, value in list(names.items()):
-            if isinstance(value, type) and value.__module__ == name:
-                names[key] = _lookup_class_or_track(f"{self._identity}:{name}:{value.__qualname__}", value)
 
 
 def fill_module(module: ModuleType, state: tuple[dict[str, Any], dict[str, str]]) -> None:

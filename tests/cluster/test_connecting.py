@@ -125,7 +125,7 @@ def test_another_version_on_a_worker_is_named(cluster, monkeypatch, name, versio
         with pytest.raises(mr.ClusterError, match=f"{message}.*\n  1 of 2 workers"):
             total(client=cluster.client)
         # As if it had joined after the check.
-        monkeypatch.setattr(preflight, "require_fit_workers", lambda *_: None)
+        monkeypatch.setattr(preflight, "check_workers", lambda *_: None)
         with dask.annotate(workers=[odd]), pytest.raises(mr.ClusterError, match=message):
             total(client=cluster.client)
     finally:
@@ -191,7 +191,7 @@ def test_a_worker_that_does_not_share_a_folder_is_named(cluster, books, tmp_path
         refused(f"cannot see the output folder {own}/out", out=own / "out")
         refused(f"cannot see the scratch folder {own}/daskmr-", scratch=own)
         cluster.client.run((own / "in.txt").write_text, "another file\n", workers=[address])
-        refused(f"sees 13 bytes in the input {own}/in.txt, and the driver saw 4", source=own / "in.txt")
+        refused(f"sees another file than the driver did: {own}/in.txt", source=own / "in.txt")
 
         monkeypatch.setattr(tempfile, "tempdir", str(own))
         assert scratch_of(client=cluster.client) is None
@@ -199,9 +199,9 @@ def test_a_worker_that_does_not_share_a_folder_is_named(cluster, books, tmp_path
         assert "".join(f"{word}\t{count}\n" for word, count in counts).encode() == books.expected
 
         # As if it had joined after the check.
-        monkeypatch.setattr(preflight, "require_fit_workers", lambda *_: None)
+        monkeypatch.setattr(preflight, "check_workers", lambda *_: None)
         with dask.annotate(workers=[address]):
-            refused("sees 13 bytes", source=own / "in.txt")
+            refused("sees another file", source=own / "in.txt")
             refused("cannot see the output folder", out=own / "out")
     finally:
         cluster.kill(apart.pid)

@@ -1,18 +1,26 @@
-// Asks for jobs.json twice a second, and shows the job in the address's fragment, or else the newest.
+// Fills the page with the job in the address's fragment, or else the first.
 
-import { update } from "./dom.js";
-import * as panels from "./panels.js";
-
-const INTERVAL_MS = 500;
+import { update } from "dom";
+import * as panels from "panels";
 
 const element = (id) => document.getElementById(id);
-let jobs = [];
-let latestRequest = 0;
+let shown = null;
+
+export const chosenId = () => location.hash.slice(1);
 
 /** Counters are exact, even those too large for a JavaScript number. */
-function exact(key, value, context) {
-  const large = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return large && /^-?\d+$/.test(context?.source) ? BigInt(context.source) : value;
+export function parse(json) {
+  return JSON.parse(json, (key, value, context) => {
+    const large = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return large && /^-?\d+$/.test(context?.source) ? BigInt(context.source) : value;
+  });
+}
+
+/** With no word from its scheduler, a job that was running may be doing anything. */
+function unconfirmed(job) {
+  if (job.state !== "running") return job;
+  const phases = job.phases.map((phase) => ({ ...phase, running: 0, seconds_left: null }));
+  return { ...job, state: "unknown", phases, running_tasks: [] };
 }
 
 /** A section with nothing to show is hidden. */
@@ -21,53 +29,47 @@ function fill(id, children) {
   element(id).closest("section").hidden = !children.length;
 }
 
-function render() {
-  const job = jobs.find((one) => one.counters);
-  element("empty").hidden = Boolean(job);
-  element("jobs-panel").hidden = element("job").hidden = !job;
-  if (!job) return;
+function showCounters() {
+  const { table, note } = panels.counters(shown, element("filter").value);
+  update(element("counters"), [table]);
+  element("counters-note").textContent = note;
+}
+
+/** `connection` is "live", "offline", "ended" or "saved". */
+export function show(listed, connection) {
+  const jobs = connection === "live" ? listed : listed.map(unconfirmed);
+  const job = chosenId() ? jobs.find((one) => one.id === chosenId()) : jobs[0];
   const running = jobs.filter((one) => one.state === "running").length;
-  const unlisted = job.failed_attempts > job.failures.length;
-  element("jobs-note").textContent = `${running} running, ${jobs.length - running} recent`;
-  element("failures-note").textContent = unlisted ? `the last ${job.failures.length} of ${job.failed_attempts}` : "";
+  element("offline").hidden = connection !== "offline";
+  element("ended").hidden = connection !== "ended";
+  element("empty").hidden = Boolean(jobs.length || chosenId()) || connection !== "live";
+  element("unknown").hidden = Boolean(job) || !chosenId();
+  element("jobs-panel").hidden = !jobs.length;
+  element("job").hidden = !job;
+  element("jobs-note").textContent = running ? `${running} running, ${jobs.length - running} recent` : "";
   update(element("jobs"), panels.jobList(jobs, job));
-  update(element("heading"), panels.heading(job));
+  update(element("unknown"), job ? [] : panels.unknown(chosenId(), connection));
+  if (job?.id !== shown?.id) element("filter").value = "";
+  shown = job;
+  if (!job) return;
+
+  const failures = job.failures ?? [];
+  const unlisted = job.failed_attempts > failures.length;
+  element("failures-note").textContent = unlisted ? `the last ${failures.length} of ${job.failed_attempts}` : "";
+  element("totals").textContent = panels.totals(job);
+  update(element("heading"), panels.heading(job, connection === "live"));
   update(element("error"), panels.error(job));
+  showCounters();
   fill("phases", panels.phases(job));
-  fill("counters", panels.counters(job, element("filter").value));
-  fill("partitions", panels.partitions(job));
-  fill("failures", panels.failures(job));
-  fill("running", panels.tasks(job.running_tasks));
-  fill("slowest", panels.tasks(job.slowest_tasks));
+  fill("partitions", panels.partitions(job.reduce_partitions ?? []));
+  fill("failures", panels.failures(job.id, failures));
+  fill("rejects", panels.rejects(job.rejects ?? []));
+  fill("running", panels.tasks(job.running_tasks ?? []));
+  fill("slowest", panels.tasks(job.slowest_tasks ?? []));
+  fill("plan", panels.plan(job.plan));
+  fill("steps", panels.steps(job.steps ?? []));
 }
 
-async function refresh() {
-  const request = ++latestRequest;
-  let answer = null;
-  try {
-    const response = await fetch(`mapreduce/jobs.json?job=${encodeURIComponent(location.hash.slice(1))}`);
-    answer = JSON.parse(await response.text(), exact);
-  } catch {
-    // The notice says so, and the next request may get through.
-  }
-  if (request !== latestRequest) return;
-  element("offline").hidden = Boolean(answer);
-  jobs = answer?.jobs ?? jobs;
-  render();
-}
-
-async function poll() {
-  const started = performance.now();
-  try {
-    if (!document.hidden) await refresh();
-  } finally {
-    // A large answer is asked for less often, so that the page never keeps the scheduler busy.
-    setTimeout(poll, Math.min(Math.max(INTERVAL_MS, 4 * (performance.now() - started)), 10 * INTERVAL_MS));
-  }
-}
-
-document.title = "Dask: MapReduce";
-document.querySelector(".navbar a[href='mapreduce']")?.closest("li").classList.add("active");
-element("filter").addEventListener("input", render);
-addEventListener("hashchange", refresh);
-poll();
+element("filter").addEventListener("input", showCounters);
+// Someone who is reading a job's failure must not be taken to the next job that starts.
+element("failures").addEventListener("click", () => history.replaceState(null, "", `#${shown.id}`));

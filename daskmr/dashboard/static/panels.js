@@ -1,12 +1,12 @@
 // Each function turns a part of jobs.json into the elements of one panel.
 
-import { h } from "./dom.js";
-import { bytes, clock, compact, duration, percent, whole } from "./format.js";
+import { h } from "dom";
+import { bytes, clock, compact, duration, percent, whole } from "format";
 
 const FRAMEWORK = "Map-Reduce Framework";
 const MOST_COUNTER_ROWS = 500;
 const MOST_COLUMNS = 100;
-// A partition stands out when it is this many times the median.
+// A partition stands out when it is this many times the median of those that are not empty.
 const SKEWED = 3;
 
 const badge = (job) => h(`span.badge.${job.state}`, {}, job.state);
@@ -28,7 +28,7 @@ export function jobList(jobs, shown) {
   return jobs.map((job) =>
     h(
       job === shown ? "a.job.shown" : "a.job",
-      { href: `#${job.id}` },
+      { href: `#${job.id}`, "data-key": job.id },
       h("div.line", {}, h("span.name", { title: job.name }, job.name), badge(job)),
       h("div.line.note", {}, h("span", {}, clock(job.started)), h("span", {}, duration(job.seconds))),
       job.state === "running" ? bar("thin", job.progress) : null,
@@ -36,13 +36,41 @@ export function jobList(jobs, shown) {
   );
 }
 
-export function heading(job) {
-  const facts = `started ${clock(job.started)} · ${duration(job.seconds)} elapsed`;
-  const json = h("a.note", { href: `mapreduce/jobs.json?job=${job.id}` }, "JSON");
-  return [h("h1", {}, job.name), badge(job), h("span.note", {}, facts), json];
+export function unknown(id, connection) {
+  const reasons = {
+    saved: "It is not in this file.",
+    offline: "It was not among the jobs that the scheduler last listed.",
+  };
+  const reason = reasons[connection] ?? "This scheduler never ran it, or has dropped it to make room for newer jobs.";
+  const command = h("code", {}, `daskmr history ${/^[0-9a-f]+$/.test(id) ? id.slice(0, 8) : ""}`.trim());
+  return [h("h1", {}, "No such job here"), h("p", {}, reason, " Where it was started, ", command, " shows its record.")];
 }
 
-export const error = (job) => (job.error ? [h("pre.error", {}, job.error)] : []);
+export function heading(job, isLive) {
+  const facts = `run ${job.id.slice(0, 8)} · started ${clock(job.started)} · ${duration(job.seconds)} elapsed`;
+  const json = isLive ? [h("a.note", { href: `mapreduce/jobs.json?job=${job.id}` }, "JSON")] : [];
+  return [h("h1", {}, job.name), badge(job), h("span.note", {}, facts), ...json];
+}
+
+export function totals(job) {
+  const read = [job.records_read && plural(job.records_read, "record"), job.bytes_read && bytes(job.bytes_read)];
+  const facts = [
+    read.some(Boolean) && `read ${read.filter(Boolean).join(", ")}`,
+    job.peak_memory && `peak memory of a worker ${bytes(job.peak_memory)}`,
+    job.spills && `${plural(job.spills, "spill")}, ${bytes(job.spilled_bytes)}`,
+    job.logs_left_out && `${plural(job.logs_left_out, "log record")} left out`,
+  ];
+  return facts.filter(Boolean).join(" · ");
+}
+
+/** The parts of an error. A jobs.json of daskmr 0.1 has only its text. */
+export function error({ error, failure }) {
+  if (!error) return [];
+  const { message, place, record, traceback } = failure ?? { message: error };
+  const part = (kind, text) => (text ? h(`pre.${kind}`, {}, text) : null);
+  const parts = [part("place", place && `at ${place}`), part("record", record), part("traceback", traceback)];
+  return [h("div.error", {}, part("message", message), parts)];
+}
 
 function throughput(phase) {
   const rates = [];
@@ -70,11 +98,11 @@ export function phases(job) {
     ),
   );
   const headings = ["Step", "Phase", "", "", ">Tasks", ">Running", ">Failed", ">Throughput", ">Elapsed", ">Left"];
-  return [table(headings, rows)];
+  return rows.length ? [table(headings, rows)] : [];
 }
 
 export function counters(job, filter) {
-  const groups = Object.entries(job.counters).sort(([a], [b]) => (a === FRAMEWORK) - (b === FRAMEWORK));
+  const groups = Object.entries(job.counters ?? {}).sort(([a], [b]) => (a === FRAMEWORK) - (b === FRAMEWORK));
   const wanted = filter.toLowerCase();
   const bodies = [];
   let [room, hidden] = [MOST_COUNTER_ROWS, 0];
@@ -87,12 +115,18 @@ export function counters(job, filter) {
     const rows = shown.map(([name, value]) => h("tr", {}, h("td.text", {}, name), number(whole(value))));
     bodies.push(h("tbody", {}, h("tr", {}, h("th.text", { colspan: 2 }, group)), rows));
   }
-  const note = hidden ? `${whole(hidden)} more. Type in the filter to find one.` : bodies.length ? "" : "None.";
-  return [h("table", {}, bodies), h("p.note", {}, note)];
+  const notes = [
+    hidden && `${whole(hidden)} more. Type in the filter to find one.`,
+    job.counters_left_out && `${whole(job.counters_left_out)} more were too many to keep.`,
+    !job.counters && "This job's details were not fetched.",
+    job.counters && !bodies.length && (filter ? "None match the filter." : "None."),
+  ];
+  return { table: h("table", {}, bodies), note: notes.filter(Boolean).join(" ") };
 }
 
 function histogram({ step, records }) {
-  const sorted = records.filter((size) => size !== null).sort((a, b) => a - b);
+  const reported = records.filter((size) => size !== null);
+  const sorted = reported.filter(Boolean).sort((a, b) => a - b);
   const [median, largest] = [sorted[(sorted.length - 1) >> 1], sorted.at(-1)];
   // With many partitions a column stands for several, and shows the largest, so no straggler is hidden.
   const width = Math.ceil(records.length / MOST_COLUMNS);
@@ -101,23 +135,27 @@ function histogram({ step, records }) {
     const some = records.slice(first, first + width).map((size) => size ?? 0);
     const size = Math.max(...some);
     const title = `partition ${first + some.indexOf(size)}: ${plural(size, "record")}`;
-    const skewed = size > 0 && size >= SKEWED * median;
+    const skewed = size >= SKEWED * median;
     columns.push(h(skewed ? "div.skewed" : "div", { title, style: `height: ${(100 * size) / largest}%` }));
   }
-  const ratio = median ? ` (${compact(largest / median)} × the median)` : "";
-  const started = sorted.length < records.length ? `${whole(sorted.length)} of ` : "";
-  const facts = `${started}${plural(records.length, "partition")} · median ${whole(median)} · largest ${whole(largest)}${ratio}`;
+  const empty = reported.length - sorted.length;
+  const facts = [
+    `${reported.length < records.length ? `${whole(reported.length)} of ` : ""}${plural(records.length, "partition")}`,
+    empty && `${whole(empty)} empty`,
+    `median ${empty ? "of the rest " : ""}${whole(median)}`,
+    `largest is partition ${records.indexOf(largest)}, with ${whole(largest)} (${compact(largest / median)} × the median)`,
+  ].filter(Boolean).join(" · ");
   const caption = h("figcaption.line", {}, h("span.name", {}, step), h("span.note", {}, facts));
   return h("figure", {}, h("div.histogram", {}, columns), caption);
 }
 
-export const partitions = (job) => job.reduce_partitions.filter((step) => step.records.some(Boolean)).map(histogram);
+export const partitions = (steps) => steps.filter((step) => step.records.some(Boolean)).map(histogram);
 
 /** The end of a path says the most, so a long one is cut on the left. */
 const split = (task) => h("td.split", { title: task.split ?? "" }, h("bdi", {}, task.split ?? ""));
 
-export function failures(job) {
-  return job.failures.toReversed().map((failure) => {
+export function failures(jobId, list) {
+  const entries = list.map((failure, index) => {
     const where = [failure.split, `on ${failure.worker}`, `after ${duration(failure.seconds)}`];
     const summary = h(
       "summary",
@@ -127,8 +165,36 @@ export function failures(job) {
       h("span.bad", {}, failure.error.split("\n")[0]),
       h("div.note", {}, where.filter(Boolean).join(" · ")),
     );
-    return h("details", {}, summary, h("pre.error", {}, failure.error));
+    return h("details", { "data-key": `${jobId} ${failure.number ?? index}` }, summary, error(failure));
   });
+  return entries.reverse();
+}
+
+export function rejects(causes) {
+  const text = (words) => h("td.text", {}, words);
+  const rows = causes.map(({ count, cause, example }) => h("tr", {}, number(whole(count)), text(cause), text(example)));
+  return rows.length ? [table([">Records", "Cause", "Example"], rows)] : [];
+}
+
+export const plan = (text) => (text ? [h("pre", {}, text)] : []);
+
+/** Any value of the report, as text. */
+function described(value) {
+  if (value === null || value === undefined) return "";
+  if (Array.isArray(value)) return value.map(described).join("\n");
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (typeof value !== "object") return typeof value === "string" ? value : whole(value);
+  return Object.entries(value).map(([name, one]) => `${name.replaceAll("_", " ")}: ${described(one)}`).join(", ");
+}
+
+/** A column for whatever the job's report says of any step. */
+export function steps(list) {
+  const fields = [...new Set(list.flatMap(Object.keys))];
+  const isNumber = (field) => list.some((step) => typeof step[field] === "number");
+  const title = (field) => `${isNumber(field) ? ">" : ""}${field[0].toUpperCase()}${field.slice(1).replaceAll("_", " ")}`;
+  const cell = (step, field) => h(isNumber(field) ? "td.number" : "td.text", {}, described(step[field]));
+  const rows = list.map((step) => h("tr", {}, fields.map((field) => cell(step, field))));
+  return rows.length ? [table(fields.map(title), rows)] : [];
 }
 
 export function tasks(list) {
@@ -142,10 +208,11 @@ export function tasks(list) {
       h("td.time", {}, bar(task.running ? "thin" : "thin.plain", task.seconds / (list[0].seconds || 1))),
       number(duration(task.seconds)),
       number(task.records ? whole(task.records) : ""),
+      number(task.peak_memory ? bytes(task.peak_memory) : ""),
       split(task),
       withStatus ? h("td.status", { title: task.status ?? "" }, task.status ?? "") : null,
       h("td", {}, task.worker.replace(/^\w+:\/\//, "")),
     ),
   );
-  return [table(["Task", "", ">Time", ">Records", "Input", ...(withStatus ? ["Status"] : []), "Worker"], rows)];
+  return [table(["Task", "", ">Time", ">Records", ">Memory", "Input", ...(withStatus ? ["Status"] : []), "Worker"], rows)];
 }

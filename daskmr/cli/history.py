@@ -1,0 +1,68 @@
+"""`daskmr history`."""
+
+from __future__ import annotations
+
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from daskmr.dashboard.messages import Snapshot
+from daskmr.dashboard.pages import saved_page
+from daskmr.errors import JobError, OutputError
+from daskmr.history import store
+from daskmr.history.text import describe_run, list_runs
+
+_LISTED_RUNS = 20
+
+
+@click.command("history")
+@click.argument("run", required=False)
+@click.option(
+    "--html",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the dashboard's page for the run, as one file that opens with no server.",
+)
+@click.option(
+    "--all", "everything", is_flag=True, help=f"List every run, and not only the last {_LISTED_RUNS}."
+)
+@click.option("--history", metavar="FOLDER", help="Where runs are recorded. [default: as for jobs]")
+def command(run: str | None, html: Path | None, everything: bool, history: str | None) -> None:
+    """List past runs, or show why one failed or was slow.
+
+    RUN is the beginning of a run's id, or `last`, or a saved jobs.json.
+    """
+    if run and Path(run).suffix == ".json":
+        jobs = store.read_jobs(Path(run))
+        text = "\n\n\n".join(map(describe_run, jobs))
+    elif (folder := store.history_folder(history)) is None:
+        raise JobError("the history is turned off. Pass --history with a folder that has one.")
+    elif run or html:
+        job = _named(folder, run or "last")
+        previous = store.previous_run(folder, job)
+        jobs, text = [job, *filter(None, [previous])], describe_run(job, previous)
+    else:
+        jobs = list(islice(store.runs(folder), None if everything else _LISTED_RUNS))
+        text = list_runs(jobs) if jobs else f"No run has been recorded in {folder}."
+    if html is None:
+        click.echo(text)
+        return
+    try:
+        html.write_text(saved_page(jobs), "utf-8")
+    except OSError as error:
+        raise OutputError(f"{html}: {error.strerror}") from None
+
+
+def _named(folder: Path, run: str) -> Snapshot:
+    found = list(
+        islice(store.runs(folder), 1) if run == "last" else islice(store.runs(folder, run.lower()), 2)
+    )
+    if not found:
+        wanted = "no run" if run == "last" else f"no run {run!r}"
+        raise JobError(
+            f"the history in {folder} has {wanted}. It keeps the last {store.KEPT_RUNS:,} at most."
+        )
+    if found[1:]:
+        raise JobError(f"several runs' ids begin with {run!r}. Give more of it.")
+    return found[0]

@@ -1,4 +1,0 @@
-"""How often a task is tried."""
-
-#: Hadoop gives a task four attempts.
-RETRIES = 3

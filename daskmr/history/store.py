@@ -1,0 +1,192 @@
+"""The history's folder. Each run has a file there, in the layout of `jobs.json`, with that one job in it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import psutil
+from platformdirs import user_state_path
+
+from daskmr.counters import FRAMEWORK
+from daskmr.dashboard.job_view import ended
+from daskmr.dashboard.messages import JSON_FORMAT, Ending, Snapshot
+from daskmr.errors import Failure, JobError, shortened
+from daskmr.version import __version__
+
+#: Past either of these, the oldest runs are dropped.
+KEPT_RUNS, KEPT_BYTES = 1_000, 100 * 10**6
+#: The most that one run keeps of its counters' names, and the most phases, steps and reduce partitions.
+COUNTER_CHARACTERS, KEPT_ROWS, KEPT_PARTITIONS = 200_000, 500, 50_000
+#: A running job's file is rewritten at least this often.
+UPDATE_SECONDS = 10
+
+_MAX_TEXT_LENGTH = 20_000
+_RUNS_BETWEEN_PRUNINGS = 20
+_SECRET_NAME = re.compile(r"secret|token|passw|connection_string|(^|_)key(_id)?$", re.IGNORECASE)
+_SHORTEST_SECRET = 8
+# The time at which it started, in milliseconds, and its id. A writer that is killed may leave a draft.
+_FILE_NAME = re.compile(r"\d{13}-([0-9a-f]{32})\.(json|\w+\.draft)")
+
+Where = str | os.PathLike[str] | bool | None
+
+_runs = count()
+
+
+def history_folder(given: Where = None) -> Path | None:
+    """Where runs are recorded, or None if they are not."""
+    if given is None or given is True:
+        given = os.environ.get("DASKMR_HISTORY") or user_state_path("daskmr", appauthor=False) / "history"
+    return None if given is False or given == "off" else Path(given).expanduser().absolute()
+
+
+class RunRecord:
+    """One run's file. It quotes no credential from a URL, from `storage_options` or from the environment."""
+
+    def __init__(self, folder: Path, job_id: str, storage_options: Mapping[str, object] | None) -> None:
+        self._folder, self._stem = folder, f"{time.time_ns() // 10**6:013}-{job_id}"
+        self._secrets = sorted(_secrets_in({**os.environ, "": storage_options}), key=len, reverse=True)
+        self._driver = {
+            "program": os.path.basename(sys.argv[0]) if sys.argv else "",
+            "daskmr": __version__,
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+        }
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if next(_runs) % _RUNS_BETWEEN_PRUNINGS == 0:
+            _prune(folder)
+
+    def write(self, job: Snapshot) -> None:
+        """Replace the file in one step, so that a reader never sees half of one."""
+        job = {**_bounded(job), "driver": self._driver, "updated": round(time.time(), 3)}
+        document = json.dumps({"format": JSON_FORMAT, "jobs": [self._cleaned(job)]})
+        descriptor, draft = tempfile.mkstemp(".draft", f"{self._stem}.", self._folder)  # for its owner alone
+        try:
+            with open(descriptor, "w", encoding="ascii") as file:
+                file.write(document)
+            os.replace(draft, self._folder / f"{self._stem}.json")
+        except BaseException:
+            Path(draft).unlink(missing_ok=True)
+            raise
+
+    def _cleaned(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {self._cleaned(name): self._cleaned(one) for name, one in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._cleaned(one) for one in value]
+        if not isinstance(value, str):
+            return value
+        for secret in self._secrets:
+            value = value.replace(secret, "...")
+        if "://" in value:
+            from daskmr.storage.remote import without_secrets  # which would slow `daskmr history`
+
+            value = without_secrets(value)
+        return shortened(value, _MAX_TEXT_LENGTH)
+
+
+def _secrets_in(settings: Mapping[str, object]) -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _secrets_in(value)
+        elif isinstance(value, str) and len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(str(name)):
+            yield value
+
+
+def _bounded(job: Snapshot) -> Snapshot:
+    kept: dict[str, dict[str, int]] = {}
+    room, left_out = COUNTER_CHARACTERS, 0
+    for group in sorted(job["counters"], key=lambda group: group != FRAMEWORK):
+        for name, value in job["counters"][group].items():
+            room -= len(name) + (0 if group in kept else len(group)) + 10
+            if room < 0:
+                left_out += 1
+            else:
+                kept.setdefault(group, {})[name] = value
+    partitions, room = [], KEPT_PARTITIONS
+    for step in job["reduce_partitions"][:KEPT_ROWS]:
+        if (room := room - len(step["records"])) >= 0:
+            partitions.append(step)
+    rows = {name: job[name][:KEPT_ROWS] for name in ("phases", "steps")}
+    return {**job, **rows, "counters": kept, "counters_left_out": left_out, "reduce_partitions": partitions}
+
+
+def _prune(folder: Path) -> None:
+    """Leave room for the runs that come before the next pruning. Only the history's own files go."""
+    size = 0
+    for number, file in enumerate(_files(folder)):
+        with suppress(OSError):
+            size += file.stat().st_size
+            if number >= KEPT_RUNS - _RUNS_BETWEEN_PRUNINGS or size > KEPT_BYTES:
+                file.unlink()
+
+
+def _files(folder: Path) -> list[Path]:
+    """Newest first."""
+    try:
+        return [
+            folder / name for name in sorted(os.listdir(folder), reverse=True) if _FILE_NAME.fullmatch(name)
+        ]
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise JobError(f"{folder}: the history cannot be read: {error.strerror}") from None
+
+
+def runs(folder: Path, starting_with: str = "") -> Iterator[Snapshot]:
+    """The runs whose ids start so, newest first. A file that cannot be read is passed over."""
+    for file in _files(folder):
+        if file.suffix == ".json" and file.name.partition("-")[2].startswith(starting_with):
+            with suppress(JobError):
+                yield from read_jobs(file)
+
+
+def previous_run(folder: Path, job: Snapshot) -> Snapshot | None:
+    """The last run of the same name that started before this one."""
+    earlier = (one for one in runs(folder) if one["started"] <= job["started"] and one["id"] != job["id"])
+    return next((one for one in earlier if one["name"] == job["name"]), None)
+
+
+def read_jobs(file: Path) -> list[Snapshot]:
+    """The jobs in a file of the history, or in a saved `jobs.json`."""
+    try:
+        document = json.loads(file.read_bytes())
+        if document["format"] != JSON_FORMAT:
+            raise JobError(f"{file} has format {document['format']!r}, which needs a later release of daskmr")
+        jobs = list(document["jobs"])
+        for job in jobs:
+            _ = job["id"], job["name"], job["started"], job["seconds"], job["phases"]
+        return [_as_it_stands(job) for job in jobs]
+    except OSError as error:
+        raise JobError(f"{file}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError):
+        raise JobError(f"{file} is neither a run of the history nor a dashboard's jobs.json") from None
+
+
+def _as_it_stands(job: Snapshot) -> Snapshot:
+    """A driver that is killed outright cannot write that down."""
+    if job["state"] != "running" or "driver" not in job or _is_alive(job):
+        return job
+    message = "The program was killed, or its machine stopped. These are the last figures that it recorded."
+    last = ended(job, Ending(job["id"], "killed", failure=Failure(message=message)))
+    return {**last, "running_tasks": job["running_tasks"]}
+
+
+def _is_alive(job: Snapshot) -> bool:
+    if job["driver"]["host"] != socket.gethostname():
+        return time.time() - job["updated"] < 6 * UPDATE_SECONDS
+    try:
+        process = psutil.Process(job["driver"]["pid"])
+        # A process that started after the job has only inherited the number. The two clocks differ a little.
+        return process.create_time() < job["started"] + 2 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
