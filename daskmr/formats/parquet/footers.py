@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -56,16 +57,19 @@ def opened(file: InputFile, dictionary: Collection[str] = ()) -> Iterator[pq.Par
 
     with file.open() as stream:
         whole = file.size <= _SMALL_FILE_BYTES or not file.splittable
+        parquet = partial(
+            pq.ParquetFile,
+            pa.BufferReader(stream.read()) if whole else stream,
+            buffer_size=0 if whole else 2**20,
+            pre_buffer=False,
+            # In nanoseconds, Spark's and Hive's old INT96 moments would wrap round after the year 2262.
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+        )
         try:
-            yield pq.ParquetFile(
-                pa.BufferReader(stream.read()) if whole else stream,
-                read_dictionary=list(dictionary) or None,
-                buffer_size=0 if whole else 2**20,
-                pre_buffer=False,
-                # In nanoseconds, Spark's and Hive's old INT96 moments would wrap round after the year 2262.
-                coerce_int96_timestamp_unit="us",
-                page_checksum_verification=True,
-            )
+            plain = parquet()
+            present = [name for name in dictionary if [name] in plain.reader.column_paths]
+            yield parquet(metadata=plain.metadata, read_dictionary=present) if present else plain
         except pa.ArrowException as error:
             raise InputError(f"{file.name}: not a readable Parquet file: {error}") from None
 
