@@ -32,8 +32,8 @@ def owning_threads(task: TaskContext, *, has_siblings: bool) -> Iterator[None]:
         raise refusal
 
 
-def task_of_thread() -> TaskContext | None:
-    """The task of a thread that has no context."""
+def task_of_thread(*, must_tell: bool = True) -> TaskContext | None:
+    """The task of a thread that has no context. If it cannot be told, that is an error or None."""
     running = list(_running)
     if not running:
         return None
@@ -45,6 +45,8 @@ def task_of_thread() -> TaskContext | None:
         return None  # the program's own thread, or one of Dask's
     if len(running) == 1:
         return running[0]
+    if not must_tell:
+        return None
     refusal = JobError(
         f"increment was called in the thread {thread.name}, which outlived the task that started it, and "
         f"{len(running)} tasks are running here. Start the thread in the task, or use a ThreadPoolExecutor."

@@ -3,11 +3,15 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Keeps the runs of tests, and of doctests, out of the user's own history.
+_HISTORY = tempfile.TemporaryDirectory(prefix="daskmr-tests-")
+os.environ["DASKMR_HISTORY"] = _HISTORY.name
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import dask.bag as db
 
+from daskmr import context
 from daskmr.bag.bag import Bag
 from daskmr.data.batches import Placed, Places
 from daskmr.data.pickling import chunked
@@ -84,5 +85,6 @@ class _Slice:
     def batches(self) -> Iterator[Placed]:
         number = self.start + 1
         for chunk in chunked(self.records):
+            context.current().input_read = (number - self.start - 1 + len(chunk)) / len(self.records)
             yield Placed(chunk, Places(Place("the sequence", number, "record"), range(len(chunk))))
             number += len(chunk)

@@ -20,6 +20,7 @@ from daskmr.plan.steps import Step, Transform, Write
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.result import Result
 from daskmr.run.session import Session
+from daskmr.run.watching import recording_refusals
 from daskmr.storage.files import InputFile
 
 
@@ -44,7 +45,7 @@ def compute(collection: Any, **options: Unpack[RunOptions]) -> Result:
         raise TypeError(f"expected a Bag or another Dask collection, not {type(collection).__name__}")
     steps, lowering = list(map(step_of, collections)), Lowering()
     writes = list(dict.fromkeys(step for step in steps if isinstance(step, Write)))
-    with ExitStack() as stack:
+    with recording_refusals(options), ExitStack() as stack:
         outputs = [
             stack.enter_context(claimed(step.location, lowering.files(steps), overwrite=step.overwrite))
             for step in writes
