@@ -126,7 +126,7 @@ def test_a_total_is_known_by_its_table_when_only_the_labels_were_kept(write):
 
 def test_api_replies_and_frames(write, monkeypatch):
     monkeypatch.setattr(api_json, "_CHUNK", 50)
-    header = ["NAME", "H005004", "state", "county", "tract"]
+    header = ["NAME", "H0050004", "state", "county", "tract"]
     rows = [[name, str(n), s, c, t] for s, c, t, name, n in TRACTS]
     frame = pd.DataFrame(rows, columns=header)
     numbers = frame.astype(dict.fromkeys(header[1:], float))
