@@ -121,6 +121,8 @@ class BlobWriter(Generic[Value, Label]):
         with _explained(self._location):
             self._file.close()
             withdraw_if_late(self._location, self._folder)
+        task = context.current()
+        task.spills, task.spilled_bytes = task.spills + 1, task.spilled_bytes + size
         return Blob(self._location, table_start, size, self._secret)
 
     def _write(self, pickled: bytes) -> int:

@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import chain, count, islice
+from operator import length_hint
 from typing import Any
 
 from daskmr import context
 from daskmr.data.batches import AnyBatch, Placed, as_batch, place_in, records_of, size_of, sliced
 from daskmr.data.pickling import chunked, dumps, estimate_bytes
 from daskmr.errors import preview
+from daskmr.shipping.job_modules import Definition
 from daskmr.storage.blobs import Blob, BlobWriter
 from daskmr.storage.location import Location
 
@@ -54,6 +56,8 @@ class Stored(Partition):
         self.length = self._held_bytes = 0
         self._held: list[AnyBatch] = []
         self._blob: Blob[AnyBatch, int] | None = None
+        #: The user's classes that the blob refers to. A later job that gets this handle is sent them too.
+        self._definitions: set[Definition] = set()
         folder, limit = (folder, limit) if folder else (task.scratch, task.held_bytes)
         unread = map(_concrete, filter(len, batches))
         for batch in unread:
@@ -68,7 +72,7 @@ class Stored(Partition):
         batches, self._held, self._held_bytes, self.length = chain(self._held, unread), [], 0, 0
         for batch in batches:
             self.length += len(batch)
-            writer.append(dumps(batch), len(batch))
+            writer.append(dumps(batch, self._definitions), len(batch))
         self._blob = writer.finish()
 
     def batches(self) -> Iterator[AnyBatch]:
@@ -81,6 +85,7 @@ class Stored(Partition):
         for number, length in enumerate(lengths):
             if first < end and start < first + length:
                 batch = self._blob.load(offsets[number : number + 2])[0] if self._blob else self._held[number]
+                context.current().input_read = (first + length - start) / max(end - start, 1)
                 yield sliced(batch, max(start - first, 0), end - first)
             first += length
 
@@ -136,10 +141,12 @@ class SplitRecords(_Lazy):
         for number in count():
             with task.set_aside() if number < self._counted else nullcontext():
                 batch = next(batches, None)
-            self._counted = max(self._counted, number + 1)
+            is_new, self._counted = number >= self._counted, max(self._counted, number + 1)
             if batch is None:
                 return
-            yield as_batch(batch)
+            batch = as_batch(batch)
+            task.records_read += len(batch) * is_new
+            yield batch
 
 
 def _described(split: object) -> str:
@@ -209,9 +216,11 @@ def iterate(batches: Iterable[AnyBatch]) -> Iterator[Any]:
 
 
 def _cursors(batches: Iterable[AnyBatch]) -> Iterator[Iterator[Any]]:
-    task = context.current()
-    for batch in filter(len, batches):
-        records = records_of(batch)
-        task.cursor = context.Cursor(records, iter(records), place_in(batch))
-        yield task.cursor.unread
-        task.cursor = None
+    task, handed, unread = context.current(), 0, iter(list[Any]())
+    with task.metering(lambda: (handed - length_hint(unread) - 1, handed)):
+        for batch in filter(len, batches):
+            records = records_of(batch)
+            handed, unread = handed + len(records), iter(records)
+            task.cursor = context.Cursor(records, unread, place_in(batch))
+            yield unread
+            task.cursor = None
