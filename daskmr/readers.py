@@ -14,9 +14,10 @@ from daskmr.formats.csv.layout import Heading
 from daskmr.formats.csv.listing import list_csv
 from daskmr.formats.csv.values import Conversion
 from daskmr.formats.csv.writer import check_delimiter
-from daskmr.formats.json.lines import JsonReader
+from daskmr.formats.json.lines import JsonReader, read_with_folders
 from daskmr.formats.parquet.listing import find_parquet, list_parquet
 from daskmr.formats.text.reader import MAX_LINE_BYTES, Line, LocatedLines, TextReader
+from daskmr.formats.written import Outputs
 from daskmr.plan.steps import Read
 from daskmr.storage.files import InputFile
 from daskmr.storage.listing import list_files
@@ -87,7 +88,7 @@ def read_jsonl(
     Files are found and split as by `read_text`. A line that is not JSON is a bad record.
     """
     text = TextReader(encoding, errors, max_line_bytes)
-    return _bag("read_jsonl", paths, storage_options, partial(_by_lines, text, JsonReader(text), split_size))
+    return _bag("read_jsonl", paths, storage_options, partial(_list_json, JsonReader(text), split_size))
 
 
 def read_csv(
@@ -172,6 +173,12 @@ def _by_lines(
     files: list[InputFile],
 ) -> Listing:
     return Listing(read, plan_splits(files, split_size, text.can_split), files)
+
+
+def _list_json(reader: JsonReader, split_size: int | str | None, files: list[InputFile]) -> Listing:
+    outputs = Outputs.of(files)
+    read = partial(read_with_folders, reader, outputs) if outputs.by_folder else reader
+    return _by_lines(reader.text, read, split_size, files)
 
 
 def _located(reader: TextReader, split: Split) -> Iterator[LocatedLines]:

@@ -7,26 +7,26 @@ give to `daskmr.compute` along with others.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import IO, Any, Unpack
+from typing import IO, Any, Literal, Unpack
 
 import dask.bag as db
 import pyarrow as pa
 
 from daskmr.bag import plan_of
-from daskmr.data.tables import Fields, as_schema, converted, table_like, table_of
+from daskmr.data.tables import as_schema
 from daskmr.errors import JobError
-from daskmr.formats.csv.writer import CsvWriter, check_delimiter, schema_of_cells
-from daskmr.formats.csv.written import REPORT_KEY, WrittenAs
-from daskmr.formats.spool import schema_of_spools, spool, write_spool
-from daskmr.output.table_parts import (
-    CsvParts,
-    ParquetParts,
-    read_json_parts,
-    write_converted,
-    write_json_part,
-)
-from daskmr.output.text_parts import formatted, read_text_parts, write_text_part
+from daskmr.formats.csv.writer import CsvEncoder, check_delimiter
+from daskmr.formats.encoder import Encoder
+from daskmr.formats.folders import Partitions, check_name
+from daskmr.formats.json.writer import JsonEncoder
+from daskmr.formats.parquet.writer import ParquetEncoder
+from daskmr.formats.text.writer import TextEncoder
+from daskmr.formats.written import WrittenAs
+from daskmr.output.part_sizes import plan_parts, write_sized
+from daskmr.output.spools import read_back, schema_of_spools, spool, write_directly, write_spool
+from daskmr.output.text_parts import formatted
 from daskmr.plan.steps import Gather, Step, Transform, Write
 from daskmr.run.compute import run_or_defer
 from daskmr.run.options import RunOptions
@@ -34,6 +34,9 @@ from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.storage.compression import suffix_of
 from daskmr.storage.location import Location, PathLike
+from daskmr.storage.splits import parse_size
+
+Overwrite = bool | Literal["partitions"]
 
 _PARQUET_CODECS = ("zstd", "snappy", "gzip", "lz4", "brotli")
 
@@ -43,19 +46,19 @@ def write_text(
     path: PathLike,
     *,
     compression: str | None = None,
+    part_size: int | str | None = None,
     overwrite: bool = False,
     compute: bool = True,
     **options: Unpack[RunOptions],
 ) -> Any:
     """Run a Bag, and commit its records to a folder: one part file a partition, one line a record.
 
-    A pair becomes key, TAB, value. `compression` is "gzip", "bz2", "xz" or "zstd".
+    A pair becomes key, TAB, value. `compression` is "gzip", "bz2", "xz" or "zstd". With a `part_size`, such
+    as "256MB", the records are cut, in their order, into files of about that size.
     The folder is whole or absent, and one that exists is refused unless `overwrite` is set.
     """
-    write = partial(write_text_part, suffix_of(compression))
-    return write_parts(
-        "write_text", [plan_of(bag)], path, write, read_text_parts, overwrite, compute, options
-    )
+    encoder = TextEncoder(codec_suffix=suffix_of(compression))
+    return _write(plan_of(bag), path, encoder, part_size, overwrite, compute, options)
 
 
 def write_parquet(
@@ -66,7 +69,8 @@ def write_parquet(
     partition_by: str | Sequence[str] | None = None,
     metadata: Mapping[Any, str | bytes] | None = None,
     compression: str | None = "zstd",
-    overwrite: bool = False,
+    part_size: int | str | None = None,
+    overwrite: Overwrite = False,
     compute: bool = True,
     **options: Unpack[RunOptions],
 ) -> Any:
@@ -74,22 +78,22 @@ def write_parquet(
 
     Without a `schema` it has every field of every record, in types that hold every value. Rows from a table
     reader keep their types. A value that a type would change, or a field that the schema lacks, is an error.
-    `partition_by` makes folders such as `state=01`, and `metadata` goes into the footer of each file.
+    `metadata` goes into the footer of each file.
+
+    `partition_by` makes folders such as `state=01`. With `overwrite="partitions"`, an old output keeps the
+    folders that this job has no rows for.
     """
     if compression is not None and compression not in _PARQUET_CODECS:
         raise JobError(f"compression must be one of {', '.join(_PARQUET_CODECS)}, not {compression!r}")
-    folders = tuple(dict.fromkeys([partition_by] if isinstance(partition_by, str) else partition_by or ()))
-    parts = ParquetParts(folders, dict(pa.KeyValueMetadata(dict(metadata or {}))), compression)
-    if schema is None:
-        model = plan_of(bag).schema() or pa.schema([])
-        inputs = _spooled(plan_of(bag), "write_parquet", partial(table_like, model), model)
-        write = partial(write_spool, parts.write)
-    else:
-        given = as_schema(schema)
-        parts.check(given)
-        convert = partial(converted, "write_parquet", partial(table_of, schema=given), given.names)
-        inputs, write = [plan_of(bag)], partial(write_converted, parts.write, convert, given)
-    return write_parts("write_parquet", inputs, path, write, parts.read_back, overwrite, compute, options)
+    source = plan_of(bag)
+    encoder = ParquetEncoder(
+        partition_by=_folder_columns(partition_by),
+        given=None if schema is None else as_schema(schema),
+        model=(schema is None and source.schema()) or pa.schema([]),
+        metadata=dict(pa.KeyValueMetadata(dict(metadata or {}))),
+        compression=compression,
+    )
+    return _write(source, path, encoder, part_size, overwrite, compute, options)
 
 
 def write_csv(
@@ -99,8 +103,10 @@ def write_csv(
     columns: Sequence[str] | None = None,
     delimiter: str = ",",
     escape_formulas: bool = True,
+    partition_by: str | Sequence[str] | None = None,
     compression: str | None = None,
-    overwrite: bool = False,
+    part_size: int | str | None = None,
+    overwrite: Overwrite = False,
     compute: bool = True,
     **options: Unpack[RunOptions],
 ) -> Any:
@@ -110,27 +116,29 @@ def write_csv(
     Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_csv` takes off.
     """
     check_delimiter(delimiter)
-    parts = CsvParts(CsvWriter(delimiter, escape_formulas), suffix_of(compression))
-    if columns is None:
-        names = (plan_of(bag).schema() or pa.schema([])).names
-        inputs = _spooled(plan_of(bag), "write_csv", parts.writer.cells, schema_of_cells(names))
-        write = partial(write_spool, parts.write)
-    elif isinstance(columns, str) or not columns or len(set(columns)) < len(columns):
+    if columns is not None and (isinstance(columns, str) or not columns or len(set(columns)) < len(columns)):
         raise JobError(f"write_csv: columns must be a list of different names, not {columns!r}")
-    else:
-        schema = schema_of_cells(columns)
-        convert = partial(converted, "write_csv", partial(parts.listed_cells, schema.names), schema.names)
-        inputs, write = [plan_of(bag)], partial(write_converted, parts.write, convert, schema)
-    report = {REPORT_KEY: WrittenAs(delimiter, bool(escape_formulas))._asdict()}
-    return write_parts("write_csv", inputs, path, write, parts.read_back, overwrite, compute, options, report)
+    source = plan_of(bag)
+    encoder = CsvEncoder(
+        partition_by=_folder_columns(partition_by),
+        codec_suffix=suffix_of(compression),
+        delimiter=delimiter,
+        escape_formulas=escape_formulas,
+        given=columns,
+        model=((columns is None and source.schema()) or pa.schema([])).names,
+    )
+    written = WrittenAs(encoder.partition_by, delimiter, bool(escape_formulas))
+    return _write(source, path, encoder, part_size, overwrite, compute, options, written.entries())
 
 
 def write_jsonl(
     bag: db.Bag,
     path: PathLike,
     *,
+    partition_by: str | Sequence[str] | None = None,
     compression: str | None = None,
-    overwrite: bool = False,
+    part_size: int | str | None = None,
+    overwrite: Overwrite = False,
     compute: bool = True,
     **options: Unpack[RunOptions],
 ) -> Any:
@@ -139,10 +147,9 @@ def write_jsonl(
     A pair is an array of two. Dates and decimals are text, and a set is a sorted array. NaN and bytes, which
     JSON lacks, are errors, and so are two keys of a dict that are the same as text.
     """
-    write = partial(write_json_part, suffix_of(compression))
-    return write_parts(
-        "write_jsonl", [plan_of(bag)], path, write, read_json_parts, overwrite, compute, options
-    )
+    encoder = JsonEncoder(partition_by=_folder_columns(partition_by), codec_suffix=suffix_of(compression))
+    report = WrittenAs(encoder.partition_by).entries()
+    return _write(plan_of(bag), path, encoder, part_size, overwrite, compute, options, report)
 
 
 def print_text(bag: db.Bag, stream: IO[bytes], **options: Unpack[RunOptions]) -> Result:
@@ -160,7 +167,7 @@ def write_parts(
     path: PathLike,
     write: Callable[..., object],
     read_back: Callable[..., Any],
-    overwrite: bool,
+    overwrite: bool | Partitions,
     compute: bool,
     options: RunOptions,
     report: Mapping[str, object] | None = None,
@@ -178,16 +185,50 @@ def write_parts(
     return run_or_defer(step, compute, options)
 
 
-def _spooled(
-    source: Step, name: str, convert: Callable[[Fields], pa.Table], if_empty: pa.Schema
-) -> list[Step]:
-    """A step with one `Spool` in each partition, and one that gives their common schema.
+def _folder_columns(partition_by: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys([partition_by] if isinstance(partition_by, str) else partition_by or ()))
+    for name in names:
+        check_name(name)
+    return names
 
-    All parts of a table have the same columns, which are known only once the last record is made. So each
-    partition waits in scratch space, and the functions upstream still run once.
-    """
-    spools = Transform(name=name, inputs=(source,), function=partial(spool, name, convert), phase="write")
-    return [
-        spools,
-        Gather(name=name, inputs=(spools,), merge=partial(schema_of_spools, name, if_empty), is_barrier=True),
-    ]
+
+def _write(
+    source: Step,
+    path: PathLike,
+    encoder: Encoder,
+    part_size: int | str | None,
+    overwrite: Overwrite,
+    compute: bool,
+    options: RunOptions,
+    report: Mapping[str, object] | None = None,
+) -> Any:
+    name, schema = encoder.step, encoder.known_schema()
+    if isinstance(overwrite, str) and not (overwrite == "partitions" and encoder.partition_by):
+        raise JobError(
+            f'{name}: overwrite is True, False, or with partition_by "partitions"; not {overwrite!r}'
+        )
+    if schema is not None:
+        encoder.checked(schema)
+    write: Callable[..., object]
+    if part_size is not None:
+        encoder = replace(encoder, is_cut=True)
+        inputs = _spooled(source, encoder, partial(plan_parts, encoder, parse_size("part_size", part_size)))
+        write = partial(write_sized, encoder)
+    elif schema is None:
+        inputs, write = (
+            _spooled(source, encoder, partial(schema_of_spools, encoder)),
+            partial(write_spool, encoder),
+        )
+    else:
+        inputs, write = [source], partial(write_directly, encoder, schema)
+    partitions = Partitions(encoder.partition_by, encoder.extension, report or {})
+    replaced = partitions if overwrite == "partitions" else bool(overwrite)
+    return write_parts(
+        name, inputs, path, write, partial(read_back, encoder), replaced, compute, options, report
+    )
+
+
+def _spooled(source: Step, encoder: Encoder, plan: Callable[[list[Any]], object]) -> list[Step]:
+    """A step with one `Spool` in each partition, and one that makes a plan from them all."""
+    spools = Transform(name=encoder.step, inputs=(source,), function=partial(spool, encoder), phase="write")
+    return [spools, Gather(name=encoder.step, inputs=(spools,), merge=plan, is_barrier=True)]

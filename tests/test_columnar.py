@@ -82,6 +82,11 @@ def test_arrays_go_to_numpy_and_back():
     assert [texts[index] for index in indices] == [b"10010000000000", b"", b"10010000000000"]
 
 
+def test_formulas_are_escaped():
+    texts = pa.chunked_array([["=1", None], ["-7", ""]])
+    assert mr.columnar.escape_formulas(texts).to_pylist() == ["'=1", None, "-7", ""]
+
+
 def test_reading_tables_does_not_import_pandas(tmp_path):
     write(tmp_path / "a.csv", 'k,n\n"a,b", 1\n\n"c\n",NA\nd,\n')
     write(tmp_path / "k=a" / "a.parquet", b"")

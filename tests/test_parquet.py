@@ -245,8 +245,8 @@ def test_to_pandas_gives_partition_columns_their_own_types(out):
 
 
 def test_more_folders_than_open_files_and_more_rows_than_memory(out, monkeypatch):
-    monkeypatch.setattr("daskmr.formats.parquet.writer._ROW_GROUP_BYTES", 1000)
-    monkeypatch.setattr("daskmr.formats.parquet.writer._MAX_OPEN_FILES", 2)
+    monkeypatch.setattr("daskmr.output.folder_files._WRITE_BYTES", 1000)
+    monkeypatch.setattr("daskmr.output.folder_files._MAX_OPEN_FILES", 2)
     records = [{"n": n, "k": str(n % 5)} for n in range(1000)]
     result = write(records, out, partition_by="k")
     assert len(result.paths) > 5

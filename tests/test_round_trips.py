@@ -121,9 +121,12 @@ def parquet_case(rng, out):
 
 
 def folders_case(rng, out):
-    records = [{"n": n, "k": rng.choice([None, text(rng)])} for n in range(3)]
-    mr.write_parquet(bag_of(records, 2), out, partition_by="k", scheduler="sync")
-    return mr.sort(mr.read_parquet(out), key=lambda row: row["n"]), records
+    records = [{"n": n, "k": rng.choice([None, text(rng)])} for n in "abc"]
+    write, read = rng.choice(
+        [(mr.write_parquet, mr.read_parquet), (mr.write_csv, mr.read_csv), (mr.write_jsonl, mr.read_jsonl)]
+    )
+    write(bag_of(records, 2), out, partition_by="k", part_size=rng.choice([None, 1]), scheduler="sync")
+    return mr.sort(read(out), key=lambda row: row["n"]), records
 
 
 @pytest.mark.parametrize("case", [text_case, jsonl_case, csv_case, parquet_case, folders_case])
@@ -169,7 +172,7 @@ def test_csv_gives_formulas_back_and_counts_them(tmp_path):
     assert value(mr.read_csv(tmp_path / "out")) == result.to_pandas().to_dict("records") == records
     assert value(mr.read_csv(result.paths[0], columns=["=who"])) == [{"=who": "@ada"}]
     assert result.counters["CSV"] == {"Formulas escaped": 3}
-    assert report(tmp_path / "out")["csv"] == {"delimiter": ",", "escape_formulas": True}
+    assert report(tmp_path / "out")["written_as"] == {"delimiter": ",", "escape_formulas": True}
 
 
 def test_only_the_parts_of_such_an_output_lose_an_apostrophe(tmp_path):

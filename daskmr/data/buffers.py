@@ -38,6 +38,15 @@ def from_text(cells: Iterable[str]) -> pa.Array:
     return from_bytes(cell.encode(errors="replace") for cell in cells)
 
 
+def repeated(text: str | None, count: int) -> pa.Array:
+    """A string array with the same text, or null, in every row."""
+    return (
+        pa.nulls(count, pa.string())
+        if text is None
+        else pa.repeat(from_text([text]).view(pa.string())[0], count)
+    )
+
+
 def offsets_of(cells: pa.Array) -> Array:
     """Where each cell of a binary or string array begins in its data, and where the last ends."""
     return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)

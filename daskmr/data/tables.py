@@ -196,18 +196,18 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables([conform(table, schema) for table in tables] or [schema.empty_table()])
 
 
-def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    """Tables joined until each has at least `size` bytes."""
+def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[list[pa.Table]]:
+    """Tables, several at a time, until those have at least `size` bytes."""
     held: list[pa.Table] = []
     weight = 0
     for table in tables:
         held.append(table)
         weight += weight_of(table)
         if weight >= size:
-            yield concat(held)
+            yield held
             held, weight = [], 0
     if held:
-        yield concat(held)
+        yield held
 
 
 def weight_of(table: pa.Table) -> int:

@@ -27,12 +27,13 @@ from daskmr.data.buffers import (
 from daskmr.errors import JobError
 from daskmr.formats.csv.cells import Cells
 from daskmr.formats.csv.files import MAX_ROW_BYTES, CsvFiles, codec_of
+from daskmr.formats.csv.formulas import escaped
 from daskmr.formats.csv.layout import Heading
 from daskmr.formats.csv.quotes import Dialect
 from daskmr.formats.csv.writer import check_delimiter
+from daskmr.formats.folders import folder_values
 from daskmr.formats.numbered import NumberedRows
 from daskmr.formats.parquet.footers import opened, plan_pieces, schema_of, survey
-from daskmr.formats.parquet.hive import folder_values
 from daskmr.formats.parquet.reader import read_pieces, with_dictionaries
 from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span, plan_splits, weight_of
@@ -44,6 +45,7 @@ __all__ = [
     "TablePart",
     "as_binary",
     "distinct_texts",
+    "escape_formulas",
     "from_bytes",
     "from_numpy",
     "from_text",
@@ -53,6 +55,12 @@ __all__ = [
 ]
 
 PART_SIZE = "64MiB"
+
+
+def escape_formulas(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Texts with the apostrophe that `write_csv` puts before whatever a spreadsheet would run."""
+    large = texts.cast(pa.large_string())
+    return escaped(large.combine_chunks() if isinstance(large, pa.ChunkedArray) else large)
 
 
 class TablePart(NamedTuple):

@@ -10,13 +10,15 @@ from __future__ import annotations
 import json
 import os
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from daskmr.errors import OutputError, OutputExistsError
+from daskmr.formats.folders import Partitions, values_in
 from daskmr.output.claim import Claim, is_work_in_progress
 from daskmr.output.journal import replace_files, settle, write_journal
+from daskmr.output.parts import REJECTS
 from daskmr.signals import terminating_cleanly, uninterrupted
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import SUCCESS, TEMPORARY, Location
@@ -26,7 +28,7 @@ REPORT = "_report.json"
 
 @contextmanager
 def claimed(
-    location: Location, inputs: Sequence[InputFile], *, overwrite: bool | Set[str]
+    location: Location, inputs: Sequence[InputFile], *, overwrite: bool | Set[str] | Partitions
 ) -> Iterator[Output]:
     """Hold an output folder. Unless the block commits, the folder is left as it was found.
 
@@ -47,9 +49,12 @@ def claimed(
 class Output:
     """An output folder that is being written."""
 
-    def __init__(self, location: Location, inputs: Sequence[InputFile], overwrite: bool | Set[str]) -> None:
+    def __init__(
+        self, location: Location, inputs: Sequence[InputFile], overwrite: bool | Set[str] | Partitions
+    ) -> None:
         self.location, self._inputs = location, inputs
         self._names = overwrite if isinstance(overwrite, Set) else None
+        self._partitions = overwrite if isinstance(overwrite, Partitions) else None
         self._overwrite = self._names is not None or bool(overwrite)
         self._claim = Claim(location)
         self._taking = False
@@ -77,14 +82,23 @@ class Output:
         self._made = [] if is_users else made or [location]
         if self._claim.take():
             self._settle()
-        self._old_files()
+        self._require_alike(self._old_files())
 
     def commit(self, files: Mapping[str, Location], report: dict[str, Any]) -> None:
-        """Put attempts in place under their final names, with the report, in place of any old output."""
+        """Put attempts in place under their final names, with the report, in place of any old output.
+
+        The report's list of files is brought up to date with those of the old output that stay.
+        """
         location, work = self.location, self.attempts
         with _explained(location):
             self._require_claim()
             new, old = dict(files), self._old_files()
+            if self._partitions:
+                kept = _kept(old, new)
+                if REJECTS in new:  # beside those of the jobs before
+                    earlier = sum(map(_is_rejects, kept))
+                    new[REJECTS.replace("00000", f"{earlier:05}")] = new.pop(REJECTS)
+                old, report["files"] = sorted(set(old) - set(kept)), sorted([*kept, *new])
             if self._names is None:
                 new |= {REPORT: work / REPORT, SUCCESS: work / SUCCESS}
                 new[REPORT].write(json.dumps(report, indent=1).encode() + b"\n", durable=True)
@@ -145,6 +159,24 @@ class Output:
             self._refuse_to_replace_inputs()
         return sorted(names)
 
+    def _require_alike(self, old: Sequence[str]) -> None:
+        """Refuse to keep folders that could not be read as one table with the new ones."""
+        parts = [name for name in old if name not in (REPORT, SUCCESS) and not _is_rejects(name)]
+        if not (self._partitions and parts):
+            return
+        columns, extension, entries = self._partitions
+        start = f'{self.location}: overwrite="partitions" cannot add to this output, since'
+        for name in parts:
+            *folders, base = name.split("/")
+            if tuple(values_in(folders)) != columns or len(folders) != len(columns) or extension not in base:
+                raise OutputError(
+                    f"{start} {name} is not a {extension} file in folders by {', '.join(columns)}"
+                )
+        report = json.loads((self.location / REPORT).read())
+        for key, entry in entries.items():
+            if report.get(key) != entry:
+                raise OutputError(f"{start} it was written with {report.get(key)}, and this job has {entry}")
+
     def _existing(self, names: Set[str]) -> list[str]:
         found = {name: info for name in sorted(names) if (info := (self.location / name).info())}
         inputs = {_real_path(file.location) for file in self._inputs} if found else set()
@@ -165,7 +197,28 @@ class Output:
 
 
 def _exists(location: Location) -> OutputError:
-    return OutputExistsError(f"{location}: the output already exists. To replace it, pass --overwrite.")
+    advice = "To replace it, pass --overwrite."
+    if any("=" in posixpath.dirname(name) for name in _files_in_report(location)):
+        advice = (
+            'To replace only the folders that this job has rows for, pass overwrite="partitions". '
+            "To replace all of it, pass overwrite=True."
+        )
+    return OutputExistsError(f"{location}: the output already exists. {advice}")
+
+
+def _kept(old: Sequence[str], new: Iterable[str]) -> list[str]:
+    """The old files in folders that the new output lacks, and the old rejects."""
+    replaced = {_folder_of(name) for name in new if not _is_rejects(name)}
+    return [name for name in old if "/" in name and (_is_rejects(name) or _folder_of(name) not in replaced)]
+
+
+def _folder_of(name: str) -> tuple[str | None, ...]:
+    """By its values, since one value may be escaped in several ways."""
+    return tuple(values_in(name.split("/")[:-1]).values())
+
+
+def _is_rejects(name: str) -> bool:
+    return posixpath.dirname(name) == posixpath.dirname(REJECTS)
 
 
 def _files_in_report(location: Location) -> set[str]:

@@ -1,15 +1,14 @@
-"""Writing text part files, and reading them back."""
+"""Lines for a stream, and text part files read back."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from daskmr.data.batches import AnyBatch
-from daskmr.data.frames import frame_of
-from daskmr.formats.text.writer import Shape, format_batch, parse_lines, write_lines
-from daskmr.output.parts import PartFiles
-from daskmr.storage.compression import compressed
+from daskmr.formats.text.writer import Shape, TextEncoder, format_batch
 from daskmr.storage.files import InputFile
 from daskmr.storage.partitions import Records, batches_of
 
@@ -21,15 +20,6 @@ def formatted(partition: Records, number: int) -> Iterator[AnyBatch]:
     return ([bytes(format_batch(batch)[0])] for batch in batches_of(partition))
 
 
-def write_text_part(suffix: str, batches: Iterator[AnyBatch], files: PartFiles) -> set[Shape]:
-    with files.open(suffix) as file, compressed(file, suffix) as stream:
-        return write_lines(batches, stream, keep_bom=True)
-
-
 def read_text_parts(files: list[InputFile], shapes: list[set[Shape]]) -> pd.DataFrame:
-    """Text part files as a data frame."""
-    lines: list[str] = []
-    for file in files:
-        with file.open() as stream:
-            lines += stream.read().decode("utf-8-sig", "surrogateescape").split("\n")[:-1]
-    return frame_of(parse_lines(lines, set().union(*shapes)))
+    """Text part files as a data frame, given what `write_lines` returned for each."""
+    return TextEncoder().frame(files, pa.schema([]), set().union(*shapes))

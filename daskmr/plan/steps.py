@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pyarrow as pa
 
 from daskmr.errors import JobError, UnalignedError
+from daskmr.formats.folders import Partitions
 from daskmr.shuffle.phases import MAX_REDUCERS, Operation
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import Location
@@ -147,7 +148,7 @@ class Write(Step):
 
     location: Location
     #: Whether an earlier job's output may be replaced, or else the names of the only files that are.
-    overwrite: bool | Set[str]
+    overwrite: bool | Set[str] | Partitions
     write: Callable[..., object]
     read_back: Callable[[list[InputFile], list[Any]], pd.DataFrame] | None = None
     #: Entries for the output's report.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -128,7 +128,7 @@ def _writing(step: Write, output: Output, lowering: Lowering) -> Step:
 def _commit(step: Write, output: Output, tasks: Sequence[Written], result: Result) -> Result:
     written = dict(sorted(file for task in tasks for file in task.files.items()))
     moves = {final: output.attempts / attempt for final, (attempt, _) in written.items()}
-    if result.rejects and isinstance(step.overwrite, bool):  # named files share their folder with others
+    if result.rejects and not isinstance(step.overwrite, Set):  # named files share their folder with others
         moves[REJECTS] = write_rejects(output.attempts / "rejects", result.rejects)
     report = {**result.report, **step.report, "files": list(moves)}
     output.commit(moves, report)

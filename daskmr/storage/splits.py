@@ -76,7 +76,7 @@ def pack_splits(
     """
     parts = list(parts)
     weights = list(map(weight, parts))
-    size = default_split_size(sum(weights)) if split_size is None else _parse_size(split_size)
+    size = default_split_size(sum(weights)) if split_size is None else parse_size("split_size", split_size)
     splits: defaultdict[int, list[T]] = defaultdict(list)
     # A part goes to the split in which its middle lies, so rounding does not add up from split to split.
     for part, work, end in zip(parts, weights, accumulate(weights), strict=True):
@@ -90,7 +90,7 @@ def plan_splits(
     splittable: Callable[[InputFile], bool] = lambda file: file.splittable,
 ) -> list[Split]:
     """Splits that hold every record once, in input order. There is always at least one."""
-    size = choose_split_size(files) if split_size is None else _parse_size(split_size)
+    size = choose_split_size(files) if split_size is None else parse_size("split_size", split_size)
     splits: list[Split] = []
     for is_cut, alike in groupby(files, lambda file: file.size > size and splittable(file)):
         if is_cut:
@@ -114,11 +114,11 @@ def _cut(file: InputFile, size: int) -> list[Span]:
     return [Span(file, start, end) for start, end in pairwise(cuts)]
 
 
-def _parse_size(split_size: int | str) -> int:
+def parse_size(option: str, given: int | str) -> int:
     try:
-        size = parse_bytes(split_size)
+        size = parse_bytes(given)
     except ValueError:
         size = 0
     if size < 1:
-        raise JobError(f'split_size must be at least 1 byte, as in 4096 or "64MB", not {split_size!r}')
+        raise JobError(f'{option} must be at least 1 byte, as in 4096 or "64MB", not {given!r}')
     return size

@@ -195,7 +195,7 @@ class _SmallFiles:
             and len(self._layout.header) > 1
             and self._top.endswith(b"\n")
             and data.startswith(self._top)
-            and self._files.heading.written_as(file) == self._layout.written_as
+            and self._files.heading.outputs.find(file) == (self._layout.written_as, self._layout.folders)
         )
 
     def flush(self) -> Iterator[tuple[Layout, RowBlock]]:

@@ -18,7 +18,7 @@ from daskmr.errors import InputError, Place, preview
 from daskmr.formats.csv.formulas import unescaped
 from daskmr.formats.csv.quotes import Dialect, separators
 from daskmr.formats.csv.rows import Lines, cut_rows
-from daskmr.formats.csv.written import WrittenAs, output_of
+from daskmr.formats.written import Outputs, WrittenAs
 from daskmr.storage.files import InputFile
 
 _DELIMITERS = ",;\t|"
@@ -46,11 +46,13 @@ class Layout:
     start: int
     #: Set if the file is a part that `write_csv` wrote.
     written_as: WrittenAs | None = None
+    #: The columns of such a part that are in the names of its folders.
+    folders: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def columns(self) -> Sequence[str]:
         """The names of the columns that have one. Only `write_csv` can mean "" as a name."""
-        return self.names if self.written_as else list(filter(None, self.names))
+        return [*self.names, *self.folders] if self.written_as else list(filter(None, self.names))
 
     def reads_as(self, other: Layout) -> bool:
         """Whether the rows of the two files can be parsed together."""
@@ -72,19 +74,15 @@ class Heading:
     delimiter: str | None
     names: Sequence[str] | None
     skip_rows: int
-    #: By folder, how the files that are parts of `write_csv` were written.
-    outputs: Mapping[str, WrittenAs] = field(default_factory=dict)
+    outputs: Outputs = field(default_factory=Outputs)
     #: The dialect, if the caller knows all of it.
     dialect: Dialect | None = None
-
-    def written_as(self, file: InputFile) -> WrittenAs | None:
-        return self.outputs.get(output_of(file) or "") if self.outputs else None
 
     def layout(
         self, file: InputFile, blocks: Iterator[Lines], codec: str, errors: str, max_row_bytes: int
     ) -> Layout | None:
         """The layout of the file with these lines, or None if it has no rows."""
-        written = self.written_as(file)
+        written, folders = self.outputs.find(file)
         if written and not self.skip_rows:
             top, declared = next((lines for lines in blocks if lines.data), None), None
         else:
@@ -98,7 +96,7 @@ class Heading:
         delimiter = self.delimiter or (written and written.delimiter) or declared or self._delimiter_of(top)
         if self.names is not None:
             dialect = self.dialect or Dialect(delimiter)
-            return Layout(codec, dialect, self.names, (), top.place, top.offset, written)
+            return Layout(codec, dialect, self.names, (), top.place, top.offset, written, folders)
         dialect = Dialect(delimiter, spaced=not written and _is_spaced(top, delimiter))
         rows = next(cut_rows(chain([top], blocks), dialect, max_row_bytes))
         if 0 in rows.faults:
@@ -116,7 +114,9 @@ class Heading:
             names = unescaped(from_text(header).view(pa.string())).to_pylist()
         else:
             names = list(header)
-        return Layout(codec, dialect, names, header, top.place, top.offset + int(rows.bounds[1]), written)
+        return Layout(
+            codec, dialect, names, header, top.place, top.offset + int(rows.bounds[1]), written, folders
+        )
 
     def _first_rows(self, blocks: Iterator[Lines]) -> tuple[Lines | None, str | None]:
         """The lines from the first that counts, and the delimiter that one before it declared."""

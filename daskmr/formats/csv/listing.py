@@ -13,7 +13,7 @@ from daskmr.formats.csv.files import CsvFiles
 from daskmr.formats.csv.quotes import Effect
 from daskmr.formats.csv.reader import CsvReader, no_such_column
 from daskmr.formats.csv.values import Conversion, check_type
-from daskmr.formats.csv.written import written_as
+from daskmr.formats.written import Outputs
 from daskmr.storage.files import InputFile
 from daskmr.storage.sources import Listing, Lookback
 from daskmr.storage.splits import Split, plan_splits
@@ -28,7 +28,7 @@ def list_csv(
     files: Sequence[InputFile],
 ) -> Listing:
     """A split that starts in the middle of a file waits to hear whether it starts inside quotes."""
-    layouts = replace(layouts, heading=replace(layouts.heading, outputs=written_as(files)))
+    layouts = replace(layouts, heading=replace(layouts.heading, outputs=Outputs.of(files)))
     reader = _reader(layouts, conversion, files, columns, types)
     splits = plan_splits(files, split_size, layouts.can_split)
     later = [number for number, split in enumerate(splits) if split and split[0].start]
@@ -49,7 +49,7 @@ def _reader(
     kinds = {name: as_type(kind) for name, kind in types.items()}
     for name, kind in kinds.items():
         check_type(name, kind)
-        if first and name not in first.names:
+        if first and name not in first.columns:
             raise no_such_column(first, name)
     names = columns or dict.fromkeys(first.columns if first else kinds)
     schema = pa.schema([(name, kinds.get(name, pa.string())) for name in names])

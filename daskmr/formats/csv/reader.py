@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from daskmr import context
 from daskmr.data.batches import Rows
-from daskmr.data.buffers import from_text, offsets_of, to_numpy
+from daskmr.data.buffers import from_text, offsets_of, repeated, to_numpy
 from daskmr.errors import InputError, preview
 from daskmr.formats.csv.cells import Cells
 from daskmr.formats.csv.files import CsvFiles
@@ -49,8 +49,12 @@ class CsvReader:
             if block.data:
                 yield self._parse(block, layout, positions, used)
 
+    def __fingerprint__(self) -> object:
+        """For the cache. Which file is the model changes no row."""
+        return self.files, self.conversion, self.schema, self.model is not None
+
     def positions(self, layout: Layout) -> dict[str, int]:
-        """Where each of the schema's columns is in a file."""
+        """Where each of the schema's columns is in a file, if it is not in the file's folders."""
         found = Counter(layout.columns)
         if self.model and found.keys() != set(self.schema.names):
             raise InputError(
@@ -65,14 +69,14 @@ class CsvReader:
             if not found[name]:
                 raise no_such_column(layout, name)
         numbers = {name: number for number, name in enumerate(layout.names)}
-        return {name: numbers[name] for name in self.schema.names}
+        return {name: numbers[name] for name in self.schema.names if name in numbers}
 
     def _parse(self, block: RowBlock, layout: Layout, positions: Mapping[str, int], used: set[str]) -> Rows:
         fields = [one for one in self.schema if one.name in used or one.type != pa.string()]
         unnamed = [
             n for n, name in enumerate(layout.names) if not name and self.model and not layout.written_as
         ]
-        wanted = [positions[one.name] for one in fields]
+        wanted = [positions[one.name] for one in fields if one.name in positions] or [0]
         cells = Cells(block, layout, sorted({*wanted, *unnamed}), self.files.errors)
         for number in unnamed:
             lengths = np.diff(offsets_of(pc.utf8_trim_whitespace(cells.columns[number].view(pa.string()))))
@@ -80,22 +84,26 @@ class CsvReader:
                 cells.blame(index, f"field {number + 1} has a value, but no name in the header. {TITLE_HINT}")
         if len(layout.header) > 1 and not layout.written_as:
             _blame_repeated_headers(cells, layout)
-        arrays = [self._values(cells, layout, one, at) for one, at in zip(fields, wanted, strict=True)]
+        arrays = [self._values(cells, _texts(cells, layout, one.name, positions), one) for one in fields]
         table = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
         return cells.batch(table.select([one.name for one in fields if one.name in used]))
 
-    def _values(self, cells: Cells, layout: Layout, field: pa.Field, position: int) -> pa.Array:
-        texts = cells.columns[position].view(pa.string())
-        if layout.written_as and layout.written_as.escape_formulas:
-            texts = unescaped(texts)
+    def _values(self, cells: Cells, texts: pa.Array, field: pa.Field) -> pa.Array:
         values, faults = self.conversion.convert(texts, field.type, context.current().max_bad_records)
         for index in faults:
             cells.blame(index, self.conversion.explain(field.name, texts[index].as_py(), field.type))
         return values
 
 
+def _texts(cells: Cells, layout: Layout, name: str, positions: Mapping[str, int]) -> pa.Array:
+    if name not in positions:
+        return repeated(layout.folders[name], len(cells.rows))
+    texts = cells.columns[positions[name]].view(pa.string())
+    return unescaped(texts) if layout.written_as and layout.written_as.escape_formulas else texts
+
+
 def no_such_column(layout: Layout, name: str) -> InputError:
-    found = preview(list(layout.names))
+    found = preview([*layout.names, *layout.folders])
     return InputError(f"{layout.place}: the header has no column {name!r}. It has {found}. {TITLE_HINT}")
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import datetime as dt
 import numbers
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +18,18 @@ import pyarrow.compute as pc
 from daskmr import context
 from daskmr.data import columns
 from daskmr.data.arrays import family_of, is_missing
+from daskmr.data.batches import AnyBatch
 from daskmr.data.buffers import from_text
-from daskmr.data.tables import Fields
+from daskmr.data.frames import frame_of_table
+from daskmr.data.tables import Fields, check_listed, common_schema, concat, converted, table_of
 from daskmr.errors import JobError, OutputError, preview
 from daskmr.formats.csv.formulas import escaped, unescaped
+from daskmr.formats.encoder import Append, Encoder, Notes
 from daskmr.formats.json.writer import to_json
+from daskmr.storage.files import InputFile
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A spreadsheet that expects another delimiter must not find one outside quotes.
 _DELIMITERS = ",;|\t"
@@ -37,17 +45,57 @@ def check_delimiter(delimiter: str) -> None:
         )
 
 
-def schema_of_cells(names: Sequence[str]) -> pa.Schema:
-    """The schema of a table of cells that has no rows yet."""
-    return pa.schema([(name, pa.struct([])) for name in names])
-
-
-@dataclass(frozen=True)
-class CsvWriter:
+@dataclass(frozen=True, kw_only=True)
+class CsvEncoder(Encoder):
     """Makes cells of values, and lines of cells."""
+
+    step = "write_csv"
+    extension = ".csv"
 
     delimiter: str
     escape_formulas: bool
+    #: The caller's columns, and those of the table reader whose rows these are.
+    given: Sequence[str] | None
+    model: Sequence[str]
+
+    def known_schema(self) -> pa.Schema | None:
+        return None if self.given is None or self.partition_by else self._empty(self.given)
+
+    def schema_for(self, common: pa.Schema) -> pa.Schema:
+        return common_schema([self._empty(self.given or (() if common else self.model)), common])
+
+    def _empty(self, names: Sequence[str]) -> pa.Schema:
+        return pa.schema(
+            [(name, pa.null() if name in self.partition_by else pa.struct([])) for name in names]
+        )
+
+    def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
+        for table in converted(self.step, self._listed_cells, self.given or (), batches):
+            if self.given:
+                notes.add(table.schema)
+            yield table
+
+    def _listed_cells(self, fields: Fields) -> pa.Table:
+        if self.given:
+            check_listed(fields, self.given, "columns")
+        cells = self.cells({name: values for name, values in fields.items() if name not in self.partition_by})
+        keys = table_of({name: values for name, values in fields.items() if name in self.partition_by})
+        return pa.table({name: (keys if name in self.partition_by else cells)[name] for name in fields})
+
+    @contextmanager
+    def open(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Append]:
+        names = self.stored(schema).names
+        stream.write(self.header(names))
+        yield lambda tables: [stream.write(self.lines(table, names)) for table in tables]
+
+    def frame(self, files: Sequence[InputFile], schema: pa.Schema, notes: Notes) -> pd.DataFrame:
+        schema, tables = common_schema([schema, *notes]), []
+        for file in files if schema else ():
+            with file.open() as stream:
+                tables.append(
+                    self.with_folder_columns(self.read_back(stream, self.stored(schema)), file, schema)
+                )
+        return frame_of_table(concat(tables))
 
     def cells(self, fields: Fields) -> pa.Table:
         """A table of finished cells. Each column is a struct whose one field names the kind of its values.
@@ -74,7 +122,7 @@ class CsvWriter:
         """The bytes of a table that `cells` made."""
         present = set(cells.schema.names)
         absent = pa.nulls(cells.num_rows, _TEXT)
-        parts = [cells[name].combine_chunks().field(0) if name in present else absent for name in names]
+        parts = [_texts_in(cells[name]) if name in present else absent for name in names]
         lines = pc.binary_join_element_wise(*parts, _text(self.delimiter), null_handling="replace")
         blank = self.delimiter * (len(names) - 1)  # which readers would skip
         lines = pc.if_else(pc.equal(lines, _text(blank)), _text('""' + blank), lines)
@@ -118,6 +166,11 @@ class CsvWriter:
             return texts
         doubled, quote = pc.replace_substring(texts, '"', '""'), _text('"')
         return pc.if_else(needed, pc.binary_join_element_wise(quote, doubled, quote, _text("")), texts)
+
+
+def _texts_in(cells: pa.ChunkedArray) -> pa.Array:
+    """The cells of a column. If tables were joined, each is in the field for its kind."""
+    return pc.coalesce(*cells.combine_chunks().flatten())
 
 
 @cache

@@ -10,6 +10,7 @@ from daskmr.data.batches import Placed, Places
 from daskmr.data.limits import MAX_DEPTH, is_deeper, too_deep
 from daskmr.formats.bad_rows import reject_row
 from daskmr.formats.text.reader import TextBlock, TextReader
+from daskmr.formats.written import Outputs
 from daskmr.storage.splits import Split
 
 _DECODER = json.JSONDecoder()
@@ -23,6 +24,17 @@ class JsonReader:
 
     def __call__(self, split: Split) -> Iterator[Placed]:
         return map(parse_lines, self.text(split))
+
+
+def read_with_folders(reader: JsonReader, outputs: Outputs, split: Split) -> Iterator[Placed]:
+    """The values of a split, with the fields that `write_jsonl` put into the names of folders."""
+    for span in split:
+        _, folders = outputs.find(span.file)
+        for batch in reader(Split([span])):
+            for value in batch.values if folders else ():
+                if isinstance(value, dict):
+                    value.update(folders)
+            yield batch
 
 
 def parse_lines(block: TextBlock) -> Placed:

@@ -5,18 +5,28 @@ from __future__ import annotations
 import datetime as dt
 import json
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from daskmr.data.arrays import is_missing, own_fields
-from daskmr.data.batches import AnyBatch, place_in, records_of
-from daskmr.data.frames import records_of_tables
+from daskmr.data.batches import AnyBatch, Places, place_in, placed, places_of, records_of
+from daskmr.data.frames import frame_of, records_of_tables
 from daskmr.data.limits import MAX_DEPTH, too_deep
+from daskmr.data.rows import row_of
+from daskmr.data.tables import of_step, table_of
 from daskmr.errors import OutputError, preview
+from daskmr.formats.encoder import LINES, Append, Encoder, Notes, bytes_of_lines, table_of_lines
+from daskmr.storage.files import InputFile
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: Pairs of a place in a record ("record", "key" or "value") and a kind of sequence that was there.
 TuplePlaces = set[tuple[str, str]]
@@ -115,6 +125,51 @@ def format_json_lines(batch: AnyBatch) -> bytes:
             ) from None
     # A lone surrogate has no UTF-8, and Python's escape for it is also JSON's.
     return "\n".join([*lines, ""]).encode(errors="backslashreplace")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JsonEncoder(Encoder):
+    step = "write_jsonl"
+    extension = ".jsonl"
+
+    def known_schema(self) -> pa.Schema | None:
+        return None if self.partition_by else pa.schema([])
+
+    def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
+        for batch in batches:
+            records, places = records_of(batch), places_of(batch)
+            if self.partition_by:
+                yield self._with_folder_fields(records, places)
+            else:
+                notes |= tuple_places(records)
+                yield table_of_lines(format_json_lines(placed(records, places)), one_to_a_row=self.is_cut)
+
+    def _with_folder_fields(self, records: list[Any], places: Places | None) -> pa.Table:
+        """Each record is the object of its columns, without those that go into folders."""
+        expanded = records_of_tables(records)
+        with of_step(self.step):
+            rows = list(map(row_of, expanded))
+            present = [name for name in self.partition_by if any(name in row for row in rows)]
+            keys = table_of({name: [row.get(name) for row in rows] for name in present})
+        rest = [{name: cell for name, cell in row.items() if name not in present} for row in rows]
+        table = table_of_lines(
+            format_json_lines(placed(rest, places if expanded is records else None)), one_to_a_row=True
+        )
+        return pa.Table.from_arrays([*keys.columns, *table.columns], [*present, LINES])
+
+    @contextmanager
+    def open(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Append]:
+        yield lambda tables: list(map(stream.write, bytes_of_lines(tables)))
+
+    def frame(self, files: Sequence[InputFile], schema: pa.Schema, notes: Notes) -> pd.DataFrame:
+        records = []
+        for file in files:
+            folders = {name: value.as_py() for name, value in self.folder_columns(file, schema).items()}
+            with file.open() as stream:
+                records += [
+                    one | folders if folders else with_tuples(one, notes) for one in map(json.loads, stream)
+                ]
+        return frame_of(records)
 
 
 def _top_sequences(records: Sequence[Any]) -> dict[str, Sequence[Any]]:

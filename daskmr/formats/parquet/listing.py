@@ -8,8 +8,8 @@ from functools import cache
 
 import pyarrow as pa
 
+from daskmr.formats.folders import folder_values
 from daskmr.formats.parquet.footers import Piece, plan_pieces, schema_of, survey
-from daskmr.formats.parquet.hive import folder_values
 from daskmr.formats.parquet.reader import ParquetReader
 from daskmr.storage.files import InputFile
 from daskmr.storage.listing import list_files

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr import context, counters
-from daskmr.data.buffers import from_numpy, from_text
+from daskmr.data.buffers import from_numpy, repeated
 from daskmr.data.limits import beyond_python, can_be_beyond_python
 from daskmr.data.tables import table_of
 from daskmr.errors import InputError, JobError, Place
@@ -116,9 +116,7 @@ def _fitted(
     """A batch with the schema's types, and with the columns that its file lacks or its folders hold."""
     fields = {name: batch.column(name) for name in stored}
     for name in set(schema.names) - fields.keys():
-        value = piece.folders.get(name)
-        text = pa.nulls(1) if value is None else from_text([value]).view(pa.string())
-        fields[name] = pa.repeat(text[0], len(batch))
+        fields[name] = repeated(piece.folders.get(name), len(batch))
     try:
         return table_of(fields, schema).combine_chunks().to_batches()
     except JobError as error:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import codecs
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +17,15 @@ import pyarrow as pa
 from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, Pairs, records_of
 from daskmr.data.columns import Column
+from daskmr.data.frames import frame_of
 from daskmr.errors import OutputError, preview
+from daskmr.formats.encoder import Append, Encoder, Notes, bytes_of_lines, table_of_lines
 from daskmr.formats.json.writer import plain
 from daskmr.formats.text.reader import TextBlock
+from daskmr.storage.files import InputFile
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _AS_JSON = (list, dict, set, frozenset, np.ndarray)
 _KINDS = {int: "int", float: "float", bool: "bool", bytes: "bytes", type(None): "null"}
@@ -67,16 +74,45 @@ class Shape:
         return _PARSERS.get(self.kinds - {"null"}, str)(text)
 
 
-def write_lines(batches: Iterable[AnyBatch], file: IO[bytes], *, keep_bom: bool = False) -> set[Shape]:
-    """Write records, one to a line. The shapes that are returned let `parse_lines` give them back.
+@dataclass(frozen=True, kw_only=True)
+class TextEncoder(Encoder):
+    step = "write_text"
+    extension = ""
 
-    Readers drop a BOM at the start of a file. With `keep_bom`, a first record that has one gets another.
-    """
-    shapes: set[Shape] = set()
-    for batch in filter(len, batches):
-        data, shape = format_batch(batch)
-        if keep_bom and not shapes and data[:3] == codecs.BOM_UTF8:
-            file.write(codecs.BOM_UTF8)
+    def known_schema(self) -> pa.Schema:
+        return pa.schema([])
+
+    def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
+        for data, shape in map(format_batch, batches):
+            notes.add(shape)
+            yield table_of_lines(data, one_to_a_row=self.is_cut)
+
+    @contextmanager
+    def open(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Append]:
+        is_empty = True
+
+        def append(tables: list[pa.Table]) -> None:
+            nonlocal is_empty
+            for data in bytes_of_lines(tables):
+                if is_empty and bytes(data[:3]) == codecs.BOM_UTF8:
+                    stream.write(codecs.BOM_UTF8)  # readers drop the first
+                stream.write(data)
+                is_empty = False
+
+        yield append
+
+    def frame(self, files: Sequence[InputFile], schema: pa.Schema, notes: Notes) -> pd.DataFrame:
+        lines: list[str] = []
+        for file in files:
+            with file.open() as stream:
+                lines += stream.read().decode("utf-8-sig", "surrogateescape").split("\n")[:-1]
+        return frame_of(parse_lines(lines, notes))
+
+
+def write_lines(batches: Iterable[AnyBatch], file: IO[bytes]) -> set[Shape]:
+    """Write records, one to a line. The shapes that are returned let `parse_lines` give them back."""
+    shapes = set()
+    for data, shape in map(format_batch, batches):
         file.write(data)
         shapes.add(shape)
     return shapes

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
 from daskmr.data.arrays import family_of
+from daskmr.data.buffers import from_numpy, run_starts, to_numpy
 from daskmr.errors import JobError, OutputError, preview
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -57,42 +59,63 @@ def folder_values(path: str, given: str) -> dict[str, str | None]:
     )
     while first and "=" in folders[first - 1]:
         first -= 1
-    pairs = (folder.split("=", 1) for folder in folders[first:] if "=" in folder)
+    return values_in(folders[first:])
+
+
+def values_in(folders: Iterable[str]) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
     return {unquote(name): None if text == _NULL else unquote(text) for name, text in pairs}
+
+
+class Partitions(NamedTuple):
+    """`overwrite="partitions"`: of an old output, only the folders that the new one has are replaced.
+
+    The rest must be like the new one, in the columns of its folders, its kind of file and its report.
+    """
+
+    columns: tuple[str, ...]
+    extension: str
+    entries: Mapping[str, object]
 
 
 def check_columns(names: Sequence[str], schema: pa.Schema) -> None:
     """Refuse columns whose values could not be read back from folders."""
     for name in names:
         if name not in schema.names:
-            raise JobError(
-                f"there is no field {name!r} to partition by. The fields are {', '.join(schema.names)}"
-            )
-        if name.startswith(("_", ".")):
-            raise JobError(f"cannot partition by {name!r}, since readers skip folders that begin with _ or .")
-        if _UNSAFE_IN_A_NAME.search(name):
-            raise JobError(f"cannot partition by {name!r}, since a folder cannot have that name. Rename it")
-        kind = schema.field(name).type
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if not (pa.types.is_integer(kind) or family_of(kind) in ("text", "date", "bool", "null")):
-            raise JobError(f"cannot partition by {name!r}, of type {kind}. Use text, ints, dates or booleans")
+            others = ", ".join(other for other in schema.names if not other.startswith("_"))
+            raise JobError(f"there is no field {name!r} to partition by. {others and f'There are {others}'}")
+        _check_column(name, schema.field(name).type)
     if names and set(names) == set(schema.names):
         raise JobError("cannot partition by every field, since the files would have no columns")
 
 
+def check_name(name: str) -> None:
+    if name.startswith(("_", ".")):
+        raise JobError(f"cannot partition by {name!r}, since readers skip folders that begin with _ or .")
+    if _UNSAFE_IN_A_NAME.search(name):
+        raise JobError(f"cannot partition by {name!r}, since a folder cannot have that name. Rename it")
+
+
+def _check_column(name: str, kind: pa.DataType) -> None:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if not (pa.types.is_integer(kind) or family_of(kind) in ("text", "date", "bool", "null")):
+        raise JobError(f"cannot partition by {name!r}, of type {kind}. Use text, ints, dates or booleans")
+
+
 def by_folder(table: pa.Table, names: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
-    """A table's rows for each folder, in their order, without the columns that the folders hold."""
-    groups = np.zeros(table.num_rows, np.int64)
+    """A table's rows for each folder, in their order. A column that the table lacks is None."""
+    if not len(table):
+        return
+    table, groups, keys = table.combine_chunks(), np.zeros(len(table), np.int64), {}
     for name in names:
-        column = table.column(name)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        codes = column.combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy() + 1
-        groups = np.unique(groups * (len(codes) + 1) + codes, return_inverse=True)[1]
-    rest = table.drop_columns(list(names)).combine_chunks()
-    order = np.argsort(groups, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else ():
-        yield (
-            "/".join(folder_name(name, table.column(name)[rows[0]].as_py()) for name in names),
-            rest.take(rows),
+        key = table[name].chunk(0) if name in table.schema.names else pa.nulls(len(table))
+        _check_column(name, key.type)
+        keys[name] = key = key.dictionary_decode() if pa.types.is_dictionary(key.type) else key
+        codes = (
+            to_numpy(key.dictionary_encode(null_encoding="encode").indices) if key.type != pa.null() else 0
         )
+        groups = np.unique(groups * len(table) + codes, return_inverse=True)[1]
+    order = np.argsort(groups, kind="stable")
+    for rows in np.split(order, run_starts(groups[order])[1:]):
+        folders = (folder_name(name, key[rows[0]].as_py()) for name, key in keys.items())
+        yield "/".join(folders), table.take(from_numpy(rows))
