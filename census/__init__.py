@@ -1,20 +1,26 @@
 """US Census files on daskmr: the right ranking from whatever file the Bureau gave you.
 
-`read` gives a lazy Bag of `Area` records. `for_sale`, `rank`, `convert`, `describe` and `download` are the
-twins of the `daskmr census` commands.
+`read` gives a lazy Bag of `Area` records. `for_sale`, `rank`, `table`, `compare`, `convert`, `describe` and
+`download` are the twins of the `daskmr census` commands.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .jobs.convert import Extract, convert
-    from .jobs.describe import Description, describe
+    from .jobs.compare import compare
+    from .jobs.convert import convert
+    from .jobs.describe import describe
     from .jobs.download import Download, download
     from .jobs.for_sale import for_sale
     from .jobs.rank import rank
+    from .jobs.table import table
+    from .report.area_table import AreaTable
+    from .report.comparison import Change, Comparison
     from .report.coverage import Coverage
+    from .report.description import Description
     from .report.entries import Entry
+    from .report.extract import Extract
     from .report.ranking import Ranking
     from .rollup.areas import Area
     from .rollup.reading import read
@@ -22,33 +28,43 @@ if TYPE_CHECKING:
 # Every `daskmr` command imports this package, so Arrow and Dask wait until a name is used.
 _HOMES = {
     "Area": "rollup.areas",
+    "AreaTable": "report.area_table",
+    "Change": "report.comparison",
+    "Comparison": "report.comparison",
     "Coverage": "report.coverage",
-    "Description": "jobs.describe",
+    "Description": "report.description",
     "Download": "jobs.download",
     "Entry": "report.entries",
-    "Extract": "jobs.convert",
+    "Extract": "report.extract",
     "Ranking": "report.ranking",
+    "compare": "jobs.compare",
     "convert": "jobs.convert",
     "describe": "jobs.describe",
     "download": "jobs.download",
     "for_sale": "jobs.for_sale",
     "rank": "jobs.rank",
     "read": "rollup.reading",
+    "table": "jobs.table",
 }
 __all__ = [
     "Area",
+    "AreaTable",
+    "Change",
+    "Comparison",
     "Coverage",
     "Description",
     "Download",
     "Entry",
     "Extract",
     "Ranking",
+    "compare",
     "convert",
     "describe",
     "download",
     "for_sale",
     "rank",
     "read",
+    "table",
 ]
 
 

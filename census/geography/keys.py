@@ -1,14 +1,17 @@
 """An area's key: its level and code as one value, which sorts it just before the areas inside it."""
 
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from ..arrays import Array, from_numpy, from_text
+from daskmr import columnar
+
 from .levels import NESTED, STATE, SUBDIVISION, Level, by_number
 
+Array = NDArray[Any]
 Keys = TypeVar("Keys", int, Array)
 _KEY_DIGITS = 16
 
@@ -29,7 +32,7 @@ class AreaRows(NamedTuple):
     def states(self) -> Array:
         """Each row's state code, as a number. The level must be one that lies within states."""
         if self.codes.dtype.kind == "i":
-            return self.codes // 10 ** (_KEY_DIGITS - STATE.width)
+            return codes_as_numbers(self.codes, STATE)
         digits = code_bytes(self.codes.astype("S2")) & 0x0F
         return 10 * digits[:, 0] + digits[:, 1]
 
@@ -78,6 +81,11 @@ def key_within(keys: Keys, level: Level) -> Keys:
     return keys // unit * unit + level.depth
 
 
+def codes_as_numbers(keys: Array, level: Level) -> Array:
+    """The code of the area at `level` that holds each nested area."""
+    return keys // 10 ** (_KEY_DIGITS - level.width)
+
+
 def area_of(key: int | bytes) -> tuple[Level, str]:
     """The level and code that a key stands for."""
     if isinstance(key, bytes):
@@ -89,11 +97,20 @@ def area_of(key: int | bytes) -> tuple[Level, str]:
 def codes_as_arrow(keys: Array) -> tuple[pa.Array, pa.Array]:
     """Each key's level number and code, as Arrow text."""
     if keys.dtype.kind == "S":
-        return tuple(
-            pa.array(part).cast(pa.string()) for part in (code_slice(keys, 0, 3), code_slice(keys, 3))
+        held = keys.tolist()
+        numbers, codes = (
+            columnar.from_bytes(key[:3] for key in held),
+            columnar.from_bytes(key[3:] for key in held),
         )
+        return numbers.view(pa.string()), codes.view(pa.string())
     depths = depths_of(keys)
-    padded = pc.ascii_lpad(from_numpy(keys).cast(pa.string()), _KEY_DIGITS, "0")
-    cut = [pc.binary_slice(padded.view(pa.binary()), 0, level.width) for level in NESTED]
-    numbers = from_text(level.number for level in NESTED).take(from_numpy(depths))
-    return numbers.view(pa.string()), pc.choose(from_numpy(depths), *cut).view(pa.string())
+    padded = pc.ascii_lpad(columnar.from_numpy(keys).cast(pa.string()), _KEY_DIGITS, "0")
+    present = np.bincount(depths, minlength=len(NESTED))
+    cut = [
+        pc.binary_slice(padded.view(pa.binary()), 0, level.width)
+        if rows
+        else pa.nulls(len(keys), pa.binary())
+        for level, rows in zip(NESTED, present, strict=True)
+    ]
+    numbers = columnar.from_text(level.number for level in NESTED).take(columnar.from_numpy(depths))
+    return numbers.view(pa.string()), pc.choose(columnar.from_numpy(depths), *cut).view(pa.string())

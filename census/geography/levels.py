@@ -21,6 +21,15 @@ class Level:
     def width(self) -> int:
         return sum(PART_WIDTHS[part] for part in self.parts)
 
+    @property
+    def singular(self) -> str:
+        return self.name.replace("_", " ") + " area" * self.name.endswith("metro")
+
+    @property
+    def is_in_state(self) -> bool:
+        """Whether an area's code begins with that of its state."""
+        return self.parts[:1] == ("state",)
+
 
 PART_WIDTHS = {
     "region": 1,
@@ -85,6 +94,8 @@ SUBDIVISION = BY_NAME["county_subdivision"]
 """Towns and townships fill a county as its tracts do, but cut across them."""
 SUBDIVISION_AS_PART = replace(SUBDIVISION, depth=len(NESTED))
 """The same, keyed among the nested areas for a job that adds them up."""
+OWN_REGION = Level("region", "regions", "rgn", ())
+"""A region that the user defines."""
 _OTHER_NAMES = {"us": "nation", "national": "nation", "cbsa": "metro", "msa": "metro", "zip": "zcta"}
 
 

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 
 from ..text import decode
+from .counties import county_names
 from .levels import BLOCK, BLOCK_GROUP, COUNTY, NATION, STATE, TRACT, Level
-from .states import county_names, find_state, states
+from .states import find_state, states
 
 _SEPARATOR = re.compile(r"\s*[,;]\s+")
 _BELOW_COUNTY = re.compile(r"(census tract|tract|block|bna)\b|[\d.]+$", re.IGNORECASE)
@@ -26,7 +28,24 @@ def tidy(raw: bytes) -> str:
 
 def state_of(level: Level, code: str) -> str:
     """The code of the state that an area lies in; empty for the nation, metro areas and their like."""
-    return code[:2] if level.parts[:1] == ("state",) else ""
+    return code[:2] if level.is_in_state else ""
+
+
+def area_names(level: Level, codes: Iterable[str], given: Iterable[tuple[bytes | None, bool]]) -> list[str]:
+    """`area_name` of areas in code order. Each is `given` a raw name, and whether that is its own."""
+    names, are_blocks = [], level == BLOCK
+    shared, ending = None, ""
+    for code, (raw, own) in zip(codes, given, strict=True):
+        raw = raw or b""
+        start = f"Block {code[11:]}, " if are_blocks else ""
+        if start and (not raw or raw.startswith(start.encode())):
+            # The names of a block group's blocks differ only at the start, so the rest is worked out once.
+            if (rest := (code[:12], raw[len(start) :])) != shared:
+                shared, ending = rest, area_name(level, code, tidy(raw), own=own).removeprefix(start)
+            names.append(start + ending)
+        else:
+            names.append(area_name(level, code, tidy(raw), own=own))
+    return names
 
 
 def area_name(level: Level, code: str, given: str, *, own: bool) -> str:

@@ -1,13 +1,9 @@
-"""States and counties by code: their names, and how many counties each state had in a year."""
+"""States by code, abbreviation and name."""
 
-from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
 import daskmr as mr
-
-from . import counties
-from .counties import LIKELY_YEARS, county_names  # noqa: F401
 
 PUERTO_RICO = "72"
 LAST_STATE = "56"
@@ -26,12 +22,6 @@ def states() -> dict[str, State]:
 
     found = {State(str(s.fips), s.abbr, s.name) for s in (*us.STATES_AND_TERRITORIES, us.states.DC)}
     return {state.code: state for state in sorted(found)}
-
-
-@cache
-def counties_in(year: int) -> dict[str, int]:
-    """Each state's number of counties in that year."""
-    return dict.fromkeys(states(), 0) | Counter(code[:2] for code in counties.counties_in(year))
 
 
 @cache

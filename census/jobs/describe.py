@@ -1,156 +1,58 @@
 """Say what is in the inputs: layout, product and year, levels and measures."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from html import escape
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Unpack
 
 import daskmr as mr
 
 from ..geography.levels import level_named
 from ..layouts.codes import Geography
-from ..layouts.columns import Binding, Columns
 from ..layouts.recognise import open_tables
-from ..layouts.table import Part, Table
-from ..rollup.inputs import Source, with_year
-from ..variables.measures import Kind
-from ..variables.products import Product
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_FILES_SHOWN = 3
-
-
-class DescribedColumn(NamedTuple):
-    name: str
-    label: str
-    kind: Kind
-    has_margin: bool
-
-
-@dataclass(frozen=True)
-class Described:
-    """One table: a file, a sheet, or a summary file's header with its segments."""
-
-    name: str
-    layout: str
-    product: Product
-    table: str | None
-    rows: dict[str, int]
-    """By level; geographic components are counted apart."""
-    measures: dict[str, str]
-    """Each named measure that it has, and the column that holds it."""
-    columns: list[DescribedColumn]
-
-
-@dataclass(frozen=True)
-class Description:
-    """The result of `describe`."""
-
-    tables: list[Described]
-    passed_over: list[str]
-    """Notes and metadata files."""
-
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        rows = [
-            {
-                "file": table.name,
-                "layout": table.layout,
-                "product": str(table.product),
-                "year": table.product.year,
-                "table": table.table,
-                "levels": _rows_text(table.rows),
-                "measures": ", ".join(table.measures),
-                "columns": len(table.columns),
-            }
-            for table in self.tables
-        ]
-        return pd.DataFrame(rows).astype({"year": "Int64"})
-
-    def lines(self, *, columns: bool = False) -> Iterator[str]:
-        """Files that differ only in their rows are told together."""
-        alike: dict[object, list[Described]] = {}
-        for table in self.tables:
-            alike.setdefault((table.layout, table.product, table.table, *table.columns), []).append(table)
-        for tables in alike.values():
-            first = tables[0]
-            yield from (table.name for table in tables[:_FILES_SHOWN])
-            if more := len(tables[_FILES_SHOWN:]):
-                yield f"and {more:,} more"
-            yield f"  layout:   {first.layout}"
-            yield f"  product:  {first.product}" + (f", table {first.table}" if first.table else "")
-            yield f"  levels:   {_rows_text(sum((Counter(table.rows) for table in tables), Counter()))}"
-            named = (
-                name if name == column else f"{name} ({column})" for name, column in first.measures.items()
-            )
-            yield f"  measures: {', '.join(named) or 'no named ones'}"
-            yield f"  columns:  {len(first.columns):,} of figures" + " (--columns lists them)" * (not columns)
-            for column in first.columns if columns else ():
-                yield f"    {column.name}\t{column.kind}{', with margin' * column.has_margin}\t{column.label}"
-        if self.passed_over:
-            yield f"Notes and metadata: {', '.join(self.passed_over)}"
-
-    def __repr__(self) -> str:
-        return "\n".join(self.lines())
-
-    def _repr_html_(self) -> str:
-        notes = (
-            f"<p>Notes and metadata: {escape(', '.join(self.passed_over))}</p>" if self.passed_over else ""
-        )
-        return self.to_pandas().to_html(index=False, na_rep="", max_rows=20) + notes
-
-
-def _rows_text(rows: dict[str, int]) -> str:
-    return (
-        ", ".join(f"{level} ({count:,} {'row' if count == 1 else 'rows'})" for level, count in rows.items())
-        or "none"
-    )
+from ..layouts.table import Part
+from ..report.description import Description, described
+from ..rollup.inputs import Source
+from ..rollup.years import settle_year
+from ..variables.measures import named_measures
 
 
 def describe(
-    source: Source, *, level: str | None = None, year: int | None = None, **options: Unpack[mr.RunOptions]
+    source: Source,
+    *,
+    level: str | None = None,
+    year: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    **options: Unpack[mr.RunOptions],
 ) -> Description:
     """Describe each table among the inputs, which may be of any years and products."""
-    tables, companions = open_tables(
-        source, level_named(level) if level else None, options.get("storage_options")
+    bare_codes = level_named(level) if level else None
+    tables, others = open_tables(
+        source, bare_codes, options.get("storage_options"), year=year, columns=columns
     )
-    with_year(tables, year)
-    splits = [
+    doubts = []
+    for table in tables:
+        try:
+            settle_year(table, named_measures())
+        except mr.InputError as doubt:
+            doubts.append(str(doubt))
+    parts = [
         (number, table.geography, part)
         for number, table in enumerate(tables)
         for part in table.parts(table.geography.code_columns)
     ]
-    rows: list[Counter[str]] = [Counter() for _ in tables]
-    files = [file for table in tables for file in table.files]
-    counted = mr.from_splits(_count_levels, splits, files=files, name="count-levels")
-    for number, name, count in mr.compute(counted, **options).value if splits else ():
-        rows[number][name] += count
-    return Description(
-        list(map(_described, tables, rows)), [companion.file.basename for companion in companions]
+    splits, files = (
+        mr.pack_splits(parts, lambda part: part[2].size),
+        [f for table in tables for f in table.files],
     )
+    counted = mr.from_splits(_count_levels, splits, files=files, name="count-levels")
+    rows: list[Counter[str]] = [Counter() for _ in tables]
+    for number, name, count in mr.compute(counted, **options).value:
+        rows[number][name] += count
+    return Description(list(map(described, tables, rows)), [other.file.basename for other in others], doubts)
 
 
-def _count_levels(split: tuple[int, Geography, Part]) -> Iterator[Sequence[tuple[int, str, int]]]:
-    number, geography, part = split
-    for batch in part.read():
-        found = (rows for rows in geography.rows(batch.columns) if len(rows.codes))
-        yield [(number, r.level.name + " components" * (not r.whole), len(r.codes)) for r in found]
-
-
-def _described(table: Table, rows: Counter[str]) -> Described:
-    def column(name: str, binding: Binding) -> DescribedColumn:
-        return DescribedColumn(
-            name, table.labels[binding.terms[0].value], binding.kind, binding.terms[0].margin is not None
-        )
-
-    columns = Columns(table)
-    named = {
-        name: " + ".join(table.header[t.value] for t in bound.terms)
-        for name, bound in columns.named().items()
-    }
-    figures = [column(name, binding) for name, binding in columns.numeric().items()]
-    return Described(table.name, table.layout, table.product, table.table_id, dict(rows), named, figures)
+def _count_levels(split: Sequence[tuple[int, Geography, Part]]) -> Iterator[list[tuple[int, str, int]]]:
+    for number, geography, part in split:
+        for batch in part.read():
+            found = (rows for rows in geography.rows(batch.columns) if len(rows.codes))
+            yield [(number, r.level.name + " components" * (not r.whole), len(r.codes)) for r in found]

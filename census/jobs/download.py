@@ -1,33 +1,40 @@
-"""Fetch the national county table from the Census Bureau's API."""
+"""Fetch a table of counties or tracts from the Census Bureau's API."""
 
 import csv
 import io
 import json
 import os
-import tempfile
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from html import escape
-from http.client import HTTPException
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.error import HTTPError
-from urllib.parse import quote_plus, urlencode, urlsplit
-from urllib.request import HTTPRedirectHandler, build_opener
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import daskmr as mr
 
+from ..geography.levels import BLOCK_GROUP, COUNTY, STATE, TRACT, Level, level_named
+from ..geography.states import state_named
+from ..report.files import check_new_file, replacing
+from ..rollup.inputs import listed
+from ..rollup.reading import read
 from ..variables.measures import named_measures, variables_of
 from ..variables.products import ACS, DECENNIAL, Product
+from .bureau_api import KEY_VARIABLE, get_rows
+from .describe import describe
 
 if TYPE_CHECKING:
     import pandas as pd
 
 API_URL = "https://api.census.gov/data"
-KEY_VARIABLE = "CENSUS_API_KEY"
 _SIGN_UP = "https://api.census.gov/data/key_signup.html"
 _CENSUS_DATASETS = {2000: "sf1", 2010: "sf1", 2020: "dhc"}
-_TIMEOUT_SECONDS = 120
-_LARGEST_REPLY = 1 << 26
+# The API takes 50, and one is NAME.
+_VARIABLES_IN_A_REQUEST = 49
+_ACS_ESTIMATE = re.compile(r"(\w+_\d{3,4}P?)E?")
+# The ACS keeps its profiles and subject tables in data sets of their own.
+_ACS_ENDINGS = {"DP": "/profile", "CP": "/cprofile", "S": "/subject"}
 
 
 @dataclass(frozen=True)
@@ -36,21 +43,24 @@ class Download:
 
     path: Path
     product: Product
-    counties: int
+    level: Level
+    areas: int
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The counties with their named measures, as `read` gives them."""
+        """The areas with their named measures and other variables, as `read` gives them."""
         import pandas as pd
 
-        from ..rollup.reading import read
-        from .describe import describe
-
-        measures = describe(self.path, scheduler="sync", quiet=True).tables[0].measures
-        areas = mr.compute(read(self.path, measures), scheduler="sync", quiet=True).value
+        [table] = describe(self.path, scheduler="sync", quiet=True).tables
+        in_named = {column for terms in table.measures.values() for column in terms.split(" + ")}
+        measures = [
+            *table.measures,
+            *(column.name for column in table.columns if column.name not in in_named),
+        ]
+        areas = mr.compute(read(self.path, measures, self.level.name), scheduler="sync", quiet=True).value
         return pd.DataFrame([area.to_dict() for area in areas]).dropna(axis="columns", how="all")
 
     def __repr__(self) -> str:
-        return f"Wrote {self.path}: {self.product}, {self.counties:,} counties."
+        return f"Wrote {self.path}: {self.product}, {self.areas:,} {self.level.plural}."
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(repr(self))}</p>"
@@ -61,19 +71,22 @@ def download(
     *,
     year: int = 2010,
     survey: str | None = None,
+    level: str = "county",
+    state: str | Iterable[str] = (),
+    variables: str | Iterable[str] = (),
     overwrite: bool = False,
     api_url: str = API_URL,
 ) -> Download:
-    """Save every county's housing counts and population, in one request. The key is read from CENSUS_API_KEY.
+    """Save each area's named measures, or else some `variables`. The key is read from CENSUS_API_KEY.
 
     `survey` is `census`, `acs5` or `acs1`; by default the census in a census year, and else the 5-year ACS.
-    The file is JSON if its name ends in `.json`, and else CSV; either states its year and product.
+    Tracts and block groups need a `state`. An ACS estimate comes with its margin. The file is JSON if its
+    name ends in `.json`, and else CSV; either states its year and product.
     """
-    path, product = Path(output), _product(year, survey)
-    if path.is_dir() or not path.parent.is_dir():
-        raise mr.JobError(f"{path} must be the name of a file in a folder that exists.")
-    if path.exists() and not overwrite:
-        raise mr.JobError(f"{path} exists. Pass --overwrite to replace it.")
+    path, product, wanted = Path(output), _product(year, survey), level_named(level)
+    places = _places(wanted, sorted({state_named(str(text)).code for text in listed(state)}), product)
+    codes = _with_margins(listed(variables), product) or _named_variables(product)
+    check_new_file(path, overwrite)
     if not (key := os.environ.get(KEY_VARIABLE, "").strip()):
         raise mr.JobError(
             f"the Bureau's API needs a key. Get a free one at {_SIGN_UP} and set {KEY_VARIABLE}."
@@ -81,21 +94,25 @@ def download(
     if urlsplit(api_url).scheme not in ("http", "https"):
         raise mr.JobError("the API's address must begin with https:// or http://.")
     url = f"{api_url.rstrip('/')}/{year}/{'acs' if product.program == ACS else 'dec'}/{product.dataset}"
-    variables = ["NAME", *_variables(product)]
-    try:
-        header, *counties = _table(_fetch(url, variables, key), variables)
-    except _Refused as refusal:
-        # Neither the request nor what the server echoed of it may show the key, in a message or a traceback.
-        message = f"{url}: {refusal}".replace(key, "***").replace(quote_plus(key), "***")
-    else:
-        rows = [[*header, "year", "dataset"], *([*row, str(year), product.dataset] for row in counties)]
-        _save(path, rows)
-        return Download(path, product, len(counties))
-    raise mr.JobError(message[:600])
+    parts = [part.replace("_", " ") for part in wanted.parts]
+    areas: dict[tuple[object, ...], dict[str, object]] = {}
+    for place in places:
+        for ending, some in _requests(codes, product):
+            asked = ["NAME", *some]
+            for row in get_rows(url + ending, {"get": ",".join(asked), **place}, key, [*asked, *parts]):
+                areas.setdefault(tuple(row[part] for part in parts), {}).update(row)
+    header = ["NAME", *codes, *parts]
+    rows = ([*map(area.get, header), str(year), product.dataset] for area in areas.values())
+    _save(path, [[*header, "year", "dataset"], *rows])
+    return Download(path, product, wanted, len(areas))
 
 
 def _product(year: int, survey: str | None) -> Product:
     survey = survey or ("census" if year in _CENSUS_DATASETS else "acs5")
+    if (year, survey) == (2020, "acs1"):
+        raise mr.JobError(
+            "2020 has no 1-year ACS, because of the pandemic. Use --survey acs5, or 2019 or 2021."
+        )
     if survey == "census" and year in _CENSUS_DATASETS:
         return Product(DECENNIAL, _CENSUS_DATASETS[year], year)
     if year >= {"acs1": 2005, "acs5": 2009}.get(survey, year + 1):
@@ -106,7 +123,34 @@ def _product(year: int, survey: str | None) -> Product:
     )
 
 
-def _variables(product: Product) -> list[str]:
+def _places(level: Level, states: list[str], product: Product) -> list[dict[str, str]]:
+    """The API's `for` and `in` of each request."""
+    if level not in (STATE, COUNTY, TRACT, BLOCK_GROUP):
+        raise mr.JobError(
+            f"download fetches states, counties, tracts or block groups, and not {level.plural}."
+        )
+    if level == STATE:
+        return [{"for": f"state:{','.join(states) or '*'}"}]
+    if level == COUNTY:
+        return [{"for": "county:*"} | ({"in": f"state:{','.join(states)}"} if states else {})]
+    if product.dataset == "acs1":
+        raise mr.JobError(f"the 1-year ACS has no {level.plural}. Use --survey acs5.")
+    if not states:
+        raise mr.JobError(f"the API gives {level.plural} a state at a time. Pass --state.")
+    return [{"for": f"{level.name.replace('_', ' ')}:*", "in": f"state:{code} county:*"} for code in states]
+
+
+def _with_margins(variables: list[str], product: Product) -> list[str]:
+    found = []
+    for code in (variable.strip().upper() for variable in variables):
+        if not re.fullmatch(r"[A-Z]\w+", code, re.ASCII) or code.lower() in named_measures():
+            raise mr.JobError(f"{code.lower()!r} is not a variable's code, such as B25004_004E or H005004.")
+        match = _ACS_ESTIMATE.fullmatch(code) if product.program == ACS else None
+        found += [f"{match[1]}E", f"{match[1]}M"] if match else [code] * (code != "NAME")
+    return list(dict.fromkeys(found))
+
+
+def _named_variables(product: Product) -> list[str]:
     """The API's spelling of each named measure that the product's detailed tables have."""
     found: list[str] = []
     for measure in named_measures():
@@ -121,62 +165,22 @@ def _variables(product: Product) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-class _Refused(Exception):
-    pass
+def _requests(variables: list[str], product: Product) -> Iterator[tuple[str, list[str]]]:
+    """The ending of each request's address, and its variables."""
+    by_ending: dict[str, list[str]] = {}
+    for code in variables:
+        kind = re.split(r"\d", code)[0] if product.program == ACS else ""
+        by_ending.setdefault(_ACS_ENDINGS.get(kind, ""), []).append(code)
+    for ending, codes in by_ending.items():
+        for start in range(0, len(codes), _VARIABLES_IN_A_REQUEST):
+            yield ending, codes[start : start + _VARIABLES_IN_A_REQUEST]
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """The API redirects only to a web page about keys, and a redirect would take the key along."""
-
-    def redirect_request(self, *args: Any) -> None:
-        return None
-
-
-def _fetch(url: str, variables: list[str], key: str) -> bytes:
-    query = urlencode({"get": ",".join(variables), "for": "county:*", "key": key}, safe=",:*")
-    bad_key = (
-        f"the API did not accept the key in {KEY_VARIABLE}. A new key works once its e-mail link is opened."
-    )
-    try:
-        with build_opener(_NoRedirects).open(f"{url}?{query}", timeout=_TIMEOUT_SECONDS) as reply:
-            if "X-DataWebAPI-KeyError" in reply.headers:
-                raise _Refused(bad_key)
-            return reply.read(_LARGEST_REPLY)
-    except HTTPError as error:
-        with error:
-            if "X-DataWebAPI-KeyError" in error.headers or 300 <= error.code < 400:
-                raise _Refused(bad_key) from None
-            if error.code == 404:
-                raise _Refused("the API has no such data set. That year may not be published yet.") from None
-            said = " ".join(error.read(1 << 16).decode(errors="replace").split())
-            raise _Refused(f"the API answered {error.code}. {'' if said.startswith('<') else said}") from None
-    except (OSError, HTTPException, ValueError) as error:
-        raise _Refused(f"the request failed: {getattr(error, 'reason', error)}.") from None
-
-
-def _table(reply: bytes, variables: list[str]) -> list[list[Any]]:
-    try:
-        rows = json.loads(reply)
-    except ValueError:
-        what = (
-            "a web page" if reply.lstrip().startswith(b"<") else "cut short or not JSON" if reply else "empty"
-        )
-        raise _Refused(f"the reply is {what}, not a table. Check {KEY_VARIABLE}, or try again.") from None
-    is_table = isinstance(rows, list) and all(isinstance(r, list) and len(r) == len(rows[0]) for r in rows)
-    if not is_table or len(rows) < 2 or any(name not in rows[0] for name in (*variables, "state", "county")):
-        raise _Refused("the reply is not the table of counties that was asked for.")
-    return rows
-
-
-def _save(path: Path, rows: list[list[Any]]) -> None:
+def _save(path: Path, rows: list[list[object]]) -> None:
     text = io.StringIO()
     if path.suffix.lower() == ".json":
         text.write("[" + ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows) + "]\n")
     else:
         csv.writer(text, lineterminator="\n").writerows(rows)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".daskmr-", dir=path.parent) as folder:
-            Path(folder, "table").write_bytes(text.getvalue().encode())
-            Path(folder, "table").replace(path)
-    except OSError as error:
-        raise mr.JobError(f"cannot write {path}: {error.strerror}.") from None
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())

@@ -1,56 +1,59 @@
 """The houses-for-sale job: every county with vacant houses for sale, in order of their number."""
 
-import os
-from functools import partial
-from operator import attrgetter
+from collections.abc import Mapping
 from typing import Unpack
 
 import daskmr as mr
 
-from ..report.entries import Entry, ascending, entry_for
-from ..report.ranking import Format, Ranking, RankingJob
-from ..rollup.areas import Area, to_area
-from ..rollup.inputs import InputPlan, Source, plan_reading
-from ..rollup.reading import tallies
-from ..rollup.totals import AreaTally
+from ..report.entries import Entry, EntryColumns, Selection, ascending
+from ..report.ranking import Format, Ranking, RankingJob, entry_columns
+from ..rollup.formulas import Formula
+from ..rollup.inputs import InputPlan, Path, Source, plan_reading
+from .rank import leaders
+
+FOR_SALE = Formula(("for_sale",))
 
 
-def review(county: Area) -> Entry | None:
-    """The county's line of the ranking, unless it has nothing for sale."""
-    entry = entry_for(["for_sale"], [], county)
-    added = entry is not None and entry.value > 0
+def review(county: Entry | None) -> bool:
+    """Whether a county has houses for sale. None stands for one whose number is not known."""
+    added = county is not None and county.value > 0
     mr.increment("Job Counters", "CountiesReviewed")
     mr.increment("Job Counters", "CountiesAdded", int(added))
-    return entry if added else None
+    return added
 
 
-def for_sale_job(plan: InputPlan, top: int | None = None) -> RankingJob:
+def every_county(columns: EntryColumns) -> list[Entry | None]:
+    return [*columns.entries(), *[None] * columns.without_value]
+
+
+def for_sale_job(plan: InputPlan, selection: Selection, title: str | None = None) -> RankingJob:
     """Add up each county, keep those with houses for sale, and sort them or take the largest."""
-    counties = (
-        tallies(plan).foldby(attrgetter("key"), AreaTally.merge).pluck(1).map(partial(to_area, plan.query))
-    )
-    entries = counties.map(review).filter(bool)
-    if top:
-        ranked = entries.topk(top, key=lambda entry: (entry.value, -int(entry.code)))
+    counties = entry_columns(plan, FOR_SALE, Selection())
+    entries = counties.map(every_county).flatten().filter(review)
+    if selection.limit:
+        ranked = leaders(entries, selection)
     else:
         ranked = entries.repartition(npartitions=1).map_partitions(sorted, key=ascending)
-    return RankingJob(plan, ranked, leaders=bool(top))
+    return RankingJob(plan, FOR_SALE, selection, counties, ranked, title)
 
 
 def for_sale(
     source: Source,
     *,
     top: int | None = None,
+    bottom: int | None = None,
+    regions: Path | None = None,
+    title: str | None = None,
     year: int | None = None,
-    output: str | os.PathLike[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    output: Path | None = None,
     format: Format = "text",
     overwrite: bool = False,
     **options: Unpack[mr.RunOptions],
 ) -> Ranking:
     """Rank the counties of the files or frame by vacant houses for sale, leaving out those with none."""
-    if top is not None and top < 1:
-        raise mr.JobError("top must be 1 or more.")
+    selection, storage = Selection(top, bottom), options.get("storage_options")
     plan = plan_reading(
-        source, "for_sale", "county", year=year, storage_options=options.get("storage_options")
+        source, "for_sale", regions=regions, year=year, columns=columns, storage_options=storage
     )
-    return for_sale_job(plan, top).run(output, format, overwrite, options)
+    return for_sale_job(plan, selection, title).run(output, format, overwrite, options)

@@ -1,21 +1,42 @@
 """Rank areas by any measure, or by one measure per another."""
 
-import heapq
-import os
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import partial
-from itertools import chain
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Unpack
-
-from dask.bag import Bag
 
 import daskmr as mr
 
-from ..report.entries import Entry, ascending, largest_first
-from ..report.ranking import Format, Ranking, RankingJob, every_entry
-from ..rollup.inputs import InputPlan, Source, measure_name, plan_reading
-from ..variables.measures import title_of
+from ..report.entries import ASCENDING_COLUMNS, Entry, EntryColumns, Selection, entries_in
+from ..report.ranking import Format, Ranking, RankingJob, entry_columns
+from ..rollup.formulas import Formula
+from ..rollup.inputs import InputPlan, Path, Source, plan_reading
+
+
+def ranking_job(
+    plan: InputPlan, formula: Formula, selection: Selection, title: str | None = None
+) -> RankingJob:
+    formula.check(plan.query)
+    selection.check(plan, formula)
+    columns = entry_columns(plan, formula, selection)
+    if selection.limit:
+        ranked = leaders(columns.map(EntryColumns.entries).flatten(), selection)
+    else:
+        rows = columns.map(attrgetter("rows"))
+        in_order = mr.reduce_batches(
+            rows, ASCENDING_COLUMNS, lambda rows: {"entry": entries_in(rows)}, name="sort"
+        )
+        ranked = in_order.pluck("entry")
+    return RankingJob(plan, formula, selection, columns, ranked, title)
+
+
+def leaders(entries: "mr.Bag[Entry]", selection: Selection) -> "mr.Bag[Entry]":
+    """What a selection keeps, the first in rank first. Entries come in code order, which breaks ties."""
+    if selection.top_per_state:
+        by_state = entries.map(lambda entry: (entry.code[:2] if selection.top else entry.state, entry))
+        entries = mr.top_by_key(by_state, selection.top_per_state, attrgetter("value")).pluck(1).flatten()
+    if selection.bottom:
+        return entries.topk(selection.bottom, key=lambda entry: -entry.value)
+    return entries.topk(selection.top, key=attrgetter("value")) if selection.top else entries.repartition(1)
 
 
 def rank(
@@ -23,86 +44,40 @@ def rank(
     measure: str,
     *,
     per: str | None = None,
+    percent: bool = False,
+    min_base: float | None = None,
     level: str = "county",
     state: str | Iterable[str] = (),
+    regions: Path | None = None,
     top: int | None = None,
+    bottom: int | None = None,
     top_per_state: int | None = None,
+    title: str | None = None,
     year: int | None = None,
+    columns: Mapping[str, str] | None = None,
     summable: bool = False,
-    output: str | os.PathLike[str] | None = None,
+    output: Path | None = None,
     format: Format = "text",
     overwrite: bool = False,
     **options: Unpack[mr.RunOptions],
 ) -> Ranking:
     """Rank the areas of `level` by `measure`, divided by `per` if given. Areas with no value are left out.
 
-    Either may be a sum, written with spaces: `"for_sale + for_rent"`. `top` keeps the largest overall, and
-    `top_per_state` the largest of each state. With `output`, the ranking is written there in ascending order.
+    Either may be a sum, written with spaces: `"for_sale + for_rent"`. `min_base` leaves out the areas whose
+    `per` is smaller. `top` keeps the largest, `bottom` the smallest, and `top_per_state` the largest of each
+    state. With `output`, the ranking is written there in ascending order. The rest is as for `read`.
     """
+    formula = Formula.parse(measure, per, percent=percent)
+    selection = Selection(top, bottom, top_per_state, min_base)
     plan = plan_reading(
         source,
-        [*terms_of(measure), *terms_of(per)],
+        formula.terms,
         level,
         state=state,
+        regions=regions,
         year=year,
+        columns=columns,
         summable=summable,
         storage_options=options.get("storage_options"),
     )
-    return ranking_job(plan, measure, per, top, top_per_state).run(output, format, overwrite, options)
-
-
-def terms_of(expression: str | None) -> list[str]:
-    """The measures in `a + b`. The spaces may be left out between named measures; a column may be `65+`."""
-    if expression is None:
-        return []
-    terms = [measure_name(term) for term in expression.split("+")]
-    if all(title_of(term) != term for term in terms):
-        return terms
-    return [measure_name(term) for term in expression.split(" + ")]
-
-
-def ranking_job(
-    plan: InputPlan, measure: str, per: str | None, top: int | None, top_per_state: int | None
-) -> RankingJob:
-    assert plan.query.level is not None
-    if any(limit is not None and limit < 1 for limit in (top, top_per_state)):
-        raise mr.JobError("top and top_per_state must be 1 or more.")
-    if top_per_state and plan.query.level.parts[:1] != ("state",):
-        raise mr.JobError(
-            f"--top-per-state cannot group {plan.query.level.plural}, whose codes name no state."
-        )
-    measures, base = terms_of(measure), terms_of(per)
-    for terms in (measures, base):
-        statistics = [term for term in terms if not plan.query.is_summable(plan.query.measures.index(term))]
-        if len(terms) > 1 and statistics:
-            raise mr.JobError(
-                f"{statistics[0]} is not known to be a count, so it is not added to another measure."
-            )
-    entries = every_entry(plan, measures, base, top or top_per_state)
-    if top or top_per_state:
-        leaders = partial(_leaders, top, top_per_state)
-        entries = entries.reduction(leaders, partial(_leaders_of_lists, top, top_per_state), out_type=Bag)
-    else:
-        entries = mr.sort(entries, key=ascending)
-    return RankingJob(
-        plan, entries, bool(top or top_per_state), measures, base, bool(top_per_state and not top)
-    )
-
-
-def _leaders(top: int | None, top_per_state: int | None, entries: Iterable[Entry]) -> list[Entry]:
-    if top_per_state:
-        by_state: dict[str, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            held = by_state[entry.state]
-            held.append(entry)
-            if len(held) > 2 * top_per_state + 1000:
-                held[:] = heapq.nsmallest(top_per_state, held, largest_first)
-        best = (heapq.nsmallest(top_per_state, by_state[state], largest_first) for state in sorted(by_state))
-        entries = chain.from_iterable(best)
-    return heapq.nsmallest(top, entries, largest_first) if top else list(entries)
-
-
-def _leaders_of_lists(
-    top: int | None, top_per_state: int | None, lists: Iterable[Sequence[Entry]]
-) -> list[Entry]:
-    return _leaders(top, top_per_state, chain.from_iterable(lists))
+    return ranking_job(plan, formula, selection, title).run(output, format, overwrite, options)

@@ -8,18 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import (
-    Array,
-    as_binary,
-    decode,
-    distinct_texts,
-    from_numpy,
-    from_text,
-    offsets_of,
-    run_starts,
-    to_numpy,
-)
-from ..geography.keys import AreaRows, code_bytes, code_slice, depths_of
+from daskmr import columnar
+
+from ..geography.counties import county_names
+from ..geography.keys import AreaRows, Array, code_bytes, code_slice, depths_of
 from ..geography.levels import (
     BLOCK_GROUP,
     BY_NAME,
@@ -32,7 +24,8 @@ from ..geography.levels import (
     Level,
     by_number,
 )
-from ..geography.states import county_names, find_state
+from ..geography.states import find_state
+from ..text import decode
 
 FULL_ID = re.compile(r"(\d{3})(\w\w)?(\w\w)US([ -~]*)", re.ASCII | re.IGNORECASE)
 """A GEO_ID: level, variant (which older ACS files leave out), component, `US`, code."""
@@ -52,6 +45,8 @@ class Field(NamedTuple):
     width: int
     start: int = 0
     stop: int | None = None
+    may_lack_suffix: bool = False
+    """Whether a tract of four digits has lost the `00` at its end, as in 2000, and not those at its start."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,6 @@ class Geography:
     record_number: int | None = None
     name: int | None = None
     county_name: int | None = None
-    year: int | None = None
 
     @property
     def code_columns(self) -> list[int]:
@@ -81,7 +75,7 @@ class Geography:
     def rows(self, columns: Mapping[int, pa.Array]) -> list[AreaRows]:
         """The batch's rows by level. A row whose code cannot be read is in no group."""
         if self.key is not None:
-            return list(_by_depth(to_numpy(columns[self.key].cast(pa.int64()))))
+            return list(_by_depth(columnar.to_numpy(columns[self.key].cast(pa.int64()))))
         if self.full_id is not None:
             return _read(columns[self.full_id], _full_ids, _clean_full_id)
         if self.code is not None:
@@ -89,7 +83,7 @@ class Geography:
         else:
             groups = list(self._by_parts(columns))
         if self.component is not None:
-            texts, places = distinct_texts(columns[self.component])
+            texts, places = columnar.distinct_texts(columns[self.component])
             whole = np.array([not clean_code(decode(text)).strip("0") for text in texts], bool)[places]
             slices = [g.where(~whole[g.positions])._replace(whole=False) for g in groups]
             groups = [g.where(whole[g.positions]) for g in groups] + slices
@@ -97,7 +91,7 @@ class Geography:
 
     def _stated_levels(self, columns: Mapping[int, pa.Array]) -> Iterator[tuple[Level, Array]]:
         assert self.summary_level is not None
-        texts, places = distinct_texts(columns[self.summary_level])
+        texts, places = columnar.distinct_texts(columns[self.summary_level])
         for place, text in enumerate(texts):
             if (number := clean_code(decode(text))).isdecimal():
                 yield by_number(number.zfill(3)), places == place
@@ -149,10 +143,10 @@ def _read(
     column: pa.Array, group: Callable[[AreaRows], Iterator[AreaRows]], clean: Callable[[str], str]
 ) -> list[AreaRows]:
     """Group cells as they are. Only a batch that has an odd one pays for cleaning them in Python."""
-    cells = as_binary(column)
+    cells = columnar.as_binary(column)
     groups = [found for same in _same_length(cells) for found in group(same)]
     if sum(len(found.positions) for found in groups) < len(cells):
-        cells = from_text(clean(decode(cell)) for cell in cells.to_pylist())
+        cells = columnar.from_text(clean(decode(cell)) for cell in cells.to_pylist())
         groups = [found for same in _same_length(cells) for found in group(same)]
     return groups
 
@@ -160,14 +154,16 @@ def _read(
 def _same_length(cells: pa.Array) -> Iterator[AreaRows]:
     if not len(cells):
         return
-    offsets = offsets_of(cells)
+    offsets = columnar.offsets_of(cells)
     lengths = np.diff(offsets)
-    for length in np.unique(lengths[run_starts(lengths)]):
+    for length in np.unique(lengths[columnar.run_starts(lengths)]):
         if not length:
             continue
         positions = np.flatnonzero(lengths == length)
         same, start = (
-            (cells, offsets[0]) if len(positions) == len(cells) else (cells.take(from_numpy(positions)), 0)
+            (cells, offsets[0])
+            if len(positions) == len(cells)
+            else (cells.take(columnar.from_numpy(positions)), 0)
         )
         yield AreaRows(NATION, positions, np.frombuffer(same.buffers()[2], f"S{length}", len(same), start))
 
@@ -194,7 +190,7 @@ def _full_ids(rows: AreaRows) -> Iterator[AreaRows]:
     if not (ends_well := code_bytes(rows.codes)[:, _HEAD - 1] == ord("S")).all():
         rows = rows.where(ends_well)
     heads = code_slice(rows.codes, 0, 8).view(np.uint64)
-    distinct = np.unique(heads[run_starts(heads)])
+    distinct = np.unique(heads[columnar.run_starts(heads)])
     for head in distinct:
         if not (match := FULL_ID.fullmatch(decode(head.tobytes()) + "S")):
             continue
@@ -210,7 +206,7 @@ def _full_ids(rows: AreaRows) -> Iterator[AreaRows]:
 
 def _by_depth(keys: Array) -> Iterator[AreaRows]:
     depths = depths_of(keys)
-    for depth in np.unique(depths[run_starts(depths)]):
+    for depth in np.unique(depths[columnar.run_starts(depths)]):
         positions = np.flatnonzero(depths == depth)
         yield AreaRows(NESTED[depth], positions, keys if len(positions) == len(keys) else keys[positions])
 
@@ -251,13 +247,15 @@ _UNREADABLE = b"?"
 
 def _part_codes(part: str, where: Field, column: pa.Array) -> Array:
     """Each row's code for one part, padded; empty where the cell is, and `?` where it is no code."""
-    texts, places = distinct_texts(column)
+    texts, places = columnar.distinct_texts(column)
     codes = []
     for raw in texts:
         text = "" if raw.lower() in (b"nan", b"null", b"na", b"none") else clean_code(decode(raw))
         if part == "state" and not text.isdecimal():
             state = find_state(decode(raw))
             text = state.code if state else "00" if text.lower() in ("us", "unitedstates") else text
+        if part == "tract" and len(text) == 4 and (where.may_lack_suffix or text.startswith("0")):
+            text += "00"
         fits = text.isascii() and len(text) <= where.width and (text.isdecimal() or part in _LETTERED_PARTS)
         padded = text.upper().zfill(where.width)[where.start : where.stop].encode()
         codes.append(b"" if not text else padded if fits else _UNREADABLE)

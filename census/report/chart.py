@@ -1,37 +1,35 @@
 """The leaders of a ranking as bars."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import daskmr as mr
 
-from .entries import Entry, largest_first, mark_neighbours
-from .figure import INK, QUIET_INK, new_figure, number_text, require, save
+from .entries import Entry
+from .figure import INK, QUIET_INK, Caption, new_figure, number_text, require, save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from .ranking import Ranking
 
 USUAL_BARS, MOST_BARS = 15, 60
 _BAR, _BOUND_BAR = "#4a90c2", "#bcd7ea"
 
 
-def draw_chart(ranking: "Ranking", path: str | os.PathLike[str] | None) -> "Figure":
+def draw_chart(caption: Caption, entries: Sequence[Entry], path: str | os.PathLike[str] | None) -> "Figure":
     require("matplotlib")
     from matplotlib.ticker import FuncFormatter
 
-    bars = USUAL_BARS if len(ranking.entries) > MOST_BARS else MOST_BARS
-    entries = mark_neighbours(sorted(ranking.entries, key=largest_first))[:bars]
+    entries = entries[:USUAL_BARS] if len(entries) > MOST_BARS else entries
     if not entries:
         raise mr.JobError("there is nothing to draw: no area has a value.")
     notes = [
         ("Lines are 90% margins of error.", any(entry.margin is not None for entry in entries)),
-        ("≈ cannot be told from the next.", any(entry.like_next for entry in entries)),
-        ("Pale bars are only bounds.", any(entry.bound for entry in entries)),
+        ("≈ cannot be told from the next lower.", any(entry.like_next for entry in entries)),
+        ("Pale bars, marked + or -, are only bounds.", any(entry.bound for entry in entries)),
     ]
     figure = new_figure(
-        ranking, 9, 0.5 + 0.3 * len(entries), " ".join(note for note, applies in notes if applies)
+        caption, 9, 0.5 + 0.3 * len(entries), " ".join(note for note, applies in notes if applies)
     )
     axes = figure.subplots()
     places = range(len(entries))

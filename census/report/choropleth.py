@@ -1,28 +1,31 @@
-"""A map of counties shaded by value."""
+"""A map of counties, states or regions, shaded by value."""
 
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import daskmr as mr
 
-from ..geography.levels import COUNTY, Level
+from ..geography.counties import RENAMED
+from ..geography.keys import Array, area_of
+from ..geography.levels import COUNTY
 from ..geography.states import LAST_STATE, PUERTO_RICO, states
-from .entries import Entry
-from .figure import INK, new_figure, number_text, require, save
+from ..rollup.inputs import InputPlan
+from .boundaries import of_one_year
+from .figure import INK, Caption, new_figure, number_text, save
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
     from matplotlib.figure import Figure
 
-    from .ranking import Ranking
-
-_NO_DATA: dict[str, Any] = {"facecolor": "#e6e6e6", "edgecolor": "#b4b4b4", "hatch": "////", "linewidth": 0}
+_NO_DATA: dict[str, Any] = {"facecolor": "white", "edgecolor": "#b4b4b4", "hatch": "////", "linewidth": 0}
+_BOUND: dict[str, Any] = {"facecolor": "none", "edgecolor": "#e4572e", "hatch": "...", "linewidth": 0.6}
+_INSIGNIFICANT = (0.87, 0.87, 0.87, 1.0)
 # Most counties are small, so the classes narrow towards the top, where the leaders are.
-_QUANTILES = (0.25, 0.5, 0.75, 0.9, 0.98)
+_QUANTILES, _QUANTILES_OF_CHANGE = (0.25, 0.5, 0.75, 0.9, 0.98), (0.5, 0.9)
 _FEW_STATES = 3
 # Each inset's equal-area projection, and its place as fractions of the main map.
 _INSETS = {
@@ -33,106 +36,141 @@ _INSETS = {
 _MAINLAND = "EPSG:5070"
 
 
-def read_boundaries(path: str | os.PathLike[str], level: Level | None) -> Any:
-    """A boundary file's counties, indexed by code, for a map of a ranking at this level."""
-    if level != COUNTY:
-        raise mr.JobError("a map shows counties, so it needs a ranking at the level county.")
-    require("matplotlib", "geopandas")
-    import geopandas
+class Shade(NamedTuple):
+    """What the map shows of one area."""
 
-    if not os.path.exists(path):
-        raise mr.InputError(f"{path} does not exist.")
-    try:
-        # Only codes are used, and Latin-1 reads any bytes: the Bureau's 2010 files are not UTF-8.
-        shapes = geopandas.read_file(path, encoding="latin-1")
-    except (RuntimeError, OSError, ValueError) as error:
-        raise mr.InputError(f"{path} is not a readable boundary file: {error}") from None
-    columns = {
-        re.sub(r"[^a-z]", "", name.lower()): shapes[name].astype(str) for name in shapes if name != "geometry"
-    }
-    candidates = [
-        columns[name].str.removeprefix("0500000US") for name in ("geoid", "fips", "id") if name in columns
-    ]
-    for state, county in (("statefp", "countyfp"), ("state", "county")):
-        if state in columns and county in columns:
-            candidates.append(columns[state].str.zfill(2) + columns[county].str.zfill(3))
-    for codes in candidates:
-        if "geometry" in shapes and len(codes) and codes.str.fullmatch(r"\d{4,5}").all() and codes.is_unique:
-            shapes = shapes.set_index(codes.str.zfill(5).rename("code"))[["geometry"]]
-            return shapes if shapes.crs else shapes.set_crs("EPSG:4269")
-    raise mr.InputError(
-        f"{path} does not hold one shape for each county, with a GEOID or state and county codes."
-    )
+    value: float
+    is_bound: bool
+    is_insignificant: bool = False
+
+
+class _Panel(NamedTuple):
+    projection: str | None
+    place: tuple[float, float, float, float] | None
+    shapes: "GeoDataFrame"
 
 
 def draw_map(
-    ranking: "Ranking", counties: Iterable[Entry], shapes: Any, path: str | os.PathLike[str] | None
+    caption: Caption,
+    plan: InputPlan,
+    shades: Mapping[str, Shade],
+    counties: "GeoDataFrame",
+    path: str | os.PathLike[str] | None,
+    *,
+    diverging: bool = False,
 ) -> "Figure":
-    from matplotlib import colormaps
     from matplotlib.patches import Patch
 
-    values = {county.code: county.value for county in counties}
-    shapes = shapes.assign(value=shapes.index.map(values).astype(float), state=shapes.index.str[:2])
-    drawn = shapes.dropna(subset="value")
-    if drawn.empty:
-        raise mr.InputError("the boundary file has none of the ranking's counties.")
-    breaks = _breaks(drawn["value"].to_numpy())
-    colours = colormaps["YlGnBu"](np.linspace(0.1, 0.95, len(breaks) + 1))
-    regions = _regions(shapes, {code[:2] for code in values})
-    shown = {code for _, _, region in regions for code in region.index}
-    undrawn = len({*values} - shown)
-    footnote = f"Not drawn, for want of a boundary: {undrawn:,} of the ranked counties." if undrawn else ""
-    figure = new_figure(ranking, 10, 5.9, footnote)
-    main = figure.subplots()
-    for projection, place, region in regions:
+    counties = of_one_year(counties, shades if plan.level == COUNTY else (), plan.query.year)
+    shapes = counties.assign(state=counties.index.str[:2], area=_areas_of(list(counties.index), plan, shades))
+    if not (drawn := {area: shades[area] for area in shapes["area"] if area in shades}):
+        raise mr.InputError("there is nothing to draw: no area has both a value and a shape.")
+    classed = [shade.value for shade in drawn.values() if not shade.is_insignificant]
+    breaks, colours, labels = _classes(np.array(classed, float), diverging=diverging)
+    with_data = (
+        {*shapes["state"][shapes["area"].isin(drawn)]} if plan.regions else {code[:2] for code in shades}
+    )
+    panels = _panels(shapes, with_data)
+    undrawn = len({*shades}.difference(*(panel.shapes["area"] for panel in panels)))
+    footnote = (
+        f"Not drawn, for want of a boundary: {undrawn:,} of the {plan.level.plural}." if undrawn else ""
+    )
+    figure = new_figure(caption, 10, 5.9, footnote)
+    main, has_gaps = figure.subplots(), False
+    for projection, place, panel in panels:
         axes = main if place is None else main.inset_axes(place)
-        region = region.to_crs(projection or region.estimate_utm_crs())
-        region["geometry"] = region.make_valid()
-        known, unknown = region.dropna(subset="value"), region[region["value"].isna()]
-        if len(unknown):
+        panel = panel.to_crs(projection or panel.estimate_utm_crs())
+        panel["geometry"] = panel.make_valid()
+        known, unknown = (panel[panel["area"].isin(drawn) == has_value] for has_value in (True, False))
+        # A county in no region lacks nothing, so it is left blank.
+        if len(unknown := unknown[unknown["area"] != ""]):
             unknown.plot(ax=axes, **_NO_DATA)
+            has_gaps = True
         if len(known):
-            shades = colours[np.searchsorted(breaks, known["value"], side="right")]
-            known.plot(ax=axes, color=shades, edgecolor="white", linewidth=0.15)
-        region.dissolve("state").boundary.plot(ax=axes, color="#52606d", linewidth=0.4)
+            known = known if plan.level == COUNTY else known.dissolve("area", as_index=False)
+            own = [drawn[area] for area in known["area"]]
+            fills = [
+                _INSIGNIFICANT
+                if one.is_insignificant
+                else colours[np.searchsorted(breaks, one.value, "right")]
+                for one in own
+            ]
+            known.plot(ax=axes, color=np.array(fills), edgecolor="white", linewidth=0.15)
+            if len(bounds := known[[one.is_bound for one in own]]):
+                bounds.plot(ax=axes, **_BOUND)
+        panel.dissolve("state").boundary.plot(ax=axes, color="#52606d", linewidth=0.4)
         axes.set_axis_off()
         axes.margins(0.01)
     legend = [
-        Patch(color=colour, label=label)
-        for colour, label in zip(colours, _labels(breaks, drawn), strict=True)
-    ]
-    legend = [*reversed(legend), Patch(label="No data", **_NO_DATA)]
+        Patch(color=colour, label=label) for colour, label in zip(colours, labels, strict=True) if label
+    ][::-1]
+    if len(classed) < len(drawn):
+        legend.append(Patch(color=_INSIGNIFICANT, label="Not significant"))
+    if any(shade.is_bound for shade in drawn.values()):
+        legend.append(Patch(label="Only a bound", **_BOUND))
+    if has_gaps:
+        legend.append(Patch(label="No data", **_NO_DATA))
+    corner = 0.93 if len(panels) > 1 else 1, 0.04
     main.legend(
-        handles=legend,
-        loc="lower left",
-        bbox_to_anchor=(0.93 if len(regions) > 1 else 1, 0.04),
-        frameon=False,
-        fontsize=9,
-        labelcolor=INK,
+        handles=legend, loc="lower left", bbox_to_anchor=corner, frameon=False, fontsize=9, labelcolor=INK
     )
     return save(figure, path)
 
 
-def _regions(shapes: Any, with_data: set[str]) -> list[tuple[str | None, Any, Any]]:
-    """The parts of the map, each with its projection and place. A few states get the whole page."""
+def _areas_of(counties: list[str], plan: InputPlan, shades: Mapping[str, Shade]) -> list[str]:
+    """The code of the area that each county is, or lies in."""
+    assert plan.query.level is not None
+    width = plan.query.level.width
+    if not plan.regions:
+        by_latest_code = {RENAMED.get(code, code): code for code in shades}
+        return [by_latest_code.get(RENAMED.get(code, code)[:width], code[:width]) for code in counties]
+    regions = plan.regions.in_counties_of(counties, None)
+    members = zip(regions.members.tolist(), regions.keys[regions.region_of].tolist(), strict=True)
+    region_of = {area_of(member)[1]: area_of(region)[1] for member, region in members}
+    return [region_of.get(code[:width], "") for code in counties]
+
+
+def _panels(shapes: "GeoDataFrame", with_data: set[str]) -> list[_Panel]:
+    """The parts of the map. A few states get the whole page."""
     if len(with_data) == 1 or (len(with_data) <= _FEW_STATES and not with_data & {*_INSETS}):
-        return [(_INSETS.get(min(with_data), (None,))[0], None, shapes[shapes["state"].isin(with_data)])]
+        return [
+            _Panel(_INSETS.get(min(with_data), (None,))[0], None, shapes[shapes["state"].isin(with_data)])
+        ]
     mainland = {code for code in states() if code <= LAST_STATE} - {*_INSETS}
-    regions: list[tuple[str | None, Any, Any]] = [(_MAINLAND, None, shapes[shapes["state"].isin(mainland)])]
+    panels = [_Panel(_MAINLAND, None, shapes[shapes["state"].isin(mainland)])]
     for state, (projection, place) in _INSETS.items():
         if state != PUERTO_RICO or state in with_data:
-            regions.append((projection, place, shapes[shapes["state"] == state]))
-    return [region for region in regions if len(region[2])]
+            panels.append(_Panel(projection, place, shapes[shapes["state"] == state]))
+    return [panel for panel in panels if len(panel.shapes)]
 
 
-def _breaks(values: Any) -> list[float]:
-    """Where the classes begin: quantiles, rounded to two figures."""
-    rounded = {float(f"{quantile:.2g}") for quantile in np.quantile(values, _QUANTILES, method="higher")}
-    return sorted(start for start in rounded if values.min() < start <= values.max())
+def _classes(values: Array, *, diverging: bool) -> tuple[list[float], Array, list[str]]:
+    """Where each class after the first begins, and each one's colour and label. An empty one has none."""
+    from matplotlib import colormaps
+
+    step = 1 if (values % 1 == 0).all() else 0
+    if not diverging:
+        breaks = [start for start in _quantiles(values, _QUANTILES) if values.min() < start <= values.max()]
+        colours = colormaps["YlGnBu"](np.linspace(0.1, 0.95, len(breaks) + 1))
+        spans = [
+            (start, stop - step) for start, stop in pairwise([values.min(), *breaks, values.max() + step])
+        ]
+        return breaks, colours, [" – ".join(dict.fromkeys(map(number_text, span))) for span in spans]
+    # Gains and losses share their sizes of class, and no change at all is a class of its own.
+    sizes = _quantiles(abs(values[values != 0]), _QUANTILES_OF_CHANGE) if values.any() else []
+    losses = np.nextafter([-size for size in reversed(sizes)], 0).tolist()
+    breaks = [*losses, 0.0, float(np.nextafter(0, 1)), *sizes]
+    strengths = np.linspace(0.16, 0.45, len(sizes) + 1)
+    colours = colormaps["RdBu"]([*(0.5 - strengths[::-1]), 0.5, *(0.5 + strengths)])
+    class_of = np.searchsorted(breaks, values, "right")
+    members = (values[class_of == number] for number in range(len(colours)))
+    signed = [
+        [("+" if x > 0 else "") + number_text(x) for x in (min(own), max(own))] if len(own) else []
+        for own in members
+    ]
+    return breaks, colours, [" to ".join(dict.fromkeys(ends)) for ends in signed]
 
 
-def _labels(breaks: list[float], drawn: Any) -> list[str]:
-    low, high = drawn["value"].min(), drawn["value"].max()
-    step = 1 if (drawn["value"] % 1 == 0).all() else 0
-    spans = [(start, stop - step) for start, stop in pairwise([low, *breaks, high + step])]
-    return [" – ".join(dict.fromkeys(map(number_text, span))) for span in spans]
+def _quantiles(values: Array, fractions: tuple[float, ...]) -> list[float]:
+    """Rounded to two figures."""
+    return sorted({float(f"{quantile:.2g}") for quantile in np.quantile(values, fractions, method="higher")})

@@ -1,37 +1,30 @@
-"""What a run covered, counted by the tasks and told in a sentence."""
+"""What a result covers, against the areas that there are, and where its figures are from."""
 
+import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
-import daskmr as mr
+import numpy as np
 
-from ..geography.levels import COUNTY, STATE, Level
-from ..geography.states import LAST_STATE, LIKELY_YEARS, counties_in, states
-from ..rollup.areas import Area
-from ..rollup.inputs import Query
+from ..geography.counties import LIKELY_YEARS, counties_in
+from ..geography.levels import BLOCK_GROUP, COUNTY, STATE, TRACT, Level
+from ..geography.states import LAST_STATE, states
+from ..geography.tracts import lists_for
+from ..rollup import counting
+from ..rollup.inputs import InputPlan
+from ..variables.products import Product
 
-AREAS = "Census Areas"
-BY_STATE = "Census Areas by State"
-WITH_VALUE, WITHOUT_VALUE = "Areas with a value", "Areas without a value"
-BOUNDS, SUMMED = "Values that are only bounds", "Values summed from smaller areas"
-_NO_STATE = "none"
-_FEW_STATES = 12
-
-
-def count_areas(state: str, *, with_value: int, without_value: int) -> None:
-    if with_value:
-        mr.increment(AREAS, WITH_VALUE, with_value)
-        mr.increment(BY_STATE, state or _NO_STATE, with_value)
-    if without_value:
-        mr.increment(AREAS, WITHOUT_VALUE, without_value)
-
-
-def count_area(area: Area, *, has_value: bool, is_bound: bool) -> None:
-    count_areas(area.state, with_value=int(has_value), without_value=int(not has_value))
-    if has_value and is_bound:
-        mr.increment(AREAS, BOUNDS)
-    if has_value and area.summed:
-        mr.increment(AREAS, SUMMED)
+NO_STATE = "none"
+_FEW_STATES, _FEW_FILES = 12, 3
+_NOTES = {
+    counting.WITHOUT_VALUE: "Left out for having no value, which is not zero: {:,} of the {} read.",
+    counting.SMALL_BASE: "Left out for a base under the minimum: {:,} of the {}.",
+    counting.BOUNDS: "Only a bound, marked + or -: {:,} of the values. Either the Bureau gives no more than "
+    "that, or the sum lacks some of its parts, or there is no list of them to check it by.",
+    counting.FROM_BLOCKS: "Blocks are checked by their block groups: one with any blocks counts as whole.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,24 +35,26 @@ class Coverage:
     by_state: Mapping[str, int]
     """Areas with a value, by postal abbreviation."""
     expected: Mapping[str, int]
-    """The states that a whole result has; for counties and states, with their number of areas."""
+    """The states that a whole result has, each with the fewest areas that it is known to have."""
+    regions: int = 0
+    """How many regions were listed, if the areas are regions."""
 
     @classmethod
-    def of(cls, query: Query, counters: Mapping[str, Mapping[str, int]]) -> "Coverage":
-        assert query.level is not None
-        by_state = dict(counters.get(BY_STATE, {}))
-        codes = query.states or [code for code in states() if code <= LAST_STATE]
-        if query.level.parts[:1] != ("state",):
-            codes = []
-        lists = [
-            {
-                states()[code].abbreviation: counties_in(year)[code] if query.level == COUNTY else 1
-                for code in codes
-            }
-            for year in ([query.year] if query.year else LIKELY_YEARS)
+    def possible(cls, plan: InputPlan) -> list[Self]:
+        """That of a result with no areas, for each list of areas that the inputs may follow."""
+        if plan.regions or not plan.level.is_in_state:
+            return [cls(plan.level, {}, {}, len(plan.regions.keys) if plan.regions else 0)]
+        codes = plan.query.states or [code for code in states() if code <= LAST_STATE]
+        return [
+            cls(plan.level, {}, {states()[code].abbreviation: max(counts[code], 1) for code in codes})
+            for counts in _areas_by_state(plan.level, plan.query.year)
         ]
-        # Without a year, the list of counties is the one that fits the most states.
-        return cls(query.level, by_state, max(lists, key=lambda fit: len(fit.items() & by_state.items())))
+
+    @classmethod
+    def of(cls, possible: list[Self], by_state: Mapping[str, int]) -> Self:
+        """Against the list that fits the most states."""
+        each = [cls(one.level, dict(by_state), one.expected, one.regions) for one in possible]
+        return max(each, key=lambda one: (-len(one.partial), len(one.expected.items() & by_state.items())))
 
     @property
     def areas(self) -> int:
@@ -72,13 +67,19 @@ class Coverage:
 
     @property
     def partial(self) -> list[str]:
-        """The states with only some of their counties."""
+        """The states with only some of their counties, tracts or block groups."""
         return sorted(state for state, n in self.expected.items() if 0 < self.by_state.get(state, 0) < n)
+
+    @property
+    def has_gap(self) -> bool:
+        return bool(self.absent or self.partial) or self.areas < self.regions
 
     def __str__(self) -> str:
         plural = self.level.plural
+        if self.regions:
+            return f"{self.areas:,} of {self.regions:,} {plural}"
         if not self.expected:
-            return f"{self.areas:,} {self.level.name.replace('_', ' ') if self.areas == 1 else plural}"
+            return f"{self.areas:,} {self.level.singular if self.areas == 1 else plural}"
         present = sorted(state for state in self.expected if state in self.by_state)
         within = sum(self.by_state[state] for state in present)
         of = f" of {sum(self.expected.values()):,}" if self.level in (COUNTY, STATE) else ""
@@ -98,3 +99,42 @@ class Coverage:
                 f"also {name}" if self.level == STATE else f"also {self.by_state[state]:,} in {name}"
             )
         return "; ".join(clauses)
+
+
+def _areas_by_state(level: Level, year: int | None) -> list[Counter[str]]:
+    if level == COUNTY:
+        return [
+            Counter(code[:2] for code in counties_in(each)) for each in ([year] if year else LIKELY_YEARS)
+        ]
+    found = []
+    for tracts in lists_for(year) if level in (TRACT, BLOCK_GROUP) else ():
+        weights = tracts.populated * (tracts.block_groups if level == BLOCK_GROUP else 1)
+        counts = np.bincount(tracts.codes // 10**9, weights).astype(int).tolist()
+        found.append(Counter({f"{state:02}": count for state, count in enumerate(counts)}))
+    return found or [Counter()]
+
+
+def period_of(product: Product) -> range:
+    """The years in which a product's figures were gathered; none if that is not known."""
+    length = {"acs3": 3, "acs5": 5}.get(product.dataset or "", 1)
+    return range(product.year - length + 1, product.year + 1) if product.year else range(0)
+
+
+def product_text(product: Product) -> str:
+    """A product with the first year of its period as well as the last."""
+    period = period_of(product)
+    return f"{period[0]}–{product}" if len(period) > 1 else str(product)
+
+
+def source_of(plan: InputPlan) -> str:
+    """The Bureau's product; or, where that is not known, the files."""
+    if plan.product.program:
+        return f"U.S. Census Bureau, {product_text(plan.product)}"
+    names = list(dict.fromkeys(os.path.basename(table.name) for table in plan.tables))
+    more = f" and {len(names) - _FEW_FILES:,} more" * (len(names) > _FEW_FILES)
+    return f"{', '.join(names[:_FEW_FILES])}{more}" + f" ({plan.product.year})" * bool(plan.product.year)
+
+
+def notes_on(level: Level, counts: Mapping[str, int]) -> list[str]:
+    """What a reader should know of a result with these counters of its areas."""
+    return [note.format(counts[name], level.plural) for name, note in _NOTES.items() if counts.get(name)]

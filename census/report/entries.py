@@ -1,19 +1,31 @@
 """One line of a ranking: its value, its margin, and whether it can be told from the next."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import reduce
-from itertools import zip_longest
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from ..rollup.areas import Area, Number, plain
-from ..rollup.totals import Total
-from ..variables.cells import MEANINGS, Flag
-from ..variables.measures import is_part_of
-from .coverage import count_area
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_FLAGS = {meaning: flag for flag, meaning in MEANINGS.items()}
-_OPPOSITE = {Flag.AT_LEAST: Flag.AT_MOST, Flag.AT_MOST: Flag.AT_LEAST}
+import daskmr as mr
+from daskmr import columnar
+
+from ..geography.keys import Array, codes_as_numbers
+from ..geography.levels import COUNTY
+from ..rollup import counting
+from ..rollup.areas import AreaColumns, Number, as_numbers
+from ..rollup.formulas import Formula
+from ..rollup.inputs import InputPlan
+from ..variables.cells import MEANINGS, Flag, has_number
+from .coverage import NO_STATE
+
+#: Entries come in code order, which a shuffle keeps among equal keys. The county only keeps each group small.
+ASCENDING_COLUMNS = ("value", "county")
+_MARKS = {None: "", MEANINGS[Flag.AT_LEAST]: "+", MEANINGS[Flag.AT_MOST]: "-"}
 
 
 class Entry(NamedTuple):
@@ -29,11 +41,16 @@ class Entry(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The value as the Bureau writes it: a bound ends in + or -."""
-        number = (
-            str(self.value) if isinstance(self.value, int) else f"{self.value:.8f}".rstrip("0").rstrip(".")
-        )
-        return number + {"at least": "+", "at most": "-"}.get(self.bound or "", "")
+        return value_text(self.value, self.bound)
+
+
+def value_text(value: Number, bound: str | None) -> str:
+    """A value as the Bureau writes it: a bound ends in + or -."""
+    return (str(value) if type(value) is int else f"{value:.8f}".rstrip("0").rstrip(".")) + _MARKS[bound]
+
+
+def margin_text(margin: float) -> str:
+    return f"{margin:.0f}" if margin >= 100 else f"{margin:.3g}"
 
 
 def ascending(entry: Entry) -> tuple[Number, str]:
@@ -44,44 +61,106 @@ def largest_first(entry: Entry) -> tuple[Number, str]:
     return -entry.value, entry.code
 
 
-def _sum(area: Area, measures: Sequence[str]) -> Total:
-    def total(measure: str) -> Total:
-        value, margin = area.values[measure], area.margins[measure]
-        flag = _FLAGS.get(area.missing.get(measure) or area.bounds.get(measure) or "", Flag.EXACT)
-        return Total.of(value or 0, math.nan if margin is None else margin, flag)
+@dataclass(frozen=True)
+class Selection:
+    """Which entries a ranking keeps."""
 
-    return reduce(Total.merge, map(total, measures))
+    top: int | None = None
+    bottom: int | None = None
+    top_per_state: int | None = None
+    min_base: float | None = None
 
+    def __post_init__(self) -> None:
+        if any(limit is not None and limit < 1 for limit in (self.top, self.bottom, self.top_per_state)):
+            raise mr.JobError("top, bottom and top_per_state must be 1 or more.")
+        if self.bottom and (self.top or self.top_per_state):
+            raise mr.JobError("--bottom cannot go with --top or --top-per-state.")
 
-def entry_for(measures: Sequence[str], per: Sequence[str], area: Area) -> Entry | None:
-    """The sum of `measures`, divided by that of `per` if there is any; None where that has no value."""
-    top = _sum(area, measures)
-    value, margin, flags = top.value, top.margin, {Flag.ABSENT if top.missing else top.flag}
-    if per:
-        base = _sum(area, per)
-        flags.add(Flag.ABSENT if base.missing or not base.value else _OPPOSITE.get(base.flag, base.flag))
-        if base.value:
-            value = top.value / base.value
-            margin = ratio_margin(value, margin, base.value, base.margin, share=is_share(measures, per))
-    flags.discard(Flag.EXACT)
-    has_value = len(flags) <= 1 and flags <= {Flag.AT_LEAST, Flag.AT_MOST}
-    count_area(area, has_value=has_value, is_bound=bool(flags))
-    if not has_value:
-        return None
-    bound = MEANINGS[flags.pop()] if flags else None
-    return Entry(area.code, area.name, area.state, plain(value) or 0, plain(margin), bound)
+    def check(self, plan: InputPlan, formula: Formula) -> None:
+        if self.top_per_state and not plan.level.is_in_state:
+            raise mr.JobError(f"--top-per-state cannot group {plan.level.plural}, whose codes name no state.")
+        if self.min_base is not None and not formula.has_base(plan.query):
+            raise mr.JobError("--min-base needs --per, or a vacancy rate whose counts are in the inputs.")
 
-
-def is_share(measures: Sequence[str], per: Sequence[str]) -> bool:
-    """Whether all that `measures` count is also counted by `per`."""
-    return all(part in per or any(is_part_of(part, whole) for whole in per) for part in measures)
+    @property
+    def limit(self) -> int | None:
+        """The most entries that any one state can have."""
+        return min(filter(None, (self.top, self.bottom, self.top_per_state)), default=None)
 
 
-def ratio_margin(ratio: float, top_margin: float, base: float, base_margin: float, *, share: bool) -> float:
-    """The ACS handbook's margin of a ratio, or of a proportion where the top is a part of the base."""
-    from_base = (ratio * base_margin) ** 2
-    subtract = share and top_margin**2 >= from_base
-    return math.sqrt(top_margin**2 + (-from_base if subtract else from_base)) / abs(base)
+@dataclass(frozen=True)
+class EntryColumns:
+    """The entries of some areas, in code order."""
+
+    rows: pa.RecordBatch
+    by_state: Counter[str]
+    """The areas that have a value, also those that the selection has ruled out."""
+    without_value: int
+
+    @classmethod
+    def of(cls, formula: Formula, selection: Selection, areas: AreaColumns) -> "EntryColumns":
+        values, margins, flags, bases = formula.figures(areas.query, areas.totals)
+        states, state_of = areas.states()
+        known = has_number(flags)
+        counts = zip(states, np.bincount(state_of[known], minlength=len(states)).tolist(), strict=True)
+        by_state = Counter({state or NO_STATE: count for state, count in counts if count})
+        kept = known & (bases >= selection.min_base) if selection.min_base and bases is not None else known
+        for state, count in by_state.items():
+            mr.increment(counting.BY_STATE, state, count)
+        for name, rows in {
+            counting.WITH_VALUE: known,
+            counting.WITHOUT_VALUE: ~known,
+            counting.SMALL_BASE: known & ~kept,
+            counting.BOUNDS: kept & (flags != Flag.EXACT),
+            counting.SUMMED: known & areas.totals.summed.any(axis=0),
+        }.items():
+            if count := int(np.count_nonzero(rows)):
+                mr.increment(counting.AREAS, name, count)
+        chosen = np.flatnonzero(kept)
+        if selection.limit:
+            scores = -values[chosen] if selection.bottom else values[chosen]
+            chosen = chosen[_contenders(scores, state_of[chosen], selection.limit)]
+        areas = areas.take(chosen)
+        keys, codes = areas.totals.keys, areas.codes()
+        texts = {
+            "code": columnar.from_text(codes),
+            "name": columnar.from_text(areas.names(codes)),
+            "state": columnar.from_text(states).take(columnar.from_numpy(state_of[chosen])),
+        }
+        counties = codes_as_numbers(keys, COUNTY) if keys.dtype.kind == "i" else np.zeros(len(keys), np.int64)
+        numbers = {
+            "value": values[chosen],
+            "margin": margins[chosen],
+            "flag": flags[chosen],
+            "county": counties,
+        }
+        columns = {name: cells.view(pa.string()) for name, cells in texts.items()}
+        columns |= {name: columnar.from_numpy(cells) for name, cells in numbers.items()}
+        return cls(pa.record_batch(columns), by_state, int(np.count_nonzero(~known)))
+
+    def __sizeof__(self) -> int:
+        return self.rows.nbytes
+
+    def entries(self) -> list[Entry]:
+        return entries_in(self.rows)
+
+
+def _contenders(scores: Array, state_of: Array, limit: int) -> Array:
+    """The places of each state's highest scores, so that no Python object is made for the other blocks."""
+    kept = np.zeros(len(scores), bool)
+    for start, stop in pairwise([*columnar.run_starts(state_of), len(scores)]):
+        places = columnar.from_numpy(np.arange(start, stop))
+        rows = pa.record_batch({"score": columnar.from_numpy(scores[start:stop]), "place": places})
+        order = [("score", "descending"), ("place", "ascending")]
+        kept[columnar.to_numpy(places.take(pc.select_k_unstable(rows, min(limit, len(rows)), order)))] = True
+    return np.flatnonzero(kept)
+
+
+def entries_in(rows: pa.RecordBatch) -> list[Entry]:
+    texts = (rows[name].to_pylist() for name in ("code", "name", "state"))
+    numbers = (as_numbers(columnar.to_numpy(rows[name])) for name in ("value", "margin"))
+    bounds = map(MEANINGS.get, columnar.to_numpy(rows["flag"]).tolist())
+    return list(map(Entry._make, zip(*texts, *numbers, bounds, [None] * len(rows), strict=True)))
 
 
 def mark_neighbours(entries: Iterable[Entry], *, within_state: bool = False) -> list[Entry]:

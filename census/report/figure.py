@@ -4,17 +4,25 @@ import os
 import textwrap
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import daskmr as mr
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .ranking import Ranking
-
 INK, QUIET_INK = "#1f2933", "#52606d"
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+class Caption(NamedTuple):
+    title: str
+    coverage: str
+    source: str
+
+
+def is_picture(path: object) -> bool:
+    return isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _FORMATS
 
 
 def require(*libraries: str) -> None:
@@ -23,29 +31,27 @@ def require(*libraries: str) -> None:
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
-    if Path(path).suffix.lower() not in _FORMATS:
+    if not is_picture(path):
         raise mr.JobError(f"{path}: a picture's name must end in one of {', '.join(_FORMATS)}.")
     if not Path(path).parent.is_dir():
         raise mr.JobError(f"{path}: the folder {Path(path).parent} does not exist.")
 
 
-def new_figure(ranking: "Ranking", width: float, height: float, footnote: str = "") -> "Figure":
+def new_figure(caption: Caption, width: float, height: float, footnote: str = "") -> "Figure":
     """A figure with its title and source, and room between them. It is no part of pyplot's state."""
     from matplotlib.figure import Figure
 
-    product = f"{ranking.product}. " if ranking.product.program else ""
-    covered = textwrap.wrap(f"{product}Covers {ranking.coverage}.", int(13.5 * width))
-    top, bottom = 0.55 + 0.18 * len(covered), 0.3
+    covered = textwrap.wrap(caption.coverage, int(13.5 * width))
+    below = textwrap.wrap(f"Source: {caption.source}. {footnote}", int(15 * width))
+    top, bottom = 0.55 + 0.18 * len(covered), 0.14 + 0.16 * len(below)
     height += top + bottom
     figure = Figure(figsize=(width, height), dpi=130, facecolor="white")
     figure.set_layout_engine("constrained", rect=(0.01, bottom / height, 0.98, 1 - (top + bottom) / height))
-    title = f"{ranking.title}, by {ranking.coverage.level.name.replace('_', ' ')}"
     common: dict[str, Any] = {"ha": "left", "va": "top", "parse_math": False}
-    size = min(15, 1.05 * width * 100 / len(title))
-    figure.text(0.015, 1 - 0.14 / height, title, size=size, weight="bold", color=INK, **common)
+    size = min(15, 1.05 * width * 100 / max(len(caption.title), 1))
+    figure.text(0.015, 1 - 0.14 / height, caption.title, size=size, weight="bold", color=INK, **common)
     figure.text(0.015, 1 - 0.46 / height, "\n".join(covered), size=9.5, color=QUIET_INK, **common)
-    source = "Source: U.S. Census Bureau. " * bool(ranking.product.program)
-    figure.text(0.015, 0.22 / height, source + footnote, size=8.5, color=QUIET_INK, **common)
+    figure.text(0.015, (bottom - 0.08) / height, "\n".join(below), size=8.5, color=QUIET_INK, **common)
     return figure
 
 

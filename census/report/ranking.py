@@ -1,86 +1,105 @@
 """Run a ranking, and what comes back: its entries, its counters and what it covered."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from html import escape
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Literal
 
-from dask.bag import Bag
+import pyarrow as pa
 
 import daskmr as mr
 
-from ..geography.levels import BLOCK, COUNTY, NESTED
-from ..rollup.inputs import InputPlan
-from ..rollup.reading import areas
-from ..variables.measures import title_of
-from . import coverage
-from .coverage import Coverage
-from .entries import Entry, ascending, entry_for, is_share, largest_first, mark_neighbours
-from .shortlist import shortlist
+from ..rollup import counting
+from ..rollup.formulas import Formula
+from ..rollup.inputs import InputPlan, Path
+from ..rollup.reading import area_columns
+from .coverage import Coverage, notes_on, source_of
+from .entries import Entry, EntryColumns, Selection, ascending, largest_first, margin_text, mark_neighbours
+from .figure import Caption, is_picture
+from .files import ROWS_SHOWN, as_html
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from .boundaries import Boundaries
+
 Format = Literal["text", "csv", "parquet"]
-Path = str | os.PathLike[str]
-_ROWS_SHOWN = 20
+_ROWS_IN_A_BATCH = 1 << 15
+_SCHEMA, _WHOLE_SCHEMA = (
+    pa.schema(
+        zip(
+            [*Entry._fields, "coverage"], [*["utf8"] * 3, number, number, "utf8", "bool", "utf8"], strict=True
+        )
+    )
+    for number in ("float64", "int64")
+)
 
 
-def every_entry(plan: InputPlan, measures: Sequence[str], per: Sequence[str], top: int | None = None) -> Bag:
-    """Each area's entry. With `top`, it may lack blocks that are not among their state's `top` largest."""
-    chosen = None
-    if top and plan.query.level == BLOCK:
-        place = plan.query.measures.index
-        chosen = partial(shortlist, top, [*map(place, measures)], [*map(place, per)])
-    return areas(plan, chosen).map(partial(entry_for, measures, per)).filter(bool)
+def entry_columns(plan: InputPlan, formula: Formula, selection: Selection) -> "mr.Bag[EntryColumns]":
+    """The entries of the areas, less some of those that the selection has no use for."""
+    return area_columns(plan).map(partial(EntryColumns.of, formula, selection))
 
 
 @dataclass(frozen=True)
 class RankingJob:
     plan: InputPlan
-    ranked: Bag
-    """Entries in ascending order; or, if only the `leaders`, one partition of them from the largest down."""
-    leaders: bool
-    measures: Sequence[str] = ("for_sale",)
-    per: Sequence[str] = ()
-    by_state: bool = False
+    formula: Formula
+    selection: Selection
+    columns: "mr.Bag[EntryColumns]"
+    ranked: "mr.Bag[Entry]"
+    """In ascending order; or, with a top or a top for each state, from the largest down."""
+    title: str | None = None
 
     @property
-    def title(self) -> str:
-        title = " + ".join(map(title_of, self.measures))
-        base = " + ".join(name if name == title_of(name) else title_of(name).lower() for name in self.per)
-        joint = "as a share of" if is_share(self.measures, self.per) else "divided by"
-        return f"{title} {joint} {base}" if base else title
+    def descends(self) -> bool:
+        return bool(self.selection.top or self.selection.top_per_state)
 
-    def entries(self) -> Bag:
+    def entries(self) -> "mr.Bag[Entry]":
         if not self.plan.query.has_margins:
             return self.ranked
         # One partition holds them: the ACS has nothing smaller than the 242,000 block groups.
-        mark = partial(mark_neighbours, within_state=self.by_state) if self.leaders else _mark_ascending
-        return self.ranked.repartition(npartitions=1).map_partitions(mark)
+        mark = partial(mark_neighbours, within_state=not self.selection.top)
+        return self.ranked.repartition(npartitions=1).map_partitions(
+            mark if self.descends else _mark_ascending
+        )
 
-    def lines(self, *, margins: bool) -> Bag:
+    def lines(self, *, margins: bool) -> "mr.Bag[str]":
         """The ranking as it is printed."""
         return self.entries().map(_line_with_margin if margins and self.plan.query.has_margins else _line)
 
     def write(self, output: Path, format: Format, overwrite: bool, options: mr.RunOptions) -> mr.Result:
-        entries = self.entries().map_partitions(sorted, key=ascending) if self.leaders else self.entries()
+        entries = self.entries().map_partitions(sorted, key=ascending) if self.descends else self.entries()
+        by_state = self.columns.map(_by_state).fold(Counter.__add__, Counter.__add__, Counter())
+        coverage = by_state.apply(partial(_reported_coverage, Coverage.possible(self.plan)))
         if format == "text":
-            return mr.write_text(entries.map(_line), output, overwrite=overwrite, **options)
+            return mr.write_text(
+                entries.map_partitions(_lines, coverage), output, overwrite=overwrite, **options
+            )
+        rows = entries.map_partitions(_rows, coverage, for_csv=format == "csv")
         if format == "csv":
-            return mr.write_csv(entries.map(Entry._asdict), output, overwrite=overwrite, **options)
+            return mr.write_csv(rows, output, overwrite=overwrite, **options)
         if format == "parquet":
-            rows = entries.map(Entry._asdict)
-            return mr.write_parquet(rows, output, schema=_entry_schema(), overwrite=overwrite, **options)
+            return mr.write_parquet(rows, output, schema=_SCHEMA, overwrite=overwrite, **options)
         raise mr.JobError(f"the format {format!r} is none of text, csv and parquet.")
 
     def run(self, output: Path | None, format: Format, overwrite: bool, options: mr.RunOptions) -> "Ranking":
         if output is None:
             return Ranking(self, mr.compute(self.entries(), **options), options)
         return Ranking(self, self.write(output, format, overwrite, options), options)
+
+
+def _by_state(columns: EntryColumns) -> Counter[str]:
+    return columns.by_state
+
+
+def _reported_coverage(possible: list[Coverage], by_state: Counter[str]) -> Coverage:
+    """The coverage is known only once every area is, and as a counter it gets into the output's report."""
+    coverage = Coverage.of(possible, by_state)
+    mr.increment(counting.COVERAGE, f"Covered {coverage}", coverage.areas)
+    return coverage
 
 
 def _mark_ascending(entries: Iterable[Entry]) -> list[Entry]:
@@ -91,61 +110,54 @@ def _line(entry: Entry) -> str:
     return f"{entry.text}\t{entry.name}"
 
 
+def _lines(entries: Iterable[Entry], coverage: Coverage) -> Iterator[str]:
+    """Lines have no room for the coverage. They wait for it so that it is in the report."""
+    return map(_line, entries)
+
+
 def _line_with_margin(entry: Entry) -> str:
     margin = "" if entry.margin is None else f"\t±{margin_text(entry.margin)}"
     return _line(entry) + margin + "\t≈ next lower" * bool(entry.like_next)
 
 
-def margin_text(margin: float) -> str:
-    return f"{margin:.0f}" if margin >= 100 else f"{margin:.3g}"
-
-
-def _entry_schema() -> Any:
-    import pyarrow as pa
-
-    types = [pa.string()] * 3 + [pa.float64()] * 2 + [pa.string(), pa.bool_()]
-    return pa.schema(list(zip(Entry._fields, types, strict=True)))
+def _rows(entries: Iterable[Entry], coverage: Coverage, *, for_csv: bool) -> Iterator[object]:
+    """The entries with any gap in the coverage, as record batches; or as dicts where CSV needs those."""
+    rest, gap = iter(entries), str(coverage) if coverage.has_gap else None
+    # A CSV file has no decimal point in a whole number, so a column of floats will not do for it.
+    schema = _WHOLE_SCHEMA if for_csv else _SCHEMA
+    while chunk := list(islice(rest, _ROWS_IN_A_BATCH)):
+        cells = dict(zip(schema.names, [*zip(*chunk, strict=True), [gap] * len(chunk)], strict=True))
+        if for_csv and float in map(type, chain(cells["value"], cells["margin"])):
+            yield from (entry._asdict() | {"coverage": gap} for entry in chunk)
+        else:
+            yield pa.RecordBatch.from_pydict(cells, schema)
 
 
 class Ranking:
     """The result of `rank` or `for_sale`. A notebook shows it as a table, with what it covered."""
 
     def __init__(self, job: RankingJob, result: mr.Result, options: mr.RunOptions) -> None:
-        self.title = job.title
+        self.title = job.title or job.formula.title
         self.product = job.plan.product
         self.counters: Mapping[str, Mapping[str, int]] = result.counters
         self.paths = result.paths
-        self.coverage = Coverage.of(job.plan.query, result.counters)
+        self.coverage = Coverage.of(Coverage.possible(job.plan), result.counters.get(counting.BY_STATE, {}))
         self._job, self._computed, self._options = job, result.value, options
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """From the largest down. For a ranking that was written to `output`, this runs the job again."""
+        """The first in rank first. For a ranking that was written to `output`, this runs the job again."""
         job, entries = self._job, self._computed
         if entries is None:
             entries = mr.compute(job.entries(), **self._options).value
-        return list(entries) if job.leaders else mark_neighbours(sorted(entries, key=largest_first))
+        return list(entries) if job.selection.limit else mark_neighbours(sorted(entries, key=largest_first))
 
     @property
     def notes(self) -> list[str]:
         """What a reader of the figures should know, beginning with the coverage."""
-        level, counts = self.coverage.level, self.counters.get(coverage.AREAS, {})
         product = f" ({self.product})" if self.product.program else ""
-        notes = [f"Covered {self.coverage}{product}.", *self._job.plan.notes]
-        if without := counts.get(coverage.WITHOUT_VALUE):
-            notes.append(
-                f"Left out for having no value, which is not zero: {without:,} of the {level.plural} read."
-            )
-        if bounds := counts.get(coverage.BOUNDS):
-            notes.append(
-                f"Only a bound, marked + or -: {bounds:,} of the values. Either the Bureau gives no more "
-                "than that, or the sum lacks some of its parts."
-            )
-        if counts.get(coverage.SUMMED) and level in NESTED[COUNTY.depth :]:
-            notes.append(
-                f"Sums over smaller areas are whole only if the inputs hold all of each {level.name}."
-            )
-        return notes
+        on_areas = notes_on(self.coverage.level, self.counters.get(counting.AREAS, {}))
+        return [f"Covered {self.coverage}{product}.", *self._job.plan.notes, *on_areas]
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each entry, indexed by place. Margins, bounds and marks are columns if there are any."""
@@ -160,30 +172,41 @@ class Ranking:
         """Draw the leaders as bars, with their margins; and save the chart to `path` if it is given."""
         from .chart import draw_chart
 
-        return draw_chart(self, path)
+        entries: Sequence[Entry] = self.entries
+        if not self._job.selection.bottom:
+            entries = mark_neighbours(sorted(entries, key=largest_first))
+        lowest = " (the lowest)" * bool(self._job.selection.bottom)
+        return draw_chart(self._caption(lowest), entries, path)
 
-    def map(self, boundaries: Path, path: Path | None = None) -> "Figure":
-        """Shade the counties of a boundary file (GeoJSON, shapefile, zip), and hatch those with no data."""
-        from .choropleth import draw_map, read_boundaries
+    def map(self, boundaries: "Boundaries | None" = None, path: Path | None = None) -> "Figure":
+        """Shade every county, state or region, and hatch those with no data; and save the map to `path`.
 
-        shapes = (
-            boundaries
-            if hasattr(boundaries, "geometry")
-            else read_boundaries(boundaries, self.coverage.level)
-        )
-        # A county that is not among the leaders, or has none for sale, is not one without data.
-        every_county = every_entry(self._job.plan, self._job.measures, self._job.per)
-        return draw_map(self, mr.compute(every_county, **self._options).value, shapes, path)
+        `boundaries` is a file or a GeoDataFrame of counties to use in place of the shapes that daskmr has.
+        """
+        from .boundaries import county_shapes
+        from .choropleth import Shade, draw_map
+
+        if path is None and is_picture(boundaries):
+            boundaries, path = None, boundaries
+        job = self._job
+        shapes = county_shapes(job.plan, boundaries)
+        # An area that is not among the leaders, or has none for sale, is not one without data.
+        every = entry_columns(job.plan, job.formula, Selection(min_base=job.selection.min_base))
+        entries = mr.compute(every.map(EntryColumns.entries).flatten(), **self._options).value
+        shades = {entry.code: Shade(entry.value, bool(entry.bound)) for entry in entries}
+        return draw_map(self._caption(), job.plan, shades, shapes, path)
+
+    def _caption(self, ending: str = "") -> Caption:
+        job = self._job
+        title = job.title or f"{self.title}, by {job.plan.level.singular}{ending}"
+        least = job.selection.min_base
+        small = f" Those with a base under {least:,g} are left out." if least else ""
+        return Caption(title, f"Covers {self.coverage}.{small}", source_of(job.plan))
 
     def __repr__(self) -> str:
-        shown = [_line_with_margin(entry) for entry in self.entries[:_ROWS_SHOWN]] if not self.paths else []
-        more = (
-            [f"... and {len(self.entries) - len(shown):,} more"]
-            if shown and self.entries[len(shown) :]
-            else []
-        )
-        return "\n".join([self.title, *shown, *more, *self.notes])
+        shown = [_line_with_margin(entry) for entry in self.entries[:ROWS_SHOWN]] if not self.paths else []
+        more = len(self.entries) - len(shown) if shown else 0
+        return "\n".join([self.title, *shown, *[f"... and {more:,} more"] * bool(more), *self.notes])
 
     def _repr_html_(self) -> str:
-        table = self.to_pandas().to_html(max_rows=_ROWS_SHOWN, na_rep="") if not self.paths else ""
-        return f"<strong>{escape(self.title)}</strong>{table}<p>{'<br>'.join(map(escape, self.notes))}</p>"
+        return as_html(self.title, None if self.paths else self.to_pandas(), self.notes)

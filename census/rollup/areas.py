@@ -1,21 +1,25 @@
-"""The record that `read` gives, and the last step from a tally to it."""
+"""The areas of a result: many at a time as columns, or each as the record that `read` gives."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
 
 import daskmr as mr
+from daskmr import columnar
 
-from ..geography.keys import area_of, key_within
-from ..geography.levels import NATION, STATE, Level
-from ..geography.names import area_name, state_of, tidy
-from ..geography.states import LAST_STATE, LIKELY_YEARS, abbreviation_of, counties_in, states
+from ..geography.keys import Array, codes_as_arrow
+from ..geography.levels import Level
+from ..geography.names import area_names
+from ..geography.states import abbreviation_of
 from ..variables.cells import MEANINGS, Flag
-from ..variables.measures import Kind
 from . import counting
 from .counting import count_rows
-from .inputs import Query
-from .totals import AreaTally, Total
+from .formulas import Formula
+from .query import Query
+from .totals import Totals
 
 Number = int | float
 
@@ -42,7 +46,7 @@ class Area:
     def __getitem__(self, key: str) -> Any:
         return self.values[key] if key in self.values else self.to_dict()[key]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, str | Number | None]:
         """A flat row, as `pandas.DataFrame` and `daskmr.write_csv` take it."""
         row: dict[str, Any] = {"code": self.code, "level": self.level, "name": self.name, "state": self.state}
         for measure, value in self.values.items():
@@ -51,77 +55,96 @@ class Area:
         return row
 
 
-def plain(number: float) -> Number | None:
-    """A whole number as an int, NaN as None, and any other without the noise that adding floats leaves."""
-    if math.isnan(number):
-        return None
-    return int(number) if number % 1 == 0 else float(f"{number:.13g}")
+@dataclass(frozen=True)
+class AreaColumns:
+    """Areas of one level, in code order, with no Python object for any of them."""
 
+    query: Query
+    level: Level
+    totals: Totals
+    given_names: pa.Array
+    """From an area's own row, else from that of some area inside it, else null."""
+    name_is_own: Array
 
-def _settle(query: Query, tally: AreaTally, level: Level, code: str) -> list[tuple[Total, bool]]:
-    """Each measure's published number, or else the sum of its parts; and whether it is that sum."""
-    settled = []
-    for published, parts in zip(tally.published, tally.parts, strict=True):
-        if published.known or not parts.known:
-            count_rows(counting.COVERED, parts.rows)
-            settled.append((published.merge(Total() if published.known else parts), False))
-        else:
-            lacking = _expected_parts(query, level, code) - parts.known - parts.missing
-            settled.append((parts._replace(missing=parts.missing + max(lacking, 0)), True))
-    return settled
+    @classmethod
+    def concat(cls, pieces: Sequence[Self]) -> Self:
+        return replace(
+            pieces[0],
+            totals=Totals.concat([piece.totals for piece in pieces]),
+            given_names=pa.concat_arrays([piece.given_names for piece in pieces]),
+            name_is_own=np.concatenate([piece.name_is_own for piece in pieces]),
+        )
 
+    def __len__(self) -> int:
+        return len(self.totals)
 
-def _expected_parts(query: Query, level: Level, code: str) -> int:
-    if level == NATION:
-        return sum(state <= LAST_STATE for state in states())
-    years = [query.year] if query.year else LIKELY_YEARS
-    return min(counties_in(year).get(code, 0) for year in years) if level == STATE else 0
+    def __sizeof__(self) -> int:
+        return self.given_names.nbytes + 4 * self.totals.values.nbytes
 
+    def take(self, positions: Array) -> Self:
+        names = self.given_names.take(columnar.from_numpy(positions))
+        return replace(
+            self, totals=self.totals[positions], given_names=names, name_is_own=self.name_is_own[positions]
+        )
 
-def lift(query: Query, to: Level, tally: AreaTally) -> AreaTally:
-    """Make an area one part of the area at level `to` that holds it."""
-    level, code = area_of(tally.key)
-    if level.width <= to.width:
-        return tally
-    assert isinstance(tally.key, int)
-    parts = tuple(
-        total._replace(known=1, missing=0, at_least=total.at_least or total.missing > 0)
-        if total.known
-        else total._replace(missing=1)
-        for total, _ in _settle(query, tally, level, code)
-    )
-    return AreaTally(key_within(tally.key, to), (Total(),) * len(parts), parts)
-
-
-def to_area(query: Query, tally: AreaTally) -> Area:
-    level, code = area_of(tally.key)
-    name = area_name(level, code, tidy(tally.name), own=tally.name_is_own)
-    values, margins = {}, {}
-    missing: dict[str, str] = {}
-    bounds: dict[str, str] = {}
-    settled = _settle(query, tally, level, code)
-    for measure, kind, (total, summed) in zip(query.measures, query.kinds, settled, strict=True):
-        if summed and kind == Kind.PRESUMED_COUNT and total.fractional:
+    def settled(self) -> Self:
+        """The last step of adding up: count the rows that were used, and refuse sums of decimals."""
+        for measure, area in np.argwhere(np.isnan(self.totals.values))[:1]:
+            [name] = self.take(np.array([area])).names()
             raise mr.InputError(
-                f"{measure} has decimals in {name}, so it looks like a rate or an average, and is not "
-                "summed. Rank it at its own level, or pass --summable if it is an amount that adds up."
+                f"{self.query.measures[measure]} has decimals in {name}, so it looks like a rate or an "
+                "average, and is not summed. Rank it at its own level, or pass --summable if it is an amount "
+                "that adds up."
             )
-        count_rows(counting.USED, total.rows)
-        flag = total.flag
-        has_number = flag <= Flag.AT_MOST
-        values[measure] = plain(total.value) if has_number else None
-        margins[measure] = plain(total.margin) if has_number else None
-        if flag != Flag.EXACT:
-            (bounds if has_number else missing)[measure] = MEANINGS[flag]
-    summed = any(summed for _, summed in settled)
-    return Area(
-        code,
-        level.name,
-        name,
-        abbreviation_of(state_of(level, code)),
-        values,
-        margins,
-        missing,
-        bounds,
-        summed,
-    )
+        count_rows(counting.USED, self.totals.rows.sum())
+        return self
+
+    def codes(self) -> list[str]:
+        return codes_as_arrow(self.totals.keys)[1].to_pylist()
+
+    def names(self, codes: Sequence[str] | None = None) -> list[str]:
+        given = zip(self.given_names.to_pylist(), self.name_is_own.tolist(), strict=True)
+        return area_names(self.level, codes or self.codes(), given)
+
+    def states(self) -> tuple[list[str], Array]:
+        """The postal abbreviations of the states that the areas lie in, and each area's index among them."""
+        keys = self.totals.keys
+        if not self.level.is_in_state:
+            return [""], np.zeros(len(keys), int)
+        heads = keys // 10**14 if keys.dtype.kind == "i" else keys.astype("S5")
+        starts = columnar.run_starts(heads)
+        codes = self.take(starts).codes()
+        index = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(keys)))
+        return [abbreviation_of(code[:2]) for code in codes], index
+
+    def records(self, formulas: Mapping[str, Formula]) -> Iterator[Area]:
+        figures = {name: formula.figures(self.query, self.totals) for name, formula in formulas.items()}
+        values = {name: as_numbers(found.values) for name, found in figures.items()}
+        margins = {name: as_numbers(found.margins) for name, found in figures.items()}
+        flags = {name: found.flags.tolist() for name, found in figures.items()}
+        codes, (states, state_of) = self.codes(), self.states()
+        rows = zip(
+            codes, self.names(codes), state_of, np.logical_or.reduce(self.totals.summed).tolist(), strict=True
+        )
+        for row, (code, name, state, summed) in enumerate(rows):
+            notes = {name: flag for name in formulas if (flag := flags[name][row])}
+            yield Area(
+                code,
+                self.level.name,
+                name,
+                states[state],
+                {name: values[name][row] for name in formulas},
+                {name: margins[name][row] for name in formulas},
+                {name: MEANINGS[flag] for name, flag in notes.items() if flag > Flag.AT_MOST},
+                {name: MEANINGS[flag] for name, flag in notes.items() if flag <= Flag.AT_MOST},
+                summed,
+            )
+
+
+def as_numbers(numbers: Array) -> list[Number | None]:
+    """Whole numbers as ints, and NaN as None."""
+    if (numbers == np.floor(numbers)).all():
+        return numbers.astype(np.int64).tolist()
+    if np.isnan(numbers).all():
+        return [None] * len(numbers)
+    return [None if x != x else int(x) if x.is_integer() else x for x in numbers.tolist()]

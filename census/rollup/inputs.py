@@ -1,126 +1,114 @@
 """Decide before any work what to read from each input, and refuse inputs that do not belong together."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
-
-import numpy as np
 
 import daskmr as mr
 
-from ..arrays import Array
-from ..geography.keys import AreaRows
 from ..geography.levels import COUNTY, NATION, STATE, Level, level_named, rolls_up
-from ..geography.states import LAST_STATE, state_named, states
-from ..layouts.codes import Geography
+from ..geography.states import state_named, states
 from ..layouts.columns import Binding, Columns, no_such_measure
 from ..layouts.headers import compact
 from ..layouts.recognise import open_tables
-from ..layouts.table import Table, TableBatch
-from ..variables.measures import Kind, named_measures
-from ..variables.products import DECENNIAL, Product
+from ..layouts.table import Table
+from ..variables.measures import Kind, counts_of, kind_of, measure_name, named_measures, variables_of
+from ..variables.products import Product, variable
+from .query import Query
+from .regions import Regions, read_regions
+from .scan import TableReading
+from .years import areas_in, settle_year
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pd.DataFrame"
-
-
-@dataclass(frozen=True)
-class Query:
-    """What every task needs to know of the job."""
-
-    measures: tuple[str, ...]
-    kinds: tuple[Kind, ...]
-    level: Level | None
-    """None keeps the rows of every level."""
-    states: tuple[str, ...] = ()
-    year: int | None = None
-    has_margins: bool = False
-
-    def is_summable(self, measure: int) -> bool:
-        return self.kinds[measure] not in (Kind.STATISTIC, Kind.UNKNOWN)
-
-    def in_states(self, rows: AreaRows) -> Array | None:
-        """Which rows lie in the states asked for; None for all of them."""
-        in_a_state = rows.level.parts[:1] == ("state",)
-        if self.states and in_a_state:
-            return np.isin(rows.states(), [int(code) for code in self.states])
-        if self.states:
-            return np.zeros(len(rows.codes), bool)
-        return rows.states() <= int(LAST_STATE) if self.level == NATION and in_a_state else None
-
-
-@dataclass(frozen=True)
-class TableReading:
-    """How the batches of one table are to be read."""
-
-    name: str
-    geography: Geography
-    """With only the name columns that the job needs."""
-    bindings: Mapping[int, Binding]
-    """By place among the job's measures. Empty for a table that only gives names."""
-    titles: Mapping[int, str]
-    """The columns to read, with their names for messages."""
-    year: bytes = b""
-    """What every cell of the column of years must say."""
+Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = "Path | Sequence[Path] | pd.DataFrame"
 
 
 @dataclass
 class InputPlan:
     query: Query
     product: Product
-    readings: list[tuple[Table, TableReading]]
+    asked: list[str]
+    """The measures as they were asked for."""
     files: list[mr.InputFile]
+    tables: list[Table] = field(default_factory=list)
+    readings: list[TableReading] = field(default_factory=list)
+    """One for each of `tables`."""
+    regions: Regions | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def level(self) -> Level:
+        """That of the result."""
+        assert self.query.level is not None
+        return self.regions.level if self.regions else self.query.level
 
 
 def plan_reading(
     source: Source,
     measures: str | Iterable[str],
-    level: str,
+    level: str = "county",
     *,
     state: str | Iterable[str] = (),
+    regions: Path | None = None,
     year: int | None = None,
+    columns: Mapping[str, str] | None = None,
     summable: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> InputPlan:
-    names = [measure_name(name) for name in ([measures] if isinstance(measures, str) else measures)]
-    if not names:
+    asked = list(dict.fromkeys(map(measure_name, listed(measures))))
+    if not asked:
         raise mr.JobError("name at least one measure, such as for_sale.")
     wanted = level_named(level)
-    codes = tuple(sorted({state_named(str(s)).code for s in ([state] if isinstance(state, str) else state)}))
-    if codes and wanted.parts[:1] != ("state",):
+    codes = tuple(sorted({state_named(str(text)).code for text in listed(state)}))
+    groups = None if regions is None else read_regions(regions, wanted, codes, storage_options)
+    if groups:  # A region that reaches into one of the states is added up whole.
+        wanted, codes = groups.member_level, ()
+    if codes and not wanted.is_in_state:
         raise mr.JobError(f"--state cannot choose among {wanted.plural}, whose codes name no state.")
-    tables, _ = open_tables(source, wanted, storage_options)
-    with_year(tables, year)
-    bound = [{name: binding for name in names if (binding := Columns(table).bind(name))} for table in tables]
-    plan = plan_tables(tables, bound, list(dict.fromkeys(names)), wanted, summable=summable)
-    plan.query = replace(plan.query, states=codes)
-    for measure in range(len(plan.query.measures)):
-        _require_rows(plan, measure)
+    tables, _ = open_tables(source, wanted, storage_options, year=year, columns=columns)
+    needed = [name for measure in asked for name in (*counts_of(measure), measure)]
+    for table in tables:
+        settle_year(table, needed)
+    bound = [{name: binding for name in needed if (binding := Columns(table).bind(name))} for table in tables]
+    read = _measures_to_read(asked, {name for bindings in bound for name in bindings})
+    bound = [{name: bindings[name] for name in read if name in bindings} for bindings in bound]
+    plan = plan_tables(tables, bound, read, wanted, summable=summable)
+    plan.query, plan.asked, plan.regions = replace(plan.query, states=codes), asked, groups
+    for measure, name in enumerate(read):
+        if not (counts_of(name) and {*counts_of(name)} <= {*read}):
+            _require_rows(plan, measure)
+            if groups and not plan.query.is_summable(measure):
+                raise _not_summed(plan.query, measure, "the inputs", wanted.plural, groups.level, "")
     return plan
 
 
-def measure_name(name: str) -> str:
-    """`for-sale` and `For Sale` are `for_sale`; any other name stays as it was typed."""
-    plain = name.strip().lower().replace("-", "_").replace(" ", "_")
-    return plain if plain in named_measures() else name.strip()
+def listed(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
 
 
-def with_year(tables: list[Table], year: int | None) -> None:
-    for table in tables:
-        if year and table.product.year not in (None, year) and not table.year_is_guessed:
-            raise mr.InputError(f"{table.name} is from {table.product.year}, not {year}.")
-        table.product = Product(year=year) | table.product
+def _measures_to_read(asked: list[str], found: set[str]) -> list[str]:
+    """A vacancy rate is read with the counts that rebuild it, or as those alone if it is not published."""
+    read: list[str] = []
+    for measure in asked:
+        counts = counts_of(measure)
+        can_rebuild = bool(counts) and {*counts} <= found
+        if counts and not can_rebuild and measure not in found:
+            raise mr.InputError(
+                f"the inputs have no {measure}, and it cannot be rebuilt from counts without "
+                f"{' and '.join(name for name in counts if name not in found)}."
+            )
+        read += [*counts] * can_rebuild + [measure] * (measure in found or not can_rebuild)
+    return list(dict.fromkeys(read))
 
 
 def one_product(tables: list[Table]) -> Product:
     # Files that agree on all that they state agree on the whole, so the distinct products are compared.
-    first_of = {_as_read(table.product): table for table in reversed(tables)}
+    first_of = {table.product: table for table in reversed(tables)}
     for product, table in first_of.items():
         for other, other_table in first_of.items():
             if not product.agrees_with(other):
@@ -128,12 +116,34 @@ def one_product(tables: list[Table]) -> Product:
                     f"{other_table.name} holds {other}, but {table.name} holds {product}. Figures of "
                     "different years or products cannot be added or ranked together; run each on its own."
                 )
+    dated = next((table for table in tables if table.product.year), None)
+    if dated and (undated := next((table for table in tables if not table.product.year), None)):
+        raise mr.InputError(
+            f"{undated.name} does not state its year, and {dated.name} is from {dated.product.year}. Figures "
+            "of different years or products cannot be added or ranked together. If they are of one year, "
+            f"pass --year {dated.product.year}."
+        )
     return reduce(Product.__or__, (table.product for table in tables))
 
 
-def _as_read(product: Product) -> Product:
-    """Census codes of an unstated year are read as 2010's, so they cannot go with another year's."""
-    return product | Product(year=2010) if product.program == DECENNIAL else product
+def check_same_meaning(first: InputPlan, second: InputPlan) -> None:
+    """Refuse to compare a code that stands for one thing in one table and for another in the other."""
+
+    def meaning(plan: InputPlan, name: str) -> str | None:
+        measure = plan.query.measures.index(name)
+        code = next(
+            reading.bindings[measure].meaning for reading in plan.readings if measure in reading.bindings
+        )
+        named = (own for own in named_measures() if [code] in variables_of(own, plan.product))
+        return next(named, code) if "." in code else None
+
+    for name in {*first.asked} - {*named_measures()}:
+        meanings = meaning(first, name), meaning(second, name)
+        if all(meanings) and meanings[0] != meanings[1]:
+            raise mr.InputError(
+                f"{name} is {meanings[0]} in the first table ({first.product}) but {meanings[1]} in the "
+                f"second ({second.product}). Compare a named measure, such as for_sale."
+            )
 
 
 def plan_tables(
@@ -156,13 +166,14 @@ def plan_tables(
         term.margin is not None for b in bound for binding in b.values() for term in binding.terms
     )
     query = Query(tuple(measures), tuple(kinds), level, (), product.year, has_margins)
-    plan = InputPlan(query, product, [], [file for table in tables for file in table.files])
+    plan = InputPlan(query, product, measures, [file for table in tables for file in table.files])
     used = {_subject(table) for table, bindings in zip(tables, bound, strict=True) if bindings}
     passed_over = []
     for table, bindings in zip(tables, bound, strict=True):
         if bindings or lists_names(table):
             numbered = {i: bindings[name] for i, name in enumerate(measures) if name in bindings}
-            plan.readings.append((table, _reading(table, numbered, level)))
+            plan.tables.append(table)
+            plan.readings.append(_reading(table, numbered, level))
         elif _subject(table) and _subject(table) not in used:
             passed_over.append(os.path.basename(table.name))
         else:  # Its areas would be missing from the result.
@@ -170,8 +181,6 @@ def plan_tables(
     if passed_over:
         more = f" and {len(passed_over) - 3} more" * (len(passed_over) > 3)
         plan.notes.append(f"Not read, as they are other tables: {', '.join(passed_over[:3])}{more}.")
-    if product.program == DECENNIAL and product.year is None:
-        plan.notes.append("The inputs do not state their year; their codes were read as 2010's (see --year).")
     return plan
 
 
@@ -199,11 +208,22 @@ def _kind(name: str, tables: list[Table], bound: list[dict[str, Binding]], summa
                 f"{name} is not known to mean the same in {found[0][0].name} and {table.name}: FactFinder's "
                 "codes start again in each table. Give files of one table, or use a named measure."
             )
-    kinds = {binding.kind for _, binding in found}
+    kinds = {_kind_in(table, binding) for table, binding in found}
     # What one file's labels say holds for the files that have none.
     order = (Kind.STATISTIC, Kind.AMOUNT, Kind.COUNT, Kind.PRESUMED_COUNT, Kind.UNKNOWN)
     kind = next(kind for kind in order if kind in kinds)
     return Kind.AMOUNT if summable and kind in (Kind.UNKNOWN, Kind.PRESUMED_COUNT) else kind
+
+
+def _kind_in(table: Table, binding: Binding) -> Kind:
+    """An extract may call a column a count on no other ground than that its name is not a statistic's."""
+    name = table.header[binding.terms[0].value]
+    if not table.stored or name in named_measures() or name not in table.stored["columns"]:
+        return binding.kind
+    code = variable(name, None)
+    by_name = kind_of(name, "", code, None, table.product)
+    has_more_to_go_by = {*table.stored["columns"][name]["aliases"]} - {code}
+    return binding.kind if has_more_to_go_by and by_name != Kind.STATISTIC else by_name
 
 
 def _reading(table: Table, bindings: dict[int, Binding], level: Level | None) -> TableReading:
@@ -214,37 +234,28 @@ def _reading(table: Table, bindings: dict[int, Binding], level: Level | None) ->
         geography = replace(geography, name=None)
     elif level is not None:
         geography = replace(geography, county_name=None)
-    columns = [*geography.code_columns, geography.name, geography.county_name, geography.year]
+    columns = [*geography.code_columns, geography.name, geography.county_name]
     columns += [column for binding in bindings.values() for term in binding.terms for column in term]
     titles = {column: table.header[column] for column in columns if column is not None}
-    year = table.sample[0][geography.year].encode() if geography.year is not None and table.sample else b""
-    return TableReading(table.name, geography, bindings, titles, year)
-
-
-def _code_batches(table: Table) -> Iterator[TableBatch]:
-    for part in table.parts(table.geography.code_columns):
-        yield from part.read()
+    return TableReading(table.name, geography, bindings, titles)
 
 
 def _require_rows(plan: InputPlan, measure: int) -> None:
     """Refuse a job that could use no row. The first rows of the files nearly always show that it can."""
     query, level = plan.query, plan.query.level
     assert level is not None
-    tables = [table for table, reading in plan.readings if measure in reading.bindings]
-    samples = ((table, table.sample_batch()) for table in tables)
+    tables = [t for t, reading in zip(plan.tables, plan.readings, strict=True) if measure in reading.bindings]
     found: dict[Level, None] = {}
     elsewhere = components = False
-    everything = ((table, batch) for table in tables for batch in _code_batches(table))
-    for table, batch in chain(samples, everything):
-        for rows in table.geography.rows(batch.columns):
-            components |= not rows.whole
-            if rows.whole and len(rows.codes):
-                found[rows.level] = None
-                if rows.level == level or (rolls_up(rows.level, level) and query.is_summable(measure)):
-                    chosen = query.in_states(rows)
-                    if chosen is None or chosen.any():
-                        return
-                    elsewhere = True
+    for rows in areas_in(tables):
+        components |= not rows.whole
+        if rows.whole:
+            found[rows.level] = None
+            if rows.level == level or (rolls_up(rows.level, level) and query.is_summable(measure)):
+                chosen = query.in_states(rows)
+                if chosen is None or chosen.any():
+                    return
+                elsewhere = True
     name = query.measures[measure]
     inputs = tables[0].name if len(tables) == 1 else f"the {len(tables)} inputs with {name}"
     if elsewhere:
@@ -267,12 +278,19 @@ def _require_rows(plan: InputPlan, measure: int) -> None:
         raise mr.InputError(
             f"the rows of {inputs} are {held}, which do not add up to {level.plural}. {advice}"
         )
+    raise _not_summed(query, measure, inputs, held, level, advice)
+
+
+def _not_summed(query: Query, measure: int, inputs: str, held: str, to: Level, advice: str) -> mr.InputError:
+    name = query.measures[measure]
     if query.kinds[measure] == Kind.STATISTIC:
-        raise mr.InputError(
+        if counts := ", ".join(counts_of(name)):
+            advice = f"It can be rebuilt from inputs that have {counts}. {advice}"
+        return mr.InputError(
             f"{name} is a median, average, rate, percent or margin, so it cannot be summed from {held} to "
-            f"{level.plural}. {advice}"
+            f"{to.plural}. {advice}".strip()
         )
-    raise mr.InputError(
+    return mr.InputError(
         f"nothing in {inputs} says whether {name} is a count or a median or rate, so it is not summed from "
-        f"{held} to {level.plural}. If it is a count, pass --summable. Otherwise: {advice}"
+        f"{held} to {to.plural}. If it is a count, pass --summable.{f' Otherwise: {advice}' * bool(advice)}"
     )

@@ -1,29 +1,34 @@
 """Census files to a Bag of areas.
 
-    files -> scan (check cells, pack by county) -> shuffle -> distinct rows -> tallies -> foldby -> areas
+    files -> scan (check codes and cells) -> shuffle by county -> distinct rows -> sums -> areas
 
-Until the tallies, rows are Arrow and NumPy columns: there is no Python object for a block.
+Rows are Arrow and NumPy columns all the way: there is no Python object for a block.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
-from typing import Any
+from operator import methodcaller
 
-from dask.bag import Bag
+import numpy as np
+import pyarrow as pa
 
 import daskmr as mr
 
+from ..geography.keys import depths_of
 from ..geography.levels import COUNTY, NATION, STATE
-from .areas import lift, to_area
-from .chunks import Packed
-from .inputs import InputPlan, Source, plan_reading
-from .scan import TaskParts, scan
-from .tallying import Shortlist, tally_bucket
-from .totals import AreaTally
+from ..variables.cells import Flag, has_number
+from . import counting
+from .areas import Area, AreaColumns
+from .counting import count_rows
+from .distinct import distinct
+from .formulas import Formula
+from .inputs import InputPlan, Path, Source, plan_reading
+from .nesting import rolled_up
+from .query import Query
+from .scan import GROUP_COLUMNS, TableReading, scan
+from .totals import Totals
 
-_SMALLEST_TASK, _LARGEST_TASK = 1 << 22, 1 << 27
-_TASKS = 12
+Regrouping = Callable[[AreaColumns], AreaColumns]
 
 
 def read(
@@ -32,56 +37,101 @@ def read(
     level: str = "county",
     *,
     state: str | Iterable[str] = (),
+    regions: Path | None = None,
     year: int | None = None,
+    columns: Mapping[str, str] | None = None,
     summable: bool = False,
-    storage_options: Mapping[str, Any] | None = None,
-) -> Bag:
+    storage_options: Mapping[str, object] | None = None,
+) -> "mr.Bag[Area]":
     """A lazy Bag of one `Area` for each area of `level` in the files, folders, zips or pandas frame.
 
     Smaller areas are summed where the inputs have no row for the area itself, and nothing counts twice.
-    A measure is a name such as `for_sale`, a variable's code or a column's name. `year` is for files that do
-    not state theirs, and `summable` vouches for a column that is not known to be a count.
+    A measure is a name such as `for_sale`, a variable's code or a column's name. `regions` is a file that
+    lists the members of larger areas. `year` is for files that do not state theirs or that have several,
+    `columns` for those whose column names say nothing, and `summable` vouches that a column is a count.
     """
     plan = plan_reading(
-        source, measures, level, state=state, year=year, summable=summable, storage_options=storage_options
+        source,
+        measures,
+        level,
+        state=state,
+        regions=regions,
+        year=year,
+        columns=columns,
+        summable=summable,
+        storage_options=storage_options,
     )
-    return areas(plan)
+    formulas = {name: Formula((name,)) for name in plan.asked}
+    return area_columns(plan).map(methodcaller("records", formulas)).flatten()
 
 
-def areas(plan: InputPlan, shortlist: Shortlist | None = None) -> Bag:
-    bag, steps = tallies(plan, shortlist), (COUNTY, STATE, NATION)
-    if plan.query.level in steps:
-        for level in steps[: steps.index(plan.query.level) + 1]:
-            bag = (
-                bag.map(partial(lift, plan.query, level)).foldby(attrgetter("key"), AreaTally.merge).pluck(1)
-            )
-        bag = bag.map_partitions(sorted, key=attrgetter("key"))
-    return bag.map(partial(to_area, plan.query))
+def area_columns(plan: InputPlan, regroup: Regrouping | None = None) -> "mr.Bag[AreaColumns]":
+    """The areas of the result, in code order. `regroup` makes other areas of them all, in one task."""
+    areas = by_county(plan, partial(_add_up, plan.query, plan.readings)).pluck("areas")
+    steps: list[Regrouping] = [_add_up_counties] * (plan.query.level in (STATE, NATION))
+    steps += [plan.regions.add_up] if plan.regions else [regroup] if regroup else []
+    if plan.regions and plan.query.level not in (STATE, COUNTY):
+        areas = areas.map(plan.regions.members_among)
+    if steps:
+        areas = areas.repartition(npartitions=1).map_partitions(_regrouped, steps)
+    return areas.map(AreaColumns.settled).filter(len)
 
 
-def tallies(plan: InputPlan, shortlist: Shortlist | None = None) -> Bag:
-    """The distinct rows as `AreaTally` records. A county may have two: its published row and its parts."""
-    return by_bucket(plan, partial(tally_bucket, plan.query, shortlist))
-
-
-def by_bucket(plan: InputPlan, reducer: Callable[[str, Iterable[Packed]], Iterable[Any]]) -> Bag:
-    """Shuffle the rows so that all that concern a county meet, and give what `reducer` makes of them."""
-    chunks = mr.from_splits(partial(scan, plan.query), _splits(plan), files=plan.files, name="read-census")
-    return mr.map_reduce(chunks, None, reducer, name="census-areas")
-
-
-def _splits(plan: InputPlan) -> list[TaskParts]:
-    """Pack small files together, but leave enough tasks to share among workers."""
+def by_county(plan: InputPlan, function: Callable[[pa.RecordBatch], object]) -> "mr.Bag[dict[str, object]]":
+    """Call `function` on checked rows, which come with all the others of their county."""
     parts = [
-        (reading, part) for table, reading in plan.readings for part in table.parts(list(reading.titles))
+        (number, reading, part)
+        for number, (table, reading) in enumerate(zip(plan.tables, plan.readings, strict=True))
+        for part in table.parts(list(reading.titles))
     ]
-    room = min(max(sum(part.size for _, part in parts) // _TASKS, _SMALLEST_TASK), _LARGEST_TASK)
-    splits = [TaskParts()]
-    filled = 0
-    for reading, part in parts:
-        if splits[-1] and filled + part.size > room:
-            splits.append(TaskParts())
-            filled = 0
-        splits[-1].append((reading, part))
-        filled += part.size
-    return splits
+    splits = mr.pack_splits(parts, lambda part: part[2].size)
+    read_split = partial(scan, plan.query, np.min_scalar_type(len(plan.tables)))
+    rows = mr.from_splits(read_split, splits, files=plan.files, name="read-census")
+    return mr.reduce_batches(rows, GROUP_COLUMNS, function, name="census-areas")
+
+
+def _add_up(
+    query: Query, tables: Sequence[TableReading], rows: pa.RecordBatch
+) -> dict[str, list[AreaColumns]]:
+    """Add up whole counties, as far as the level that was asked for or else the county itself."""
+    assert query.level is not None
+    areas, names = distinct(query, tables, rows)
+    level = COUNTY if query.level in (STATE, NATION) else query.level
+    _leave_out_unusable(query, areas)
+    if level.depth is not None:
+        areas = rolled_up(query, areas, level)
+    counting.count_output(len(areas))
+    return {"areas": [AreaColumns(query, level, areas, *names.for_areas(areas.keys, level))]}
+
+
+def _leave_out_unusable(query: Query, areas: Totals) -> None:
+    """Drop the medians and rates of other levels, and count those rows and the ones without a number."""
+    assert query.level is not None
+    for measure in range(len(query.measures)):
+        if query.level.depth is not None and not query.is_summable(measure):
+            other = depths_of(areas.keys) != query.level.depth
+            count_rows(counting.OTHER_LEVEL, areas.rows[measure, other].sum())
+            areas.flags[measure, other] = Flag.ABSENT
+            areas.values[measure, other] = areas.rows[measure, other] = 0
+    if areas.flags.any():
+        missing = areas.rows & ~has_number(areas.flags)
+        for flag, rows in zip(*np.unique(areas.flags[missing], return_counts=True), strict=True):
+            count_rows(counting.no_value(flag), rows)
+        areas.rows &= ~missing
+
+
+def _regrouped(pieces: Iterable[AreaColumns], steps: Iterable[Regrouping]) -> list[AreaColumns]:
+    if not (held := list(pieces)):
+        return []
+    areas = AreaColumns.concat(held)
+    for step in steps:
+        areas = step(areas)
+    return [areas]
+
+
+def _add_up_counties(counties: AreaColumns) -> AreaColumns:
+    query = counties.query
+    assert query.level is not None
+    totals = rolled_up(query, counties.totals, query.level)
+    unnamed = pa.nulls(len(totals), pa.binary()), np.zeros(len(totals), bool)
+    return AreaColumns(query, query.level, totals, *unnamed)

@@ -1,59 +1,102 @@
-"""The map side: choose the rows that a job needs, and check their codes and cells."""
+"""The map side: choose the rows that a job needs, and check their codes and cells.
+
+Checked rows are an Arrow record batch with these columns:
+
+    county, other_key    what the shuffle groups by: a nested area's county, or else the area's own key
+    key                  a nested area's key
+    table                the place of the row's table in the plan
+    name, county_name    empty but in the first row of each area of the result
+    value_N, flag_N      for the Nth measure of the job, with margin_N if it has margins
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 import daskmr as mr
+from daskmr import columnar
 
-from ..arrays import Array, as_binary, decode, distinct_texts, from_bytes, from_numpy, run_starts
-from ..geography.keys import AreaRows, key_within, keys_of
+from ..geography.keys import AreaRows, Array, codes_as_numbers, key_within, keys_of
 from ..geography.levels import COUNTY, NATION, SUBDIVISION, SUBDIVISION_AS_PART, rolls_up
+from ..layouts.codes import Geography
 from ..layouts.columns import Binding
 from ..layouts.table import Part, TableBatch
-from ..variables.cells import BadCell, apply_notes, has_number, parse_column, parse_margins
+from ..text import decode
+from ..variables.cells import BadCell, Flag, apply_notes, has_number, parse_column, parse_margins
 from ..variables.measures import Kind
 from . import counting
-from .chunks import CheckedRows, Packed, in_buckets
 from .counting import count_rows
-from .inputs import Query, TableReading
+from .query import Query
 
-# Gathered before they are cut into buckets, or a file in no order would make a great many small chunks.
-_CELLS_GATHERED = 1 << 19
+GROUP_COLUMNS = ("county", "other_key")
 _TOTAL_ROW = re.compile(r"(grand |sub ?)?totals?:?|sum|all|united states|u\.?s\.?a?", re.IGNORECASE)
 
 
-class TaskParts(list[tuple[TableReading, Part]]):
-    """What one map task reads."""
+@dataclass(frozen=True)
+class TableReading:
+    """How the batches of one table are to be read."""
 
-    def __str__(self) -> str:
-        return ", ".join(dict.fromkeys(reading.name for reading, _ in self))
+    name: str
+    geography: Geography
+    """With only the name columns that the job needs."""
+    bindings: Mapping[int, Binding]
+    """By place among the job's measures. Empty for a table that only gives names."""
+    titles: Mapping[int, str]
+    """The columns to read, with their names for messages."""
+
+    def __repr__(self) -> str:
+        return self.name
 
 
-def scan(query: Query, split: TaskParts) -> Iterator[list[tuple[str, Packed]]]:
-    """Yield the rows as lists of (bucket, packed chunk) pairs."""
-    for reading, part in split:
-        gathered: list[CheckedRows] = []
+def scan(
+    query: Query, table_type: np.dtype, split: Sequence[tuple[int, TableReading, Part]]
+) -> Iterator[pa.RecordBatch]:
+    """The checked rows of some parts, each with its table's number and reading."""
+    for table, reading, part in split:
         for batch in part.read():
             try:
-                gathered += _chunks(query, reading, batch)
+                checked = list(_checked_rows(query, reading, batch))
             except BadCell as bad:
                 assert bad.column is not None
                 place = f"{batch.locate(bad.row, bad.column)}, column {reading.titles[bad.column]}"
                 raise mr.InputError(f"{place}: {bad.problem}.") from None
-            if (
-                sum(len(chunk.keys) + chunk.values.size + 8 * len(chunk.names) for chunk in gathered)
-                > _CELLS_GATHERED
-            ):
-                yield list(in_buckets(gathered))
-                gathered = []
-        yield list(in_buckets(gathered))
+            counting.count_input(_length(batch) - sum(len(rows["key"]) for rows in checked))
+            for rows in checked:
+                yield pa.record_batch(
+                    rows | {"table": columnar.from_numpy(np.full(len(rows["key"]), table, table_type))}
+                )
 
 
-def _chunks(query: Query, reading: TableReading, batch: TableBatch) -> Iterator[CheckedRows]:
-    """The wanted rows: a chunk of those that nest in counties and states, and one of those that do not."""
+def keys_in(rows: pa.RecordBatch) -> Array:
+    """The keys of checked rows, which must be all nested areas or all others."""
+    if not rows["key"].null_count:
+        return columnar.to_numpy(rows["key"])
+    return np.array(rows["other_key"].to_pylist(), "S")
+
+
+def cells_of(rows: pa.RecordBatch, measure: int) -> tuple[Array, Array, Array | None]:
+    """One measure's values, flags and margins. It is `ABSENT` in the rows of tables that do not have it."""
+
+    def filled(kind: str, gap: np.generic) -> Array:
+        if (position := rows.schema.get_field_index(f"{kind}_{measure}")) < 0:
+            return np.full(len(rows), gap)
+        cells = rows.column(position)
+        return (
+            np.where(columnar.to_numpy(cells.is_valid()), columnar.to_numpy(cells), gap)
+            if cells.null_count
+            else columnar.to_numpy(cells)
+        )
+
+    has_margins = rows.schema.get_field_index(f"margin_{measure}") >= 0
+    margins = filled("margin", np.float64("nan")) if has_margins else None
+    return filled("value", np.float64(0)), filled("flag", np.uint8(Flag.ABSENT)), margins
+
+
+def _checked_rows(query: Query, reading: TableReading, batch: TableBatch) -> Iterator[dict[str, pa.Array]]:
+    """The wanted rows that nest in counties and states, and then those that do not."""
     groups = _wanted_rows(query, reading, batch)
     for nested in (True, False):
         if not (alike := [rows for rows in groups if (rows.level.depth is not None) == nested]):
@@ -64,16 +107,29 @@ def _chunks(query: Query, reading: TableReading, batch: TableBatch) -> Iterator[
         if not in_order:
             order = np.argsort(keys, kind="stable")
             keys, positions = keys[order], positions[order]
-        every_row = in_order and len(positions) == _length(batch)
-        cells = _cells(query, reading, batch, None if every_row else positions)
-        _check_year(reading, batch, positions)
-        yield CheckedRows(
-            reading.name,
-            tuple(reading.bindings),
-            keys,
-            *cells,
-            *_names(query, reading, batch, keys, positions),
-        )
+        chosen = None if in_order and len(positions) == _length(batch) else positions
+        columns = _key_columns(keys) | _name_columns(query, reading, batch, keys, positions)
+        for measure, binding in reading.bindings.items():
+            values, flags, margins = _measure(binding, query.kinds[measure], batch, chosen)
+            columns[f"value_{measure}"] = columnar.from_numpy(
+                np.where(has_number(flags), values, 0) if flags.any() else values
+            )
+            columns[f"flag_{measure}"] = columnar.from_numpy(flags)
+            if margins is not None:
+                columns[f"margin_{measure}"] = columnar.from_numpy(margins)
+        yield columns
+
+
+def _key_columns(keys: Array) -> dict[str, pa.Array]:
+    nothing = pa.nulls(len(keys))
+    if keys.dtype.kind == "i":
+        counties = codes_as_numbers(keys, COUNTY).astype(np.int32)
+        return {
+            "county": columnar.from_numpy(counties),
+            "other_key": nothing,
+            "key": columnar.from_numpy(keys),
+        }
+    return {"county": nothing, "other_key": columnar.from_bytes(keys.tolist()), "key": nothing}
 
 
 def _length(batch: TableBatch) -> int:
@@ -111,7 +167,10 @@ def _check_rows_without_area(reading: TableReading, batch: TableBatch, groups: l
     for rows in groups:
         unread[rows.positions] = False
     positions = np.flatnonzero(unread)
-    taken = {column: as_binary(array.take(from_numpy(positions))) for column, array in batch.columns.items()}
+    taken = {
+        column: columnar.as_binary(array.take(columnar.from_numpy(positions)))
+        for column, array in batch.columns.items()
+    }
     texts = {column: [decode(cell).strip() for cell in array.to_pylist()] for column, array in taken.items()}
     figures = [term.value for binding in reading.bindings.values() for term in binding.terms]
     codes = reading.geography.code_columns
@@ -127,40 +186,14 @@ def _check_rows_without_area(reading: TableReading, batch: TableBatch, groups: l
     count_rows(counting.NO_AREA, len(positions))
 
 
-def _check_year(reading: TableReading, batch: TableBatch, positions: Array) -> None:
-    if (column := reading.geography.year) is None:
-        return
-    texts, places = distinct_texts(batch.columns[column])
-    other = np.array([text.strip() != reading.year for text in texts])[places[positions]]
-    if other.any():
-        row = int(positions[other].min())
-        problem = (
-            f"the rows above are from {decode(reading.year)}, this one from {decode(texts[places[row]])!r}"
-        )
-        raise BadCell(
-            row, f"{problem}. Figures of different years cannot be added or ranked together", column
-        )
-
-
-def _cells(
-    query: Query, reading: TableReading, batch: TableBatch, positions: Array | None
-) -> tuple[Array, Array, Array | None]:
-    shape = len(reading.bindings), _length(batch) if positions is None else len(positions)
-    values, flags = np.empty(shape), np.empty(shape, np.uint8)
-    margins = np.full(shape, np.nan) if query.has_margins else None
-    for line, (measure, binding) in enumerate(reading.bindings.items()):
-        values[line], flags[line], margin = _measure(binding, query.kinds[measure], batch, positions)
-        if margins is not None and margin is not None:
-            margins[line] = margin
-    return values, flags, margins
-
-
 def _measure(
     binding: Binding, kind: Kind, batch: TableBatch, positions: Array | None
 ) -> tuple[Array, Array, Array | None]:
     def cells(column: int) -> pa.Array:
         return (
-            batch.columns[column] if positions is None else batch.columns[column].take(from_numpy(positions))
+            batch.columns[column]
+            if positions is None
+            else batch.columns[column].take(columnar.from_numpy(positions))
         )
 
     terms = []
@@ -187,19 +220,26 @@ def _measure(
     return values, flags, margins
 
 
-def _names(
+def _name_columns(
     query: Query, reading: TableReading, batch: TableBatch, keys: Array, positions: Array
-) -> tuple[Array, pa.Array]:
+) -> dict[str, pa.Array]:
     """One name for each area of the result is enough: that of the first row in it."""
-    geography, level, nested = reading.geography, query.level, keys.dtype.kind == "i"
-    name_keys, names = [keys[:0]], [from_bytes([])]
+    geography, nested = reading.geography, keys.dtype.kind == "i"
+    columns = dict.fromkeys(("name", "county_name"), pa.nulls(len(keys)))
     if geography.name is not None:
-        firsts = run_starts(key_within(keys, level)) if level and nested else np.arange(len(keys))
-        name_keys.append(keys[firsts])
-        names.append(as_binary(batch.columns[geography.name].take(from_numpy(positions[firsts]))))
+        areas = key_within(keys, query.level) if query.level and nested else keys
+        columns["name"] = _only_at(columnar.run_starts(areas), batch.columns[geography.name], positions)
     if geography.county_name is not None and nested:
-        counties = key_within(keys, COUNTY)
-        firsts = run_starts(counties)
-        name_keys.append(counties[firsts])
-        names.append(as_binary(batch.columns[geography.county_name].take(from_numpy(positions[firsts]))))
-    return np.concatenate(name_keys), pa.concat_arrays(names)
+        firsts = columnar.run_starts(key_within(keys, COUNTY))
+        columns["county_name"] = _only_at(firsts, batch.columns[geography.county_name], positions)
+    return columns
+
+
+def _only_at(rows: Array, cells: pa.Array, positions: Array) -> pa.Array:
+    """The cells at `positions`, emptied in all but some `rows`."""
+    names = columnar.as_binary(cells.take(columnar.from_numpy(positions[rows])))
+    offsets = columnar.offsets_of(names)
+    spread = np.repeat(offsets, np.diff(rows, prepend=-1, append=len(positions)))
+    return pa.Array.from_buffers(
+        pa.binary(), len(positions), [None, pa.py_buffer(spread), names.buffers()[2]]
+    )

@@ -1,89 +1,139 @@
-"""The fold that adds areas up: sums, their margins, and what was missing from them."""
+"""Areas as columns, and how they are added up: sums, their margins, and what was missing from them."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
-from ..variables.cells import Flag
+import numpy as np
+
+from ..geography.keys import Array
+from ..variables.cells import Flag, has_number
+from ..variables.measures import Kind
+from . import counting
+from .counting import count_rows
 
 
-class Total(NamedTuple):
-    """One measure over any number of areas. `merge` takes them in any order, and `Total()` is its zero."""
+@dataclass
+class Totals:
+    """Areas in key order. Each array but `keys` has a line for each measure, and a column for each area."""
 
-    value: float = 0.0
-    known: int = 0
-    """The areas that had a number."""
-    missing: int = 0
-    reason: int = Flag.ABSENT
-    """Why the missing ones had none."""
-    at_least: bool = False
-    at_most: bool = False
-    fractional: bool = False
-    squares: float = 0.0
-    """The squared margins of the estimates that are not zero; NaN once one has no margin."""
-    zero_margin: float = 0.0
+    keys: Array
+    values: Array
+    """Zero where the flag says that there is no number."""
+    flags: Array
+    rows: Array
+    """How many input rows are behind a value, for the counters. A row goes with its table's first measure."""
+    summed: Array
+    squares: Array | None
+    """The squared margins of the estimates that are not zero, added up; NaN once one has no margin."""
+    zero_margins: Array | None
     """The largest margin among the estimates that are zero."""
-    rows: int = 0
-    """The input rows behind it, for the counters."""
 
     @classmethod
-    def of(cls, value: float, margin: float = math.nan, flag: int = Flag.EXACT, rows: int = 0) -> "Total":
-        """The total of one area."""
-        if flag > Flag.AT_MOST:
-            return cls(0.0, 0, 1, flag)
-        is_zero = value == 0 and not math.isnan(margin)
-        squares, zero_margin = (0.0, margin) if is_zero else (margin * margin, 0.0)
-        bounds = flag == Flag.AT_LEAST, flag == Flag.AT_MOST
-        return cls(value, 1, 0, Flag.ABSENT, *bounds, value % 1 != 0, squares, zero_margin, rows)
+    def published(cls, keys: Array, values: Array, flags: Array, rows: Array, margins: Array | None) -> Self:
+        squares = zero_margins = None
+        if margins is not None:
+            margins = np.where(has_number(flags), margins, 0)
+            is_zero = (values == 0) & ~np.isnan(margins)
+            squares, zero_margins = np.where(is_zero, 0, margins**2), np.where(is_zero, margins, 0)
+        return cls(keys, values, flags, rows, np.zeros(flags.shape, bool), squares, zero_margins)
 
-    def merge(self, other: "Total") -> "Total":
-        return Total(
-            self.value + other.value,
-            self.known + other.known,
-            self.missing + other.missing,
-            min(self.reason, other.reason),
-            self.at_least or other.at_least,
-            self.at_most or other.at_most,
-            self.fractional or other.fractional,
-            self.squares + other.squares,
-            max(self.zero_margin, other.zero_margin),
-            self.rows + other.rows,
-        )
+    @classmethod
+    def concat(cls, pieces: Sequence[Self]) -> Self:
+        fields = zip(*(vars(piece).values() for piece in pieces), strict=True)
+        return cls(*(None if same[0] is None else np.concatenate(same, axis=-1) for same in fields))  # type: ignore[arg-type]
 
-    @property
-    def margin(self) -> float:
-        """The root of the sum of squares, in which of all the zero estimates only the largest margin counts.
+    def __len__(self) -> int:
+        return len(self.keys)
 
-        >>> Total.of(10, 3).merge(Total.of(0, 4)).merge(Total.of(0, 2)).margin
-        5.0
-        """
-        return math.sqrt(self.squares + self.zero_margin**2)
+    def __getitem__(self, areas: Array | slice) -> Self:
+        """The areas at some positions, or those of a mask."""
+        if not isinstance(areas, slice) and areas.dtype == bool and areas.all():
+            return self
+        return replace(self, **{name: cells[..., areas] for name, cells in self._arrays().items()})
 
-    @property
-    def flag(self) -> Flag:
-        """A sum that lacks some of its parts is only a lower bound."""
-        at_least = self.at_least or self.missing > 0
-        if not self.known:
-            return Flag(self.reason)
-        if at_least and self.at_most:
-            return Flag.OPEN_ENDED
-        return Flag.AT_LEAST if at_least else Flag.AT_MOST if self.at_most else Flag.EXACT
+    def _arrays(self) -> dict[str, Array]:
+        return {name: cells for name, cells in vars(self).items() if cells is not None}
+
+    def margins(self, measure: int) -> Array:
+        """The root of the sum of squares, in which only the largest margin of a zero estimate counts."""
+        if self.squares is None or self.zero_margins is None:
+            return np.full(len(self), np.nan)
+        return np.sqrt(self.squares[measure] + self.zero_margins[measure] ** 2)
+
+    def among(self, keys: Array) -> Self:
+        """These areas among more, which have no value."""
+        if len(keys) == len(self):
+            return self
+        places = np.searchsorted(keys, self.keys)
+        spread = {}
+        for name, cells in self._arrays().items():
+            spread[name] = np.zeros((*cells.shape[:-1], len(keys)), cells.dtype)
+            if name == "flags":
+                spread[name][:] = Flag.ABSENT
+            spread[name][..., places] = cells
+        return replace(self, **spread | {"keys": keys})
+
+    def or_else(self, other: Self) -> Self:
+        """The areas of both. Each value is this one's if it has a number, so nothing counts twice."""
+        if not len(self) or not len(other):
+            return self if len(self) else other
+        keys = np.union1d(self.keys, other.keys)
+        first, second = self.among(keys), other.among(keys)
+        count_rows(counting.COVERED, second.rows[has_number(first.flags)].sum())
+        # A number has a lower flag than any reason for its absence, and `ABSENT` is the vaguest of those.
+        is_first = has_number(first.flags) | (first.flags < second.flags)
+        chosen = {
+            name: np.where(is_first, cells, getattr(second, name))
+            for name, cells in first._arrays().items()
+            if name not in ("keys", "rows")
+        }
+        rows = np.where(has_number(first.flags), first.rows, first.rows + second.rows)
+        return replace(first, rows=rows, **chosen)
+
+    def add_up(self, kinds: Sequence[Kind], keys: Array, starts: Array, whole: Array) -> Self:
+        """The sum of each run of areas, under `keys`. One that is not `whole` is only a lower bound."""
+
+        def reduced(how: np.ufunc, cells: Array, dtype: type | None = None) -> Array:
+            return how.reduceat(cells, starts, axis=1, dtype=dtype)
+
+        seen = np.full((len(kinds), len(keys)), 1 << Flag.EXACT, np.uint16)
+        if self.flags.any():
+            seen = reduced(np.bitwise_or, np.uint16(1) << self.flags)
+        seen[:, ~whole] |= 1 << Flag.ABSENT
+        flags, values = _FLAG_OF_SUM[seen], reduced(np.add, self.values)
+        several = np.diff(starts, append=len(self)) > 1
+        for measure, kind in enumerate(kinds):
+            parts = self.values[measure]
+            if kind in (Kind.STATISTIC, Kind.UNKNOWN):
+                flags[measure, ~whole | several] = Flag.ABSENT
+            elif kind != Kind.COUNT:
+                # The missing parts of a net change may take from it as well as add to it.
+                signed = np.minimum.reduceat(parts, starts) < 0
+                flags[measure, signed & (flags[measure] == Flag.AT_LEAST)] = Flag.ABSENT
+            if kind == Kind.PRESUMED_COUNT:
+                # `AreaColumns.settled` refuses such a sum, unless a published row takes its place first.
+                values[measure, several & np.logical_or.reduceat(parts != np.floor(parts), starts)] = np.nan
+        known = has_number(flags)
+        values[~known] = 0
+        sums = replace(self, keys=keys, values=values, flags=flags, summed=known)
+        sums.rows = reduced(np.add, self.rows, np.int32)
+        if self.squares is not None and self.zero_margins is not None:
+            sums.squares = np.where(known, reduced(np.add, self.squares), 0)
+            sums.zero_margins = np.where(known, reduced(np.maximum, self.zero_margins), 0)
+        return sums
 
 
-class AreaTally(NamedTuple):
-    """What is known of one area: for each measure, its published row and the sum of its parts."""
+def _flag_of_sum(parts: set[Flag]) -> Flag:
+    missing = {flag for flag in parts if flag > Flag.AT_MOST}
+    if missing == parts:
+        return min(missing, default=Flag.ABSENT)
+    if Flag.AT_LEAST in parts or missing:
+        return Flag.OPEN_ENDED if Flag.AT_MOST in parts else Flag.AT_LEAST
+    return Flag.AT_MOST if Flag.AT_MOST in parts else Flag.EXACT
 
-    key: int | bytes
-    published: tuple[Total, ...]
-    parts: tuple[Total, ...]
-    name: bytes = b""
-    name_is_own: bool = False
 
-    def merge(self, other: "AreaTally") -> "AreaTally":
-        named = max(self, other, key=lambda tally: (tally.name_is_own, tally.name))
-        return AreaTally(
-            self.key,
-            tuple(map(Total.merge, self.published, other.published)),
-            tuple(map(Total.merge, self.parts, other.parts)),
-            named.name,
-            named.name_is_own,
-        )
+#: By the set of its parts' flags, with a bit for each.
+_FLAG_OF_SUM = np.array(
+    [_flag_of_sum({flag for flag in Flag if bits >> flag & 1}) for bits in range(1 << len(Flag))], np.uint8
+)

@@ -4,11 +4,17 @@ import math
 import re
 from enum import IntEnum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from ..arrays import Array, decode, distinct_texts, offsets_of, to_numpy
+from daskmr import columnar
+
+from ..text import decode
+
+Array = NDArray[Any]
 
 
 class Flag(IntEnum):
@@ -108,12 +114,12 @@ def parse_cell(text: str, count: bool = False) -> tuple[float, Flag]:
 def parse_column(column: pa.Array, *, count: bool = False) -> tuple[Array, Array]:
     """The numbers and flags of a column. With `count`, only whole numbers from zero up are readable."""
     if pa.types.is_integer(column.type) and not column.null_count:
-        whole = to_numpy(column)
+        whole = columnar.to_numpy(column)
         if not len(whole) or 0 <= whole.min() <= whole.max() <= _LARGEST_EXACT:
             return whole.astype(float), np.zeros(len(whole), np.uint8)
     if column.type == pa.binary() and (plain := _plain_digits(column)) is not None:
         return plain, np.zeros(len(plain), np.uint8)
-    texts, places = distinct_texts(column)
+    texts, places = columnar.distinct_texts(column)
     numbers, flags = np.empty(len(texts)), np.zeros(len(texts), np.uint8)
     problems = {}
     for place, raw in enumerate(texts):
@@ -134,7 +140,7 @@ def _plain_digits(column: pa.Array) -> Array | None:
     """The numbers, if every cell is nothing but a few digits."""
     if not len(column) or column.null_count:
         return None
-    offsets = offsets_of(column)
+    offsets = columnar.offsets_of(column)
     lengths = np.diff(offsets)
     if not 0 < lengths.min() <= lengths.max() <= _EXACT_DIGITS:
         return None
@@ -166,7 +172,7 @@ def apply_notes(column: pa.Array, flags: Array) -> Array:
     """The flags as a Parquet extract's `_note` column gives them."""
     if column.null_count == len(column):
         return flags
-    texts, places = distinct_texts(column)
+    texts, places = columnar.distinct_texts(column)
     noted = np.array([_FLAG_OF_MEANING.get(text, Flag.EXACT) for text in texts], np.uint8)[places]
     return np.where(noted == Flag.EXACT, flags, noted)
 

@@ -49,8 +49,19 @@ def named_measures() -> dict[str, Measure]:
     return {name: Measure(name, **fields) for name, fields in _table()["measures"].items()}
 
 
+def measure_name(name: str) -> str:
+    """`for-sale` and `For Sale` are `for_sale`; any other name stays as it was typed."""
+    plain = name.strip().lower().replace("-", "_").replace(" ", "_")
+    return plain if plain in named_measures() else name.strip()
+
+
 def title_of(name: str) -> str:
     return named_measures()[name].title if name in named_measures() else name
+
+
+def counts_of(name: str) -> Sequence[str]:
+    """The counts from which a vacancy rate is rebuilt; none for any other measure."""
+    return named_measures()[name].percent_of if name in named_measures() else ()
 
 
 def is_part_of(part: str, whole: str) -> bool:

@@ -2,13 +2,11 @@
 
 import math
 import random
-from functools import reduce
 
 import pytest
 
 import daskmr as mr
-from daskmr_census.rollup import reading
-from daskmr_census.rollup.totals import Total
+from daskmr_census.geography.counties import counties_in
 
 from .helpers import for_sale, rank, read, values
 
@@ -21,34 +19,48 @@ def table(write, name, rows, columns="B25004_004E,B25004_004M"):
     return write(name, f"GEO_ID,{columns}", *lines)
 
 
+# The tracts of three small counties in 2020, each with its number of block groups.
+BLOCK_GROUPS = {"15005031900": 1, "30069000100": 1, "30001000100": 2, "30001000200": 4, "30001000300": 4}
+
+
+def all_parts(code):
+    """The areas that an area is made of; None if there is no list of them."""
+    if len(code) == 2:
+        return [county for county in counties_in(2020) if county.startswith(code)]
+    if len(code) == 5:
+        return [tract for tract in BLOCK_GROUPS if tract.startswith(code)]
+    return [f"{code}{group + 1}" for group in range(BLOCK_GROUPS[code])] if len(code) == 11 else None
+
+
 def naive_leaves(rows, code):
     """The rows that stand for an area: its own if it has a number, else those for each area inside it."""
     if rows.get(code, (None,))[0] is not None:
         return [rows[code]]
-    longer = next((length for length in LEVELS if length > len(code)), None)
-    inside = {other[:longer] for other in rows if other.startswith(code) and other != code}
-    return [row for part in sorted(inside) for row in naive_leaves(rows, part)] or [(None, None)]
+    inside = all_parts(code) if len(code) < 12 else sorted(c for c in rows if c[:12] == code != c)
+    if not any(other.startswith(code) and other != code for other in rows):
+        return [(None, None)]
+    return [row for part in inside for row in naive_leaves(rows, part)]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(10))
 def test_any_mix_of_levels_copies_and_gaps_matches_a_naive_sum(write, monkeypatch, seed):
-    monkeypatch.setattr(reading, "_SMALLEST_TASK", 1)
+    monkeypatch.setattr(mr, "pack_splits", lambda parts, weight: [[part] for part in parts])
     chance = random.Random(seed)
     rows = {}
-    for _ in range(150):
-        pieces = [["01", "48"], ["001", "003", "099"], ["000000", "020100"], "012", ["000", "001", "999"]]
-        code = "".join(map(chance.choice, pieces))[: chance.choices(list(LEVELS), [1, 2, 8, 30, 100])[0]]
+    for _ in range(chance.choice([15, 60])):
+        block = chance.choice(all_parts(chance.choice([*BLOCK_GROUPS]))) + chance.choice(
+            ["000", "001", "999"]
+        )
+        code = block[: chance.choices(list(LEVELS), [1, 2, 8, 30, 100])[0]]
         rows[code] = chance.choice([None, 0, 0, *range(1, 20)]), chance.randrange(30)
     shares = [chance.sample(sorted(rows), len(rows) // 2) for _ in range(2)]
     shares.append([code for code in rows if code not in shares[0]])
+    cells = {code: "-,**" if value is None else f"{value},{margin}" for code, (value, margin) in rows.items()}
     files = [
-        table(
-            write, f"{i}.csv", {c: "-,**" if rows[c][0] is None else "{},{}".format(*rows[c]) for c in share}
-        )
-        for i, share in enumerate(shares)
+        table(write, f"{i}.csv", {code: cells[code] for code in share}) for i, share in enumerate(shares)
     ]
     for level, length in (("state", 2), ("county", 5), ("tract", 11), ("block_group", 12)):
-        areas, _ = read(files, "for_sale", level)
+        areas, _ = read(files, "for_sale", level, year=2020)
         assert list(areas) == sorted({code[:length] for code in rows if len(code) >= length})
         for code, area in areas.items():
             leaves = naive_leaves(rows, code)
@@ -61,7 +73,7 @@ def test_any_mix_of_levels_copies_and_gaps_matches_a_naive_sum(write, monkeypatc
             assert area.margins["for_sale"] == pytest.approx(
                 math.hypot(largest_zero, *(m for v, m in known if v))
             )
-            assert bool(area.bounds) == (len(known) < len(leaves) or (level == "state" and area.summed))
+            assert bool(area.bounds) == (len(known) < len(leaves))
 
 
 @pytest.mark.parametrize("per", [None, "vacant"])
@@ -81,15 +93,6 @@ def test_the_largest_blocks_are_the_head_of_the_whole_ranking(write, per):
     ]
     for group in ("Census Rows", "Census Areas", "Census Areas by State"):
         assert top.counters[group] == by_state.counters[group] == whole.counters[group]
-
-
-def test_totals_merge_in_any_order():
-    chance = random.Random(1)
-    totals = [
-        Total.of(chance.randrange(3), chance.randrange(20), chance.choice([0, 0, 0, 5])) for _ in range(40)
-    ]
-    halves = [reduce(Total.merge, chance.sample(half, 20)) for half in (totals[20:], totals[:20])]
-    assert halves[0].merge(halves[1]) == reduce(Total.merge, totals, Total())
 
 
 def test_a_sum_with_a_missing_part_is_a_lower_bound(write):
@@ -139,8 +142,9 @@ def test_an_area_twice_in_one_file(write):
         {"ACSDT1Y2023.B25004-Data.csv": "B25004_004E", "ACSDT5Y2023.B25004-Data.csv": "B25004_004E"},
         {"DEC_10_SF1_H5.csv": "D004", "DEC_10_DP_DPDP1.csv": "HD01_S174"},
         {"a.csv": "HD01_S174", "b.csv": "DP1_0152C"},
-        {"a.csv": "H005004", "b.csv": "B25004_004E"},
-        {"a.csv": "H005004", "b.csv": "H5_004N"},
+        {"a.csv": "H0050004", "b.csv": "B25004_004E"},
+        {"a.csv": "H0050004", "b.csv": "H5_004N"},
+        {"a.csv": "for_sale", "b.csv": "DP1_0152C"},
         {"vacancy_2010.csv": "for_sale", "vacancy_2020.csv": "for_sale"},
     ],
 )
@@ -162,8 +166,9 @@ def test_the_same_code_means_another_line_in_2000(write):
     cells = {"01001": "3,4"}, "H005003,H005004"
     assert values(table(write, "DECENNIALSF12000.H005-Data.csv", *cells)) == {"01001": 3}
     unnamed = table(write, "a.csv", *cells)
-    assert (values(unnamed), values(unnamed, year=2000)) == ({"01001": 4}, {"01001": 3})
-    assert "read as 2010's" in for_sale(unnamed).notes[1]
+    assert (values(unnamed, year=2010), values(unnamed, year=2000)) == ({"01001": 4}, {"01001": 3})
+    with pytest.raises(mr.InputError, match=r"does not state its year.*Pass --year"):
+        values(unnamed)
     labels = 'Geography,Total!!For sale only,"Total!!Rented or sold, not occupied"'
     assert values(write("b.csv", "GEO_ID,H005003,H005004", labels, "0500000US01001,3,4")) == {"01001": 3}
 
@@ -238,7 +243,7 @@ def test_a_column_of_unknown_kind_is_summed_only_when_vouched_for(write, column,
 
 
 def test_tables_are_joined_by_area_and_a_gap_in_one_makes_a_bound(write):
-    tracts = ["01001020100", "01001020200"]
+    tracts = ["30007000100", "30007000200"]
     vacancy = table(write, "DEC_10_SF1_H5.csv", {tracts[0]: "1,2,3"}, "D004,D007,D008")
     table(write, "DEC_10_SF1_H3.csv", dict.fromkeys(tracts, 50), "D001")
     [county] = read(vacancy.parent, ["all_other_vacant", "housing_units"])[0].values()

@@ -1,6 +1,7 @@
 """`daskmr census` and the Python twins of its commands."""
 
 import json
+import runpy
 import subprocess
 import sys
 from operator import itemgetter
@@ -14,9 +15,10 @@ import pytest
 import daskmr as mr
 import daskmr_census as census
 
-from .helpers import SYNC, for_sale, rank, read, run
+from .helpers import SYNC, for_sale, leaders, rank, read, run, total
 
 DEMO = Path(__file__).parents[2] / "examples" / "data" / "counties-2010.csv"
+NATION = DEMO.with_name("counties-2017.csv")
 
 
 @pytest.fixture
@@ -95,6 +97,93 @@ def test_a_share_has_the_margin_of_a_proportion_and_no_value_over_zero(acs):
     assert (entries["04019"].value, entries["04019"].margin) == (0.2, pytest.approx(50 / 500))
 
 
+def test_a_share_of_the_whole_has_the_margin_of_a_ratio(write):
+    path = write("a.csv", "fips,for_sale,for_sale_moe,vacant,vacant_moe", "01001,30,12,30,12")
+    [entry] = rank(path, "for_sale", per="vacant", percent=True).entries
+    assert (entry.value, entry.margin) == (100, pytest.approx(100 * (2 * 12**2) ** 0.5 / 30))
+
+
+def test_the_demo_is_the_national_ranking():
+    ranking = for_sale(NATION)
+    assert ranking.counters["Job Counters"] == {"CountiesReviewed": 3142, "CountiesAdded": 3056}
+    assert total(ranking) == 1_346_331
+    assert [(name.split(" County")[0], value) for name, value in leaders(ranking)] == [
+        ("Cook", 25_450),
+        ("Maricopa", 20_376),
+        ("Los Angeles", 16_067),
+    ]
+    assert ranking.notes == ["Covered 3,142 of 3,142 counties (2017 ACS 5-year)."]
+    assert leaders(rank(NATION, "for_sale", level="state"), 2) == [("Florida", 121_176), ("Texas", 94_134)]
+
+
+def test_the_example_chain_gives_the_commands_answer_from_counties_and_from_tracts(write, tmp_path):
+    chain = runpy.run_path(str(DEMO.parents[1] / "houses_for_sale.py"))["houses_for_sale"]
+    tracts = write(
+        "a.csv", "GEOID,for_sale", "01001020100,3", "01003010100,0", "01001020200,4", "02013000100,9"
+    )
+    for source in (NATION, tracts):
+        extract = census.convert(source, tmp_path / "extract", measures="for_sale", overwrite=True, **SYNC)
+        result, ranking = mr.compute(chain(extract.path), **SYNC), for_sale(source, top=10)
+        assert result.value == [(entry.code, entry.value) for entry in ranking.entries]
+        assert result.counters["Job Counters"] == ranking.counters["Job Counters"]
+
+
+def test_the_engines_counters_have_the_rows_and_bytes_that_were_read(acs):
+    for source, rows in ((DEMO, 2419), (acs, 7)):
+        counted = for_sale(source).counters["Map-Reduce Framework"]
+        assert (counted["Map input records"], counted["Bytes Read"]) == (rows, source.stat().st_size)
+
+
+def test_the_bottom_and_a_least_base_match_pandas():
+    frame = pd.read_csv(NATION, dtype={"code": str})
+    frame = frame[frame["housing_units"] >= 5000].assign(
+        rate=100 * frame["for_sale"] / frame["housing_units"]
+    )
+    options = {"per": "housing_units", "percent": True, "min_base": 5000}
+    for end, ascending in (("top", False), ("bottom", True)):
+        expected = frame.sort_values(["rate", "code"], ascending=[ascending, True])[:40]
+        ranking = rank(NATION, "for_sale", **options, **{end: 40})
+        assert [entry.code for entry in ranking.entries] == expected["code"].tolist()
+        assert [entry.value for entry in ranking.entries] == pytest.approx(expected["rate"].tolist())
+    assert f"base under the minimum: {3142 - len(frame):,} of the counties" in ranking.notes[1]
+    assert len(rank(NATION, "for_sale", **options).entries) == len(frame)
+
+
+def test_a_bound_and_a_gap_show_in_every_format(write, tmp_path):
+    path = write("a.csv", "GEOID,NAME,for_sale", "01001020100,,4", "01003,=1+1,7")
+    gap = "2 of 3,143 counties; only from AL; some missing in AL"
+    for format in ("text", "csv", "parquet"):
+        run("for-sale", path, "--year", 2010, "--format", format, "-o", tmp_path / format)
+        counters = json.loads((tmp_path / format / "_report.json").read_text())["counters"]
+        assert counters["Census Coverage"] == {f"Covered {gap}": 2}
+        assert counters["Census Areas"]["Values that are only bounds"] == 1
+    assert (tmp_path / "text" / "part-00000").read_text().startswith("4+\tAutauga")
+    as_csv = pd.read_csv(tmp_path / "csv" / "part-00000.csv")
+    for frame in (as_csv, pd.read_parquet(tmp_path / "parquet")):
+        assert (frame["bound"][0], frame["coverage"].tolist()) == ("at least", [gap] * 2)
+    assert as_csv["name"][1] == "'=1+1, Alabama"
+
+
+def test_columns_are_named_on_the_command_line(write):
+    path = write("a.csv", "where,V4", "01001,5", "01003,6")
+    named = "--column", "code=where", "--column", "for_sale=V4"
+    assert run("for-sale", path, *named, "--top", 1).stdout == "6\tBaldwin County, Alabama\n"
+    assert "for_sale (V4)" in run("describe", path, *named).stdout
+
+
+def test_an_extract_that_version_0_1_0_wrote_opens_whole():
+    extract = Path(__file__).parents[1] / "stored" / "extract-0.1.0"
+    source = extract.with_name("extract-0.1.0-source.csv")
+    measures = ["for_sale", "B25004_001E", "HH_inc"]
+    for level in ("county", "state", "tract", "metro"):
+        assert read(extract, measures[:2], level)[0] == read(source, measures[:2], level, year=2023)[0]
+    maricopa = read(extract, measures)[0]["04013"]
+    assert ([*maricopa.values.values()], maricopa.margins["for_sale"]) == ([1000, 4000, 85518], 40)
+    # It calls any column of whole numbers a count.
+    with pytest.raises(mr.InputError, match="--summable"):
+        read(extract, "HH_inc", "nation")
+
+
 def test_top_per_state_and_state_match_pandas():
     frame = pd.read_csv(DEMO, dtype={"geoid": str}).sort_values(["vacant", "geoid"], ascending=[False, True])
     expected = frame.groupby(frame["geoid"].str[:2]).head(3)
@@ -144,7 +233,12 @@ def test_areas_are_an_ordinary_bag(acs):
         (["--level", "metro", "--top-per-state", 1], 1, "whose codes name no state"),
         (["--year", 2010], 1, "is from 2023, not 2010"),
         (["--plot", "chart.txt"], 1, "must end in one of .png"),
-        (["--map", "map.png"], 2, "go together"),
+        (["--boundaries", "shapes.zip"], 2, "needs --map"),
+        (["--measure", "vacant"], 2, "--measure is given 2 times"),
+        (["--percent"], 1, "needs --per"),
+        (["--min-base", 5], 1, "needs --per"),
+        (["--top", 1, "--bottom", 1], 1, "cannot go with --top"),
+        (["--column", "for_sale"], 2, "write KEY=NAME"),
     ],
 )
 def test_a_refusal_is_a_message_and_leaves_no_output(acs, tmp_path, arguments, status, message):

@@ -1,13 +1,18 @@
 """Charts and maps."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from matplotlib.colors import to_hex
 
 import daskmr as mr
+import daskmr_census as census
+from daskmr_census.geography.counties import counties_in
+from daskmr_census.geography.levels import COUNTY
+from daskmr_census.report.boundaries import county_shapes, of_one_year
 
-from .helpers import for_sale, rank, run
+from .helpers import SYNC, for_sale, rank, run
 
 
 @pytest.fixture
@@ -63,11 +68,55 @@ def test_the_command_writes_both_pictures(acs, boundaries, tmp_path):
     assert chart.read_bytes()[:4] == map_.read_bytes()[:4] == b"\x89PNG"
 
 
-def test_a_map_needs_counties(acs, boundaries):
+def test_a_map_needs_counties_or_what_is_made_of_them(acs, write):
     with pytest.raises(mr.JobError, match="a map shows counties"):
-        rank(acs, "for_sale", level="state").map(boundaries)
-    with pytest.raises(mr.InputError, match=r"boundary file|one shape for each county"):
+        rank(write("a.csv", "GEOID,for_sale", "01001020100,1"), "for_sale", level="tract").map()
+    with pytest.raises(mr.InputError, match=r"acs.csv"):
         rank(acs, "for_sale").map(acs)
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("year", [2010, 2014, 2017, 2020, 2023])
+def test_the_shipped_shapes_are_each_years_counties(year):
+    plan = SimpleNamespace(query=SimpleNamespace(level=COUNTY))
+    counties = {code for code in counties_in(year) if code < "57" or code.startswith("72")}
+    assert {*of_one_year(county_shapes(plan, None), (), year).index} == counties
+
+
+def test_a_bound_and_a_gap_show_on_the_chart_and_the_map(write, tmp_path):
+    path = write("a.csv", "GEOID,for_sale", "10001040100,4", "10003,7")
+    ranking = rank(path, "for_sale", state="DE", year=2010, title="Homes at $1 or $2")
+    chart, map_ = ranking.plot(), ranking.map(tmp_path / "map.svg")
+    assert [text.get_text() for text in chart.axes[0].texts] == ["7", "4+"]
+    assert legend(map_)[-2:] == ["Only a bound", "No data"] and (tmp_path / "map.svg").exists()
+    for figure in (chart, map_):
+        title, coverage, _ = (text.get_text() for text in figure.texts)
+        assert (title, coverage) == ("Homes at $1 or $2", "Covers 2 of 3 counties; some missing in DE.")
+
+
+def test_states_and_regions_are_drawn_as_one_shape_each(acs, write):
+    regions = write("regions.csv", "fips,region", "10001,South", "10005,South")
+    for options in ({"level": "state", "state": "DE"}, {"regions": regions}):
+        shaded, _ = rank(acs, "for_sale", **options).map().axes[0].collections
+        assert len({to_hex(colour) for colour in shaded.get_facecolors()}) == 1
+
+
+def test_a_comparison_has_losses_in_red_and_gains_in_blue(write):
+    header = "fips,for_sale,for_sale_moe"
+    before = write("a.csv", header, "10001,100,5", "10003,100,5", "10005,100,50")
+    after = write("b.csv", header, "10001,40,5", "10003,130,5", "10005,110,50")
+    figure = census.compare(before, after, "for_sale", **SYNC).map()
+    loss, gain, same = figure.axes[0].collections[0].get_facecolors()[[0, 1, -1], :3]
+    assert loss[0] > loss[2] and gain[2] > gain[0] and len({*same}) == 1
+    assert legend(figure) == ["+30", "-60", "Not significant"]
+
+
+def test_a_shapefile_zipped_inside_a_folder_serves_as_boundaries(real):
+    ranking = rank(real / "derived/county_housing_acs5_2017.csv", "for_sale", state="VA", top=1)
+    assert "No data" not in legend(ranking.map(real / "boundaries/cb_2018_us_county_20m.zip"))
 
 
 def test_the_bureaus_latin_1_boundaries_hold_every_county(real):

@@ -1,0 +1,35 @@
+"""What a job asks of its inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..geography.keys import AreaRows, Array
+from ..geography.levels import NATION, Level
+from ..geography.states import LAST_STATE
+from ..variables.measures import Kind
+
+
+@dataclass(frozen=True)
+class Query:
+    """What every task needs to know of the job."""
+
+    measures: tuple[str, ...]
+    """Those that are read, which include the counts that a rate is rebuilt from."""
+    kinds: tuple[Kind, ...]
+    level: Level | None
+    """What rows are added up to. None keeps the rows of every level."""
+    states: tuple[str, ...] = ()
+    year: int | None = None
+    has_margins: bool = False
+
+    def is_summable(self, measure: int) -> bool:
+        return self.kinds[measure] not in (Kind.STATISTIC, Kind.UNKNOWN)
+
+    def in_states(self, rows: AreaRows) -> Array | None:
+        """Which rows lie in the states asked for; None for all of them."""
+        if self.states and rows.level.is_in_state:
+            return np.isin(rows.states(), [int(code) for code in self.states])
+        if self.states:
+            return np.zeros(len(rows.codes), bool)
+        return rows.states() <= int(LAST_STATE) if self.level == NATION and rows.level.is_in_state else None
