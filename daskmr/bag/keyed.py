@@ -21,6 +21,7 @@ from daskmr.tasks.in_order import numbered
 from daskmr.tasks.joining import Join
 from daskmr.tasks.per_record import PerRecord
 from daskmr.tasks.sorting import SortRecords
+from daskmr.vector.operations.containers import get
 
 
 def getter(key: Any) -> Callable[[Any], Any]:
@@ -34,17 +35,10 @@ def field_getter(key: Any, default: Any = no_default) -> Callable[[Any], Any]:
         if len(key) > 1 and default is no_default:
             return itemgetter(*key)
         getters = [field_getter(one, default) for one in key]
-        return lambda record: tuple([get(record) for get in getters])
+        return lambda record: tuple([take(record) for take in getters])
     if default is no_default:
         return itemgetter(key)
-
-    def get(record: Any) -> Any:
-        try:
-            return record[key]
-        except (KeyError, IndexError):
-            return default
-
-    return get
+    return lambda record: get(record, key, default)
 
 
 def keying(step: str, key: Any) -> Keying:

@@ -7,25 +7,23 @@ from collections.abc import Sequence
 from dask.utils import format_bytes
 
 from daskmr.counters import printable
+from daskmr.plan.rewrites import on_columns, title_of
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write, in_order
 
 _MOST_COLUMNS = 20
 
 
-def explain(last: Sequence[Step]) -> str:
+def explain(last: Sequence[Step], *, vectorize: bool = True) -> str:
     """A numbered line for each step. It names its inputs unless it follows from the line above."""
     numbers = {step: number for number, step in enumerate(in_order(last), 1)}
+    plan = on_columns(last, list_again=False) if vectorize else None
     lines = []
     for step, number in numbers.items():
         inputs = [numbers[one] for one in step.inputs]
         after = f" of {' and '.join(map(str, inputs))}" if inputs not in ([], [number - 1]) else ""
-        details = "; ".join(_details(step))
-        lines.append(printable(f"{number}. {_title(step)}{after}{f': {details}' if details else ''}"))
+        details = "; ".join([*_details(plan.steps[step]), *plan.notes[step]] if plan else _details(step))
+        lines.append(printable(f"{number}. {title_of(step)}{after}{f': {details}' if details else ''}"))
     return "\n".join(lines)
-
-
-def _title(step: Step) -> str:
-    return getattr(getattr(step, "function", None), "title", step.name)
 
 
 def _details(step: Step) -> list[str]:
@@ -39,7 +37,7 @@ def _details(step: Step) -> list[str]:
             if listing.schema is not None:
                 names = listing.schema.names
                 more = f" and {len(names) - _MOST_COLUMNS:,} more" if len(names) > _MOST_COLUMNS else ""
-                details.append(f"columns {', '.join(names[:_MOST_COLUMNS])}{more}")
+                details.append(f"columns {', '.join(names[:_MOST_COLUMNS])}{more}" if names else "no columns")
             return details
         case Shuffle():
             combining = ["combined on the map side"] if getattr(step.operation, "combines", False) else []

@@ -37,13 +37,15 @@ class Routing:
 
     def block(self, keys: list[Any], values: list[Any]) -> Block:
         """The rows of some pairs."""
-        key_column = columns.pack(keys)
+        return self.of_columns(columns.pack(keys), columns.pack(values))
+
+    def of_columns(self, key_column: Column, values: Column) -> Block:
         encoded = encode_column(key_column, any_key=self.any_key)
         if self.descending:
             encoded = inverted(encoded)
-        named = {VALUE: columns.pack(values)}
+        named = {VALUE: values}
         if self.sort_values is not None:
-            order = call_each(f"{self.step}: sort_values", self.sort_values, values)
+            order = call_each(f"{self.step}: sort_values", self.sort_values, columns.to_list(values))
             named[GROUP], encoded = encoded, columns.join(encoded, encode_column(columns.pack(order)))
         return self.addressed(encoded, key_column, named)
 
@@ -146,8 +148,43 @@ def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, columns.Arr
         yield block, starts
 
 
+@dataclass(frozen=True)
+class ValueBundle:
+    """Some consecutive values of one key, which go through the shuffle as one row."""
+
+    values: Column
+
+
 def values_of(block: Block) -> list[Any]:
     return columns.to_list(block.columns[VALUE])
+
+
+def _has_bundles(block: Block) -> bool:
+    values = block.columns.get(VALUE)
+    return isinstance(values, np.ndarray) and values.dtype == object and ValueBundle in set(map(type, values))
+
+
+def _unbundled(values: list[Any]) -> Iterator[Any]:
+    return chain.from_iterable(
+        columns.to_list(one.values) if type(one) is ValueBundle else (one,) for one in values
+    )
+
+
+@dataclass(frozen=True)
+class WholeGroups:
+    """The rows of some keys that end in the block in which they begin. Group n is `bounds[n:n + 2]`."""
+
+    block: Block
+    bounds: columns.Array
+
+    @property
+    def keys(self) -> Column:
+        return columns.take(self.block.columns[KEY], self.bounds[:-1])
+
+    @property
+    def values(self) -> Column | None:
+        """None if some are in bundles."""
+        return None if _has_bundles(self.block) else self.block.columns[VALUE]
 
 
 class Groups:
@@ -157,39 +194,52 @@ class Groups:
         self._blocks, self._values_of = counted_groups(blocks), values_of
         #: The key that was handed out last.
         self.key: Any = None
-        self._advance()
+        self._next = next(self._blocks, None)
 
     def __iter__(self) -> Iterator[tuple[Any, Values]]:
-        while self._keys:
-            keys, starts, values = self._keys, self._starts, self._values
-            for self.key, start, end in zip(keys, starts, starts[1:], strict=False):
-                yield self.key, Values(values[start:end])
-            # The block's last key may go on in the blocks that follow.
-            self.key = keys[-1]
-            pieces = self._pieces(values[starts[-1] :])
-            skipped: list[bool] = []
-            yield self.key, Values(chain.from_iterable(_while_current(pieces, skipped)))
-            skipped += (True for _ in pieces)
+        return chain.from_iterable(
+            self.each_of(run) if isinstance(run, WholeGroups) else run for run in self.runs()
+        )
 
-    def _pieces(self, first: list[Any]) -> Iterator[list[Any]]:
+    def runs(self) -> Iterator[WholeGroups | Iterator[tuple[Any, Values]]]:
+        """For each block its whole groups, and then its last key, which may go on in the blocks that follow."""
+        while self._next:
+            block, starts = self._next
+            if len(starts) > 1:
+                yield WholeGroups(block.slice(int(starts[0]), int(starts[-1])), starts - starts[0])
+            yield self._streamed(block.slice(int(starts[-1]), len(block)))
+
+    def each_of(self, whole: WholeGroups) -> Iterator[tuple[Any, Values]]:
+        values, bounds, has_bundles = (
+            self._values_of(whole.block),
+            whole.bounds.tolist(),
+            _has_bundles(whole.block),
+        )
+        for self.key, start, end in zip(columns.to_list(whole.keys), bounds, bounds[1:], strict=False):
+            yield self.key, Values(_unbundled(values[start:end]) if has_bundles else values[start:end])
+
+    def _streamed(self, first: Block) -> Iterator[tuple[Any, Values]]:
+        (self.key,) = columns.to_list(first.columns[KEY][:1])
+        pieces = self._pieces(first)
+        skipped: list[bool] = []
+        yield self.key, Values(chain.from_iterable(_while_current(map(self._values_in, pieces), skipped)))
+        skipped += (True for _ in pieces)
+
+    def _values_in(self, block: Block) -> Iterable[Any]:
+        return _unbundled(self._values_of(block)) if _has_bundles(block) else self._values_of(block)
+
+    def _pieces(self, first: Block) -> Iterator[Block]:
         yield first
-        while self._advance():
-            yield self._values[: self._starts[0]] if self._keys else self._values
-            if self._keys:
+        for self._next in self._blocks:
+            block, starts = self._next
+            if len(starts):
+                yield block.slice(0, int(starts[0]))
                 return
-
-    def _advance(self) -> bool:
-        """Load the next block, and list the keys that begin in it."""
-        self._keys: list[Any] = []
-        for block, starts in self._blocks:
-            self._keys = columns.to_list(columns.take(block.columns[KEY], starts))
-            self._starts: list[int] = starts.tolist()
-            self._values = self._values_of(block)
-            return True
-        return False
+            yield block
+        self._next = None
 
 
-def _while_current(pieces: Iterator[list[Any]], skipped: list[bool]) -> Iterator[list[Any]]:
+def _while_current(pieces: Iterator[Iterable[Any]], skipped: list[bool]) -> Iterator[Iterable[Any]]:
     for piece in pieces:  # noqa: UP028 ("yield from" would close `pieces` if the reducer stops early)
         yield piece
     if skipped:

@@ -23,7 +23,7 @@ from daskmr.data.sort_keys import encode_column
 from daskmr.errors import JobError, blame, preview
 from daskmr.shuffle.groups import Values
 from daskmr.tasks.accumulators import Grouping
-from daskmr.tasks.mapping import Chunk, as_generator, as_pair
+from daskmr.tasks.mapping import AnyChunk, Chunk, as_column, as_generator, as_pair
 
 # What each pair takes beside its value: its key's number, and its place in the order.
 _BYTES_PER_PAIR = 8
@@ -31,13 +31,13 @@ _BYTES_PER_PAIR = 8
 _WAITING_SHARE = 8
 
 
-def combine(step: str, combiner: Callable[[Any, Any], Any], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def combine(step: str, combiner: Callable[[Any, Any], Any], chunks: Iterable[AnyChunk]) -> Iterator[Chunk]:
     """The pairs that the combiner makes of these pairs. Each key's values keep their order."""
     limit = context.current().buffer_bytes
     call = partial(_call, step, as_generator(combiner))
     buffer = _Buffer(limit // _WAITING_SHARE)
     for chunk in chunks:
-        buffer.add(*chunk)
+        buffer.add(*map(as_column, chunk))
         if buffer.weight >= limit:
             yield from filter(all, starmap(call, buffer.groups()))
             buffer = _Buffer(limit // _WAITING_SHARE)
@@ -60,9 +60,9 @@ class _Buffer:
     def weight(self) -> int:
         return self._distinct_bytes + self._waiting_bytes + self._pair_bytes
 
-    def add(self, keys: list[Any], values: list[Any]) -> None:
-        self._keys.append(columns.pack(keys))
-        self._values.append(columns.pack(values))
+    def add(self, keys: Column, values: Column) -> None:
+        self._keys.append(keys)
+        self._values.append(values)
         self._waiting_bytes += columns.size_of(self._keys[-1])
         self._pair_bytes += columns.size_of(self._values[-1], thorough=True) + _BYTES_PER_PAIR * len(keys)
         if self._waiting_bytes > max(self._waiting_limit, 2 * self._distinct_bytes):
@@ -73,10 +73,10 @@ class _Buffer:
 
         Only those are Python objects at once. A key that is cut in two is combined twice.
         """
-        weight = self.weight
         self._number_keys()
+        weight = self.weight
         keys, codes, values = map(_drained, (self._keys, self._codes, self._values))
-        order, ends = _by_group(codes, len(keys))
+        order, ends = rows_by_group(codes, len(keys))
         length = max(len(order) * CHUNK_BYTES // weight, 1)
         for start in range(0, len(order), length):
             rows = order[start : start + length]
@@ -103,7 +103,7 @@ def _drained(pieces: list[Column]) -> Column:
     return column
 
 
-def _by_group(codes: Array, groups: int) -> tuple[Array, Array]:
+def rows_by_group(codes: Array, groups: int) -> tuple[Array, Array]:
     """The rows in a stable order of their groups, and where each group ends in it."""
     if len(codes) < columns.KERNEL_ROWS:
         return np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))

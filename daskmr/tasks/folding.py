@@ -6,10 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import islice
+from itertools import islice, starmap
 from operator import getitem
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,18 +23,32 @@ from daskmr.data.snapshots import snapshot
 from daskmr.data.sort_keys import encode_column, identities
 from daskmr.errors import JobError, blame, call_each, describe, preview
 from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.groups import KEY, Groups, Routing
+from daskmr.shuffle.groups import KEY, Groups, Routing, WholeGroups
 from daskmr.storage.partitions import Records
 from daskmr.tasks.accumulators import Grouping, Reduction, merge_sorted, merged
 from daskmr.tasks.folds import Columnar
-from daskmr.tasks.mapping import Chunk, passed_through, unzip
-from daskmr.tasks.reducing import reduce_groups, reduce_output
+from daskmr.tasks.map_side import NOT_NUMBERS, ColumnFold, MapSideTotals, as_columns, bundled, count_combined
+from daskmr.tasks.mapping import Chunk, as_column, as_list, passed_through, sides_of, unzip
+from daskmr.tasks.reducing import reduce_groups, reduce_output, vectors_of
+from daskmr.vector.batches import VectorBatch, without_places
+from daskmr.vector.compiler.analysis import FoldForm
+from daskmr.vector.functions import Translation, completed
+from daskmr.vector.totals import Totals
+from daskmr.vector.vectors import Constant, Fields, Vector
 
 Binary = Callable[[Any, Any], Any]
 
 # Two dict entries, a key's bytes, and the least that a state takes.
 _ENTRY_BYTES = 250
 _ABSENT = object()
+
+
+class Keyed(NamedTuple):
+    """The keys and the values of a batch."""
+
+    keys: list[Any] | Vector
+    values: list[Any] | Vector
+    batch: AnyBatch
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,25 @@ class Keying:
     key: Callable[[Any], Any] | None = None
     #: The name of a field, or a tuple of names, if that is what `key` takes from a row.
     fields: str | tuple[str, ...] | None = None
+    translation: Translation | None = None
+
+    def chunks(self, batches: Iterable[AnyBatch]) -> Iterator[Keyed]:
+        """Like `pairs` of each batch, but on columns where they can be."""
+        runner = self.translation.start(self.key) if self.translation and self.key else None
+        for batch in batches:
+            if runner and (found := runner.on(batch)):
+                (keys,) = completed(batch, *found, partial(self._key_of, batch))
+                yield Keyed(
+                    keys.vector if isinstance(keys, VectorBatch) else records_of(keys), found[0], batch
+                )
+            elif self.key is itself and isinstance(batch, VectorBatch):
+                yield Keyed(batch.vector, batch.vector, batch)
+            else:
+                yield Keyed(*(self.pairs(batch) if self.key else sides_of(self.step, batch)), batch)
+
+    def _key_of(self, batch: AnyBatch, record: Any, row: int) -> list[Any]:
+        assert self.key is not None
+        return call_each(f"{self.step}: key", self.key, [record], lambda _: place_in(batch)(row))
 
     def pairs(self, batch: AnyBatch) -> Chunk:
         if self.key is None:
@@ -64,6 +98,15 @@ class LeftFold:
 
     add: Binary
     start: Callable[[], Any] | None = None
+    translation: Translation | None = None
+    #: What `add` does to its state, if that can be done on columns.
+    form: FoldForm | None = None
+
+    def on_columns(self) -> ColumnFold | None:
+        if self.translation is None:
+            return None
+        start = [self.start()] if self.start and self.form else []
+        return ColumnFold(self.translation.start(self.add), self.form or FoldForm((), False, False), start)
 
     def begin(self, value: Any) -> Any:
         return self.add(self.start(), value) if self.start else snapshot(value)
@@ -80,9 +123,12 @@ class GroupFolding:
     routing: Routing
     keying: Keying
     fold: Callable[[Iterable[Any]], Any]
+    #: Whether a run of a key's values may be shuffled as one row.
+    bundles: bool = False
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
-        return (self.routing.block(*self.keying.pairs(batch)) for batch in passed_through(partition))
+        chunks = (chunk[:2] for chunk in self.keying.chunks(passed_through(partition)))
+        return starmap(self.routing.of_columns, bundled(chunks) if self.bundles else map(as_columns, chunks))
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         return _folded_groups(self.routing.step, self.routing, self.fold, blocks)
@@ -97,16 +143,33 @@ class RecordFolding:
     fold: LeftFold
     merge: Callable[[Iterable[Any]], Any]
 
+    #: False where the user gave no way to merge, and `merge` is our own. The counters then show no combining.
+    is_combiner: bool = True
+
     combines: ClassVar = True
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
-        limit = context.current().buffer_bytes
+        chunks = self.keying.chunks(passed_through(partition))
         states: dict[Hashable, Any] = {}
         keys: list[Any] = []
-        key_bytes = state_bytes = 0
-        for batch in passed_through(partition):
+        if fold := self.fold.on_columns():
+            totals = MapSideTotals(fold.form, fold.start, fold, is_combiner=self.is_combiner)
+            chunks = yield from totals.take_in(chunks, self.routing.of_columns)
+            if not totals.was_stopped:
+                yield from starmap(self.routing.of_columns, totals.drain())
+            elif held := totals.hand_over():  # the fold goes on from these, so that floats add up in order
+                keys = columns.to_list(held[0])
+                states = dict(zip(identities(held[0]), held[1].tolist(), strict=True))
+        yield from self._in_python(chunks, states, keys)
+
+    def _in_python(
+        self, chunks: Iterable[Keyed], states: dict[Hashable, Any], keys: list[Any]
+    ) -> Iterator[Block]:
+        limit = context.current().buffer_bytes
+        key_bytes, state_bytes = len(keys) * _ENTRY_BYTES, 0
+        for chunk in chunks:
             known = len(keys)
-            values = self._add(states, keys, batch)
+            values = self._add(states, keys, chunk)
             key_bytes += (len(keys) - known) * _ENTRY_BYTES + 2 * estimate_bytes(keys[known:])
             # The states may keep every value or none, so they are measured when they could be too large.
             state_bytes += measure_bytes(values)
@@ -117,9 +180,9 @@ class RecordFolding:
                     states, keys, key_bytes, state_bytes = {}, [], 0, 0
         yield from self._blocks(keys, states.values())
 
-    def _add(self, states: dict[Hashable, Any], known: list[Any], batch: AnyBatch) -> list[Any]:
+    def _add(self, states: dict[Hashable, Any], known: list[Any], chunk: Keyed) -> list[Any]:
         """Fold a batch in, and give its values. `known` has the key of each state."""
-        keys, values = self.keying.pairs(batch)
+        keys, values, batch = as_list(chunk.keys), as_list(chunk.values), chunk.batch
         add, begin, state_of = self.fold.add, self.fold.begin, states.get
         rows = enumerate(identities(columns.pack(keys), any_key=self.routing.any_key))
         row = 0
@@ -135,11 +198,11 @@ class RecordFolding:
         except Exception as error:
             details = [f"key: {preview(keys[row])}", *describe(place_in(batch)(row), values[row], "value")]
             raise blame(f"{self.routing.step}: add", error, details) from error
-        counters.count(counters.COMBINE_INPUT, len(keys))
+        count_combined(len(keys), 0, is_combiner=self.is_combiner)
         return values
 
     def _blocks(self, keys: list[Any], states: Iterable[Any]) -> Iterator[Block]:
-        counters.count(counters.COMBINE_OUTPUT, len(keys))
+        count_combined(0, len(keys), is_combiner=self.is_combiner)
         states = iter(states)
         for start in range(0, len(keys), MAX_CHUNK_RECORDS):
             some = keys[start : start + MAX_CHUNK_RECORDS]
@@ -155,7 +218,25 @@ def _folded_groups(
     def reducer(key: Any, values: Iterable[Any]) -> Iterator[Any]:
         yield key, fold(values)
 
-    yield from reduce_output(reduce_groups(role, reducer, Groups(routing.distinguished(blocks)), copy=False))
+    column_fold = fold.on_columns() if isinstance(fold, LeftFold) else None
+    groups, on_columns = (
+        Groups(routing.distinguished(blocks)),
+        column_fold and partial(_folded_on_columns, column_fold),
+    )
+    yield from reduce_output(reduce_groups(role, reducer, groups, copy=False, on_columns=on_columns))
+
+
+def _folded_on_columns(fold: ColumnFold, groups: WholeGroups) -> list[AnyBatch] | None:
+    if (found := vectors_of(groups, fold.runner)) is None:
+        return None
+    (keys, values), totals = found, Totals(fold.form, fold.start)
+    terms = fold.terms(values)
+    if terms is None or (addition := totals.prepare(terms, values)) is None:
+        fold.runner.note_in_python(len(values), NOT_NUMBERS)
+        return None
+    totals.add(addition, np.repeat(np.arange(len(keys)), np.diff(groups.bounds)), groups.bounds[:-1])
+    fold.runner.note_on_columns(len(values))
+    return [without_places(Fields(tuple, [keys, totals.states()]))]
 
 
 @dataclass(frozen=True)
@@ -165,6 +246,8 @@ class ColumnFolding:
     routing: Routing
     keying: Keying
     fold: Columnar
+    #: Whether the fold only counts, and may do so in one table for the whole task.
+    counts_on_columns: bool = False
 
     combines: ClassVar = True
 
@@ -176,7 +259,16 @@ class ColumnFolding:
         limit = context.current().buffer_bytes // 2
         held: list[Block] = []
         weight = 0
-        for batch in passed_through(partition):
+        batches = passed_through(partition)
+        if self.counts_on_columns:
+            totals = MapSideTotals.of_values("add", is_combiner=True)
+            ones = (
+                chunk._replace(values=Constant(1, len(chunk.batch))) for chunk in self.keying.chunks(batches)
+            )
+            rest = yield from totals.take_in(ones, self._of_counts)
+            yield from starmap(self._of_counts, totals.drain())
+            batches = (Pairs(as_column(chunk.keys), np.ones(len(chunk.batch), np.int64)) for chunk in rest)
+        for batch in batches:
             counters.count(counters.COMBINE_INPUT, len(batch))
             with self._blamed():
                 held.append(self._gather(batch))
@@ -194,6 +286,9 @@ class ColumnFolding:
         with self._blamed():
             totals = merge_sorted(self.routing.distinguished(blocks), self._merges)
             yield from reduce_output(map(self._finished, totals))
+
+    def _of_counts(self, keys: Column, counts: Column) -> Block:
+        return self.routing.addressed(encode_column(keys), keys, {"0": counts})
 
     def _gather(self, batch: AnyBatch) -> Block:
         keys, values_at = self._columns(batch)
@@ -217,10 +312,10 @@ class ColumnFolding:
             if isinstance(fields, str):
                 return column((fields,)), column
             return columns.Tuples([column((name,)) for name in fields]), column
-        if isinstance(batch, Pairs) and self.keying.key is None:
+        if isinstance(batch, Pairs) and (self.keying.key is None or self.counts_on_columns):
             return batch.keys, partial(_field_column, batch.values)
-        keys, values = self.keying.pairs(batch)
-        return columns.pack(keys), lambda path: _field_column(columns.pack(values), path)
+        keys, values = self.keying.pairs(batch) if self.keying.key else sides_of(self.keying.step, batch)
+        return as_column(keys), lambda path: _field_column(as_column(values), path)
 
     def _merge(self, blocks: list[Block]) -> Block:
         rows = Block.concat(blocks)
@@ -258,6 +353,8 @@ def _table_column(table: pa.Table | pa.RecordBatch, path: tuple[Any, ...]) -> Co
 
 
 def _field_column(values: Column, path: tuple[Any, ...]) -> Column:
+    while path and isinstance(values, columns.Tuples) and path[0] in range(len(values.fields)):
+        values, path = values.fields[path[0]], path[1:]
     return (
         columns.pack([reduce(getitem, path, value) for value in columns.to_list(values)]) if path else values
     )

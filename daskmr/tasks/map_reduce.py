@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from daskmr import counters
@@ -16,8 +17,20 @@ from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import KEY, VALUE, Groups, Routing, counted_groups
 from daskmr.storage.partitions import Records
 from daskmr.tasks.combining import combine
-from daskmr.tasks.mapping import Chunk, as_generator, map_pairs, map_records, read_pairs, unzip
-from daskmr.tasks.reducing import reduce_groups, reduce_output
+from daskmr.tasks.map_side import ColumnChunk, MapSideTotals, as_columns, bundled
+from daskmr.tasks.mapping import (
+    AnyChunk,
+    as_generator,
+    map_pairs,
+    map_pairs_on_columns,
+    map_records,
+    mapped_on_columns,
+    read_pairs,
+    unzip,
+)
+from daskmr.tasks.reducing import reduce_groups, reduce_output, reducer_on_columns
+from daskmr.vector.compiler.analysis import Update
+from daskmr.vector.functions import Translation
 
 Function = Callable[..., Any]
 
@@ -48,6 +61,12 @@ class MapReduce:
     new_code: Callable[[], Code]
     reducers: int | None
     descending: bool
+    mapper_translation: Translation | None = None
+    reducer_translation: Translation | None = None
+    #: How a run of a key's values may be made into one on the map side, in the combiner's place if it has one.
+    update: Update | None = None
+    #: Whether a run of a key's values may be shuffled as one row.
+    bundles: bool = False
 
     @property
     def combines(self) -> bool:
@@ -57,21 +76,43 @@ class MapReduce:
     def map_only(self, partition: Records, number: int) -> Iterator[AnyBatch]:
         code = self.new_code()
         counters.count(counters.MAP_OUTPUT, 0)
-        records = map_records(self.name, code.mapper or _identity, partition)
-        for batch in self._between_hooks(code, chunked(records), list):
+        mapper = code.mapper or _identity
+
+        def in_python(records: Records) -> Iterator[AnyBatch]:
+            return chunked(map_records(self.name, mapper, records))
+
+        translation = self.mapper_translation
+        made = (
+            mapped_on_columns(self.name, mapper, translation, partition, in_python)
+            if translation
+            else in_python(partition)
+        )
+        for batch in self._between_hooks(code, made, list):
             counters.count(counters.MAP_OUTPUT, len(batch))
             yield batch
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         code = self.new_code()
-        chunks = (
+        routing = Routing(self.name, self.reducers, code.partitioner, self.descending, code.sort_values)
+        for keys, values in self._between_hooks(code, self._combined(code, partition), self._hook_pairs):
+            yield routing.of_columns(keys, values)
+
+    def _pairs(self, code: Code, partition: Records) -> Iterator[AnyChunk]:
+        if code.mapper and self.mapper_translation:
+            return map_pairs_on_columns(self.name, code.mapper, self.mapper_translation, partition)
+        return (
             map_pairs(self.name, code.mapper, partition) if code.mapper else read_pairs(self.name, partition)
         )
+
+    def _combined(self, code: Code, partition: Records) -> Iterator[ColumnChunk]:
+        chunks = self._pairs(code, partition)
+        if self.update:
+            totals = MapSideTotals.of_values(self.update, is_combiner=self.combines)
+            chunks = yield from totals.take_in(chunks)
+            yield from totals.drain()
         if code.combiner and self.combines:
             chunks = combine(self.name, code.combiner, chunks)
-        routing = Routing(self.name, self.reducers, code.partitioner, self.descending, code.sort_values)
-        for keys, values in self._between_hooks(code, chunks, self._hook_pairs):
-            yield routing.block(keys, values)
+        yield from bundled(chunks) if self.bundles else map(as_columns, chunks)
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         code = self.new_code()
@@ -79,15 +120,19 @@ class MapReduce:
 
     def _reduced(self, code: Code, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
         if code.reducer:
-            yield from reduce_groups(f"{self.name}: reducer", code.reducer, Groups(blocks))
+            role, translation = f"{self.name}: reducer", self.reducer_translation
+            on_columns = translation and partial(
+                reducer_on_columns, role, code.reducer, translation.start(code.reducer)
+            )
+            yield from reduce_groups(role, code.reducer, Groups(blocks), on_columns=on_columns)
         else:
             yield from (
                 Pairs(block.columns[KEY], block.columns[VALUE]) for block, _ in counted_groups(blocks)
             )
 
-    def _hook_pairs(self, records: list[Any]) -> Chunk:
+    def _hook_pairs(self, records: list[Any]) -> ColumnChunk:
         counters.count(counters.MAP_OUTPUT, len(records))
-        return unzip(self.name, records)
+        return as_columns(unzip(self.name, records))
 
     def _between_hooks(
         self, code: Code, work: Iterator[Any], convert: Callable[[list[Any]], Any]

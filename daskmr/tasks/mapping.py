@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from daskmr import context, counters
 from daskmr.data import columns
-from daskmr.data.batches import AnyBatch, Pairs, records_of
+from daskmr.data.batches import AnyBatch, Pairs, place_in, records_of
+from daskmr.data.columns import Column
 from daskmr.data.pickling import estimate_bytes, next_chunk_length
 from daskmr.data.snapshots import IMMUTABLE, snapshot, snapshots
 from daskmr.errors import JobError, blame, preview
-from daskmr.storage.partitions import batches_of, each_record
+from daskmr.storage.partitions import Stream, batches_of, each_record
+from daskmr.vector.batches import VectorBatch
+from daskmr.vector.evaluate import Outcome
+from daskmr.vector.functions import Translation, completed
+from daskmr.vector.vectors import Constant, Fields, Vector
 
+T = TypeVar("T")
 Mapper = Callable[[Any], Iterable[Any]]
 #: Some keys, and their values.
 Chunk = tuple[list[Any], list[Any]]
+AnyChunk = tuple[list[Any] | Vector, list[Any] | Vector]
 
 _INPUT = (counters.FRAMEWORK, counters.MAP_INPUT)
 # Python has the ints up to this ready made, so counting down from it allocates nothing.
@@ -95,10 +103,89 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
         yield keys, values
 
 
-def read_pairs(step: str, partition: Iterable[Any]) -> Iterator[Chunk]:
+def mapped_on_columns(
+    step: str,
+    mapper: Mapper,
+    translation: Translation,
+    partition: Iterable[Any],
+    in_python: Callable[[Iterable[Any]], Iterable[T]],
+) -> Iterator[AnyBatch | T]:
+    """What the mapper yields, in batches. `in_python` maps a partition of records that cannot be on columns."""
+    task, runner = context.current(), translation.start(mapper)
+    prepared, counts = _prepared(mapper, task)
+
+    def one(batch: AnyBatch, record: Any, row: int) -> list[Any]:
+        task.cursor = context.Cursor([record], iter(()), lambda _: place_in(batch)(row))
+        try:
+            emitted = snapshots(prepared(record))
+            return list(map(_as_tuple, emitted) if translation.usage == "pair mapper" else emitted)
+        except JobError:
+            raise
+        except Exception as error:
+            raise _blame_mapper(step, error, record) from error
+        finally:
+            task.cursor = None
+
+    def declined(first: AnyBatch) -> Iterator[AnyBatch]:
+        """This batch and those after it, up to the next one that runs on columns."""
+        yield first
+        for batch in batches:
+            if found := runner.on(batch):
+                ready.append((batch, *found))
+                return
+            yield batch
+
+    batches = batches_of(partition)
+    ready: list[tuple[AnyBatch, Vector, Outcome]] = []
+    for batch in batches:
+        if found := runner.on(batch):
+            ready.append((batch, *found))
+        else:
+            yield from in_python(Stream(declined(batch)))
+        if ready:
+            batch, records, outcome = ready.pop()
+            counts[_INPUT] += len(batch)
+            yield from completed(batch, records, outcome, partial(one, batch))
+
+
+def map_pairs_on_columns(
+    step: str, mapper: Mapper, translation: Translation, partition: Iterable[Any]
+) -> Iterator[AnyChunk]:
+    counters.count(counters.MAP_OUTPUT, 0)
+    for made in mapped_on_columns(step, mapper, translation, partition, partial(map_pairs, step, mapper)):
+        if isinstance(made, tuple):
+            yield made
+        elif len(made):
+            counters.count(counters.MAP_OUTPUT, len(made))
+            yield sides_of(step, made)
+
+
+def _as_tuple(pair: Any) -> tuple[Any, Any]:
+    key, value = pair if type(pair) is tuple else as_pair(pair)
+    return key, value
+
+
+def sides_of(step: str, batch: AnyBatch) -> AnyChunk:
+    """`unzip`, but pairs that are vectors stay so."""
+    pairs = batch.vector if isinstance(batch, VectorBatch) else None
+    pairs = pairs.spread() if isinstance(pairs, Constant) else pairs
+    if isinstance(pairs, Fields) and pairs.width == 2:
+        return pairs.item(0), pairs.item(1)
+    return unzip(step, batch)
+
+
+def as_list(side: list[Any] | Vector) -> list[Any]:
+    return side if isinstance(side, list) else side.tolist()
+
+
+def as_column(side: list[Any] | Vector) -> Column:
+    return columns.pack(side) if isinstance(side, list) else side.column()
+
+
+def read_pairs(step: str, partition: Iterable[Any]) -> Iterator[AnyChunk]:
     """The pairs of a partition, for a step that has no mapper."""
     for batch in passed_through(partition):
-        yield unzip(step, batch)
+        yield sides_of(step, batch)
 
 
 def passed_through(partition: Iterable[Any]) -> Iterator[AnyBatch]:

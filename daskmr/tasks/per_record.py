@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, compress
 from operator import not_
 from types import GeneratorType
@@ -12,11 +13,14 @@ from typing import Any, Literal
 import numpy as np
 
 from daskmr import context
-from daskmr.data.batches import AnyBatch, Places, placed, places_of, records_of
+from daskmr.data.batches import AnyBatch, Places, place_in, placed, places_of, records_of
 from daskmr.data.pickling import CHUNK_BYTES, MAX_CHUNK_RECORDS, chunked, estimate_bytes
 from daskmr.errors import JobError, blame, describe
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.calls import Call
+from daskmr.vector.evaluate import Outcome, mask_of
+from daskmr.vector.functions import Translation, completed
+from daskmr.vector.vectors import Vector
 
 Kind = Literal["map", "filter", "remove", "flatten"]
 Function = Callable[[Any], Any]
@@ -33,14 +37,49 @@ class PerRecord:
     kind: Kind
     #: None for `flatten`.
     call: Call | None = None
+    translation: Translation | None = None
+
+    def function(self, shared: Sequence[object]) -> Function:
+        return each_item if self.call is None else self.call.of_record(shared)
 
     def __call__(self, partition: Records, number: int, *shared: object) -> Iterator[AnyBatch]:
-        batches = batches_of(partition)
+        batches, function = batches_of(partition), self.function(shared)
+        runner = self.translation and self.translation.start(function)
+        if runner is None:
+            yield from self._in_python(function, batches)
+            return
+        for batch in batches:
+            if found := runner.on(batch):
+                yield from self._on_columns(function, batch, *found)
+            else:
+                yield from self._in_python(function, [batch])
+
+    def _on_columns(
+        self, function: Function, batch: AnyBatch, records: Vector, outcome: Outcome
+    ) -> Iterator[AnyBatch]:
+        assert self.translation is not None
+        if self.kind in ("filter", "remove"):
+            outcome = _kept(records, outcome, self.kind == "filter")
+        give = partial(_gives, self.kind, self.translation.usage == "items", function)
+        task = context.current()
+        call = task.all_or_nothing(give) if task.max_bad_records else give
+
+        def in_python(record: Any, row: int) -> list[Any]:
+            try:
+                return call(record)
+            except (JobError, MemoryError):
+                raise
+            except Exception as error:
+                _set_aside_or_raise(self.title, error, record, place_in(batch)(row))
+                return []
+
+        return completed(batch, records, outcome, in_python)
+
+    def _in_python(self, function: Function, batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:
         if self.call is None:
             for batch in batches:
                 yield from _flattened(self.title, records_of(batch), places_of(batch))
         else:
-            function = self.call.of_record(shared)
             if self.kind != "map":
                 function = _as_test(function)
             for records, results, places in applied(self.title, function, batches):
@@ -53,6 +92,27 @@ class PerRecord:
             return placed(results, places)
         kept = list(map(not_, results)) if self.kind == "remove" else results
         return placed(list(compress(records, kept)), places and places.of(list(compress(places.lines, kept))))
+
+
+def each_item(record: Iterable[Any]) -> Iterator[Any]:
+    yield from record
+
+
+def _gives(kind: Kind, is_flattened: bool, function: Function, record: Any) -> list[Any]:
+    """What a step gives for one record."""
+    result = function(record)
+    if kind == "map":
+        return [list(result) if is_flattened and isinstance(result, Iterator) else result]
+    return list(result) if kind == "flatten" else [record] * (bool(result) == (kind == "filter"))
+
+
+def _kept(records: Vector, tests: Outcome, wanted: bool) -> Outcome:
+    """From the outcome of a test, the records that are kept."""
+    rows = (mask_of(tests.values) == wanted).nonzero()[0]
+    rows = tests.records().take(rows) if len(tests.unsure) else rows
+    return tests._replace(
+        values=records if len(rows) == len(records) else records.take(rows), records=lambda: rows
+    )
 
 
 def _as_test(function: Function) -> Function:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, starmap
 from typing import Any
 
@@ -11,21 +12,78 @@ from daskmr.data.batches import AnyBatch
 from daskmr.data.pickling import chunked
 from daskmr.data.snapshots import snapshots
 from daskmr.errors import JobError, blame, preview
-from daskmr.shuffle.groups import Groups
+from daskmr.shuffle.groups import Groups, Values, WholeGroups
 from daskmr.tasks.mapping import as_generator
+from daskmr.vector.batches import TOO_FEW, VectorBatch, is_few, vector_of_column, without_places
+from daskmr.vector.functions import ColumnRunner, completed
+from daskmr.vector.vectors import Fields, Lists, Vector
 
 
 def reduce_groups(
-    role: str, reducer: Callable[[Any, Any], Any], groups: Groups, *, copy: bool = True
+    role: str,
+    reducer: Callable[[Any, Any], Any],
+    groups: Groups,
+    *,
+    copy: bool = True,
+    on_columns: Callable[[WholeGroups], Iterable[AnyBatch] | None] | None = None,
 ) -> Iterator[AnyBatch]:
-    """All that the reducer yields, in batches. One of our own, which reuses nothing, needs no `copy`."""
-    records = chain.from_iterable(starmap(as_generator(reducer), groups))
+    """All that the reducer yields, in batches. One of our own, which reuses nothing, needs no `copy`.
+
+    `on_columns` gives the same for some groups, or None to leave them to the reducer.
+    """
+
+    def in_python(some: Iterable[tuple[Any, Values]]) -> Iterator[AnyBatch]:
+        records = chain.from_iterable(starmap(as_generator(reducer), some))
+        with _blamed(role, lambda: groups.key):
+            yield from chunked(snapshots(records) if copy else records)
+
+    if on_columns is None:
+        yield from in_python(groups)
+        return
+    for run in groups.runs():
+        if isinstance(run, WholeGroups):
+            yield from on_columns(run) or in_python(groups.each_of(run))
+        else:
+            yield from in_python(run)
+
+
+def reducer_on_columns(
+    role: str, reducer: Callable[[Any, Any], Any], runner: ColumnRunner, groups: WholeGroups
+) -> Iterator[AnyBatch] | None:
+    if (found := vectors_of(groups, runner)) is None:
+        return None
+    lists = Lists.of(found[1], groups.bounds)
+    if (outcome := runner.run(found[0], lists)) is None:
+        return None
+
+    def one(group: tuple[Any, list[Any]], row: int) -> list[Any]:
+        with _blamed(role, lambda: group[0]):
+            return list(snapshots(as_generator(reducer)(group[0], Values(group[1]))))
+
+    made = completed([], Fields(tuple, [found[0], lists]), outcome, one)
+    return (without_places(batch.vector) if isinstance(batch, VectorBatch) else batch for batch in made)
+
+
+def vectors_of(groups: WholeGroups, runner: ColumnRunner) -> tuple[Vector, Vector] | None:
+    """The groups' keys and all their values, if there are enough groups to gain by that."""
+    count = len(groups.bounds) - 1
+    values = None if runner.obstacle or is_few(count) else groups.values
+    keys = TOO_FEW if values is None else vector_of_column(groups.keys)
+    vector = keys if isinstance(keys, str) else vector_of_column(values)
+    if isinstance(keys, str) or isinstance(vector, str):
+        runner.note_in_python(count, str(vector))
+        return None
+    return keys, vector
+
+
+@contextmanager
+def _blamed(role: str, key: Callable[[], Any]) -> Iterator[None]:
     try:
-        yield from chunked(snapshots(records) if copy else records)
+        yield
     except JobError:
         raise
     except Exception as error:
-        raise blame(role, error, [f"key: {preview(groups.key)}"]) from error
+        raise blame(role, error, [f"key: {preview(key())}"]) from error
 
 
 def reduce_output(batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:

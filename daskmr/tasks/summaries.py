@@ -14,13 +14,17 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, place_in, records_of
 from daskmr.data.snapshots import snapshot
 from daskmr.errors import blame, call_each, describe
 from daskmr.storage.partitions import Records, as_sequence, batches_of, each_record
 from daskmr.tasks.accumulators import ExactSum, Grouping, exact_sums, rounded
-from daskmr.tasks.top import NAN_HAS_NO_ORDER, Top, has_nan
+from daskmr.tasks.folding import Keying, itself
+from daskmr.tasks.mapping import as_column, as_list
+from daskmr.tasks.top import NAN_HAS_NO_ORDER, Top, contenders, has_nan
+from daskmr.vector.batches import VectorBatch
+from daskmr.vector.functions import Translation
+from daskmr.vector.vectors import Vector
 
 State = TypeVar("State")
 
@@ -65,9 +69,10 @@ class Sum(Summary[tuple[Any, int]]):
     def of(self, partition: Records, number: int) -> tuple[Any, int]:
         total, count = 0, 0
         for batch in batches_of(partition):
+            column = as_column(batch.vector if isinstance(batch, VectorBatch) else records_of(batch))
             one_group = Grouping(np.zeros(len(batch), np.int64), np.zeros(1, np.int64))
             try:
-                total = total + exact_sums(columns.pack(records_of(batch)), one_group).tolist()[0]
+                total = total + exact_sums(column, one_group).tolist()[0]
             except TypeError:
                 call_each("sum", lambda value, total=total: total + value, records_of(batch), place_in(batch))  # type: ignore[misc]
                 raise
@@ -138,17 +143,21 @@ class Largest(Summary[Top]):
     k: int
     key: Callable[[Any], Any] | None = None
     smallest: bool = False
+    translation: Translation | None = None
 
     def of(self, partition: Records, number: int) -> Top:
         top = Top(self.k, smallest=self.smallest)
-        for batch in batches_of(partition):
-            records = records_of(batch)
-            top.add(self._ranks(batch, records), records)
+        keying = Keying(self.name, self.key or itself, translation=self.translation)
+        for ranks, records, batch in keying.chunks(batches_of(partition)):
+            if isinstance(ranks, Vector) and isinstance(records, Vector):
+                rows = contenders(ranks, self.k, smallest=self.smallest)
+                ranks, records = (ranks, records) if rows is None else (ranks.take(rows), records.take(rows))
+            ranks, records = as_list(ranks), as_list(records)
+            top.add(self._checked(batch, ranks, records), records)
         top.best()
         return top
 
-    def _ranks(self, batch: AnyBatch, records: list[Any]) -> list[Any]:
-        ranks = call_each(f"{self.name}: key", self.key, records, place_in(batch)) if self.key else records
+    def _checked(self, batch: AnyBatch, ranks: list[Any], records: list[Any]) -> list[Any]:
         if has_nan(ranks):
             index = next(index for index, rank in enumerate(ranks) if has_nan([rank]))
             raise blame(

@@ -7,7 +7,11 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
+from daskmr.data.columns import Array
 from daskmr.data.keys import Descending
+from daskmr.vector.vectors import Fields, Numbers, Texts, Vector
 
 NAN_HAS_NO_ORDER = "NaN is neither smaller nor larger than any value"
 
@@ -42,6 +46,21 @@ class Top:
         pick = heapq.nsmallest if self._smallest else heapq.nlargest  # both are stable
         kept = pick(self._k, range(len(self._ranks)), key=self._ranks.__getitem__)
         self._ranks, self._values = [self._ranks[n] for n in kept], [self._values[n] for n in kept]
+
+
+def contenders(ranks: Vector, k: int, *, smallest: bool) -> Array | None:
+    """Some rows, in order, among which are the best k. None if that cannot be told from a number in each."""
+    fields = ranks.items if isinstance(ranks, Fields) else [ranks]
+    first = fields[0]
+    if not (
+        0 < k < len(ranks)
+        and isinstance(first, Numbers)
+        and all(isinstance(one, Numbers | Texts) for one in fields)
+    ):
+        return None
+    position = k - 1 if smallest else len(ranks) - k
+    bar = np.partition(first.values, position)[position]
+    return np.flatnonzero(first.values <= bar if smallest else first.values >= bar)
 
 
 def has_nan(ranks: Sequence[Any]) -> bool:

@@ -1,0 +1,51 @@
+"""Taking terms into the totals of their groups, in order. Group n is at `totals[n + 1]`.
+
+With a `step` of 0, every row has the first term.
+"""
+
+from __future__ import annotations
+
+from daskmr.kernels.native import Kernel, Pointer, Word, helper
+
+#: A term is added, or replaces the total if it compares with it like this.
+ADD, LESS, GREATER, NOT_GREATER, NOT_LESS = range(5)
+
+
+@helper
+def _replaces(how: int, term: Word, total: Word) -> bool:
+    if how == LESS or how == NOT_LESS:
+        return (term < total) == (how == LESS)
+    return (term > total) == (how == GREATER)
+
+
+@Kernel
+def fold_ints(how: int, codes: Pointer, rows: int, terms: Pointer, step: int, totals: Pointer) -> int:
+    for row in range(rows):
+        term, group = terms[row * step], codes[row] + 1
+        if how == ADD:
+            totals[group] += term
+        elif _replaces(how, term, totals[group]):
+            totals[group] = term
+    return 0
+
+
+@Kernel
+def fold_floats(
+    how: int,
+    codes: Pointer,
+    rows: int,
+    terms: Pointer,
+    term_flags: Pointer,
+    step: int,
+    totals: Pointer,
+    flags: Pointer,
+) -> int:
+    """A flag says that a number is a float in Python, and not an int."""
+    for row in range(rows):
+        term, group = terms[row * step], codes[row] + 1
+        if how == ADD:
+            totals[group] += term
+            flags[group] |= term_flags[row * step]
+        elif _replaces(how, term, totals[group]):
+            totals[group], flags[group] = term, term_flags[row * step]
+    return 0

@@ -1,0 +1,273 @@
+"""Searching, splitting, comparing and copying spans of UTF-8: `data[starts[row]:ends[row]]` for each row.
+
+`PADDING` bytes follow the data, and every target of a copy.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from daskmr.kernels.intrinsics import (
+    below_mask,
+    copy_32_bytes,
+    copy_bytes,
+    copy_up_to_32_bytes,
+    count_ones,
+    equal_mask,
+    load_big_endian,
+    trailing_zeros,
+)
+from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
+from daskmr.kernels.table import ONE
+from daskmr.kernels.words import write_positions
+
+_ALL = U64(2**64 - 1)
+
+
+@helper
+def first_bits(count: int) -> Word:
+    """A mask of the first `count` of 64 bytes."""
+    return _ALL if count >= 64 else (ONE << U64(count)) - ONE
+
+
+@helper
+def order_of(left: Pointer, start: int, length: int, right: Pointer, other: int, other_length: int) -> int:
+    """-1, 0 or 1. UTF-8 sorts as its code points do."""
+    common = min(length, other_length)
+    for at in range(0, common, 8):
+        unused = U64(8 * max(8 - (common - at), 0))
+        ours, theirs = (
+            load_big_endian(left, start + at) >> unused,
+            load_big_endian(right, other + at) >> unused,
+        )
+        if ours != theirs:
+            return 1 if ours > theirs else -1
+    return int(length > other_length) - int(length < other_length)
+
+
+@helper
+def _next_match(data: Pointer, position: int, end: int, needle: Pointer, length: int) -> int:
+    """Where a needle that is not empty next begins, or -1."""
+    while position + length <= end:
+        found = equal_mask(data, position, needle[0]) & equal_mask(
+            data, position + length - 1, needle[length - 1]
+        )
+        found &= first_bits(end - length + 1 - position)
+        while found:
+            at = position + trailing_zeros(found)
+            if length <= 2 or order_of(data, at, length, needle, 0, length) == 0:
+                return at
+            found &= found - ONE
+        position += 64
+    return -1
+
+
+@Kernel
+def line_ends(data: Pointer, size: int, ends: Pointer) -> int:
+    """Note where each LF is. `ends` has eight entries to spare."""
+    found = 0
+    for position in range(0, size, 64):
+        feeds = equal_mask(data, position, 10) & first_bits(size - position)
+        ends[found] = position + trailing_zeros(
+            feeds
+        )  # most vectors have one at most, so this needs no branch
+        found = write_positions(feeds & feeds - ONE, position, ends, found + int(feeds != 0))
+    return found
+
+
+@Kernel
+def find(
+    data: Pointer,
+    starts: Pointer,
+    ends: Pointer,
+    rows: int,
+    needle: Pointer,
+    length: int,
+    last: int,
+    found: Pointer,
+) -> int:
+    """Note where in `data` the needle is first, or `last`, in each span, or -1."""
+    for row in range(rows):
+        at = found[row] = _next_match(data, starts[row], ends[row], needle, length)
+        while last and at >= 0:
+            found[row] = at
+            at = _next_match(data, at + 1, ends[row], needle, length)
+    return 0
+
+
+@Kernel
+def split_at(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, needle: Pointer, length: int, most: int,
+    offsets: Pointer, piece_starts: Pointer, piece_ends: Pointer, room: int,
+) -> int:  # fmt: skip
+    """Cut each span at a needle, `most` times if that is not negative. Returns -1 if there is no room."""
+    count = offsets[0] = 0
+    for row in range(rows):
+        start, end, first = starts[row], ends[row], count
+        if count + end - start + 16 > room:
+            return -1
+        piece_starts[count] = start
+        if length == 1:
+            for position in range(start, end, 64):
+                found = equal_mask(data, position, needle[0]) & first_bits(end - position)
+                write_positions(found, position + 1, piece_starts, count + 1)
+                count = write_positions(found, position, piece_ends, count)
+        else:
+            at = _next_match(data, start, end, needle, length)
+            while at >= 0:
+                piece_ends[count], piece_starts[count + 1] = at, at + length
+                count += 1
+                at = _next_match(data, at + length, end, needle, length)
+        if 0 <= most < count - first:
+            count = first + most
+        piece_ends[count] = end
+        count += 1
+        offsets[row + 1] = count
+    return count
+
+
+@Kernel
+def split_words(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, most: int,
+    offsets: Pointer, piece_starts: Pointer, piece_ends: Pointer, room: int,
+) -> int:  # fmt: skip
+    """The same at runs of what `str.split` takes for spaces in ASCII: bytes 9 to 13 and 28 to 32."""
+    count = offsets[0] = 0
+    for row in range(rows):
+        start, end, first = starts[row], ends[row], count
+        if count + end - start + 16 > room:
+            return -1
+        begun, in_word = count, U64(0)
+        for position in range(start, end + 1, 64):
+            spaces = below_mask(data, position, 33) ^ below_mask(data, position, 28)
+            spaces |= below_mask(data, position, 14) ^ below_mask(data, position, 9)
+            letters = ~spaces & first_bits(end - position)
+            after_letter, in_word = letters << ONE | in_word, letters >> U64(63)
+            begun = write_positions(letters & ~after_letter, position, piece_starts, begun)
+            count = write_positions(~letters & after_letter, position, piece_ends, count)
+        if 0 <= most < count - first:
+            count = first + most + 1
+            piece_ends[count - 1] = end
+        offsets[row + 1] = count
+    return count
+
+
+@Kernel
+def have_wide_spaces(data: Pointer, starts: Pointer, ends: Pointer, rows: int, found: Pointer) -> int:
+    """Note the spans that have a space from outside ASCII, such as U+00A0."""
+    for row in range(rows):
+        found[row] = 0
+        for position in range(starts[row], ends[row], 64):
+            leads = below_mask(data, position, 0xE4) ^ below_mask(data, position, 0xE1) | equal_mask(
+                data, position, 0xC2
+            )
+            leads &= first_bits(ends[row] - position)
+            while leads:
+                code = np.int64(load_big_endian(data, position + trailing_zeros(leads)) >> U64(40))
+                found[row] |= (
+                    (code >> 8 == 0xC285) | (code >> 8 == 0xC2A0) | (code == 0xE19A80) | (0xE28080 <= code <= 0xE2808A)
+                    | (0xE280A8 <= code <= 0xE280A9) | (code == 0xE280AF) | (code == 0xE2819F) | (code == 0xE38080)
+                )  # fmt: skip
+                leads &= leads - ONE
+    return 0
+
+
+@Kernel
+def count_characters(data: Pointer, starts: Pointer, ends: Pointer, rows: int, counts: Pointer) -> int:
+    for row in range(rows):
+        count = ends[row] - starts[row]
+        for position in range(starts[row], ends[row], 64):
+            following = below_mask(data, position, 0xC0) ^ below_mask(data, position, 0x80)
+            count -= count_ones(following & first_bits(ends[row] - position))
+        counts[row] = count
+    return 0
+
+
+@Kernel
+def compare(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int,
+    other: Pointer, other_starts: Pointer, other_ends: Pointer, step: int, orders: Pointer,
+) -> int:  # fmt: skip
+    """Note -1, 0 or 1 for each row. With a `step` of 0, all are compared with the other's first row."""
+    for row in range(rows):
+        start, end = other_starts[row * step], other_ends[row * step]
+        orders[row] = order_of(data, starts[row], ends[row] - starts[row], other, start, end - start)
+    return 0
+
+
+@Kernel
+def equal(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, text: Pointer, length: int, same: Pointer
+) -> int:
+    """Note the spans that are equal to a text. Up to eight bytes, no branch depends on the answer."""
+    head = ~(_ALL >> U64(8 * length)) if length < 8 else _ALL
+    for row in range(rows):
+        differing = (load_big_endian(data, starts[row]) ^ load_big_endian(text, 0)) & head
+        same[row] = (ends[row] - starts[row] == length) & (differing == 0)
+        if length > 8 and same[row]:
+            same[row] = order_of(data, starts[row], length, text, 0, length) == 0
+    return 0
+
+
+@Kernel
+def strip(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, from_left: Pointer, from_right: Pointer
+) -> int:
+    """Move each start and end past the bytes that are set in the table for its side."""
+    for row in range(rows):
+        start, end = starts[row], ends[row]
+        while start < end and from_left[data[start]]:
+            start += 1
+        while start < end and from_right[data[end - 1]]:
+            end -= 1
+        starts[row], ends[row] = start, end
+    return 0
+
+
+@Kernel
+def classify(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, table: Pointer, classes: Pointer
+) -> int:
+    """Note the union of the bits that a table gives to each span's bytes."""
+    for row in range(rows):
+        union = 0
+        for position in range(starts[row], ends[row]):
+            union |= table[data[position]]
+        classes[row] = union
+    return 0
+
+
+@Kernel
+def flip_case(data: Pointer, size: int, first_letter: int, target: Pointer) -> int:
+    """Copy the data, with the 26 letters from `first_letter` on in their other case."""
+    for position in range(size):
+        target[position] = data[position] ^ (32 if np.uint8(data[position] - first_letter) < 26 else 0)
+    return 0
+
+
+@Kernel
+def copy(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, target: Pointer, positions: Pointer
+) -> int:
+    """Copy each span to its position, in order. Each copy may spoil the 32 bytes that follow it."""
+    for row in range(rows):
+        if ends[row] - starts[row] <= 32:
+            copy_32_bytes(target, positions[row], data, starts[row])
+        else:
+            copy_bytes(target, positions[row], data, starts[row], ends[row] - starts[row])
+    return 0
+
+
+@Kernel
+def append(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, step: int, target: Pointer, positions: Pointer
+) -> int:
+    """Copy each span to its position and move that on, spoiling nothing. A `step` of 0 repeats the first."""
+    for row in range(rows):
+        start, size = starts[row * step], ends[row * step] - starts[row * step]
+        if size <= 32:
+            copy_up_to_32_bytes(target, positions[row], data, start, size)
+        else:
+            copy_bytes(target, positions[row], data, start, size)
+        positions[row] += size
+    return 0

@@ -1,0 +1,128 @@
+"""What a function's global names, closure variables and their attributes stand for."""
+
+from __future__ import annotations
+
+import datetime as dt
+import inspect
+import re
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection
+from itertools import chain
+from types import (
+    ClassMethodDescriptorType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any, NamedTuple
+
+from daskmr.vector.compiler.program import Known, UntranslatableError
+from daskmr.vector.operations.dispatch import IMMUTABLE
+
+_MISSING = object()
+_SCALARS = IMMUTABLE | {re.Pattern, re.RegexFlag, dt.timezone}
+_MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a look-up changes
+_COLLECTIONS = frozenset({tuple, list, set, frozenset})
+_CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
+_MAX_DEPTH = 20
+_TUPLE_FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[misc,attr-defined]
+
+
+class NotSetYet:
+    """Stands on the driver for an attribute that a job's `setup` is to give it."""
+
+
+def is_plain(values: Collection[Any], depth: int = 0) -> bool:
+    """Whether these hold only built-in values, so that no operation on them can run the user's code."""
+    kinds = set(map(type, values)) - _SCALARS
+    if not kinds:
+        return True
+    inner = []
+    for value in values:
+        kind = type(value)
+        if kind in _MAPPINGS:
+            inner += [value, value.values()]
+        elif kind in _COLLECTIONS:
+            inner.append(value)
+        elif kind in kinds and not (kind is type and value in _CLASSES):
+            return False
+    return depth < _MAX_DEPTH and is_plain(list(chain.from_iterable(inner)), depth + 1)
+
+
+class Resolver:
+    """Reads names, and remembers what it saw. `unready` is an object whose `setup` has not run."""
+
+    def __init__(self, unready: object = None) -> None:
+        self._unready = unready
+        self._plain: dict[int, tuple[object, bool]] = {}
+        self.bindings: list[tuple[Callable[[], object], object]] = []
+
+    def is_plain(self, value: object) -> bool:
+        if id(value) not in self._plain:
+            self._plain[id(value)] = value, is_plain([value])
+        return self._plain[id(value)][1]
+
+    def name(self, function: FunctionType, name: str) -> Known:
+        """A name that is not local to a function."""
+        code = function.__code__
+        if name in code.co_freevars:
+            assert function.__closure__ is not None
+            cell = function.__closure__[code.co_freevars.index(name)]
+            value = self._read(lambda: _contents(cell))
+        else:
+            builtins = function.__builtins__
+            value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
+        if value is _MISSING:
+            raise UntranslatableError(f"{name} is not defined")
+        return Known(value)
+
+    def attribute(self, owner: Any, name: str) -> Known | property:
+        """`owner.name`, found without running any code of the user's. A property is left to the caller."""
+        if owner is NotSetYet:
+            return Known(NotSetYet)
+        if isinstance(owner, ModuleType):
+            if name not in vars(owner):
+                getattr(owner, name, None)  # it may load its names on first use, as daskmr does
+            return self._found(owner, name, self._read(lambda: vars(owner).get(name, _MISSING)))
+        if isinstance(type(owner).__getattribute__, FunctionType):
+            raise UntranslatableError(f"{type(owner).__name__} has a __getattribute__ of its own")
+        found = self._read(lambda: inspect.getattr_static(owner, name, _MISSING))
+        is_class = isinstance(owner, type)
+        if not hasattr(type(found), "__get__") or (
+            not is_class and getattr(owner, "__dict__", {}).get(name) is found
+        ):
+            return self._found(owner, name, found)
+        if type(found) is property and not is_class:
+            return found
+        if type(found) in (
+            FunctionType,
+            staticmethod,
+            classmethod,
+            MethodDescriptorType,
+            ClassMethodDescriptorType,
+            MethodType,
+        ):
+            return Known(getattr(owner, name))
+        if type(found) in (MemberDescriptorType, _TUPLE_FIELD) and not is_class:
+            return self._found(owner, name, self._read(lambda: getattr(owner, name, _MISSING)))
+        raise UntranslatableError(f"the attribute {name} is a {type(found).__name__}")
+
+    def _found(self, owner: object, name: str, value: object) -> Known:
+        if owner is self._unready and (value is _MISSING or value is None):
+            return Known(NotSetYet)
+        if value is _MISSING:
+            raise UntranslatableError(f"there is no attribute {name}")
+        return Known(value)
+
+    def _read(self, read: Callable[[], object]) -> Any:
+        self.bindings.append((read, read()))
+        return self.bindings[-1][1]
+
+
+def _contents(cell: Any) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _MISSING

@@ -1,0 +1,43 @@
+"""Reading JSON Lines for a function that runs on columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskmr.data.batches import AnyBatch
+from daskmr.formats.json.lines import parse_lines
+from daskmr.formats.text.reader import TextBlock, TextReader
+from daskmr.storage.splits import Split
+from daskmr.vector.batches import is_small, vector_of
+from daskmr.vector.evaluate import Outcome
+from daskmr.vector.functions import completed
+from daskmr.vector.operations.json_values import loads
+from daskmr.vector.vectors import Texts
+
+
+@dataclass(frozen=True)
+class JsonVectorReader:
+    """Gives the records and the bad records that `JsonReader` does."""
+
+    text: TextReader
+
+    def __call__(self, split: Split) -> Iterator[AnyBatch]:
+        for block in self.text(split):
+            lines = None if is_small(block) else vector_of(block)
+            parsed = loads(lines) if isinstance(lines, Texts) else None
+            if not isinstance(lines, Texts) or parsed is None or parsed.unsure is None:
+                yield parse_lines(block)
+                continue
+            values, sure = parsed.vector, np.flatnonzero(~parsed.unsure)
+            values = values if len(sure) == len(lines) else values.take(sure)
+            outcome = Outcome(values, sure.view, np.flatnonzero(parsed.unsure), lambda: None)
+            yield from completed(block, lines, outcome, partial(_parse_line, block))
+
+
+def _parse_line(block: TextBlock, line: str, row: int) -> list[Any]:
+    return parse_lines(TextBlock(f"{line}\n".encode(), first=block.place(row))).records()

@@ -1,0 +1,170 @@
+"""`re`. The kernel matches the rows that are ASCII, and Python the others."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmr.data.columns import Array
+from daskmr.kernels import regex
+from daskmr.vector.operations import text as texts
+from daskmr.vector.operations.dispatch import Partly, Result
+from daskmr.vector.operations.regex_programs import regex_program
+from daskmr.vector.vectors import (
+    Constant,
+    Dicts,
+    Fields,
+    Lists,
+    Texts,
+    Vector,
+    check_rows,
+    none_at,
+    replaced,
+)
+
+_MODES = {"match": regex.MATCH, "fullmatch": regex.FULLMATCH, "search": regex.SEARCH}
+
+
+class Matches(Vector):
+    """What a pattern's `method` found in some texts. `marks` has each group's start and end, or -1."""
+
+    kind = re.Match
+
+    def __init__(self, pattern: re.Pattern[str], method: str, text: Texts, marks: Array) -> None:
+        self.pattern, self.method, self.text, self.marks = pattern, method, text, marks
+
+    def __len__(self) -> int:
+        return len(self.marks)
+
+    def take(self, rows: Array) -> Vector:
+        return Matches(self.pattern, self.method, self.text.take(rows), self.marks.take(rows, axis=0))
+
+    def tolist(self) -> list[Any]:
+        return list(map(getattr(self.pattern, self.method), self.text.tolist()))
+
+    def group(self, number: int) -> Vector:
+        return replaced(_group(self.text, self.marks, number), self.marks[:, 2 * number] < 0, none_at)
+
+
+def _group(text: Texts, marks: Array, number: int) -> Texts:
+    """A group that took no part is empty."""
+    return text.between(np.maximum(marks[:, 2 * number], 0), np.maximum(marks[:, 2 * number + 1], 0))
+
+
+class _Found(NamedTuple):
+    marks: Array
+    #: Where each row's matches begin among the marks.
+    offsets: Array
+    unsure: Array
+
+
+def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
+    program = regex_program(pattern)
+    if program is None or (mode == regex.FIND_ALL and program.may_be_empty):
+        return None
+    rows, width, wide = len(text), 2 * (pattern.groups + 1), texts.not_ascii(text)
+    offsets, unsure = np.empty(rows + 1, np.int64), np.zeros(rows, np.bool_) if wide is None else wide
+    work = np.empty(width, np.int64), width, np.empty(regex.STACK, np.int64)
+    room = int(text.sizes.sum()) // 4 + 1 if mode == regex.FIND_ALL else rows
+    while True:
+        marks = np.empty((room, width), np.int64)
+        count = regex.run(*program[:3], mode, *text.spans, *work, marks, room, offsets, unsure.view(np.uint8))
+        if count >= 0:
+            return _Found(marks[:count], offsets, unsure)
+        check_rows(room)
+        room *= 4
+
+
+def matcher(method: str) -> Callable[..., Result]:
+    def kernel(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
+        if (found := _run(pattern, _MODES[method], text)) is None:
+            return None
+        matched = found.offsets[1:] > found.offsets[:-1]
+        matches = replaced(
+            none_at(matched), matched, lambda rows: Matches(pattern, method, text.take(rows), found.marks)
+        )
+        return Partly(matches, found.unsure)
+
+    return kernel
+
+
+def find_all(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
+    if (found := _run(pattern, regex.FIND_ALL, text)) is None:
+        return None
+    groups = [_group(text, found.marks, number) for number in range(1, pattern.groups + 1) or [0]]
+    return Partly(Lists.of(Fields(tuple, groups) if groups[1:] else groups[0], found.offsets), found.unsure)
+
+
+def _between_matches(pattern: re.Pattern[str], text: Texts) -> tuple[Lists, Array] | None:
+    if (found := _run(pattern, regex.FIND_ALL, text)) is None:
+        return None
+    starts = np.insert(found.marks[:, 1], found.offsets[:-1], text.starts)
+    ends = np.insert(found.marks[:, 0], found.offsets[1:], text.ends)
+    return Lists.of(text.between(starts, ends), found.offsets + np.arange(len(text) + 1)), found.unsure
+
+
+def split(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
+    pieces = None if pattern.groups else _between_matches(pattern, text)
+    return pieces and Partly(*pieces)
+
+
+def substitute(pattern: re.Pattern, replacement: str, text: Texts, /) -> Result:  # type: ignore[type-arg]
+    pieces = None if "\\" in replacement else _between_matches(pattern, text)
+    joined = pieces and texts.join(replacement, pieces[0])
+    return None if pieces is None or joined is None else Partly(joined, pieces[1])
+
+
+def compiling(kernel: Callable[..., Result]) -> Callable[..., Result]:
+    """The kernel for a function of the module, from the one for a pattern's method."""
+
+    def of_module(pattern: Constant, text: Texts, /, flags: int | re.RegexFlag = 0) -> Result:
+        compiled = _compiled(pattern.value, flags)
+        return compiled and kernel(compiled, text)
+
+    return of_module
+
+
+def substitute_compiling(
+    pattern: Constant, replacement: str, text: Texts, /, *, flags: int | re.RegexFlag = 0
+) -> Result:
+    compiled = _compiled(pattern.value, flags)
+    return compiled and substitute(compiled, replacement, text)
+
+
+def split_compiling(pattern: Constant, text: Texts, /) -> Result:
+    return compiling(split)(pattern, text)
+
+
+def _compiled(pattern: Any, flags: int) -> re.Pattern[str] | None:
+    try:
+        return re.compile(pattern, flags)
+    except Exception:  # the user's own call will raise it again
+        return None
+
+
+def _group_numbers(matches: Matches, names: Sequence[int | str]) -> list[int] | None:
+    numbers = [matches.pattern.groupindex.get(name, -1) if isinstance(name, str) else name for name in names]
+    return numbers if all(0 <= number <= matches.pattern.groups for number in numbers) else None
+
+
+def group(matches: Matches, /, *names: int | str) -> Result:
+    if (numbers := _group_numbers(matches, names or [0])) is None:
+        return None
+    return Fields(tuple, list(map(matches.group, numbers))) if numbers[1:] else matches.group(numbers[0])
+
+
+def groups(matches: Matches, /) -> Result:
+    count = matches.pattern.groups
+    return Fields(tuple, [matches.group(number + 1) for number in range(count)]) if count else None
+
+
+def group_dict(matches: Matches, /) -> Result:
+    numbers = matches.pattern.groupindex
+    return Dicts(list(numbers), lambda name: matches.group(numbers[name]), len(matches))
+
+
+def truth(matches: Matches, /) -> Result:
+    return Constant(True, len(matches))

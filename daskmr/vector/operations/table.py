@@ -1,0 +1,253 @@
+"""Every operation that a translated function may use: one row each, with Python's own function and any kernels.
+
+An operation with no kernel still spares the rest of its function from running in Python.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import math
+import operator
+import os.path
+import re
+import urllib.parse
+from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, Literal
+
+import numpy as np
+
+from daskmr.vector.operations import containers, json_values, numbers, patterns, text
+from daskmr.vector.operations.dispatch import PureFunction, Result
+
+_Kernel = Callable[..., Result]
+_GivesInts = Literal["always", "of ints", ""]
+
+
+def _function(python: Callable[..., Any], *kernels: _Kernel, ints: _GivesInts = "") -> PureFunction:
+    return PureFunction(python.__name__, python, kernels, ints)
+
+
+def _method(name: str, *kernels: _Kernel, ints: _GivesInts = "") -> PureFunction:
+    """A method that changes nothing, in any type that a translated function can meet."""
+
+    def call(receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(receiver, name)(*arguments, **keywords)
+
+    return PureFunction(name, call, kernels, ints, looks_up=name == "get")
+
+
+def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> PureFunction:
+    return _function(python, numbers.comparison(ufunc), text.comparison(ufunc), *more, ints="always")
+
+
+def _listing(python: Callable[..., Any], *kernels: _Kernel) -> PureFunction:
+    return PureFunction(
+        python.__name__, lambda *given, **named: containers.listed(python(*given, **named)), kernels
+    )
+
+
+def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
+    return {operation.name: operation for operation in operations}
+
+
+_CONTAINS = (text.contains, containers.is_among, containers.list_contains, containers.dict_contains)
+
+#: By the function that does it. Operators are here as the functions of `operator`.
+FUNCTIONS: dict[Any, PureFunction] = {
+    operation.python: operation
+    for operation in [
+        _function(
+            operator.add,
+            numbers.arithmetic(np.add, operator.add),
+            text.add,
+            containers.joined_tuples,
+            ints="of ints",
+        ),
+        _function(operator.sub, numbers.arithmetic(np.subtract, operator.add), ints="of ints"),
+        _function(operator.mul, numbers.arithmetic(np.multiply, operator.mul), ints="of ints"),
+        _function(operator.truediv, numbers.arithmetic(np.true_divide, None)),
+        _function(operator.floordiv, numbers.arithmetic(np.floor_divide, max, divides=True), ints="of ints"),
+        _function(operator.mod, numbers.arithmetic(np.remainder, max, divides=True), ints="of ints"),
+        _function(operator.neg, numbers.unary(np.negative), ints="of ints"),
+        _function(abs, numbers.unary(np.abs), ints="of ints"),
+        _comparison(operator.eq, np.equal, containers.against_none(False)),
+        _comparison(operator.ne, np.not_equal, containers.against_none(True)),
+        _comparison(operator.lt, np.less),
+        _comparison(operator.le, np.less_equal),
+        _comparison(operator.gt, np.greater),
+        _comparison(operator.ge, np.greater_equal),
+        _function(operator.not_, containers.negation, ints="always"),
+        _function(operator.contains, *_CONTAINS, json_values.contains, ints="always"),
+        PureFunction(
+            "getitem",
+            operator.getitem,
+            [
+                containers.dict_field,
+                containers.field_at,
+                containers.item_at,
+                json_values.field,
+                text.character,
+                patterns.group,
+            ],
+            looks_up=True,
+        ),
+        PureFunction("get", containers.get, [containers.dict_get, json_values.get], looks_up=True),
+        _function(bool, containers.truth, patterns.truth, json_values.truth, ints="always"),
+        _function(int, numbers.parse_int, numbers.to_int(np.trunc), ints="always"),
+        _function(float, numbers.parse_float, numbers.to_float),
+        _function(str, text.itself, numbers.format_int),
+        _function(format, text.itself, numbers.format_int),
+        _function(len, text.length, containers.length, ints="always"),
+        _function(round, numbers.to_int(np.rint), numbers.round_to, ints="of ints"),
+        _function(
+            min, containers.extreme_of_two(np.less), containers.extreme_of_list(np.minimum), ints="of ints"
+        ),
+        _function(
+            max, containers.extreme_of_two(np.greater), containers.extreme_of_list(np.maximum), ints="of ints"
+        ),
+        _function(sum, containers.total, ints="of ints"),
+        _function(any, containers.quantifier(every=False), ints="always"),
+        _function(all, containers.quantifier(every=True), ints="always"),
+        _function(list, containers.as_lists(list), text.characters),
+        _function(tuple, containers.as_lists(tuple)),
+        _function(isinstance, containers.is_instance, ints="always"),
+        _function(math.floor, numbers.to_int(np.floor), ints="always"),
+        _function(math.ceil, numbers.to_int(np.ceil), ints="always"),
+        _function(math.sqrt, numbers.square_root),
+        _function(json.loads, json_values.loads),
+        _function(re.match, patterns.compiling(patterns.matcher("match"))),
+        _function(re.fullmatch, patterns.compiling(patterns.matcher("fullmatch"))),
+        _function(re.search, patterns.compiling(patterns.matcher("search"))),
+        _function(re.findall, patterns.compiling(patterns.find_all)),
+        _function(re.split, patterns.split_compiling),
+        _function(re.sub, patterns.substitute_compiling),
+        *map(
+            _function,
+            [operator.pow, operator.pos, operator.invert, operator.and_, operator.or_, operator.xor],
+        ),
+        *map(_function, [operator.lshift, operator.rshift, operator.truth, operator.concat, pow, divmod]),
+        *map(
+            _function, [sorted, set, frozenset, dict, repr, ascii, ord, chr, Decimal, re.compile, json.dumps]
+        ),
+        *map(
+            _function, [math.log, math.log2, math.log10, math.exp, math.sin, math.cos, math.tan, math.atan2]
+        ),
+        *map(_function, [math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs, math.fsum]),
+        *map(_function, [math.trunc, math.isnan, math.isinf, math.isfinite]),
+        *map(
+            _function, [dt.date, dt.datetime, dt.timedelta, dt.date.fromisoformat, dt.datetime.fromisoformat]
+        ),
+        *map(_function, [dt.datetime.strptime, dt.datetime.fromtimestamp]),
+        *map(_function, [urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.unquote]),
+        *map(_function, [os.path.basename, os.path.dirname, os.path.splitext]),
+    ]
+}
+
+#: Functions that give iterators. Each gives a list here, so it is allowed only where it is at once read through.
+ITERATORS: dict[Any, PureFunction] = {
+    range: _listing(range, containers.counted_up, containers.counted_between),
+    enumerate: _listing(enumerate, containers.enumerated),
+    zip: _listing(zip, containers.zipped),
+    reversed: _listing(reversed),
+}
+
+METHODS = _by_name(
+    _method("split", text.split, patterns.split),
+    _method("rsplit", text.split_last),
+    _method("partition", text.partitioner(last=False)),
+    _method("rpartition", text.partitioner(last=True)),
+    _method("strip", text.stripper(left=True, right=True)),
+    _method("lstrip", text.stripper(left=True, right=False)),
+    _method("rstrip", text.stripper(left=False, right=True)),
+    _method("removeprefix", text.affix_remover(at_end=False)),
+    _method("removesuffix", text.affix_remover(at_end=True)),
+    _method("startswith", text.affix_test(at_end=False), ints="always"),
+    _method("endswith", text.affix_test(at_end=True), ints="always"),
+    _method("lower", text.case_changer("A")),
+    _method("casefold", text.case_changer("A")),
+    _method("upper", text.case_changer("a")),
+    _method("find", text.finder(last=False), ints="always"),
+    _method("rfind", text.finder(last=True), ints="always"),
+    _method("index", text.finder(last=False, raises=True), ints="always"),
+    _method("rindex", text.finder(last=True, raises=True), ints="always"),
+    _method("count", text.count, ints="always"),
+    _method("replace", text.replace),
+    _method("join", text.join, containers.join_fields),
+    _method("isdigit", text.character_test(str.isdigit, "1"), ints="always"),
+    _method("isdecimal", text.character_test(str.isdecimal, "1"), ints="always"),
+    _method("isnumeric", text.character_test(str.isnumeric, "1"), ints="always"),
+    _method("isalpha", text.character_test(str.isalpha, "a"), ints="always"),
+    _method("isalnum", text.character_test(str.isalnum, "a"), ints="always"),
+    _method("isspace", text.character_test(str.isspace, " "), ints="always"),
+    _method("islower", text.character_test(str.islower, "a"), ints="always"),
+    _method("isupper", text.character_test(str.isupper, "A"), ints="always"),
+    _method("isascii", text.is_ascii, ints="always"),
+    _method("get", containers.dict_get, json_values.get),
+    _method("match", patterns.matcher("match")),
+    _method("fullmatch", patterns.matcher("fullmatch")),
+    _method("search", patterns.matcher("search")),
+    _method("findall", patterns.find_all),
+    _method("sub", patterns.substitute),
+    _method("group", patterns.group),
+    _method("groups", patterns.groups),
+    _method("groupdict", patterns.group_dict),
+    *map(
+        _method, ["title", "capitalize", "swapcase", "istitle", "zfill", "ljust", "rjust", "center", "format"]
+    ),
+    *map(_method, ["splitlines", "translate", "encode", "decode", "keys", "values", "items", "is_integer"]),
+    *map(_method, ["start", "end", "span", "union", "intersection", "difference", "issubset", "isdisjoint"]),
+    *map(_method, ["date", "weekday", "isoweekday", "isoformat", "strftime", "timestamp", "total_seconds"]),
+)
+
+ATTRIBUTES = {
+    name: PureFunction(name, operator.attrgetter(name))
+    for name in (
+        *("year", "month", "day", "hour", "minute", "second", "days", "seconds"),
+        *("scheme", "netloc", "hostname", "path", "query"),
+    )
+}
+
+#: What Python's syntax does, where no function of Python's does it.
+SYNTAX = _by_name(
+    PureFunction("is", operator.is_, [containers.is_same], "always"),
+    PureFunction("slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice]),
+    PureFunction("tuple display", lambda *items: items, [containers.display(tuple)], holds=True),
+    PureFunction("list display", lambda *items: list(items), [containers.display(list)], holds=True),
+    PureFunction(
+        "dict display",
+        lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
+        [containers.dict_display],
+        holds=True,
+    ),
+    PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate]),
+    PureFunction("iterate", containers.listed, [containers.as_lists(list), text.characters], "of ints"),
+    PureFunction("unpack", containers.unpack_in_python, [containers.unpack]),
+    PureFunction(
+        "dict of zip", lambda names, values: dict(zip(names, values, strict=False)), [containers.named]
+    ),
+    PureFunction("pair", containers.pair_in_python, [containers.pair]),
+    # Only on the driver, for a call of what a job's `setup` is to provide.
+    PureFunction("not known yet", operator.call),
+    PureFunction("of class", containers.of_class_in_python, [containers.of_class], looks_up=True),
+    PureFunction("returned records", containers.returned_in_python, [containers.returned], "of ints"),
+)
+
+#: `+=` and its kin, by the function of the plain operator.
+IN_PLACE = {
+    function: replace(FUNCTIONS[function], python=containers.in_place(function))
+    for function in (
+        *(operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod),
+        *(operator.pow, operator.and_, operator.or_, operator.xor, operator.lshift, operator.rshift),
+    )
+}
+
+#: With `key=`. Each takes the items and then their keys.
+WITH_KEYS = {
+    function: PureFunction(function.__name__, containers.with_keys(function))
+    for function in (min, max, sorted)
+}
+
+GETITEM, TRUTH = FUNCTIONS[operator.getitem], FUNCTIONS[bool]

@@ -1,0 +1,334 @@
+"""The methods of `str`. Kernels work on bytes, so where characters matter they leave all but ASCII to Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+import numpy as np
+
+from daskmr.data.columns import Array
+from daskmr.kernels import spans
+from daskmr.kernels.intrinsics import PADDING
+from daskmr.vector.operations.dispatch import Partly, Result
+from daskmr.vector.vectors import (
+    Fields,
+    Lists,
+    Numbers,
+    Texts,
+    Vector,
+    check_rows,
+    new_bytes,
+    offsets_of,
+)
+
+_ASCII = [chr(code) for code in range(128)]
+_NOT_ASCII = 128
+_NO_BYTES = np.zeros(256, np.uint8)
+#: Past any real index, and far enough from 2 ** 63 that a position can be added to it.
+FAR = 2**60
+
+
+@lru_cache(1024)
+def needle_of(text: str) -> tuple[Array, int]:
+    """A constant's padded bytes, and their number. A lone surrogate gives bytes that no UTF-8 has."""
+    data = text.encode(errors="surrogatepass")
+    return np.frombuffer(data + bytes(PADDING), np.uint8), len(data)
+
+
+def _is_utf8(*texts: str) -> bool:
+    return all(text.encode(errors="ignore").decode() == text for text in texts)
+
+
+def length(text: Texts, /) -> Numbers:
+    if text.is_ascii:
+        return Numbers(text.sizes)
+    counts = np.empty(len(text), np.int64)
+    spans.count_characters(*text.spans, counts)
+    return Numbers(counts)
+
+
+def not_ascii(text: Texts) -> Array | None:
+    """A mask of the rows with other characters, or None if there can be none."""
+    return None if text.is_ascii else length(text).values != text.sizes
+
+
+def _wide_spaces(text: Texts) -> Array | None:
+    if text.is_ascii:
+        return None
+    found = np.empty(len(text), np.bool_)
+    spans.have_wide_spaces(*text.spans, found.view(np.uint8))
+    return found
+
+
+def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
+    if sep == "" or abs(maxsplit) > FAR:
+        return None
+    offsets, size = np.empty(len(text) + 1, np.int64), int(text.sizes.sum()) + len(text)
+    for room in (size // 4 + 4096, 2 * size + 16):
+        pieces = offsets, np.empty(room, np.int64), np.empty(room, np.int64), room
+        if sep is None:
+            count = spans.split_words(*text.spans, maxsplit, *pieces)
+        else:
+            count = spans.split_at(*text.spans, *needle_of(sep), maxsplit, *pieces)
+        if count >= 0:
+            break
+        check_rows(size // 8)
+    lists = Lists.of(text.between(pieces[1][:count], pieces[2][:count]), offsets)
+    return lists if sep else Partly(lists, _wide_spaces(text))
+
+
+def _find(text: Texts, needle: str, *, last: bool = False) -> Array:
+    found = np.empty(len(text), np.int64)
+    spans.find(*text.spans, *needle_of(needle), last, found)
+    return found
+
+
+def contains(text: Texts, needle: str, /) -> Result:
+    return Numbers(_find(text, needle) >= 0) if needle else None
+
+
+def finder(*, last: bool, raises: bool = False) -> Callable[..., Result]:
+    def kernel(text: Texts, needle: str, /) -> Result:
+        if not needle:
+            return None
+        found = _find(text, needle, last=last)
+        before = length(text.between(text.starts, np.maximum(found, text.starts))).values
+        return Partly(Numbers(np.where(found < 0, -1, before)), found < 0 if raises else None)
+
+    return kernel
+
+
+def partitioner(*, last: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, separator: str, /) -> Result:
+        if not separator:
+            return None
+        found = _find(text, separator, last=last)
+        start = np.where(found < 0, text.starts if last else text.ends, found)
+        end = start + (found >= 0) * needle_of(separator)[1]
+        bounds = [(text.starts, start), (start, end), (end, text.ends)]
+        return Fields(tuple, [text.between(*pair) for pair in bounds])
+
+    return kernel
+
+
+def split_last(text: Texts, /, sep: str, maxsplit: int) -> Result:
+    """`rsplit`, at one separator."""
+    if not sep or maxsplit != 1:
+        return None
+    found = _find(text, sep, last=True)
+    starts = np.column_stack([text.starts, found + needle_of(sep)[1]])
+    ends = np.column_stack([np.where(found < 0, text.ends, found), text.ends])
+    starts[found < 0, 1] = text.ends[found < 0]
+    firsts = np.arange(len(text)) * 2
+    return Lists(list, text.between(starts.ravel(), ends.ravel()), firsts, firsts + 1 + (found >= 0))
+
+
+def count(text: Texts, needle: str, /) -> Result:
+    pieces = split(text, needle)
+    return Numbers(pieces.sizes - 1) if isinstance(pieces, Lists) else None
+
+
+def replace(text: Texts, old: str, new: str, /) -> Result:
+    pieces = split(text, old)
+    return join(new, pieces) if isinstance(pieces, Lists) else None
+
+
+def join(separator: str, lists: Lists, /) -> Texts | None:
+    items = lists.flat
+    if not isinstance(items, Texts) or not _is_utf8(separator):
+        return None
+    joined = concatenate(items, separator)
+    assert joined is not None
+    bounds = np.append(joined.starts, joined.ends[-1:] if len(joined) else 0)[offsets_of(lists.sizes)]
+    starts = bounds[:-1]
+    return joined.between(starts, np.maximum(bounds[1:] - needle_of(separator)[1], starts))
+
+
+def concatenate(*parts: Texts | str) -> Texts | None:
+    """The rows of the result are end to end in its data."""
+    varying = [part for part in parts if isinstance(part, Texts)]
+    fixed = [part for part in parts if isinstance(part, str)]
+    if not varying or not _is_utf8(*fixed):
+        return None
+    rows = len(varying[0])
+    sizes = [part.sizes if isinstance(part, Texts) else needle_of(part)[1] for part in parts]
+    offsets = offsets_of(sum(sizes[1:], np.zeros(rows, np.int64) + sizes[0]))
+    data, positions = new_bytes(offsets[-1]), offsets[:-1].copy()
+    for part, size in zip(parts, sizes, strict=True):
+        if isinstance(part, Texts):
+            spans.append(*part.spans, 1, data, positions)
+        elif part:
+            spans.append(
+                needle_of(part)[0], np.zeros(1, np.int64), np.array([size]), rows, 0, data, positions
+            )
+    is_ascii = all(part.is_ascii for part in varying) and all(map(str.isascii, fixed))
+    return Texts(data, offsets[:-1], offsets[1:], is_ascii)
+
+
+def add(left: Texts | str, right: Texts | str, /) -> Result:
+    return concatenate(left, right)
+
+
+def equals(text: Texts, constant: str) -> Array:
+    same = np.empty(len(text), np.bool_)
+    spans.equal(*text.spans, *needle_of(constant), same.view(np.uint8))
+    return same
+
+
+def comparison(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(left: Texts, right: Texts | str, /) -> Result:
+        if isinstance(right, str) and ufunc in (np.equal, np.not_equal):
+            return Numbers(ufunc(equals(left, right), True))
+        orders = np.empty(len(left), np.int64)
+        if isinstance(right, str):
+            data, size = needle_of(right)
+            spans.compare(*left.spans, data, np.zeros(1, np.int64), np.array([size]), 0, orders)
+        else:
+            spans.compare(*left.spans, right.data, right.starts, right.ends, 1, orders)
+        return Numbers(ufunc(orders, 0))
+
+    return kernel
+
+
+def _has_affix(text: Texts, affix: str, at_end: bool) -> Array:
+    size = np.minimum(text.sizes, needle_of(affix)[1])
+    edge = (
+        text.between(text.ends - size, text.ends) if at_end else text.between(text.starts, text.starts + size)
+    )
+    return equals(edge, affix)
+
+
+def affix_test(*, at_end: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, affixes: str | tuple, /) -> Result:  # type: ignore[type-arg]
+        options = [affixes] if isinstance(affixes, str) else affixes
+        if set(map(type, options)) != {str}:
+            return None
+        return Numbers(np.logical_or.reduce([_has_affix(text, affix, at_end) for affix in options]))
+
+    return kernel
+
+
+def affix_remover(*, at_end: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, affix: str, /) -> Result:
+        size = _has_affix(text, affix, at_end) * needle_of(affix)[1]
+        return (
+            text.between(text.starts, text.ends - size)
+            if at_end
+            else text.between(text.starts + size, text.ends)
+        )
+
+    return kernel
+
+
+@lru_cache(256)
+def _stripped_bytes(characters: str | None) -> Array:
+    return np.array([not one.strip(characters) for one in _ASCII] + [False] * 128, np.uint8)
+
+
+def stripper(*, left: bool, right: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, characters: str | None = None, /) -> Result:
+        result, table = text.between(text.starts.copy(), text.ends.copy()), _stripped_bytes(characters)
+        spans.strip(*result.spans, table if left else _NO_BYTES, table if right else _NO_BYTES)
+        if text.is_ascii or (characters is not None and characters.isascii()):
+            return result
+        if characters is None:
+            return Partly(result, _wide_spaces(result))
+        return Partly(result, (text.data[result.starts] | text.data[result.ends - 1]) >= _NOT_ASCII)
+
+    return kernel
+
+
+def case_changer(first_letter: str) -> Callable[..., Result]:
+    def kernel(text: Texts, /) -> Result:
+        data = np.empty_like(text.data)
+        spans.flip_case(text.data, len(data), ord(first_letter), data)
+        return Partly(Texts(data, text.starts, text.ends, text.is_ascii), not_ascii(text))
+
+    return kernel
+
+
+@cache
+def _classes(test: Callable[[str], bool], passes_with: str) -> Array:
+    """For each byte: 1 if it passes the test alone, and 2 if it makes a text fail that would have passed."""
+    bits = [test(one) + 2 * (not test(passes_with + one)) for one in _ASCII]
+    return np.array(bits + [_NOT_ASCII] * 128, np.uint8)
+
+
+def character_test(test: Callable[[str], bool], passes_with: str) -> Callable[..., Result]:
+    """Such as `isdigit` and `islower`. `passes_with` is a text that passes."""
+
+    def kernel(text: Texts, /) -> Result:
+        classes = np.empty(len(text), np.uint8)
+        spans.classify(*text.spans, _classes(test, passes_with), classes)
+        return Partly(Numbers(classes == 1), None if text.is_ascii else classes >= _NOT_ASCII)
+
+    return kernel
+
+
+def is_ascii(text: Texts, /) -> Result:
+    return Numbers(length(text).values == text.sizes)
+
+
+def slice_bounds(
+    whole: Texts | Lists, start: Numbers | int | None, stop: Numbers | int | None
+) -> tuple[Array, Array] | None:
+    """The starts and ends of `whole[start:stop]`."""
+    bounds = []
+    for index, default in ((start, whole.starts), (stop, whole.ends)):
+        if index is None:
+            bounds.append(default)
+        elif isinstance(index, int):
+            near = max(min(index, FAR), -FAR)
+            bounds.append(
+                np.maximum(whole.ends + near, whole.starts)
+                if near < 0
+                else np.minimum(whole.starts + near, whole.ends)
+            )
+        elif index.kind is int:
+            near_ones = np.clip(index.values, -FAR, FAR)
+            bounds.append(
+                np.clip(
+                    np.where(near_ones < 0, whole.ends, whole.starts) + near_ones, whole.starts, whole.ends
+                )
+            )
+        else:
+            return None
+    return bounds[0], np.maximum(*bounds)
+
+
+def index_positions(whole: Texts | Lists, index: Numbers | int) -> tuple[Array, Array] | None:
+    """Where `whole[index]` is, and a mask of the rows in which that is out of range."""
+    if isinstance(index, int):
+        positions = (whole.ends if index < 0 else whole.starts) + max(min(index, FAR), -FAR)
+        return positions, positions < whole.starts if index < 0 else positions >= whole.ends
+    if index.kind is not int:
+        return None
+    positions = np.where(index.values < 0, whole.ends, whole.starts) + np.clip(index.values, -FAR, FAR)
+    return positions, (positions < whole.starts) | (positions >= whole.ends)
+
+
+def sliced(text: Texts, start: Numbers | int | None, stop: Numbers | int | None, step: None, /) -> Result:
+    bounds = slice_bounds(text, start, stop)
+    return bounds and Partly(text.between(*bounds), not_ascii(text))
+
+
+def character(text: Texts, index: Numbers | int, /) -> Result:
+    if (found := index_positions(text, index)) is None:
+        return None
+    positions, outside = found
+    wide = not_ascii(text)
+    return Partly(text.between(positions, positions + 1), outside if wide is None else outside | wide)
+
+
+def characters(text: Texts, /) -> Result:
+    check_rows(int(text.sizes.sum()))
+    offsets, data = text.packed()
+    positions = np.arange(offsets[-1] + 1)
+    return Partly(
+        Lists.of(Texts(data, positions[:-1], positions[1:], text.is_ascii), offsets), not_ascii(text)
+    )
+
+
+def itself(text: Texts, /) -> Vector:
+    return text
