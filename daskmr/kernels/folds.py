@@ -8,12 +8,12 @@ from __future__ import annotations
 from daskmr.kernels.native import Kernel, Pointer, Word, helper
 
 #: A term is added, or replaces the total if it compares with it like this.
-ADD, LESS, GREATER, NOT_GREATER, NOT_LESS = range(5)
+ADD, LESS, NOT_LESS, GREATER, NOT_GREATER = range(5)
 
 
 @helper
 def _replaces(how: int, term: Word, total: Word) -> bool:
-    if how == LESS or how == NOT_LESS:
+    if how <= NOT_LESS:
         return (term < total) == (how == LESS)
     return (term > total) == (how == GREATER)
 

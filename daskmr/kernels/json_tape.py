@@ -6,6 +6,8 @@ The tape has a node for each value, in the order of the text, so a container's c
 
 from __future__ import annotations
 
+import numpy as np
+
 from daskmr.kernels.intrinsics import below_mask, equal_mask, load_little_endian, trailing_zeros
 from daskmr.kernels.native import U64, Kernel, Pointer, helper
 from daskmr.kernels.spans import order_of
@@ -15,6 +17,7 @@ KIND, START, END, KEY_START, KEY_END, AFTER = range(6)
 NODE = 6
 OBJECT, ARRAY, STRING, ESCAPED_STRING, INT, FLOAT, TRUE, FALSE, NULL = range(9)
 
+_ESCAPES = np.array([byte in b'"\\/bfnrt' for byte in range(256)])
 _MAX_DEPTH = 64
 # Python can be set to refuse ints of over 640 digits.
 _MAX_NUMBER_BYTES = 600
@@ -57,7 +60,7 @@ def _string(data: Pointer, at: int, end: int) -> tuple[int, int]:
             for digit in range(at + 2, at + 6):
                 if not (48 <= data[digit] <= 57 or 97 <= data[digit] | 32 <= 102):
                     return end + 1, kind
-        elif not (code == 34 or code == 92 or code == 47 or code == 98 or code == 102 or code == 110 or code == 114 or code == 116):  # fmt: skip
+        elif not _ESCAPES[code]:
             break
         at += 2
     return end + 1, kind

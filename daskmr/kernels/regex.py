@@ -101,7 +101,8 @@ def _attempt(
 
 @Kernel
 def run(
-    program: Pointer, sets: Pointer, opening: int, mode: int, data: Pointer, starts: Pointer, ends: Pointer, rows: int,
+    program: Pointer, sets: Pointer, opening: int, mode: int,
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int,
     marks: Pointer, width: int, stack: Pointer, found: Pointer, room: int, offsets: Pointer, unsure: Pointer,
 ) -> int:  # fmt: skip
     """Append the `width` marks of each match to `found`. Returns the matches, or -1 if there is no room.

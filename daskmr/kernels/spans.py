@@ -22,6 +22,11 @@ from daskmr.kernels.table import ONE
 from daskmr.kernels.words import write_positions
 
 _ALL = U64(2**64 - 1)
+#: The UTF-8 of each space outside ASCII. They begin with 0xC2, or with 0xE1 to 0xE3.
+_WIDE_SPACES = np.array(
+    [int.from_bytes(one.encode()) for one in "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"]
+    + [0xE28080 + step for step in range(11)]
+)
 
 
 @helper
@@ -164,10 +169,8 @@ def have_wide_spaces(data: Pointer, starts: Pointer, ends: Pointer, rows: int, f
             leads &= first_bits(ends[row] - position)
             while leads:
                 code = np.int64(load_big_endian(data, position + trailing_zeros(leads)) >> U64(40))
-                found[row] |= (
-                    (code >> 8 == 0xC285) | (code >> 8 == 0xC2A0) | (code == 0xE19A80) | (0xE28080 <= code <= 0xE2808A)
-                    | (0xE280A8 <= code <= 0xE280A9) | (code == 0xE280AF) | (code == 0xE2819F) | (code == 0xE38080)
-                )  # fmt: skip
+                for space in range(len(_WIDE_SPACES)):
+                    found[row] |= _WIDE_SPACES[space] == (code >> 8 if code >> 16 == 0xC2 else code)
                 leads &= leads - ONE
     return 0
 

@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from dask.utils import format_bytes
 
 from daskmr.counters import printable
-from daskmr.plan.rewrites import on_columns, title_of
+from daskmr.plan.rewrites import RewrittenPlan, rewrite, title_of
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write, in_order
 
 _MOST_COLUMNS = 20
 
 
-def explain(last: Sequence[Step], *, vectorize: bool = True) -> str:
+def explain(last: Sequence[Step], plan: RewrittenPlan | None = None) -> str:
     """A numbered line for each step. It names its inputs unless it follows from the line above."""
     numbers = {step: number for number, step in enumerate(in_order(last), 1)}
-    plan = on_columns(last, list_again=False) if vectorize else None
+    plan = plan or rewrite(last)
     lines = []
     for step, number in numbers.items():
         inputs = [numbers[one] for one in step.inputs]
         after = f" of {' and '.join(map(str, inputs))}" if inputs not in ([], [number - 1]) else ""
-        details = "; ".join([*_details(plan.steps[step]), *plan.notes[step]] if plan else _details(step))
+        details = "; ".join([*_details(plan.steps[step]), *plan.notes[step]])
         lines.append(printable(f"{number}. {title_of(step)}{after}{f': {details}' if details else ''}"))
     return "\n".join(lines)
 

@@ -6,11 +6,14 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from daskmr.formats.csv.reader import CsvReader
 from daskmr.formats.json.lines import JsonReader
+from daskmr.formats.parquet.reader import ParquetReader
 from daskmr.plan.steps import Read, Shuffle, Step, Transform, in_order
 from daskmr.storage.sources import InputSource, Listing
 from daskmr.tasks import folds
@@ -49,16 +52,21 @@ class RewrittenPlan:
     notes: Mapping[Step, Sequence[str]]
 
 
-def on_columns(
-    last: Sequence[Step], *, keeps_rejects: bool = False, list_again: bool = True
+def rewrite(
+    last: Sequence[Step],
+    listing_of: Callable[[Read], Listing] = lambda step: step.source.latest,
+    *,
+    vectorize: bool = True,
+    keeps_rejects: bool = False,
 ) -> RewrittenPlan:
     """Translate the functions of a plan, combine early, and read only the columns that are used.
 
-    With `keeps_rejects` rows are read whole, since a rejected record is kept. Without `list_again`, inputs
-    are taken as they were last seen.
+    With `keeps_rejects` rows are read whole, since a rejected record is kept.
     """
     steps = in_order(last)
-    rewriter = _Rewriter(steps, last, list_again)
+    if not vectorize:
+        return RewrittenPlan({step: step for step in steps}, dict.fromkeys(steps, ()))
+    rewriter = _Rewriter(steps, last, {step: listing_of(step) for step in steps if isinstance(step, Read)})
     changes = {step: rewriter.changes_to(step) for step in steps}
     for step in last:
         used_whole(rewriter.shapes[step])
@@ -78,7 +86,7 @@ def on_columns(
 class _Rewriter:
     """Visits steps in order, and follows the shape of their records."""
 
-    def __init__(self, steps: Sequence[Step], last: Sequence[Step], list_again: bool) -> None:
+    def __init__(self, steps: Sequence[Step], last: Sequence[Step], listings: Mapping[Read, Listing]) -> None:
         self._numbers = {step: number for number, step in enumerate(steps, 1)}
         self._readers = Counter([*last, *(one for step in steps for one in step.inputs)])
         self._flattened = {
@@ -86,11 +94,7 @@ class _Rewriter:
             for step in steps
             if getattr(getattr(step, "function", None), "kind", "") == "flatten"
         }
-        self._listings = {
-            step: step.source.listing() if list_again else step.source.latest
-            for step in steps
-            if isinstance(step, Read)
-        }
+        self._listings = listings
         self._sources: Sources = {}
         #: The steps whose records a translated function takes.
         self._feeding: set[Step] = set()
@@ -120,10 +124,8 @@ class _Rewriter:
         (row,) = self.shapes[step]
         if prunes and isinstance(row, InputRow) and not row.is_used_whole and listing.schema is not None:
             used = [field for field in listing.schema if field.name in row.fields]
-            reader: Any = listing.read
-            return replace(
-                listing, read=replace(reader, used=[field.name for field in used]), schema=pa.schema(used)
-            )
+            read = partial(listing.read, columns=[field.name for field in used])
+            return replace(listing, read=read, schema=pa.schema(used))
         return listing
 
     def _translate(
@@ -296,7 +298,7 @@ def _output(program: Program | None, shape: Shape) -> Shape:
 
 
 def _shape_of_rows(listing: Listing) -> Shape:
-    if listing.schema is None or not hasattr(listing.read, "used"):
+    if listing.schema is None or not isinstance(listing.read, CsvReader | ParquetReader):
         return OTHER
     whole = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_string, pa.types.is_large_string)
     names = [field.name for field in listing.schema if any(test(field.type) for test in whole)]

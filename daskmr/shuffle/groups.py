@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from operator import length_hint
 from typing import Any, NoReturn
 
 import numpy as np
 
-from daskmr import counters
+from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.columns import Column, Strings
 from daskmr.data.keys import BadKeyError
@@ -164,7 +165,7 @@ def _has_bundles(block: Block) -> bool:
     return isinstance(values, np.ndarray) and values.dtype == object and ValueBundle in set(map(type, values))
 
 
-def _unbundled(values: list[Any]) -> Iterator[Any]:
+def _unbundled(values: Iterable[Any]) -> Iterator[Any]:
     return chain.from_iterable(
         columns.to_list(one.values) if type(one) is ValueBundle else (one,) for one in values
     )
@@ -194,49 +195,56 @@ class Groups:
         self._blocks, self._values_of = counted_groups(blocks), values_of
         #: The key that was handed out last.
         self.key: Any = None
-        self._next = next(self._blocks, None)
+        #: For progress bars: the rows loaded so far, and the values in hand with the row at which they end.
+        self._loaded = self._end = 0
+        self._unread: Iterator[Any] = iter(())
+        self._advance()
 
     def __iter__(self) -> Iterator[tuple[Any, Values]]:
-        return chain.from_iterable(
-            self.each_of(run) if isinstance(run, WholeGroups) else run for run in self.runs()
-        )
+        for run in self.runs():
+            yield from self.each_of(run) if isinstance(run, WholeGroups) else run
 
     def runs(self) -> Iterator[WholeGroups | Iterator[tuple[Any, Values]]]:
-        """For each block its whole groups, and then its last key, which may go on in the blocks that follow."""
-        while self._next:
-            block, starts = self._next
-            if len(starts) > 1:
-                yield WholeGroups(block.slice(int(starts[0]), int(starts[-1])), starts - starts[0])
-            yield self._streamed(block.slice(int(starts[-1]), len(block)))
+        """Each block's whole groups, and then its last key, which may go on in the blocks that follow."""
+        with context.current().metering(lambda: (self._end - length_hint(self._unread) - 1, self._loaded)):
+            while self._next:
+                block, starts = self._next
+                if len(starts) > 1:
+                    self._end = self._loaded - len(block) + int(starts[0])
+                    yield WholeGroups(block.slice(int(starts[0]), int(starts[-1])), starts - starts[0])
+                yield self._streamed(block.slice(int(starts[-1]), len(block)))
 
     def each_of(self, whole: WholeGroups) -> Iterator[tuple[Any, Values]]:
-        values, bounds, has_bundles = (
-            self._values_of(whole.block),
-            whole.bounds.tolist(),
-            _has_bundles(whole.block),
-        )
+        values, has_bundles = self._values_of(whole.block), _has_bundles(whole.block)
+        bounds, before = whole.bounds.tolist(), self._end
         for self.key, start, end in zip(columns.to_list(whole.keys), bounds, bounds[1:], strict=False):
-            yield self.key, Values(_unbundled(values[start:end]) if has_bundles else values[start:end])
+            self._unread, self._end = iter(values[start:end]), before + end
+            yield self.key, Values(_unbundled(self._unread) if has_bundles else self._unread)
 
     def _streamed(self, first: Block) -> Iterator[tuple[Any, Values]]:
         (self.key,) = columns.to_list(first.columns[KEY][:1])
         pieces = self._pieces(first)
         skipped: list[bool] = []
-        yield self.key, Values(chain.from_iterable(_while_current(map(self._values_in, pieces), skipped)))
+        yield self.key, Values(chain.from_iterable(_while_current(pieces, skipped)))
         skipped += (True for _ in pieces)
 
-    def _values_in(self, block: Block) -> Iterable[Any]:
-        return _unbundled(self._values_of(block)) if _has_bundles(block) else self._values_of(block)
-
-    def _pieces(self, first: Block) -> Iterator[Block]:
-        yield first
-        for self._next in self._blocks:
-            block, starts = self._next
+    def _pieces(self, first: Block) -> Iterator[Iterator[Any]]:
+        yield self._piece(first, self._loaded)
+        while loaded := self._advance():
+            block, starts = loaded
+            end = int(starts[0]) if len(starts) else len(block)
+            yield self._piece(block.slice(0, end), self._loaded - len(block) + end)
             if len(starts):
-                yield block.slice(0, int(starts[0]))
                 return
-            yield block
-        self._next = None
+
+    def _piece(self, block: Block, end: int) -> Iterator[Any]:
+        self._unread, self._end = iter(self._values_of(block)), end
+        return _unbundled(self._unread) if _has_bundles(block) else self._unread
+
+    def _advance(self) -> tuple[Block, columns.Array] | None:
+        self._next = next(self._blocks, None)
+        self._loaded += len(self._next[0]) if self._next else 0
+        return self._next
 
 
 def _while_current(pieces: Iterator[Iterable[Any]], skipped: list[bool]) -> Iterator[Iterable[Any]]:

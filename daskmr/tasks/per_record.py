@@ -129,25 +129,30 @@ def applied(
     """
     task, length = context.current(), 1
     call = task.all_or_nothing(function) if task.max_bad_records else function
-    for batch in batches:
-        records, places, start = records_of(batch), places_of(batch), 0
-        while start < len(records):
-            some, results, failure = records[start : start + length], [], None
-            try:
-                for record in some:
-                    results.append(call(record))
-            except (JobError, MemoryError):
-                raise
-            except Exception as error:
-                failure = error
-            end = start + len(results)
-            if results:
-                fitting = len(results) * CHUNK_BYTES // estimate_bytes(results)
-                length = max(min(4 * length, fitting, MAX_CHUNK_RECORDS), 1)
-                yield records[start:end], results, places and places.of(places.lines[start:end])
-            if failure:
-                _set_aside_or_raise(title, failure, records[end], places, end)
-            start = end + bool(failure)
+    handed = before = 0
+    results: list[Any] = []
+    with task.metering(lambda: (before + len(results), handed)):
+        for batch in batches:
+            records, places, start = records_of(batch), places_of(batch), 0
+            handed += len(records)
+            while start < len(records):
+                some, results, failure = records[start : start + length], [], None
+                before = handed - len(records) + start
+                try:
+                    for record in some:
+                        results.append(call(record))
+                except (JobError, MemoryError):
+                    raise
+                except Exception as error:
+                    failure = error
+                end = start + len(results)
+                if results:
+                    fitting = len(results) * CHUNK_BYTES // estimate_bytes(results)
+                    length = max(min(4 * length, fitting, MAX_CHUNK_RECORDS), 1)
+                    yield records[start:end], results, places and places.of(places.lines[start:end])
+                if failure:
+                    _set_aside_or_raise(title, failure, records[end], places, end)
+                start = end + bool(failure)
 
 
 def _set_aside_or_raise(title: str, error: Exception, record: Any, places: Places | None, index: int) -> None:
