@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, TypeAlias
@@ -38,6 +38,7 @@ from daskmr.vector.operations.table import FUNCTIONS, GETITEM, ITERATORS, METHOD
 #: Functions that read an iterator to its end, and those that may stop before.
 _READ_ALL = (sum, min, max, list, tuple, sorted, set, frozenset, dict, math.fsum, enumerate, map, filter)
 _READ_SOME = (any, all, zip)
+_BUILT_IN_KINDS = (FunctionType, BuiltinMethodType, type, type(lru_cache(len)))
 _MAX_VARIABLES = 5_000
 _MAX_CALL_DEPTH = 12
 
@@ -197,9 +198,7 @@ class CallTranslator(ABC):
             return self.apply(SYNTAX["not known yet"], callee, *map(self.read_through, arguments), **keywords)
         if function is counters.increment:
             return self._increment(arguments, keywords)
-        if kind in (FunctionType, BuiltinMethodType, type) and (
-            result := self._built_in(function, arguments, keywords)
-        ):
+        if kind in _BUILT_IN_KINDS and (result := self._built_in(function, arguments, keywords)):
             return result
         if kind is FunctionType:
             return self._inline(function, arguments, keywords, is_read_through)
@@ -255,6 +254,15 @@ class CallTranslator(ABC):
     def _built_in(
         self, function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value | None:
+        if function in (operator.itemgetter, operator.methodcaller) and all(
+            isinstance(one, Known) for one in arguments
+        ):
+            with suppress(TypeError):
+                return (
+                    None
+                    if keywords
+                    else Known(function(*(one.value for one in arguments if isinstance(one, Known))))
+                )
         if function in (map, filter) and len(arguments) == 2 and not keywords:
             return self._mapped(*arguments, keep_items=function is filter)
         if function in WITH_KEYS and "key" in keywords and len(arguments) == 1:

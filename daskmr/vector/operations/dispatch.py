@@ -52,7 +52,7 @@ class Partly(NamedTuple):
 
 
 #: None says that the kernel cannot do these arguments.
-Result: TypeAlias = "Vector | Partly | None"
+Result: TypeAlias = Vector | Partly | None
 
 
 @dataclass(frozen=True, eq=False)

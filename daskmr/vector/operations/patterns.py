@@ -128,9 +128,9 @@ def compiling(kernel: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def substitute_compiling(
-    pattern: Constant, replacement: str, text: Texts, /, *, flags: int | re.RegexFlag = 0
+    pattern: Constant, replacement: str, text: Texts, /, count: int = 0, flags: int | re.RegexFlag = 0
 ) -> Result:
-    compiled = _compiled(pattern.value, flags)
+    compiled = None if count else _compiled(pattern.value, flags)
     return compiled and substitute(compiled, replacement, text)
 
 
