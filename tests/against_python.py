@@ -1,5 +1,7 @@
 """Running a function on columns and in the interpreter, and checking that they agree."""
 
+# ruff: noqa: E501 (rows of sample values and programs)
+
 import itertools
 import linecache
 import os
@@ -102,7 +104,7 @@ def check(function, records, usage="value", vector=None):
             outcome = evaluate(program, pack(records) if vector is None else vector)
         except UnfitBatchError:
             return 0, len(records)
-        outcome.count()
+        outcome.add_counts()
     got = {row: [] for row in sorted(set(range(len(records))) - set(outcome.unsure.tolist()))}
     rows = outcome.records().tolist()
     assert rows == sorted(rows)
@@ -153,7 +155,11 @@ def both_ways(collection, **options):
 
 def _lasting(counters):
     """Those that do not depend on how records are stored."""
-    stored = ("Reduce shuffle bytes", "Spilled Records", "Bytes Read")
+    stored = ["Reduce shuffle bytes", "Spilled Records", "Bytes Read"]
+    if "Combine input records" in counters.get(
+        "Map-Reduce Framework", ()
+    ):  # a combiner runs any number of times
+        stored += ["Combine output records", "Reduce input records"]
     return {
         (group, name): count
         for group, names in counters.items()

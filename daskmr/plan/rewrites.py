@@ -6,7 +6,6 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -39,6 +38,7 @@ from daskmr.vector.compiler.source import Sources
 from daskmr.vector.compiler.translate import Usage, translate
 from daskmr.vector.functions import Translation
 from daskmr.vector.json_lines import JsonVectorReader
+from daskmr.vector.pruning import PrunedReader
 
 _MERGES: dict[Update | None, Callable[[Any, Any], Any]] = {"add": operator.add, "min": min, "max": max}
 _NOT_A_TOTAL = "it does more than count, add, or take the least or the greatest"
@@ -124,7 +124,7 @@ class _Rewriter:
         (row,) = self.shapes[step]
         if prunes and isinstance(row, InputRow) and not row.is_used_whole and listing.schema is not None:
             used = [field for field in listing.schema if field.name in row.fields]
-            read = partial(listing.read, columns=[field.name for field in used])
+            read = PrunedReader(listing.read, [field.name for field in used])
             return replace(listing, read=read, schema=pa.schema(used))
         return listing
 
@@ -223,7 +223,7 @@ class _Rewriter:
 
     def _fold(self, step: Step, role: str, fold: LeftFold, records: Shape) -> LeftFold:
         translation, program = self._translate(step, role, fold.add, "fold")
-        form = program and fold_form(program, records)
+        form = fold_form(program, records) if program else None
         if program and not form:
             self.notes[step].pop()
             translation = self._refused(step, role, translation, _NOT_A_TOTAL)

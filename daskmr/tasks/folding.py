@@ -219,10 +219,8 @@ def _folded_groups(
         yield key, fold(values)
 
     column_fold = fold.on_columns() if isinstance(fold, LeftFold) else None
-    groups, on_columns = (
-        Groups(routing.distinguished(blocks)),
-        column_fold and partial(_folded_on_columns, column_fold),
-    )
+    groups = Groups(routing.distinguished(blocks))
+    on_columns = partial(_folded_on_columns, column_fold) if column_fold else None
     yield from reduce_output(reduce_groups(role, reducer, groups, copy=False, on_columns=on_columns))
 
 

@@ -63,7 +63,8 @@ class MapReduce:
     descending: bool
     mapper_translation: Translation | None = None
     reducer_translation: Translation | None = None
-    #: How a run of a key's values may be made into one on the map side, in the combiner's place if it has one.
+    #: How a run of a key's values may be made into one on the map side, in the combiner's place if it has
+    #: one.
     update: Update | None = None
     #: Whether a run of a key's values may be shuffled as one row.
     bundles: bool = False
@@ -121,8 +122,10 @@ class MapReduce:
     def _reduced(self, code: Code, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
         if code.reducer:
             role, translation = f"{self.name}: reducer", self.reducer_translation
-            on_columns = translation and partial(
-                reducer_on_columns, role, code.reducer, translation.start(code.reducer)
+            on_columns = (
+                partial(reducer_on_columns, role, code.reducer, translation.start(code.reducer))
+                if translation
+                else None
             )
             yield from reduce_groups(role, code.reducer, Groups(blocks), on_columns=on_columns)
         else:

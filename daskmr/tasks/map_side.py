@@ -79,7 +79,10 @@ class MapSideTotals:
     def take_in(
         self, chunks: Iterator[SomeChunk], emit: Callable[[Column, Column], Any] = lambda *chunk: chunk
     ) -> Generator[Any, None, Iterator[SomeChunk]]:
-        """Yields the states whenever they fill a buffer. Returns the chunks from the first that does not fit."""
+        """Yields the states whenever they fill a buffer.
+
+        Returns the chunks from the first that does not fit.
+        """
         limit = context.current().buffer_bytes // 2
         are_many, chunks = _are_many(chunks)
         for chunk in chunks:
@@ -127,7 +130,10 @@ class MapSideTotals:
 
 
 def bundled(given: Iterator[AnyChunk]) -> Iterator[ColumnChunk]:
-    """The same pairs, with each key's in order. Where keys repeat much, runs of values become `ValueBundle`s."""
+    """The same pairs, with each key's in order.
+
+    Where keys repeat much, runs of values become `ValueBundle`s.
+    """
     limit, held = context.current().buffer_bytes // 2, _HeldPairs()
     are_many, chunks = _are_many(given)
     for chunk in chunks:

@@ -19,6 +19,7 @@ from daskmr.storage.partitions import Stream, batches_of, each_record
 from daskmr.vector.batches import VectorBatch
 from daskmr.vector.evaluate import Outcome
 from daskmr.vector.functions import Translation, completed
+from daskmr.vector.pruning import describe_whole
 from daskmr.vector.vectors import Constant, Fields, Vector
 
 T = TypeVar("T")
@@ -110,7 +111,10 @@ def mapped_on_columns(
     partition: Iterable[Any],
     in_python: Callable[[Iterable[Any]], Iterable[T]],
 ) -> Iterator[AnyBatch | T]:
-    """What the mapper yields, in batches. `in_python` maps a partition of records that cannot be on columns."""
+    """What the mapper yields, in batches.
+
+    `in_python` maps a partition of records that cannot be on columns.
+    """
     task, runner = context.current(), translation.start(mapper)
     prepared, counts = _prepared(mapper, task)
 
@@ -244,8 +248,12 @@ def _tolerant(mapper: Mapper, task: context.TaskContext) -> Mapper:
 
 
 def _blame_mapper(step: str, error: Exception, record: Any) -> JobError:
-    details = context.current().whereabouts()
-    given = f"record: {preview(record)}"
-    if given not in details:  # an earlier function of the Bag made it from the line
-        details = [*(detail.replace("record:", "input:", 1) for detail in details), given]
+    cursor = context.current().cursor
+    place, read = cursor.last() if cursor else (None, record)
+    details = describe_whole(place, read)
+    if preview(read) != preview(record):  # an earlier function of the Bag made it from the line
+        details = [
+            *(detail.replace("record:", "input:", 1) for detail in details),
+            f"record: {preview(record)}",
+        ]
     return blame(f"{step}: mapper", error, details)

@@ -13,13 +13,14 @@ from typing import Any, Literal
 import numpy as np
 
 from daskmr import context
-from daskmr.data.batches import AnyBatch, Places, place_in, placed, places_of, records_of
+from daskmr.data.batches import AnyBatch, Places, placed, places_of, records_of
 from daskmr.data.pickling import CHUNK_BYTES, MAX_CHUNK_RECORDS, chunked, estimate_bytes
-from daskmr.errors import JobError, blame, describe
+from daskmr.errors import JobError, blame
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.calls import Call
 from daskmr.vector.evaluate import Outcome, mask_of
 from daskmr.vector.functions import Translation, completed
+from daskmr.vector.pruning import describe_whole
 from daskmr.vector.vectors import Vector
 
 Kind = Literal["map", "filter", "remove", "flatten"]
@@ -44,7 +45,7 @@ class PerRecord:
 
     def __call__(self, partition: Records, number: int, *shared: object) -> Iterator[AnyBatch]:
         batches, function = batches_of(partition), self.function(shared)
-        runner = self.translation and self.translation.start(function)
+        runner = self.translation.start(function) if self.translation else None
         if runner is None:
             yield from self._in_python(function, batches)
             return
@@ -70,7 +71,7 @@ class PerRecord:
             except (JobError, MemoryError):
                 raise
             except Exception as error:
-                _set_aside_or_raise(self.title, error, record, place_in(batch)(row))
+                _set_aside_or_raise(self.title, error, record, places_of(batch), row)
                 return []
 
         return completed(batch, records, outcome, in_python)
@@ -158,7 +159,7 @@ def applied(
 def _set_aside_or_raise(title: str, error: Exception, record: Any, places: Places | None, index: int) -> None:
     task, place = context.current(), places[index] if places else None
     if not task.max_bad_records:
-        raise blame(title, error, describe(place, record)) from error
+        raise blame(title, error, describe_whole(place, record)) from error
     task.reject_for(error, place, record)
 
 

@@ -5,6 +5,6 @@
 2. `evaluate.py` runs the program on all of a batch's records at once. Each value is one of `vectors.py`.
 3. `operations/` has what the program calls. A kernel does the rows that it is sure of, and Python's own
    operation does the rest.
-4. A record for which an operation raises is *unsure*. Nothing that it gave is kept, and the caller hands it to
-   the user's function. So errors, and whatever an `except` does, come from CPython itself.
+4. A record for which an operation raises is *unsure*. Nothing that it gave is kept, and the caller hands
+   it to the user's function. So errors, and whatever an `except` does, come from CPython itself.
 """

@@ -58,7 +58,7 @@ class VectorBatch(Batch):
         return estimate_bytes(self.records())
 
     def place(self, index: int) -> Place | None:
-        return self.places and self.places[index]
+        return self.places[index] if self.places else None
 
     @property
     def places(self) -> Places | None:

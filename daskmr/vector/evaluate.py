@@ -1,7 +1,7 @@
 """Running a program on all the records of a batch at once.
 
-A branch runs on the rows that take it, and the body of a loop on a row for each item, so nothing is worked out
-for a record that Python would not work out.
+A branch runs on the rows that take it, and the body of a loop on a row for each item, so nothing is worked
+out for a record that Python would not work out.
 """
 
 from __future__ import annotations
@@ -67,11 +67,14 @@ class Outcome(NamedTuple):
     #: The records that are left to Python, in order.
     unsure: Array
     #: Adds what those that it is sure of counted to the task's counters.
-    count: Callable[[], None]
+    add_counts: Callable[[], None]
 
 
 def evaluate(program: Program, *arguments: Vector) -> Outcome:
-    """Raises UnfitBatchError if the batch cannot run on columns. It has no effects until `count` is called."""
+    """Raises UnfitBatchError if the batch cannot run on columns.
+
+    It has no effects until `add_counts` is called.
+    """
     level = _Level(len(arguments[0]))
     run, everything = _Run(level.size), _Selection(level, None)
     given = {
@@ -83,9 +86,9 @@ def evaluate(program: Program, *arguments: Vector) -> Outcome:
         raise UnfitBatchError from None
     rows, values = _in_order(level.sinks[OUTPUT])
     if not run.unsure.any():
-        return Outcome(values, rows, np.empty(0, np.int64), run.count)
+        return Outcome(values, rows, np.empty(0, np.int64), run.add_counts)
     sure = (~run.unsure[rows()]).nonzero()[0]
-    return Outcome(values.take(sure), partial(rows().take, sure), run.unsure.nonzero()[0], run.count)
+    return Outcome(values.take(sure), partial(rows().take, sure), run.unsure.nonzero()[0], run.add_counts)
 
 
 #: Some emitted values, and a function that gives the row of each.
@@ -257,7 +260,7 @@ class _Run:
             frame = self._statement(statement, frame)
         return frame
 
-    def count(self) -> None:
+    def add_counts(self) -> None:
         for selection, names, amounts in self._increments:
             if self.unsure.any():
                 sure = (~self.unsure[_outer_rows(selection.level, selection.rows, None)]).nonzero()[0]

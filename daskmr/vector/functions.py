@@ -67,7 +67,7 @@ class ColumnRunner:
         if outcome is None:
             self.note_in_python(len(arguments[0]))
         else:
-            outcome.count()
+            outcome.add_counts()
             self.note_on_columns(len(arguments[0]), len(outcome.unsure))
         return outcome
 
@@ -105,7 +105,7 @@ class ColumnRunner:
 def completed(
     source: AnyBatch, records: Vector, outcome: Outcome, in_python: Callable[[Any, int], Sequence[Any]]
 ) -> Iterator[AnyBatch]:
-    """An outcome's values, with those that `in_python(record, row)` gives for each unsure record in their places.
+    """An outcome's values, with what `in_python(record, row)` gives for each unsure record in its place.
 
     If that raises, the values before the record are handed on first, so that errors come in input order.
     """

@@ -1,4 +1,4 @@
-"""Sums, least values and greatest values by key, each exactly what Python gets from the same values in order."""
+"""Sums, least values and greatest values by key, exactly as Python gets them from values in order."""
 
 from __future__ import annotations
 
@@ -78,7 +78,10 @@ def _terms(vector: Vector) -> _Terms | None:
 
 
 class _Slot:
-    """One number for each group. Ints and floats mix as floats, for as long as those hold the ints exactly."""
+    """One number for each group.
+
+    Ints and floats mix as floats, for as long as those hold the ints exactly.
+    """
 
     def __init__(self, update: Update) -> None:
         self._update, self._bound = update, 0
@@ -88,7 +91,8 @@ class _Slot:
 
     def fits(self, terms: _Terms, starts: _Terms, rows: int) -> bool:
         is_mixed = any(flags is not None for flags in (self._are_floats, terms.are_floats, starts.are_floats))
-        # A term is found by adding it to 0, which loses the sign of a zero. Only a start of -0.0 would show it.
+        # A term is found by adding it to 0, which loses the sign of a zero. Only a start of -0.0 would show
+        # it.
         has_minus_zero = (
             self._update == "add"
             and starts.are_floats is not None
@@ -143,7 +147,7 @@ class Totals:
         self.nbytes = 0
 
     def prepare(self, terms: Vector, records: Vector) -> _Addition | None:
-        """Some terms in the form that `add` takes, or None if the states could not hold the result exactly."""
+        """Some terms in the form that `add` takes, or None if the result would not be exact."""
         given, starts = (
             self._apart(terms),
             self._apart(Constant(self._start[0], len(terms)) if self._start else records),

@@ -134,7 +134,10 @@ class Numbers(Vector):
 
 
 class Texts(Vector):
-    """Spans of some UTF-8, which has `PADDING` bytes after it. `is_ascii` is False where that is not known."""
+    """Spans of some UTF-8, which has `PADDING` bytes after it.
+
+    `is_ascii` is False where that is not known.
+    """
 
     kind = str
 
@@ -192,7 +195,8 @@ class Texts(Vector):
         return Texts
 
     def merged(self, size: int, pieces: Sequence[tuple[Array, Self]]) -> Vector:
-        rows, texts = [rows for rows, _ in pieces], [text for _, text in pieces]
+        rows = [rows for rows, _ in pieces]
+        texts: list[Texts] = [text for _, text in pieces]
         if any(text.data is not self.data for text in texts):
             texts = in_one_buffer(texts)
         starts = _scattered(size, list(zip(rows, (text.starts for text in texts), strict=True)))
@@ -358,6 +362,8 @@ class Dicts(Vector):
 class Objects(Vector):
     """Python objects of one type, for which no kernel is written."""
 
+    kind: type
+
     def __init__(self, kind: type, values: Array) -> None:
         self.kind, self.values = kind, values
 
@@ -365,7 +371,7 @@ class Objects(Vector):
         return len(self.values)
 
     def take(self, rows: Array) -> Vector:
-        return Objects(self.kind or object, self.values.take(rows))
+        return Objects(self.kind, self.values.take(rows))
 
     def tolist(self) -> list[Any]:
         return self.values.tolist()
@@ -374,9 +380,7 @@ class Objects(Vector):
         return Objects, self.kind
 
     def merged(self, size: int, pieces: Sequence[tuple[Array, Self]]) -> Vector:
-        return Objects(
-            self.kind or object, _scattered(size, [(rows, piece.values) for rows, piece in pieces])
-        )
+        return Objects(self.kind, _scattered(size, [(rows, piece.values) for rows, piece in pieces]))
 
 
 class Mixed(Vector):

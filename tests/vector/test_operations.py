@@ -1,5 +1,7 @@
 """Each row of the table of operations against the interpreter, on awkward values."""
 
+# ruff: noqa: E501 (rows of sample values and programs)
+
 import itertools
 import json
 import random
@@ -36,66 +38,101 @@ def pairs(*choices):
 #: The inputs, and expressions of `x`, or of `x` and `y` for pairs.
 CASES = [
     ([TEXTS, ASCII, TEXTS + OTHERS], """
-        x.split() | x.split(",") | x.split("ab") | x.split(None, 1) | x.split(",", 1) | x.split(sep=",", maxsplit=0)
-        x.split("") | x.split("è") | x.split(maxsplit=2) | x.rsplit(",", 1) | x.rsplit("aa", 1) | x.rsplit() | str.split(x)
+        x.split() | x.split(",") | x.split("ab")
+        x.split(None, 1) | x.split(",", 1) | x.split(sep=",", maxsplit=0)
+        x.split("") | x.split("è") | x.split(maxsplit=2)
+        x.rsplit(",", 1) | x.rsplit("aa", 1) | x.rsplit() | str.split(x)
         x.partition(",") | x.partition("ab") | x.rpartition(",") | x.rpartition("aa") | x.splitlines()
         x.strip() | x.lstrip() | x.rstrip() | x.strip("a, ") | x.strip("“”x") | x.rstrip("") | x.lstrip("é")
-        x.removeprefix("a") | x.removesuffix("b") | x.removesuffix("") | x.startswith("a") | x.endswith(("c", "ê"))
+        x.removeprefix("a") | x.removesuffix("b")
+        x.removesuffix("") | x.startswith("a") | x.endswith(("c", "ê"))
         x.startswith("a" * 9) | x.startswith("") | x.startswith("b", 1) | x.lower() | x.upper() | x.casefold()
-        x.find("b") | x.find("ê") | x.find("") | x.rfind("aa") | x.index(",") | x.rindex("a") | x.count("aa") | x.count("")
-        x.replace("a", "é") | x.replace("aa", "") | x.replace("", "-") | x.replace("a", "b", 1) | x.replace("a", "\\ud800")
-        x.isdigit() | x.isdecimal() | x.isnumeric() | x.isalpha() | x.isalnum() | x.isspace() | x.islower() | x.isupper()
-        x.isascii() | x.title() | x.capitalize() | x.swapcase() | x.istitle() | x.zfill(5) | x.ljust(3) | x.rjust(3)
+        x.find("b") | x.find("ê") | x.find("") | x.rfind("aa")
+        x.index(",") | x.rindex("a") | x.count("aa") | x.count("")
+        x.replace("a", "é") | x.replace("aa", "")
+        x.replace("", "-") | x.replace("a", "b", 1) | x.replace("a", "\\ud800")
+        x.isdigit() | x.isdecimal() | x.isnumeric() | x.isalpha()
+        x.isalnum() | x.isspace() | x.islower() | x.isupper()
+        x.isascii() | x.title() | x.capitalize() | x.swapcase()
+        x.istitle() | x.zfill(5) | x.ljust(3) | x.rjust(3)
         x.center(5) | "<{}>".format(x) | x.translate({97: None}) | x.encode().decode() | "%s!" % x | x * 2
-        len(x) | bool(x) | not x | x[0] | x[-1] | x[2] | x[:2] | x[1:] | x[-3:-1] | x[2:1] | x[::2] | x[:10**30] | list(x)
-        x + "!" | "é" + x + x | f"{x}-{len(x)}" | f"{x!r:>8}" | f"{x}" | f"" + x | x == "a" | x != "a" * 16 | x < "a" | "é" >= x
-        "a" in x | "" in x | "ab" in x | "b,c" in x | x in "abc" | x in ("a", "7") | x not in ["a", "abc", "É", "0", "7"]
-        x in {"a": 1} | {"a": 1, "7": [2]}.get(x, 0) | {"a": 1}[x] | x is None | x == None | x != None | isinstance(x, str)
-        int(x) | float(x) | int(x, 16) | str(x) | repr(x) | ascii(x) | ord(x) | Decimal(x) | json.dumps(x) | max(x, "b")
-        re.match(r"(\\w+) (\\w)?", x) | re.search("b", x) is None | re.fullmatch(r"\\d+", x) | re.findall(r"\\w+", x)
-        re.findall(r"(\\w)=(\\d+)", x) | re.split(r"\\s+", x) | re.sub(r"[^a-z]", "_", x, flags=re.I) | re.sub("(a)", r"\\1!", x)
-        re.compile("a|b").match(x).group() | re.compile("(?P<n>a)(x)?").search(x).groups() | re.compile(r"\\d").findall(x)
-        re.compile(r"(?P<n>\\w)(b)?").fullmatch(x).groupdict() | re.compile(",").split(x) | re.compile("a+").sub("", x)
-        re.search("(a)(b)?", x)[2] | re.search("(?P<n>a)", x).group("n", 0) | re.search("a", x)[1] | bool(re.match("a", x))
+        len(x) | bool(x) | not x | x[0] | x[-1] | x[2]
+        x[:2] | x[1:] | x[-3:-1] | x[2:1] | x[::2] | x[:10**30] | list(x)
+        x + "!" | "é" + x + x | f"{x}-{len(x)}" | f"{x!r:>8}" | f"{x}"
+        f"" + x | x == "a" | x != "a" * 16 | x < "a" | "é" >= x
+        "a" in x | "" in x | "ab" in x
+        "b,c" in x | x in "abc" | x in ("a", "7") | x not in ["a", "abc", "É", "0", "7"]
+        x in {"a": 1} | {"a": 1, "7": [2]}.get(x, 0) | {"a": 1}[x]
+        x is None | x == None | x != None | isinstance(x, str)
+        int(x) | float(x) | int(x, 16) | str(x) | repr(x)
+        ascii(x) | ord(x) | Decimal(x) | json.dumps(x) | max(x, "b")
+        re.match(r"(\\w+) (\\w)?", x) | re.search("b", x) is None
+        re.fullmatch(r"\\d+", x) | re.findall(r"\\w+", x)
+        re.findall(r"(\\w)=(\\d+)", x) | re.split(r"\\s+", x)
+        re.sub(r"[^a-z]", "_", x, flags=re.I) | re.sub("(a)", r"\\1!", x)
+        re.compile("a|b").match(x).group()
+        re.compile("(?P<n>a)(x)?").search(x).groups() | re.compile(r"\\d").findall(x)
+        re.compile(r"(?P<n>\\w)(b)?").fullmatch(x).groupdict()
+        re.compile(",").split(x) | re.compile("a+").sub("", x)
+        re.search("(a)(b)?", x)[2] | re.search("(?P<n>a)", x).group("n", 0)
+        re.search("a", x)[1] | bool(re.match("a", x))
         re.search("b", x).start() | re.search("b", x).end() | re.search("b", x).span()
         os.path.basename(x) | os.path.dirname(x) | os.path.splitext(x) | urllib.parse.unquote(x)
         """),
     (pairs(TEXTS[::3], [None, 1]), "x + y | x == y | x <= y | x > y | y in x | x.split(y) | operator.concat(x, y)"),
     ([list(itertools.product(TEXTS, [0, 1, -1, 3, -70, 2**63 - 1]))], "x[y] | x[y:] | x[:y] | x.split()[y] | x.split()[y:]"),
     (NUMBERS, """
-        -x | +x | ~x | abs(x) | int(x) | float(x) | bool(x) | str(x) | format(x) | f"{x:.2f}" | round(x) | round(x, 2)
-        round(x, 0) | round(x, -1) | x ** 2 | x is True | x in (1, 2, 3) | x in {0.5, 1.0} | operator.truth(x) | x.is_integer()
-        math.floor(x) | math.ceil(x) | math.trunc(x) | math.sqrt(x) | math.log(x) | math.log2(x) | math.log10(x) | math.exp(x)
-        math.sin(x) | math.cos(x) | math.tan(x) | math.asin(x) | math.acos(x) | math.radians(x) | math.fabs(x) | math.isnan(x)
+        -x | +x | ~x | abs(x) | int(x) | float(x)
+        bool(x) | str(x) | format(x) | f"{x:.2f}" | round(x) | round(x, 2)
+        round(x, 0) | round(x, -1) | x ** 2 | x is True
+        x in (1, 2, 3) | x in {0.5, 1.0} | operator.truth(x) | x.is_integer()
+        math.floor(x) | math.ceil(x) | math.trunc(x) | math.sqrt(x)
+        math.log(x) | math.log2(x) | math.log10(x) | math.exp(x)
+        math.sin(x) | math.cos(x) | math.tan(x) | math.asin(x)
+        math.acos(x) | math.radians(x) | math.fabs(x) | math.isnan(x)
         math.isinf(x) | math.isfinite(x) | chr(x) | isinstance(x, (int, str)) | (x,) == (x,) | x in [x]
         """),
     (pairs(*NUMBERS[:4]) + pairs(NUMBERS[4][::2]), """
-        x + y | x - y | x * y | x / y | x // y | x % y | x == y | x != y | x < y | x <= y | x > y | x >= y | min(x, y)
-        max(x, y) | x & y | operator.or_(x, y) | x ^ y | divmod(x, y) | math.atan2(x, y) | math.hypot(x, y) | math.pow(x, y)
+        x + y | x - y | x * y | x / y | x // y | x % y
+        x == y | x != y | x < y | x <= y | x > y | x >= y | min(x, y)
+        max(x, y) | x & y | operator.or_(x, y) | x ^ y
+        divmod(x, y) | math.atan2(x, y) | math.hypot(x, y) | math.pow(x, y)
         """),
     (pairs(SMALL), "x << y | x >> y | pow(x, y) | list(range(x)) | list(range(x, y)) | list(range(x, y, 2))"),
     ([WORDS, [[1, 2], [-5], [3, 3, 0]], [[0.0, -0.0], [-0.0, 0.0], [0.1] * 10], [[2**62] * 3, [], [True], [1, 0.5]], [(1, "a")]], """
-        len(x) | bool(x) | x[0] | x[-1] | x[5] | x[1:] | x[:-1] | x[::-1] | list(x) | tuple(x) | sum(x) | min(x) | max(x)
-        any(x) | all(x) | sorted(x) | sorted(set(x)) | len(frozenset(x)) | math.fsum(x) | "a" in x | "-".join(x) | "".join(x)
-        list(enumerate(x)) | list(enumerate(x, 1)) | list(zip(x, x[1:])) | list(reversed(x)) | x + x | [x[0], 1] | (x[0], x)
-        min(x, key=str) | max(x, key=lambda one: len(str(one))) | sorted(x, key=str, reverse=True) | max(x, default=0)
-        dict(zip(["a", "b"], x)) | dict(enumerate(x)) | {"a": x, "b": 1} | {x[0]: 1} | {"a": x}["a"] | {"a": x}.get("b")
-        "b" in {"a": x} | list({"a": x}.keys()) | list({"a": x}.values()) | list({"a": x}.items()) | ",".join((x[0], "z"))
-        [a for a, *_ in [x]] | [(a, b, c) for a, *b, c in [x]] | [b for a, b in [x]] | set(x).issubset([1]) | set(x).isdisjoint([1])
+        len(x) | bool(x) | x[0] | x[-1] | x[5] | x[1:]
+        x[:-1] | x[::-1] | list(x) | tuple(x) | sum(x) | min(x) | max(x)
+        any(x) | all(x) | sorted(x) | sorted(set(x))
+        len(frozenset(x)) | math.fsum(x) | "a" in x | "-".join(x) | "".join(x)
+        list(enumerate(x)) | list(enumerate(x, 1)) | list(zip(x, x[1:]))
+        list(reversed(x)) | x + x | [x[0], 1] | (x[0], x)
+        min(x, key=str) | max(x, key=lambda one: len(str(one)))
+        sorted(x, key=str, reverse=True) | max(x, default=0)
+        dict(zip(["a", "b"], x)) | dict(enumerate(x)) | {"a": x, "b": 1}
+        {x[0]: 1} | {"a": x}["a"] | {"a": x}.get("b")
+        "b" in {"a": x} | list({"a": x}.keys())
+        list({"a": x}.values()) | list({"a": x}.items()) | ",".join((x[0], "z"))
+        [a for a, *_ in [x]] | [(a, b, c) for a, *b, c in [x]]
+        [b for a, b in [x]] | set(x).issubset([1]) | set(x).isdisjoint([1])
         len(set(x).union([1])) | len(set(x).intersection([1])) | len(set(x).difference([1]))
         """),
     ([DOCUMENTS], """
-        json.loads(x) | json.loads(x)["a"] | json.loads(x).get("a") | json.loads(x).get("b", 5) | "a" in json.loads(x)
+        json.loads(x) | json.loads(x)["a"]
+        json.loads(x).get("a") | json.loads(x).get("b", 5) | "a" in json.loads(x)
         json.loads(x)["b"]["c"] | bool(json.loads(x)) | len(json.loads(x))
         """),
     ([MOMENTS], """
-        dt.date.fromisoformat(x).year | dt.datetime.strptime(x, "%Y-%m-%d").month | dt.datetime.fromisoformat(x).date().day
+        dt.date.fromisoformat(x).year
+        dt.datetime.strptime(x, "%Y-%m-%d").month | dt.datetime.fromisoformat(x).date().day
         [(t.hour, t.minute, t.second, t.weekday(), t.isoweekday(), t.isoformat()) for t in [dt.datetime.fromisoformat(x)]]
-        dt.datetime.fromisoformat(x).strftime("%b") | dt.datetime.fromtimestamp(dt.datetime.fromisoformat(x).timestamp())
-        [(t.days, t.seconds, t.total_seconds()) for t in [dt.timedelta(hours=len(x))]] | dt.date(len(x), 1, 1) | dt.datetime(len(x), 1, 1)
+        dt.datetime.fromisoformat(x).strftime("%b")
+        dt.datetime.fromtimestamp(dt.datetime.fromisoformat(x).timestamp())
+        [(t.days, t.seconds, t.total_seconds()) for t in [dt.timedelta(hours=len(x))]]
+        dt.date(len(x), 1, 1) | dt.datetime(len(x), 1, 1)
         """),
     ([["http://a.example/b?c=1", "", "//[x"]], """
-        urllib.parse.urlsplit(x).hostname | [(u.scheme, u.netloc, u.path, u.query) for u in [urllib.parse.urlparse(x)]]
+        urllib.parse.urlsplit(x).hostname
+        [(u.scheme, u.netloc, u.path, u.query) for u in [urllib.parse.urlparse(x)]]
         """),
 ]  # fmt: skip
 EXPRESSIONS = [

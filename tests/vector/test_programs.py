@@ -1,5 +1,7 @@
 """Whole functions against the interpreter: written ones for each construct, and random ones."""
 
+# ruff: noqa: E501 (rows of sample values and programs)
+
 import ast
 import linecache
 import random

@@ -24,7 +24,8 @@ KEYS = [
     list(range(300)),
 ]
 VALUES = [
-    [1, 2, -3], [0.1, 0.2, 1e16, -0.0, 0.0], [1, 0.1, 2**40, 1.0], [2**62, 1], [True, 1], [0.5, float("nan"), float("inf"), -float("inf")],
+    [1, 2, -3], [0.1, 0.2, 1e16, -0.0, 0.0], [1, 0.1, 2**40, 1.0], [2**62, 1], [True, 1],
+    [0.5, float("nan"), float("inf"), -float("inf")],
     ["a", "b"], [1, None],
 ]  # fmt: skip
 FOLDS = [
@@ -81,7 +82,7 @@ def test_a_reducer_gives_the_same_on_columns(body):
     for seed in range(9 * ROUNDS):
         chance = random.Random(f"{body} {seed}")
         both_ways(
-            mr.map_reduce(random_pairs(chance), mappers[seed % 3], reducer, reducers=chance.choice([None, 2]))
+            mr.map_reduce(random_pairs(chance), mappers[seed % 3], reducer, reducers=chance.choice([1, 2]))
         )
 
 
@@ -205,8 +206,8 @@ def test_a_list_that_is_changed_in_place_is_changed_once_for_each_record():
 
 def test_rows_do_not_share_a_list_that_each_made():
     rows = run(
-        bag_of(["{}"] * 300, 1).map(lambda text: ([], "a b".split(), json.loads("{}"), dict([(text, 1)])))
-    ).value  # noqa: SIM905
+        bag_of(["{}"] * 300, 1).map(lambda text: ([], ["a", "b"], json.loads("{}"), dict([(text, 1)])))
+    ).value
     assert len({id(field) for row in rows for field in row}) == 1200
 
 

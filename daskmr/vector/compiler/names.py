@@ -27,7 +27,7 @@ _MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a 
 _COLLECTIONS = frozenset({tuple, list, set, frozenset})
 _CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
 _MAX_DEPTH = 20
-_TUPLE_FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[misc,attr-defined]
+_TUPLE_FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[attr-defined]
 
 
 class NotSetYet:
@@ -72,7 +72,7 @@ class Resolver:
             cell = function.__closure__[code.co_freevars.index(name)]
             value = self._read(lambda: _contents(cell))
         else:
-            builtins = function.__builtins__
+            builtins = function.__builtins__  # type: ignore[attr-defined]
             value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
         if value is _MISSING:
             raise UntranslatableError(f"{name} is not defined")

@@ -110,11 +110,15 @@ Statement: TypeAlias = Assign | If | For | Labelled | Leave | Collect | Emit | I
 class Program:
     parameters: Sequence[str]
     body: Body
-    #: Each global, closure variable and attribute that it took for a constant: how to read it, and what it was.
+    #: Each global, closure variable and attribute that it took for a constant: how to read it, and what it
+    #: was.
     bindings: Sequence[tuple[Callable[[], object], object]]
 
     def is_current(self) -> bool:
-        """Whether the names still hold the same objects. A function that was not translated may rebind them."""
+        """Whether the names still hold the same objects.
+
+        A function that was not translated may rebind them.
+        """
         return all(read() is value for read, value in self.bindings)
 
 

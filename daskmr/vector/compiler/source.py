@@ -77,7 +77,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 def _may_define(node: ast.AST, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        return node.name == code.co_name and [*node.decorator_list, node][0].lineno == code.co_firstlineno
+        first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+        return node.name == code.co_name and first_line == code.co_firstlineno
     if not isinstance(node, ast.Lambda) or code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
         return False
     body = node.body

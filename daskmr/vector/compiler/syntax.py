@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from os.path import basename
-from types import FunctionType
+from typing import Any
 
 from daskmr.vector.compiler.calls import CallTranslator, InnerLambda, Iterated, Scope, Value
 from daskmr.vector.compiler.program import (
@@ -24,7 +25,7 @@ from daskmr.vector.compiler.program import (
 )
 from daskmr.vector.operations.table import ATTRIBUTES, FUNCTIONS, GETITEM, IN_PLACE, SYNTAX, TRUTH
 
-_OPERATORS = {
+_OPERATORS: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow,
     ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor,
@@ -362,13 +363,7 @@ class Translator(CallTranslator):
         if isinstance(value, Known) and type(value.value) in (tuple, list):
             return list(map(Known, value.value))
         # There are taken to be as many as the function needs. A record with another number goes to Python.
-        function = getattr(callee.value, "func", callee.value) if isinstance(callee, Known) else None
-        needed = (
-            function.__code__.co_argcount - len(function.__defaults__ or ())
-            if isinstance(function, FunctionType)
-            else 2
-        )
-        count = max(needed - written + 1, 1)
+        count = max(_needed_arguments(callee) - written + 1, 1)
         items = self.apply(SYNTAX["unpack"], self.read_through(value), Known(count), Known(-1))
         return [self.apply(GETITEM, items, Known(position)) for position in range(count)]
 
@@ -437,6 +432,14 @@ def _located(node: ast.stmt | ast.expr, scope: Scope) -> Iterator[None]:
 
 def _unknown(node: ast.AST) -> UntranslatableError:
     return UntranslatableError(f"`{ast.unparse(node).splitlines()[0][:_SHOWN_CHARACTERS]}`")
+
+
+def _needed_arguments(callee: Value) -> int:
+    try:
+        parameters = inspect.signature(callee.value).parameters.values() if isinstance(callee, Known) else ()
+    except (TypeError, ValueError):  # such as `max`
+        return 2
+    return sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters)
 
 
 def _is(value: Value, wanted: object) -> bool:

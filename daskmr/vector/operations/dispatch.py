@@ -1,4 +1,4 @@
-"""Applying an operation to vectors: with a kernel where one fits, and with Python's own function elsewhere."""
+"""Applying an operation to vectors: with a kernel where one fits, and else with Python's own function."""
 
 from __future__ import annotations
 
@@ -93,7 +93,9 @@ class PureFunction:
                 if result.unsure is None:
                     return result.vector
                 return replaced(
-                    *result, lambda rows: self._in_python([one.take(rows) for one in arguments], keywords)
+                    result.vector,
+                    result.unsure,
+                    lambda rows: self._in_python([one.take(rows) for one in arguments], keywords),
                 )
             if result is not None:
                 return result
@@ -139,9 +141,12 @@ def _is_known_by_equality(vector: Vector) -> bool:
 
 
 def _is_shared_wrongly(vector: Vector, *, lists: bool = False) -> bool:
-    """Whether anyone could tell if rows shared these objects. Unless `lists`, each row makes its lists anew."""
+    """Whether anyone could tell if rows shared these objects.
+
+    Unless `lists`, each row makes its lists anew.
+    """
     if isinstance(vector, Objects):
-        return vector.kind is float or (vector.kind not in IMMUTABLE and vector.kind.__module__ != "re")  # type: ignore[union-attr]
+        return vector.kind is float or (vector.kind not in IMMUTABLE and vector.kind.__module__ != "re")
     if isinstance(vector, Fields | Lists):
         inner = vector.items if isinstance(vector, Fields) else [vector.items]
         return (lists and vector.kind is list) or any(_is_shared_wrongly(one, lists=lists) for one in inner)
@@ -177,7 +182,7 @@ def _fitted(
 def _parameters(
     kernel: Callable[..., Result], count: int, keywords: tuple[str, ...]
 ) -> list[tuple[int | None, tuple[type, ...], Any]] | None:
-    """For each of a kernel's parameters: the argument that it gets, the classes that it takes, its default."""
+    """For each of a kernel's parameters: its argument's position, the classes that it takes, its default."""
     signature, hints, plain = inspect.signature(kernel), get_type_hints(kernel), count - len(keywords)
     try:
         bound = signature.bind(

@@ -48,7 +48,7 @@ class Documents:
         kinds = self.tape[KIND:].take(nodes)
         if len(nodes) and kinds.min() == kinds.max():
             return self._of_kind(kinds[0], nodes)
-        groups = [(kind, (kinds == kind).nonzero()[0]) for kind in np.bincount(kinds).nonzero()[0]]
+        groups = [(kind, (kinds == kind).nonzero()[0]) for kind in np.bincount(kinds).nonzero()[0].tolist()]
         return merge(len(nodes), [(rows, self._of_kind(kind, nodes.take(rows))) for kind, rows in groups])
 
     def found(self, nodes: Array, otherwise: Vector) -> Vector:

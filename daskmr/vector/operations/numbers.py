@@ -1,4 +1,4 @@
-"""Arithmetic. NumPy's answer is Python's, but past 64 bits, at a zero divisor, or for an int that no float holds."""
+"""Arithmetic. NumPy differs from Python only past 64 bits, at a zero divisor, or if a float rounds an int."""
 
 from __future__ import annotations
 

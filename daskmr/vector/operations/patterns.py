@@ -71,7 +71,9 @@ def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
     room = int(text.sizes.sum()) // 4 + 1 if mode == regex.FIND_ALL else rows
     while True:
         marks = np.empty((room, width), np.int64)
-        count = regex.run(*program[:3], mode, *text.spans, *work, marks, room, offsets, unsure.view(np.uint8))
+        results = marks, room, offsets, unsure.view(np.uint8)
+        arguments: tuple[Any, ...] = (*program[:3], mode, *text.spans, *work, *results)
+        count = regex.run(*arguments)
         if count >= 0:
             return _Found(marks[:count], offsets, unsure)
         check_rows(room)

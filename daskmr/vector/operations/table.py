@@ -1,4 +1,4 @@
-"""Every operation that a translated function may use: one row each, with Python's own function and any kernels.
+"""Every operation that a translated function may use, with Python's own function and any kernels.
 
 An operation with no kernel still spares the rest of its function from running in Python.
 """
@@ -28,6 +28,10 @@ _GivesInts = Literal["always", "of ints", ""]
 
 def _function(python: Callable[..., Any], *kernels: _Kernel, ints: _GivesInts = "") -> PureFunction:
     return PureFunction(python.__name__, python, kernels, ints)
+
+
+def _in_python(*functions: Callable[..., Any]) -> list[PureFunction]:
+    return list(map(_function, functions))
 
 
 def _method(name: str, *kernels: _Kernel, ints: _GivesInts = "") -> PureFunction:
@@ -124,29 +128,21 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(re.findall, patterns.compiling(patterns.find_all)),
         _function(re.split, patterns.split_compiling),
         _function(re.sub, patterns.substitute_compiling),
-        *map(
-            _function,
-            [operator.pow, operator.pos, operator.invert, operator.and_, operator.or_, operator.xor],
-        ),
-        *map(_function, [operator.lshift, operator.rshift, operator.truth, operator.concat, pow, divmod]),
-        *map(
-            _function, [sorted, set, frozenset, dict, repr, ascii, ord, chr, Decimal, re.compile, json.dumps]
-        ),
-        *map(
-            _function, [math.log, math.log2, math.log10, math.exp, math.sin, math.cos, math.tan, math.atan2]
-        ),
-        *map(_function, [math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs, math.fsum]),
-        *map(_function, [math.trunc, math.isnan, math.isinf, math.isfinite]),
-        *map(
-            _function, [dt.date, dt.datetime, dt.timedelta, dt.date.fromisoformat, dt.datetime.fromisoformat]
-        ),
-        *map(_function, [dt.datetime.strptime, dt.datetime.fromtimestamp]),
-        *map(_function, [urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.unquote]),
-        *map(_function, [os.path.basename, os.path.dirname, os.path.splitext]),
+        *_in_python(operator.pow, operator.pos, operator.invert, operator.and_, operator.or_, operator.xor),
+        *_in_python(operator.lshift, operator.rshift, operator.truth, operator.concat, pow, divmod),
+        *_in_python(sorted, set, frozenset, dict, repr, ascii, ord, chr, Decimal, re.compile, json.dumps),
+        *_in_python(math.log, math.log2, math.log10, math.exp, math.sin, math.cos, math.tan, math.atan2),
+        *_in_python(math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs, math.fsum),
+        *_in_python(math.trunc, math.isnan, math.isinf, math.isfinite),
+        *_in_python(dt.date, dt.datetime, dt.timedelta, dt.date.fromisoformat, dt.datetime.fromisoformat),
+        *_in_python(dt.datetime.strptime, dt.datetime.fromtimestamp),
+        *_in_python(urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.unquote),
+        *_in_python(os.path.basename, os.path.dirname, os.path.splitext),
     ]
 }
 
-#: Functions that give iterators. Each gives a list here, so it is allowed only where it is at once read through.
+#: Functions that give iterators. Each gives a list here, so it is allowed only where it is at once read
+#: through.
 ITERATORS: dict[Any, PureFunction] = {
     range: _listing(range, containers.counted_up, containers.counted_between),
     enumerate: _listing(enumerate, containers.enumerated),

@@ -1,9 +1,9 @@
-"""The methods of `str`. Kernels work on bytes, so where characters matter they leave all but ASCII to Python."""
+"""The methods of `str`. Kernels work on bytes, so where characters matter they do only ASCII."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 
 import numpy as np
 
@@ -70,7 +70,8 @@ def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
         if sep is None:
             count = spans.split_words(*text.spans, maxsplit, *pieces)
         else:
-            count = spans.split_at(*text.spans, *needle_of(sep), maxsplit, *pieces)
+            needle, length = needle_of(sep)
+            count = spans.split_at(*text.spans, needle, length, maxsplit, *pieces)
         if count >= 0:
             break
         check_rows(size // 8)
@@ -153,7 +154,7 @@ def concatenate(*parts: Texts | str) -> Texts | None:
         return None
     rows = len(varying[0])
     sizes = [part.sizes if isinstance(part, Texts) else needle_of(part)[1] for part in parts]
-    offsets = offsets_of(sum(sizes[1:], np.zeros(rows, np.int64) + sizes[0]))
+    offsets = offsets_of(reduce(np.add, sizes, np.zeros(rows, np.int64)))
     data, positions = new_bytes(offsets[-1]), offsets[:-1].copy()
     for part, size in zip(parts, sizes, strict=True):
         if isinstance(part, Texts):
