@@ -27,6 +27,8 @@ class RunOptions(TypedDict, total=False):
     storage_options: Mapping[str, Any] | None
     #: How many records may fail to parse, or make the mapper raise, before the job fails.
     max_bad_records: int
+    #: False runs every function in Python, one record at a time, as a debugger or a profiler needs.
+    vectorize: bool
     #: The job's name on the dashboard and in its report.
     name: str | None
     #: The folder in which the run is recorded, or False for none. The default is `DASKMR_HISTORY`, or else

@@ -20,6 +20,7 @@ from daskmr.errors import locate
 from daskmr.plan.explain import explain
 from daskmr.plan.fusion import make_plan
 from daskmr.plan.lowering import Lowering
+from daskmr.plan.rewrites import rewrite
 from daskmr.plan.steps import Step
 from daskmr.run.executors import open_executor
 from daskmr.run.options import RunOptions, check_options
@@ -31,6 +32,7 @@ from daskmr.run.watching import Watch
 from daskmr.signals import terminating_cleanly
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import Location
+from daskmr.vector import usage
 from daskmr.version import __version__
 
 #: The layout of `_report.json`. It changes only if a reader of the old one would misread the new.
@@ -94,13 +96,15 @@ class Session:
         Pass a `lowering` that has listed the inputs already, to read the version that it saw.
         """
         lowering = lowering or Lowering()
-        wanted = [lowering.keys(step)[partitions] for step in steps]
+        vectorize, keeps_rejects = self._options.get("vectorize", True), bool(self._settings.max_bad_records)
+        rewritten = rewrite(steps, lowering.listing, vectorize=vectorize, keeps_rejects=keeps_rejects)
+        wanted = [lowering.keys(rewritten.steps[step])[partitions] for step in steps]
         plan = make_plan(lowering, [key for keys in wanted for key in keys], self.job_id)
         self._inputs = lowering.files(steps)
         self.name = self.name or plan.name
         for task in plan.tasks:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1
-        outline = outline_of(plan, self.job_id, self.name, explain(steps))
+        outline = outline_of(plan, self.job_id, self.name, explain(steps, rewritten))
         self._watch.begin(outline)
         check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
         with self._watch.running(self._executor, outline) as reporting:
@@ -115,6 +119,7 @@ class Session:
 
     def result(self, value: Any = None) -> Result:
         totals = self._counters()
+        functions = usage.report_of(totals.pop(usage.GROUP, {}))
         report = {
             "format": REPORT_FORMAT,
             "daskmr": __version__,
@@ -123,6 +128,7 @@ class Session:
             "seconds": round(time.time() - self._started, 3),
             "inputs": [{"path": file.name, "bytes": file.size} for file in self._inputs],
             "steps": self._steps(),
+            "functions": functions,
             "counters": totals,
         }
         return Result(value, totals, rejects=self._rejects(), report=report)

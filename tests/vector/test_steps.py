@@ -206,7 +206,9 @@ def test_a_list_that_is_changed_in_place_is_changed_once_for_each_record():
 
 def test_rows_do_not_share_a_list_that_each_made():
     rows = run(
-        bag_of(["{}"] * 300, 1).map(lambda text: ([], ["a", "b"], json.loads("{}"), dict([(text, 1)])))
+        bag_of(["{}"] * 300, 1).map(
+            lambda text: ([], ["a", "b"], json.loads("{}"), dict(zip(text, text, strict=True)))
+        )
     ).value
     assert len({id(field) for row in rows for field in row}) == 1200
 
