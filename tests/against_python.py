@@ -145,12 +145,17 @@ def both_ways(collection, **options):
             outcomes.append(error)
     plain, fast = outcomes
     if isinstance(plain, Exception) or isinstance(fast, Exception):
-        assert (type(fast), str(fast)) == (type(plain), str(plain)), f"{fast}\nis not\n{plain}"
+        assert (type(fast), _message(fast)) == (type(plain), _message(plain)), f"{fast}\nis not\n{plain}"
         return fast
     assert exactly(fast.value) == exactly(plain.value), (fast.value, plain.value)
     assert fast.rejects == plain.rejects, (fast.rejects, plain.rejects)
     assert _lasting(fast.counters) == _lasting(plain.counters), (fast.counters, plain.counters)
     return fast
+
+
+def _message(error):
+    """Which reducer fails first depends on how the keys are shared out, and so on the shuffle's size."""
+    return str(error).partition("Error")[0] if "  key: " in str(error) else str(error)
 
 
 def _lasting(counters):
