@@ -59,10 +59,6 @@ class Table:
     chosen: Mapping[str, int] = field(default_factory=dict)
     """The columns that the user named for measures and their margins."""
 
-    @property
-    def year_is_guessed(self) -> bool:
-        return self.guess.year is not None and self.year_column is None
-
     def sample_batch(self) -> TableBatch:
         columns = {
             c: mr.columnar.from_text(row[c] for row in self.sample) for c in self.geography.code_columns

@@ -125,8 +125,9 @@ class ParquetFile:
     def __init__(self, file: InputFile) -> None:
         self.file = file
         self._folders = folder_values(file.name, "")
+        self._footer = survey(file, self._folders, None)
         #: With the file's key-value metadata.
-        self.schema: pa.Schema = survey(file, self._folders, None)[0]
+        self.schema: pa.Schema = self._footer.schema
 
     def has_nulls(self, column: str) -> bool:
         """Whether a column may have nulls, as far as the footer says."""
@@ -139,21 +140,16 @@ class ParquetFile:
 
     def head(self, rows: int, columns: Sequence[str] | None = None) -> pa.Table:
         """Up to this many rows from the start."""
-        surveyed = survey(self.file, self._folders, columns)
-        schema = schema_of([surveyed], columns)
+        schema = schema_of([self._footer], columns)
         with context.current().set_aside():
-            first = next(read_pieces(schema, [surveyed[1]], rows), None)
+            first = next(read_pieces(schema, [piece for piece, _ in self._footer.pieces], rows), None)
         return first.table[:rows] if first else schema.empty_table()
 
     def parts(
         self, columns: Sequence[str], size: int | str = PART_SIZE, *, dictionary: Collection[str] = ()
     ) -> list[TablePart]:
         """Parts that together give every row once, in order. Text in `dictionary` is not spelled out."""
-        surveyed = survey(self.file, self._folders, columns)
-        schema = pa.schema(with_dictionaries(schema_of([surveyed], columns), dictionary))
-        return [
-            TablePart(
-                sum(group.plain_bytes for group in pieces[0].groups), partial(read_pieces, schema, pieces)
-            )
-            for pieces in plan_pieces([surveyed[1]], size)
-        ]
+        footer = survey(self.file, self._folders, columns)
+        schema = pa.schema(with_dictionaries(schema_of([footer], columns), dictionary))
+        splits = plan_pieces([footer], size)
+        return [TablePart(weight, partial(read_pieces, schema, pieces)) for pieces, weight in splits]

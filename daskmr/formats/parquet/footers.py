@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from operator import attrgetter, itemgetter
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -39,7 +39,16 @@ class Piece(NamedTuple):
 
     file: InputFile
     folders: Mapping[str, str | None]
-    groups: Sequence[RowGroup]
+    #: None for all of a small file. There may be a great many of those, so their tasks find the row groups.
+    groups: Sequence[RowGroup] | None
+
+
+class Footer(NamedTuple):
+    """A file's schema, with the columns of its folders, and its pieces, each with its work in bytes."""
+
+    file: InputFile
+    schema: pa.Schema
+    pieces: Sequence[tuple[Piece, int]]
 
 
 class Pieces(tuple[Piece, ...]):
@@ -47,44 +56,46 @@ class Pieces(tuple[Piece, ...]):
 
     def __str__(self) -> str:
         more = f" and {len(self) - 1:,} more" if len(self) > 1 else ""
-        return f"{self[0].file.name}, row group {self[0].groups[0].number}{more}"
+        file, _, groups = self[0]
+        return f"{file.name}, row group {groups[0].number if groups else 0}{more}"
 
 
 @contextmanager
 def opened(file: InputFile, dictionary: Collection[str] = ()) -> Iterator[pq.ParquetFile]:
     """A file, in which any damage is an `InputError`. Columns in `dictionary` are read as dictionaries."""
-    import pyarrow.parquet as pq
-
     with file.open() as stream:
-        whole = file.size <= _SMALL_FILE_BYTES or not file.splittable
-        parquet = partial(
-            pq.ParquetFile,
-            pa.BufferReader(stream.read()) if whole else stream,
-            buffer_size=0 if whole else 2**20,
-            pre_buffer=False,
-            # In nanoseconds, Spark's and Hive's old INT96 moments would wrap round after the year 2262.
-            coerce_int96_timestamp_unit="us",
-            page_checksum_verification=True,
-        )
+        if not file.splittable:
+            source = pa.BufferReader(stream.read())
+        else:
+            source = pa.BufferReader(stream.read(file.size)) if file.size <= _SMALL_FILE_BYTES else stream
         try:
-            plain = parquet()
+            plain = _parquet(source)
             present = [name for name in dictionary if [name] in plain.reader.column_paths]
-            yield parquet(metadata=plain.metadata, read_dictionary=present) if present else plain
+            yield _parquet(source, metadata=plain.metadata, read_dictionary=present) if present else plain
         except pa.ArrowException as error:
             raise InputError(f"{file.name}: not a readable Parquet file: {error}") from None
 
 
-def survey(
-    file: InputFile, folders: Mapping[str, str | None], wanted: Sequence[str] | None
-) -> tuple[pa.Schema, Piece]:
-    """A file's schema and row groups."""
-    with opened(file) as parquet:
-        schema, footer, paths = parquet.schema_arrow, parquet.metadata, parquet.reader.column_paths
-    names = schema.names
-    if len(set(names)) < len(names):
-        raise InputError(f"{file.name}: two columns have the name {max(names, key=names.count)!r}")
-    leaves = [leaf for leaf, path in enumerate(paths) if wanted is None or path[0] in wanted]
-    groups, first_row = [], 0
+def _parquet(source: IO[bytes] | pa.BufferReader, **options: object) -> pq.ParquetFile:
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(
+        source,
+        buffer_size=0 if isinstance(source, pa.BufferReader) else 2**20,
+        pre_buffer=False,
+        # In nanoseconds, Spark's and Hive's old INT96 moments would wrap round after the year 2262.
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+        **options,
+    )
+
+
+def row_groups(parquet: pq.ParquetFile, wanted: Container[str] | None) -> list[RowGroup]:
+    """Those that have rows."""
+    footer, groups, first_row = parquet.metadata, [], 0
+    leaves = [
+        leaf for leaf, path in enumerate(parquet.reader.column_paths) if wanted is None or path[0] in wanted
+    ]
     for number in range(footer.num_row_groups):
         group, stored, plain = footer.row_group(number), 0, 0
         for chunk in map(group.column, leaves):
@@ -93,45 +104,73 @@ def survey(
         if group.num_rows:
             groups.append(RowGroup(number, first_row, group.num_rows, stored, max(plain, group.num_rows)))
         first_row += group.num_rows
-    folders = {name: value for name, value in folders.items() if name not in names}
-    for name in folders:
-        schema = schema.append(pa.field(name, pa.string()))
-    return schema, Piece(file, folders, groups)
+    return groups
 
 
-def schema_of(surveyed: Sequence[tuple[pa.Schema, Piece]], wanted: Sequence[str] | None) -> pa.Schema:
+def survey(file: InputFile, folders: Mapping[str, str | None], wanted: Sequence[str] | None) -> Footer:
+    """What a file's footer says."""
+    if file.size <= _SMALL_FILE_BYTES and file.location.is_local and file.splittable:
+        # Half the time would go on checking the file's version, which its task does anyway.
+        with suppress(OSError, pa.ArrowException), open(file.location.path, "rb", buffering=0) as stream:
+            return _footer(file, _parquet(pa.BufferReader(stream.read(file.size))), folders, wanted)
+    with opened(file) as parquet:
+        return _footer(file, parquet, folders, wanted)
+
+
+def _footer(
+    file: InputFile, parquet: pq.ParquetFile, folders: Mapping[str, str | None], wanted: Sequence[str] | None
+) -> Footer:
+    schema, metadata = parquet.schema_arrow, parquet.metadata
+    if folders:
+        folders = {name: value for name, value in folders.items() if name not in schema.names}
+        schema = pa.schema([*schema, *((name, pa.string()) for name in folders)], schema.metadata)
+    if file.size <= _SMALL_FILE_BYTES and metadata.num_row_groups == 1:
+        size = max(file.size, 8 * metadata.num_rows * len(wanted or schema))
+        return Footer(file, schema, [(Piece(file, folders, None), size + _OPEN_COST)])
+    groups = row_groups(parquet, wanted)
+    pieces = [
+        (Piece(file, folders, [one]), one.plain_bytes + _OPEN_COST * (not one.number)) for one in groups
+    ]
+    return Footer(file, schema, pieces)
+
+
+def schema_of(footers: Sequence[Footer], wanted: Sequence[str] | None) -> pa.Schema:
     """The schema that holds the wanted columns of every file."""
     common = pa.schema([])
     names: dict[str, None] = {}
-    for schema, same in groupby(surveyed, lambda pair: pair[0]):
+    for schema, same in groupby(footers, attrgetter("schema")):
+        file = next(same).file
+        if len(set(schema.names)) < len(schema):
+            raise InputError(
+                f"{file.name}: two columns have the name {max(schema.names, key=schema.names.count)!r}"
+            )
         names |= dict.fromkeys(schema.names)
         kept = [field for field in schema if wanted is None or field.name in wanted]
         try:
             common = common_schema([common, pa.schema(kept)])
         except JobError as error:
-            raise InputError(
-                f"{next(same)[1].file.name} does not match the files before it: {error}"
-            ) from None
+            raise InputError(f"{file.name} does not match the files before it: {error}") from None
     if wanted is None or not names:
         return common
     for name in wanted:
         if name not in names:
             raise InputError(
-                f"{surveyed[0][1].file.name}: there is no column {name!r}. There are {', '.join(names)}"
+                f"{footers[0].file.name}: there is no column {name!r}. There are {', '.join(names)}"
             )
     return pa.schema([common.field(name) for name in wanted])
 
 
-def plan_pieces(files: Sequence[Piece], split_size: int | str | None) -> list[Pieces]:
-    """Row groups packed, in order, into splits of about `split_size` bytes once decompressed."""
-    groups = [(number, group) for number, whole in enumerate(files) for group in whole.groups]
-    splits = pack_splits(
-        groups, lambda pair: pair[1].plain_bytes + _OPEN_COST * (not pair[1].number), split_size
-    )
-    return [
-        Pieces(
-            Piece(files[number].file, files[number].folders, [group for _, group in same])
-            for number, same in groupby(split, lambda pair: pair[0])
-        )
-        for split in splits
-    ]
+def plan_pieces(footers: Sequence[Footer], split_size: int | str | None) -> list[tuple[Pieces, int]]:
+    """Splits of about `split_size` bytes once decompressed, in order, each with its size."""
+    splits = pack_splits((piece for footer in footers for piece in footer.pieces), itemgetter(1), split_size)
+    return [(_joined(map(itemgetter(0), split)), sum(map(itemgetter(1), split))) for split in splits]
+
+
+def _joined(pieces: Iterable[Piece]) -> Pieces:
+    """With one piece for the neighbouring row groups of a file."""
+    joined: list[Piece] = []
+    for piece in pieces:
+        if piece.groups and joined and joined[-1].file is piece.file:
+            piece = piece._replace(groups=[*(joined.pop().groups or ()), *piece.groups])
+        joined.append(piece)
+    return Pieces(joined)

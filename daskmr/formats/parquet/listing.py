@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-import pyarrow as pa
-
 from daskmr.formats.folders import folder_values
-from daskmr.formats.parquet.footers import Piece, plan_pieces, schema_of, survey
+from daskmr.formats.parquet.footers import Footer, plan_pieces, schema_of, survey
 from daskmr.formats.parquet.reader import ParquetReader
 from daskmr.storage.files import InputFile
 from daskmr.storage.listing import list_files
@@ -29,7 +27,7 @@ def find_parquet(paths: Sequence[str], options: StorageOptions) -> Found:
 def list_parquet(wanted: Sequence[str] | None, split_size: int | str | None, found: Found) -> Listing:
     values_of = cache(folder_values)
 
-    def surveyed_at(given: str, file: InputFile) -> tuple[pa.Schema, Piece]:
+    def surveyed_at(given: str, file: InputFile) -> Footer:
         path = file.location.path if file.member is None else f"{file.location.path}/{file.member}"
         return survey(file, values_of(path[: path.rfind("/") + 1], given), wanted)
 
@@ -38,5 +36,5 @@ def list_parquet(wanted: Sequence[str] | None, split_size: int | str | None, fou
     with ThreadPoolExecutor(_PARALLEL_FOOTERS) as pool:
         in_turn = all(file.location.is_local or file.is_sequential for file in files)
         surveyed = list(map(surveyed_at, roots, files) if in_turn else pool.map(surveyed_at, roots, files))
-    schema, splits = schema_of(surveyed, wanted), plan_pieces([piece for _, piece in surveyed], split_size)
+    schema, splits = schema_of(surveyed, wanted), [split for split, _ in plan_pieces(surveyed, split_size)]
     return Listing(ParquetReader(schema), splits, files, schema)

@@ -15,7 +15,7 @@ from daskmr.data.limits import beyond_python, can_be_beyond_python
 from daskmr.data.tables import table_of
 from daskmr.errors import InputError, JobError, Place
 from daskmr.formats.numbered import NumberedRows
-from daskmr.formats.parquet.footers import Piece, opened
+from daskmr.formats.parquet.footers import Piece, opened, row_groups
 
 _BATCH_BYTES = 4 * 2**20
 _MAX_BATCH_ROWS = 2**16
@@ -53,10 +53,10 @@ def with_dictionaries(fields: Iterable[pa.Field], names: Container[str]) -> list
 
 def _repetitive(piece: Piece) -> set[str]:
     """The columns that are stored in fewer bytes than the lengths of their values would take."""
-    if piece.groups[0].rows < _FEWEST_ROWS_FOR_A_DICTIONARY:
-        return set()
     with opened(piece.file) as parquet:
-        group = parquet.metadata.row_group(piece.groups[0].number)
+        group = parquet.metadata.row_group(piece.groups[0].number if piece.groups else 0)
+    if group.num_rows < _FEWEST_ROWS_FOR_A_DICTIONARY:
+        return set()
     chunks = map(group.column, range(group.num_columns))
     return {
         chunk.path_in_schema
@@ -98,7 +98,7 @@ def _batches(
         with opened(piece.file, dictionary) as parquet:
             present = set(parquet.schema_arrow.names)
             stored = [name for name in names if name in present]
-            for group in piece.groups:
+            for group in piece.groups or row_groups(parquet, stored):
                 length, done = max(1, min(most_rows, group.rows * _BATCH_BYTES // group.plain_bytes)), 0
                 for batch in parquet.iter_batches(length, [group.number], stored, use_threads=False):
                     place, count = Place(piece.file.name, group.first_row + done + 1, "row"), batch.num_rows

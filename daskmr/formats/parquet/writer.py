@@ -15,7 +15,7 @@ from daskmr.data.frames import frame_of_table
 from daskmr.data.tables import concat, conform, converted, of_step, table_like, table_of
 from daskmr.errors import OutputError
 from daskmr.formats.encoder import Append, Encoder, Notes
-from daskmr.formats.parquet.footers import survey
+from daskmr.formats.parquet.footers import Piece
 from daskmr.formats.parquet.reader import read_pieces
 from daskmr.storage.files import InputFile
 
@@ -68,6 +68,6 @@ class ParquetEncoder(Encoder):
         tables = [
             self.with_folder_columns(rows.table, file, schema)
             for file in files
-            for rows in read_pieces(self.stored(schema), [survey(file, {}, None)[1]])
+            for rows in read_pieces(self.stored(schema), [Piece(file, {}, None)])
         ]
         return frame_of_table(concat(tables) if tables else schema.empty_table())
