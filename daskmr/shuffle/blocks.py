@@ -7,10 +7,13 @@ bytes, is the business of the operator at either end.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmr.data import columns
@@ -23,6 +26,7 @@ PARTITION = "partition"
 
 # What sorting takes for each row: its number and its prefix, twice over.
 _SORT_BYTES_PER_ROW = 24
+_STRING_TYPES = (pa.large_binary(), pa.large_string())
 
 
 @dataclass
@@ -61,12 +65,24 @@ class Block:
         if end - start == len(self):
             return self
         named = {name: column[start:end] for name, column in self.columns.items()}
-        return Block(self.keys[start:end], named, self._share(end - start))
+        return self._part(self.keys[start:end], named)
 
     def take(self, rows: Array) -> Block:
         """A copy of some rows."""
         named = {name: columns.take(column, rows) for name, column in self.columns.items()}
-        return Block(columns.take(self.keys, rows), named, self._share(len(rows)))
+        return self._part(columns.take(self.keys, rows), named)
+
+    def pieces(self, order: Array, size: int) -> Iterator[Block]:
+        """Copies of the rows in this order, in blocks of about `size` bytes. No block is empty."""
+        count = min(-(-self.weight // size), len(order))
+        ends = np.arange(1, count + 1) * len(order) // max(count, 1)
+        if count > 1 and (lengths := self._uneven_lengths(size)) is not None:
+            others = max(self.weight - int(lengths.sum()), 0) // len(self)
+            filled = np.cumsum(lengths[order] + others)
+            ends = np.searchsorted(filled, np.arange(1, count + 1) * filled[-1] // count) + 1
+        for start, end in pairwise([0, *ends.tolist()]):
+            if start < end:
+                yield self.take(order[start:end])
 
     def rows_in(self, size: int) -> int:
         """How many rows, at least one, take about `size` bytes."""
@@ -93,5 +109,24 @@ class Block:
         argsort(*columns.buffers_of(self.keys), order, *spare)
         return order
 
-    def _share(self, rows: int) -> int:
-        return self.weight * rows // max(len(self), 1)
+    def _part(self, keys: Strings, named: dict[str, Column]) -> Block:
+        """Some of its rows. They weigh their share, or more if they have more than their share of text."""
+        text = sum(array.nbytes for array in _strings_in([keys, *named.values()]))
+        return Block(keys, named, max(self.weight * len(keys) // max(len(self), 1), text))
+
+    def _uneven_lengths(self, size: int) -> Array | None:
+        """The bytes of text in each row, if as many long rows as a piece has could be far over `size`."""
+        arrays = _strings_in([self.keys, *self.columns.values()])
+        offsets = [columns.buffers_of(array)[0] for array in arrays]
+        longest = sum(int(np.diff(one).max()) for one in offsets)
+        if longest * self.rows_in(size) <= 4 * size:
+            return None
+        return reduce(np.add, map(np.diff, offsets))
+
+
+def _strings_in(some: Iterable[Column]) -> Iterator[Strings]:
+    for column in some:
+        if isinstance(column, columns.Tuples):
+            yield from _strings_in(column.fields)
+        elif columns.is_arrow(column) and column.type in _STRING_TYPES:
+            yield column

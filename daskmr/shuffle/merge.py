@@ -1,84 +1,79 @@
-"""Merging a reducer's range of every run, in bounded memory.
+"""Merging sections of runs, in bounded memory.
 
 Rows come out by key. Rows with equal keys come out in run order, which is input order.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Iterator
 
 from daskmr import context
+from daskmr.shuffle.assignment import Section
 from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.partitioners import Range
-from daskmr.shuffle.runs import MAX_BLOCK_BYTES, MIN_BLOCK_BYTES, Run, RunWriter, Section
+from daskmr.shuffle.runs import MAX_BLOCK_BYTES, MIN_BLOCK_BYTES, Run, RunWriter
+from daskmr.storage.fetching import REQUEST_BYTES
 
-_EVERYTHING = Range((0, b""), (1, b""))
 # A window that fits the processor's cache is sorted fastest.
 _WINDOW_BYTES = 16 * 2**20
 _MIN_SHARE_BYTES = 2**19
 
 
-def merge(runs: Sequence[Run], wanted: Range) -> Iterator[Block]:
-    """The rows of a range, as sorted blocks of about a megabyte."""
+def merge(sections: list[Section]) -> Iterator[Block]:
+    """The rows of some sections, as sorted blocks of about a megabyte."""
     limit = context.current().buffer_bytes
-    sections = [section for run in runs if (section := Section.of(run, wanted)).weights]
-    ours: list[Section] = []
+    ours: list[Run] = []
     # Each run needs a block in memory. If there are too many for that, neighbours are merged first.
     while len(groups := _fitting_groups(sections, limit)) > 1:
-        merged = [_merge_to_run(group, limit, len(groups)) for group in groups]
+        merged = [merged_run(group, limit // (4 * len(groups))) for group in groups]
         _delete(ours)
-        sections, ours = [section for section in merged if section.weights], merged
+        sections, ours = [Section.whole(run) for run in merged], merged
     yield from _merge(sections, limit)
     _delete(ours)
+
+
+def merged_run(sections: list[Section], block_bytes: int, *, in_memory: bool = False) -> Run:
+    writer = RunWriter(block_bytes, in_memory=in_memory)
+    for block in merge(sections):
+        writer.write(block)
+    return writer.finish()
 
 
 def _fitting_groups(sections: list[Section], limit: int) -> list[list[Section]]:
     groups: list[list[Section]] = [[]]
     weight = 0
     for section in sections:
-        if weight + max(section.weights) > limit and len(groups[-1]) > 1:
+        # One huge row of a run is in the range of only one reducer. Rows in memory are larger than stored.
+        needed = min(section.run.largest, max(section.end - section.start, 4 * MAX_BLOCK_BYTES))
+        if weight + needed > limit and len(groups[-1]) > 1:
             groups.append([])
             weight = 0
         groups[-1].append(section)
-        weight += max(section.weights)
+        weight += needed
     return groups
 
 
-def _merge_to_run(sections: list[Section], limit: int, siblings: int) -> Section:
-    writer = RunWriter(min(max(limit // (4 * siblings), MIN_BLOCK_BYTES), MAX_BLOCK_BYTES))
-    for block in _merge(sections, limit):
-        writer.write(block, np.arange(len(block)))
-    return Section.of(writer.finish(), _EVERYTHING)
-
-
-def _delete(sections: list[Section]) -> None:
-    for section in sections:
-        section.run.delete()
+def _delete(runs: list[Run]) -> None:
+    for run in runs:
+        run.blob.delete()
 
 
 class _Head:
     """The rows of one run that are in memory."""
 
-    def __init__(self, section: Section) -> None:
-        self._section = section
-        self._next = 0
+    def __init__(self, unread: Iterator[Block]) -> None:
+        self._unread = unread
+        self.has_more = True
         self.blocks: list[Block] = []
 
-    @property
-    def has_more(self) -> bool:
-        return self._next < len(self._section.weights)
-
     def fill(self, share: int) -> None:
-        weights = self._section.weights
+        """Load blocks until one more like the last would not fit."""
         held = sum(block.weight for block in self.blocks)
-        while self.has_more and (not self.blocks or held + weights[self._next] <= share):
-            start = self._next
-            while self.has_more and (self._next == start or held + weights[self._next] <= share):
-                held += weights[self._next]
-                self._next += 1
-            self.blocks += self._section.read(start, self._next)
+        while self.has_more and (not self.blocks or held + self.blocks[-1].weight <= share):
+            if (block := next(self._unread, None)) is None:
+                self.has_more = False
+            else:
+                self.blocks.append(block)
+                held += block.weight
 
     def pop_before(self, key: bytes, *, inclusive: bool) -> Iterator[Block]:
         while self.blocks:
@@ -93,7 +88,9 @@ class _Head:
 
 
 def _merge(sections: list[Section], limit: int) -> Iterator[Block]:
-    heads = [_Head(section) for section in sections]
+    # Each run has one request's bytes in hand and another's on the way.
+    request_bytes = min(max(limit // (2 * len(sections) or 1), 2 * MIN_BLOCK_BYTES), REQUEST_BYTES)
+    heads = [_Head(section.blocks(request_bytes)) for section in sections]
     while heads:
         share = min(max(_WINDOW_BYTES // len(heads), _MIN_SHARE_BYTES), limit // len(heads))
         yield from _sorted(_next_window(heads, share))
@@ -119,10 +116,7 @@ def _next_window(heads: list[_Head], share: int) -> list[Block]:
 
 
 def _sorted(window: list[Block]) -> Iterator[Block]:
-    if not window:
-        return
-    rows = Block.concat(window)
-    window.clear()
-    order, step = rows.order(), rows.rows_in(MAX_BLOCK_BYTES)
-    for start in range(0, len(order), step):
-        yield rows.take(order[start : start + step])
+    if window:
+        rows = Block.concat(window)
+        window.clear()
+        yield from rows.pieces(rows.order(), MAX_BLOCK_BYTES)

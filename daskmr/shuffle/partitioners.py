@@ -1,55 +1,14 @@
-"""Which reducer gets a key: by Hadoop's hash, or by ranges that are cut from a sample."""
+"""Which reducer gets a key, by Hadoop's hash."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from daskmr.data import columns, keys
 from daskmr.data.columns import Array, Column, Strings
-
-#: A position in the order of a shuffle: a reducer number, then a sort key.
-Bound = tuple[int, bytes]
-
-#: Samples and indexes keep this much of a key. Keys that agree that far go to one reducer.
-KEY_PREFIX_BYTES = 256
-
-
-class Range(NamedTuple):
-    """The rows from `low` up to, but not including, `high`."""
-
-    low: Bound
-    high: Bound
-
-
-def numbered_ranges(reducers: int) -> list[Range]:
-    """The ranges of a shuffle whose rows carry their reducer's number."""
-    return [Range((number, b""), (number + 1, b"")) for number in range(reducers)]
-
-
-def sampled_ranges(samples: Iterable[tuple[bytes, int]], reducers: int) -> list[Range]:
-    """Consecutive ranges of about equal weight, from keys that each stand for some bytes."""
-    ordered = sorted(samples)
-    total = sum(weight for _, weight in ordered)
-    bounds: list[Bound] = [(0, b"")]
-    filled = 0
-    for key, weight in ordered:
-        # Sharing out what is left, and not the total, keeps one huge key from using up all the reducers.
-        if (
-            filled
-            and filled * (reducers - len(bounds) + 1) >= total
-            and key > bounds[-1][1]
-            and len(bounds) < reducers
-        ):
-            bounds.append((0, key))
-            total, filled = total - filled, 0
-        filled += weight
-    bounds += [(1, b"")] * (reducers + 1 - len(bounds))
-    return [Range(*pair) for pair in pairwise(bounds)]
 
 
 def hash_partitions(column: Column, reducers: int) -> Array:

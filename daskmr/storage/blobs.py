@@ -1,7 +1,8 @@
 """Blobs: values that one task stores and others load, from scratch space or from the handle itself.
 
-Sorted runs and stored partitions are both blobs. A blob is pickled blocks, and then a table of them. Each has
-a checksum, keyed by a secret that only the handle holds, and nothing is unpickled until that is checked. So
+Sorted runs and stored partitions are both blobs. A blob is blocks, of which the last is a table of the rest.
+A block is its length, a pickle and a checksum, so any stretch of blocks can be read from its two offsets.
+The checksum is keyed by a secret that only the handle holds, and nothing is unpickled until it is checked. So
 damage is found, and whoever can write to scratch space cannot have a worker run code.
 """
 
@@ -13,10 +14,9 @@ import io
 import os
 import pickle
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import IO, Generic, NamedTuple, TypeVar
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -24,6 +24,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from daskmr import context
 from daskmr.data.pickling import dumps
 from daskmr.errors import ClusterError, OutputError
+from daskmr.storage.fetching import REQUEST_BYTES, RangeReader
 from daskmr.storage.location import Location
 
 Value = TypeVar("Value")
@@ -32,7 +33,7 @@ Label = TypeVar("Label")
 #: A file in each folder that tasks write to, for as long as their job runs.
 MARKER = "alive"
 
-_CHECKSUM_BYTES = 16
+_LENGTH_BYTES, _CHECKSUM_BYTES = 8, 16
 _MOST_BYTES_A_CALL = 2**30
 
 
@@ -52,18 +53,24 @@ class Blob(Generic[Value, Label]):
     size: int
     secret: bytes = field(repr=False)
 
-    def table(self) -> BlockTable[Label]:
-        return BlockTable(*self._unpickled([self.table_start, self.size])[0])  # type: ignore[misc]
+    @property
+    def is_remote(self) -> bool:
+        """Whether it is in a store, where a request costs as much as reading a megabyte."""
+        return isinstance(self.content, Location) and not self.content.is_local
 
-    def load(self, offsets: Sequence[int]) -> list[Value]:
-        """The blocks between some neighbouring offsets of the table, fetched in one request."""
-        return self._unpickled(offsets)
+    def request_table(self) -> Callable[[], BlockTable[Label]]:
+        """Start to fetch the table. The function that is returned waits for it."""
+        found = self.values(self.table_start, self.size, self.size)
+        return lambda: BlockTable(*next(found)[0])  # type: ignore[misc]
 
-    def prefetch(self, start: int, end: int) -> None:
-        """Have the disk start on a range that will soon be read, while the task does something else."""
-        if isinstance(self.content, Location) and self.content.is_local and hasattr(os, "posix_fadvise"):
-            with suppress(OSError), open(self.content.path, "rb", buffering=0) as file:
-                os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_WILLNEED)
+    def values(
+        self, start: int, end: int, request_bytes: int = REQUEST_BYTES
+    ) -> Iterator[tuple[Value, int, int]]:
+        """The blocks between two offsets of the table, each with the offsets around it.
+
+        Fetching starts at once, in another thread, and stays one request ahead of the caller.
+        """
+        return self._unpickled(RangeReader(self.content, start, end, request_bytes), start, end)
 
     def delete(self) -> None:
         if isinstance(self.content, Location):
@@ -73,29 +80,28 @@ class Blob(Generic[Value, Label]):
     def __sizeof__(self) -> int:
         return 200 + (len(self.content) if isinstance(self.content, bytes) else 0)
 
-    def _unpickled(self, offsets: Sequence[int]) -> list[Value]:
-        base, blocks = offsets[0], []
-        data = memoryview(self._read(base, offsets[-1]))
-        for start, end in pairwise(offsets):
-            cut = end - base - _CHECKSUM_BYTES
-            pickled, checksum = data[start - base : cut], bytes(data[cut : end - base])
-            if not hmac.compare_digest(checksum, _checksum(self.secret, start, pickled)):
-                where = f"the scratch file {self.content}" if isinstance(self.content, Location) else "a run"
-                raise ClusterError(
-                    f"{where} changed after it was written: bytes {start:,} to {end:,} fail their checksum"
-                )
-            blocks.append(pickle.loads(pickled))
-        return blocks
-
-    def _read(self, start: int, end: int) -> bytes | memoryview:
-        if isinstance(self.content, bytes):
-            return memoryview(self.content)[start:end]
+    def _unpickled(self, reader: RangeReader, start: int, end: int) -> Iterator[tuple[Value, int, int]]:
         with _explained(self.content):
-            if not self.content.is_local:
-                return self.content.read(start, end)
-            with open(self.content.path, "rb") as file:  # a merge makes many reads, and fsspec's cost more
-                file.seek(start)
-                return file.read(end - start)
+            header = bytes(reader.read(_LENGTH_BYTES))
+            while start < end:
+                length = int.from_bytes(header)
+                following = start + _LENGTH_BYTES + length + _CHECKSUM_BYTES
+                if following > end:
+                    raise self._damaged(start, end)
+                data = reader.read(length + _CHECKSUM_BYTES + _LENGTH_BYTES)  # with the next block's header
+                checksum = bytes(data[length : length + _CHECKSUM_BYTES])
+                if not hmac.compare_digest(checksum, _checksum(self.secret, start, data[:length])):
+                    raise self._damaged(start, following)
+                loaded = [(pickle.loads(data[:length]), start, following)]
+                header, start = bytes(data[length + _CHECKSUM_BYTES :]), following
+                del data
+                yield loaded.pop()  # and keep no hold on it
+
+    def _damaged(self, start: int, end: int) -> ClusterError:
+        where = "a run" if isinstance(self.content, bytes) else f"the scratch file {self.content}"
+        return ClusterError(
+            f"{where} changed after it was written: bytes {start:,} to {end:,} fail their checksum"
+        )
 
 
 class BlobWriter(Generic[Value, Label]):
@@ -128,9 +134,10 @@ class BlobWriter(Generic[Value, Label]):
     def _write(self, pickled: bytes) -> int:
         start = self._table.offsets[-1]
         with _explained(self._location):
+            self._file.write(len(pickled).to_bytes(_LENGTH_BYTES))
             self._file.write(pickled)
             self._file.write(_checksum(self._secret, start, memoryview(pickled)))
-        return start + len(pickled) + _CHECKSUM_BYTES
+        return start + _LENGTH_BYTES + len(pickled) + _CHECKSUM_BYTES
 
 
 def _checksum(secret: bytes, offset: int, data: memoryview) -> bytes:
@@ -160,7 +167,7 @@ def remove_job_folder(folder: Location) -> None:
 
 
 @contextmanager
-def _explained(location: Location | None) -> Iterator[None]:
+def _explained(location: object) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:

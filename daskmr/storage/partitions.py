@@ -5,9 +5,10 @@ Foreign code iterates a partition like a list. Our operators call `batches_of`, 
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from itertools import chain, count, islice
+from itertools import accumulate, chain, count, islice
 from operator import length_hint
 from typing import Any
 
@@ -80,14 +81,17 @@ class Stored(Partition):
 
     def between(self, start: int, end: int) -> Iterator[AnyBatch]:
         """The records from `start` up to `end`. Only the batches that hold them are loaded."""
-        offsets, lengths = self._blob.table() if self._blob else ([], list(map(len, self._held)))
-        first = 0
-        for number, length in enumerate(lengths):
-            if first < end and start < first + length:
-                batch = self._blob.load(offsets[number : number + 2])[0] if self._blob else self._held[number]
-                context.current().input_read = (first + length - start) / max(end - start, 1)
-                yield sliced(batch, max(start - first, 0), end - first)
-            first += length
+        if start >= end:
+            return
+        offsets, lengths = self._blob.request_table()() if self._blob else ([], list(map(len, self._held)))
+        firsts = list(accumulate(lengths, initial=0))
+        low, high = bisect_right(firsts, start) - 1, bisect_left(firsts, end)
+        batches: Iterable[AnyBatch] = self._held[low:high]
+        if self._blob:
+            batches = (batch for batch, _, _ in self._blob.values(offsets[low], offsets[high]))
+        for first, batch in zip(firsts[low:high], batches, strict=True):
+            context.current().input_read = (first + len(batch) - start) / (end - start)
+            yield sliced(batch, max(start - first, 0), end - first)
 
     def stored(self) -> Stored:
         return self

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
 
+from daskmr import context
 from daskmr.counters import increment
 from daskmr.data import columns
 from daskmr.data.batches import AnyBatch
+from daskmr.data.keys import BYTES, NONE, NUMBER, TEXT, UNORDERED
 from daskmr.data.pickling import chunked, deep_size
 from daskmr.data.sort_keys import identities, keys_of_step
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import Groups, Routing, values_of
+from daskmr.shuffle.phases import Spreading
 from daskmr.storage.partitions import Records, Stored
 from daskmr.tasks.folding import Keying
 from daskmr.tasks.mapping import passed_through
@@ -29,12 +32,11 @@ MATCHED, LEFT_ONLY, RIGHT_ONLY = "Matched keys", "Unmatched left keys", "Unmatch
 LEFT_ONLY_RECORDS = "Unmatched left records"
 
 _IS_LEFT = "is_left"
-# A key with more right values than this keeps them where they can spill.
-_FEW = 64
+_PLAIN_KEYS = (NONE, NUMBER, TEXT, BYTES)
 
 
 @dataclass(frozen=True)
-class Join:
+class Join(Spreading):
     """The step's first input is the right side, whose values are then at hand as the left ones stream by."""
 
     routing: Routing
@@ -49,8 +51,15 @@ class Join:
             yield block
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
-        groups = Groups(self.routing.distinguished(blocks), _tagged_values)
-        return reduce_output(chunked(_joined(self.how, groups)))
+        return reduce_output(chunked(_joined(self.how, self.routing.distinguished(blocks))))
+
+    def can_spread(self, key: bytes) -> bool:
+        """Not if several keys may have these bytes, since each reducer would count some of them."""
+        return not self.routing.any_key or key.startswith(_PLAIN_KEYS) or UNORDERED not in key
+
+    def uncount(self, rows: Sequence[int]) -> None:
+        rights, lefts = rows
+        increment(GROUP, MATCHED if rights and lefts else LEFT_ONLY if lefts else RIGHT_ONLY, -1)
 
     def table(self, partitions: list[Records]) -> Lookup:
         """The whole right side, for a broadcast join."""
@@ -89,16 +98,21 @@ class Lookup(dict[Hashable, list[Any]]):
         return deep_size(dict(self))
 
 
-def _tagged_values(block: Block) -> list[Any]:
-    return list(zip(block.columns[_IS_LEFT].tolist(), values_of(block), strict=True))
+def _joined(how: How, blocks: Iterator[Block]) -> Iterator[Any]:
+    loaded = 0
 
+    def tagged_values(block: Block) -> list[Any]:
+        nonlocal loaded
+        loaded += block.weight
+        return list(zip(block.columns[_IS_LEFT].tolist(), values_of(block), strict=True))
 
-def _joined(how: How, groups: Groups) -> Iterator[Any]:
+    # As Python objects, values may take several times what their blocks did.
+    room = context.current().buffer_bytes // 4
     no_match = (None,) if how in ("left", "full") else ()
     side_of, value_of = itemgetter(0), itemgetter(1)
     for name in (MATCHED, LEFT_ONLY, RIGHT_ONLY):
         increment(GROUP, name, 0)
-    for key, tagged in groups:
+    for key, tagged in Groups(blocks, tagged_values):
         rights: Iterable[Any] = no_match
         outcome = None
         for is_left, side in groupby(tagged, side_of):
@@ -108,10 +122,13 @@ def _joined(how: How, groups: Groups) -> Iterator[Any]:
                     for right in rights:
                         yield key, (left, right)
             else:
-                outcome, values = RIGHT_ONLY, map(value_of, side)
-                rights = list(islice(values, _FEW))
-                if len(rights) == _FEW:
-                    rights = Stored(chunked(chain(rights, values)))
+                outcome, values, full = RIGHT_ONLY, map(value_of, side), loaded + room
+                rights = held = []
+                for right in values:
+                    held.append(right)
+                    if loaded > full:
+                        rights = Stored(chunked(chain(held, values)))
+                        held.clear()
         assert outcome is not None
         increment(GROUP, outcome)
         if outcome is RIGHT_ONLY and how in ("right", "full"):

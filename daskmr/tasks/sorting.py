@@ -13,13 +13,14 @@ from daskmr.errors import call_each
 from daskmr.formats.text.reader import TextBlock
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import VALUE, counted_groups, values_of
+from daskmr.shuffle.phases import Spreading
 from daskmr.storage.partitions import Records
 from daskmr.tasks.mapping import passed_through
 from daskmr.tasks.reducing import reduce_output
 
 
 @dataclass(frozen=True)
-class SortRecords:
+class SortRecords(Spreading):
     key: Callable[[Any], Any] | None
     reverse: bool
 
@@ -40,7 +41,7 @@ class SortRecords:
 
 
 @dataclass(frozen=True)
-class SortLines:
+class SortLines(Spreading):
     """Lines straight from a text reader are their own sort keys, and never become Python objects."""
 
     binary: bool
