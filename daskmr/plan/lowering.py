@@ -22,7 +22,7 @@ from daskmr.storage.partitions import Partition, Records, SplitRecords, batches_
 from daskmr.storage.sources import Listing
 
 #: "plan" is a barrier between two phases. A node with "" is named after whatever it is fused with.
-Phase = Literal["read", "map", "plan", "reduce", "write", ""]
+Phase = Literal["read", "map", "merge", "plan", "reduce", "write", ""]
 
 
 class Role(NamedTuple):
@@ -36,7 +36,11 @@ class Role(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.step.name}-{self.phase}" if self.phase in ("map", "plan", "reduce") else self.step.name
+        return (
+            f"{self.step.name}-{self.phase}"
+            if self.phase in ("map", "merge", "plan", "reduce")
+            else self.step.name
+        )
 
 
 class Lowering:
@@ -146,6 +150,8 @@ class Lowering:
         phases = Phases(step.name, step.operation, len(sources), reducers, by_range=step.reducers is None)
         arguments = ([TaskRef(key), number, side] for number, (key, side) in enumerate(sources))
         maps = self._add(step, "map", phases.map, arguments)
+        if groups := phases.merge_groups(list(map(len, inputs))):
+            maps = self._add(step, "merge", phases.merge, (_references(maps[group]) for group in groups))
         (assignment,) = self._add(step, "plan", phases.assign, [_references(maps)])
         return self._add(step, "reduce", phases.reduce, ([TaskRef(assignment), n] for n in range(reducers)))
 
