@@ -20,7 +20,9 @@ def store(monkeypatch, tmp_path):
 
     class Store:
         url = f"memory://{tmp_path.name}"
-        reads = Counter()
+
+        def __init__(self):
+            self.reads = Counter()
 
         def before_read(self, path, start):
             self.reads[path] += 1
