@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class VectorBatch(Batch):
     """Records as a vector. Their places are worked out only if someone asks."""
 
     def __init__(self, vector: Vector, places: Callable[[], Places | None] = lambda: None) -> None:
-        self.vector, self._places = vector, cache(places)
+        self.vector, self._places = vector, places
         self._records: list[Any] | None = None
 
     def __len__(self) -> int:
@@ -60,7 +60,7 @@ class VectorBatch(Batch):
     def place(self, index: int) -> Place | None:
         return self.places[index] if self.places else None
 
-    @property
+    @cached_property
     def places(self) -> Places | None:
         return self._places()
 

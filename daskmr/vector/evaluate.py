@@ -84,7 +84,7 @@ def evaluate(program: Program, *arguments: Vector) -> Outcome:
         run.block(program.body, _Frame(everything, given))
     except RecursionError:
         raise UnfitBatchError from None
-    rows, values = _in_order(level.sinks[OUTPUT])
+    rows, values = _in_order(level.sinks.pop(OUTPUT, ()))
     if not run.unsure.any():
         return Outcome(values, rows, np.empty(0, np.int64), run.add_counts)
     sure = (~run.unsure[rows()]).nonzero()[0]
@@ -103,6 +103,7 @@ class _Level:
     #: The loop's lists, and the rows of the level around it that they belong to.
     lists: Lists | None = None
     around: _Selection | None = None
+    #: These refer back to the level, so each is taken out when it is done with, or the batch would live on.
     sinks: defaultdict[str, list[_Emitted]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -333,7 +334,8 @@ class _Run:
             loop.body, _Frame(_Selection(level, None), dict(frame.variables)).write(loop.target, lists.flat)
         )
         outer = frame.selection.level
-        for sink, emitted in level.sinks.items():
+        while level.sinks:
+            sink, emitted = level.sinks.popitem()
             rows, values = _in_order(emitted)
             outer.sinks[sink].append((partial(_outer_rows, level, rows, outer), values))
         return frame

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,9 @@ class TableRows(Dicts):
         self, table: pa.Table | pa.RecordBatch, whole: TableRows | None = None, rows: Array | None = None
     ) -> None:
         names = table.schema.names if whole is None else whole.names
-        super().__init__(names, self._column, table.num_rows if rows is None else len(rows))
+        make = partial(_column, table) if whole is None or rows is None else partial(_rows_of, whole, rows)
+        super().__init__(names, make, table.num_rows if rows is None else len(rows))
         self.table, self._whole, self._rows = table, whole, rows
-
-    def _column(self, name: str) -> Vector:
-        if self._whole is None or self._rows is None:
-            return from_arrow(self.table.column(name))
-        return self._whole.field(name).take(self._rows)
 
     def take(self, rows: Array) -> Vector:
         return TableRows(
@@ -37,6 +34,14 @@ class TableRows(Dicts):
         return (
             self.table if self._rows is None else self.table.take(columns.to_arrow(self._rows))
         ).to_pylist()
+
+
+def _column(table: pa.Table | pa.RecordBatch, name: str) -> Vector:
+    return from_arrow(table.column(name))
+
+
+def _rows_of(whole: TableRows, rows: Array, name: str) -> Vector:
+    return whole.field(name).take(rows)
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:

@@ -6,9 +6,8 @@ translated function meets, and selecting its rows copies no text.
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, repeat
 from typing import Any, Self, TypeAlias
 
@@ -24,7 +23,7 @@ from daskmr.kernels.intrinsics import PADDING
 Piece: TypeAlias = "tuple[Array, Vector]"
 
 #: No vector is made longer or larger than this. Python shares or streams what a batch would have to hold.
-MAX_ROWS = 2**21
+MAX_ROWS = 2**22
 MAX_BYTES = 2**26
 
 _DTYPES: dict[type, type[np.generic]] = {int: np.int64, float: np.float64, bool: np.bool_}
@@ -35,18 +34,20 @@ class UnfitBatchError(Exception):
     """A whole batch has to run in Python."""
 
 
-class Vector(ABC):
+class Vector:
+    """It is no ABC, since that makes `isinstance` several times as slow."""
+
     #: The exact type of every value, or None if they differ.
     kind: type | None
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        raise NotImplementedError
 
-    @abstractmethod
-    def take(self, rows: Array) -> Vector: ...
+    def take(self, rows: Array) -> Vector:
+        raise NotImplementedError
 
-    @abstractmethod
-    def tolist(self) -> list[Any]: ...
+    def tolist(self) -> list[Any]:
+        raise NotImplementedError
 
     def column(self) -> Column:
         """The values in the form that the shuffle takes."""
@@ -87,7 +88,9 @@ class Constant(Vector):
         if self.kind is tuple and 0 < len(self.value) <= Fields.MOST:
             return Fields(tuple, [Constant(item, self.size) for item in self.value])
         if self.kind is str or self.kind in _DTYPES:
-            one = pack([self.value])
+            one = (
+                _short_text(self.value) if self.kind is str and len(self.value) < 100 else pack([self.value])
+            )
             if isinstance(one, Numbers):
                 return Numbers(np.full(self.size, one.values[0]))
             if isinstance(one, Texts):
@@ -99,6 +102,11 @@ class Constant(Vector):
 
     def merged(self, size: int, pieces: Sequence[tuple[Array, Self]]) -> Vector:
         return Constant(self.value, size)
+
+
+@lru_cache(256)
+def _short_text(text: str) -> Vector:
+    return pack([text])
 
 
 class Failure:
@@ -476,8 +484,8 @@ def pack(values: Sequence[Any]) -> Vector:
         if kind is tuple and 0 < sizes[0] <= Fields.MOST and sizes.count(sizes[0]) == len(sizes):
             return Fields(tuple, list(map(pack, zip(*values, strict=True))))
         return Lists.of(pack(list(chain.from_iterable(values))), offsets_of(np.array(sizes)), kind)
-    if kind is bool:
-        return Numbers(np.array(values))
+    if kind is bool or (kind is int and len(values) == 1 and abs(values[0]) < 2**63):
+        return Numbers(np.array(values, _DTYPES[kind]))
     if kind not in (str, int, float):
         return Objects(kind, columns.objects(values))
     column = columns.pack(values)

@@ -1,5 +1,6 @@
 """Jobs with `vectorize` on and off: the same records, counters, errors and rejects."""
 
+import gc
 import json
 import random
 from collections import Counter
@@ -13,6 +14,7 @@ from against_python import ROUNDS, TEXTS, both_ways, define, small_batches_too, 
 from support import TINY, bag_of, run, total, words, write
 
 import daskmr as mr
+from daskmr.vector.vectors import Texts
 
 pytestmark = pytest.mark.usefixtures("small_batches_too")
 
@@ -319,3 +321,18 @@ def test_json_lines_have_the_same_records_and_bad_lines(tmp_path, max_bad_record
 def test_a_mapper_that_repeats_a_long_record_for_each_of_its_words_runs_in_python():
     result = run(bag_of(["w " * 20_000], 1).map(lambda line: [line for _ in line.split()]).map(len))
     assert result.value == [20_000] and usage_of(result)["map(lambda)"] == (0, 0, 1)
+
+
+def test_a_batch_is_freed_without_the_garbage_collector(rows):
+    chain = (
+        rows.filter(lambda row: row["b"] or row["a"])
+        .map(lambda row: [one for one in row["c"] if one])
+        .flatten()
+    )
+    gc.collect()
+    gc.disable()
+    try:
+        run(chain.frequencies())
+        assert not [one for one in gc.get_objects() if isinstance(one, Texts) and len(one) > 1]
+    finally:
+        gc.enable()

@@ -84,7 +84,12 @@ class PureFunction:
                 return merge(len(argument), pieces)
         if all(isinstance(argument, Constant) for argument in arguments):
             (value,) = self._results([[argument.value] for argument in arguments], keywords)  # type: ignore[attr-defined]
-            if self.looks_up or value is FAILED or not _is_shared_wrongly(pack([value]), lists=True):
+            if (
+                self.looks_up
+                or value is FAILED
+                or type(value) in (bool, int, str)
+                or not _is_shared_wrongly(pack([value]), lists=True)
+            ):
                 return Constant(value, len(arguments[0]))
         for kernel in self.kernels:
             given = _fitted(kernel, arguments, keywords)
