@@ -37,6 +37,8 @@ def saved(tmp_path):
 def small_blocks(monkeypatch):
     """Blocks of a few bytes, so that a small file has every kind of seam."""
     monkeypatch.setattr("daskmr.formats.csv.files._BLOCK_BYTES", 16)
+    monkeypatch.setattr("daskmr.formats.csv.rows._KERNEL_BYTES", 0)
+    monkeypatch.setattr("daskmr.formats.csv.files._SMALL_FILE_BYTES", -1)
     monkeypatch.setattr("daskmr.formats.csv.files._TAIL_BYTES", 9)
 
 

@@ -22,7 +22,8 @@ from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span
 
 MAX_ROW_BYTES = 32 * 2**20
-_BLOCK_BYTES = 2**21
+#: Large, for fewer calls of Arrow, but below the size at which a worker's allocator asks for fresh pages.
+_BLOCK_BYTES = 3 * 2**20
 _TAIL_BYTES = 2**16
 #: Files up to this size are parsed many at a time, since a call of Arrow costs as much as 100 KB.
 _SMALL_FILE_BYTES = 2**18

@@ -20,8 +20,6 @@ import numpy as np
 from daskmr.data.columns import Array
 
 QUOTE, LF, CR, SPACE = b'"\n\r '
-#: Few enough to stay in a core's cache between the passes over them. A multiple of 64.
-_BYTES_IN_A_PASS = 2**18
 
 
 class Dialect(NamedTuple):
@@ -98,31 +96,9 @@ def _spaces_after(codes: Array, is_delimiter: Array) -> Array:
 def are_simple(data: bytes, delimiter: str) -> bool:
     """Whether quotes stand only round whole fields or doubled inside them, and hold no line end.
 
-    Nearly every block is so, and this takes a tenth of the time of `Quotes`. It gives each byte a bit and
-    tests 64 at a time. Where quotes are simple, a byte is inside a field if an odd number come before it.
+    Nearly every block is so, and this takes a small part of the time of `Quotes`.
     """
-    quotes, delimiters, ends = _bits(data, QUOTE, ord(delimiter), LF)
-    if b"\r" in data:
-        ends |= _bits(data, CR)[0]
-    inside = quotes.copy()
-    for shift in (1, 2, 4, 8, 16, 32):
-        inside ^= inside << shift
-    inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
-    edges = quotes | delimiters | ends
-    after_edge, before_edge = edges << 1, edges >> 1
-    after_edge[1:] |= edges[:-1] >> 63
-    after_edge[0] |= 1
-    before_edge[:-1] |= edges[1:] << 63
-    return not ((inside & (ends | quotes & ~after_edge)) | (quotes & ~inside & ~before_edge)).any()
+    from daskmr.kernels.quotes import simple_quotes
 
-
-def _bits(data: bytes, *wanted: int) -> Array:
-    """For each wanted byte, words whose bits say where in the data it is."""
-    codes = np.frombuffer(data, np.uint8)
-    bits = np.zeros((len(wanted), -(-len(codes) // 64) * 8), np.uint8)
-    for start in range(0, len(codes), _BYTES_IN_A_PASS):
-        some = codes[start : start + _BYTES_IN_A_PASS]
-        for row, byte in zip(bits, wanted, strict=True):
-            packed = np.packbits(some == byte, bitorder="little")
-            row[start // 8 :][: len(packed)] = packed
-    return bits.view("<u8")
+    tail = np.frombuffer(data[len(data) - len(data) % 64 :].ljust(64, b"\n"), np.uint8)
+    return bool(simple_quotes(np.frombuffer(data, np.uint8), len(data), tail, ord(delimiter)))

@@ -30,6 +30,7 @@ ERROR_MODES = ("strict", "replace", "ignore", "backslashreplace")
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _SEARCH_BYTES = 2**14
 _LF = ord("\n")
+_COUNTED_AT_ONCE = 2**19 + 2**16  # a usual block, and no more than stays in the cache
 
 
 class Line(NamedTuple):
@@ -120,12 +121,14 @@ class LocatedLines(Batch):
 
 def count_lines(data: bytes) -> int:
     """The lines in some bytes, with a last one that has no end."""
-    codes = np.frombuffer(data, np.uint8)
-    feeds = codes == _LF
-    ends = np.count_nonzero(feeds)
-    if b"\r" in data:
-        returns = codes == ord("\r")
-        ends += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
+    ends, has_returns = 0, b"\r" in data
+    for start in range(0, len(data), _COUNTED_AT_ONCE):
+        codes = np.frombuffer(data, np.uint8)[start : start + _COUNTED_AT_ONCE + 1]
+        feeds = codes == _LF
+        ends += np.count_nonzero(feeds[:_COUNTED_AT_ONCE])
+        if has_returns:
+            returns = codes == ord("\r")
+            ends += np.count_nonzero(returns[:_COUNTED_AT_ONCE]) - np.count_nonzero(returns[:-1] & feeds[1:])
     return int(ends) + (data[-1:] not in (b"\n", b"\r", b""))
 
 
