@@ -125,11 +125,13 @@ def count_lines(data: bytes) -> int:
     for start in range(0, len(data), _COUNTED_AT_ONCE):
         codes = np.frombuffer(data, np.uint8)[start : start + _COUNTED_AT_ONCE + 1]
         feeds = codes == _LF
-        ends += np.count_nonzero(feeds[:_COUNTED_AT_ONCE])
+        ends += int(np.count_nonzero(feeds[:_COUNTED_AT_ONCE]))
         if has_returns:
             returns = codes == ord("\r")
-            ends += np.count_nonzero(returns[:_COUNTED_AT_ONCE]) - np.count_nonzero(returns[:-1] & feeds[1:])
-    return int(ends) + (data[-1:] not in (b"\n", b"\r", b""))
+            ends += int(
+                np.count_nonzero(returns[:_COUNTED_AT_ONCE]) - np.count_nonzero(returns[:-1] & feeds[1:])
+            )
+    return ends + (data[-1:] not in (b"\n", b"\r", b""))
 
 
 @dataclass(frozen=True)
