@@ -10,7 +10,6 @@ from pathlib import Path
 
 from harness import DASKMR, DATA, Contestant, compare, contest, measure, remove, run_cases
 
-_BLOCKS_IN_A_TRACT = 150
 _HEADER = (
     '\ufeff"GEO_ID","NAME","H005001","H005002","H005004",\n'
     '"Geography","Geographic Area Name","Total","Total!!For rent","Total!!For sale only",\n'
@@ -24,6 +23,12 @@ duckdb.sql(f'''copy (
     from read_csv('{source}/*.csv', {reading})
     group by GEO_ID[10:14] having total > 0 order by total, GEO_ID[10:14]
 ) to '{output}' (header false, delimiter '\\t', quote '')''')
+"""
+_DUCKDB_BLOCKS = """
+import duckdb, sys
+source, output, reading = sys.argv[1:]
+duckdb.sql(f'''copy (select H005004, NAME from read_csv('{source}/*.csv', {reading}) order by H005004, GEO_ID)
+to '{output}' (header false, delimiter '\\t', quote '')''')
 """
 # DuckDB works out each file's layout, as daskmr does; or it is told the layout, which is its fastest form.
 _SNIFFED = "header = true"
@@ -47,42 +52,54 @@ import polars as pl, sys
 
 
 def blocks(millions: float) -> Path:
-    """A data.census.gov download of table H5 for each of the 50 states, with its real counties."""
-    folder = DATA / f"census-blocks-{millions:g}m"
+    """A data.census.gov download of table H5 for each of the 50 states, with 2010's block groups."""
+    folder = DATA / f"census-h5-blocks-{millions:g}m"
     if folder.exists():
         return folder
     import us
 
+    from daskmr_census.geography.tracts import tracts_in
+
     unfinished = folder.with_name(folder.name + ".unfinished")
     remove(unfinished)
     unfinished.mkdir(parents=True)
+    listed = tracts_in(2010)
+    groups = sum(listed.block_groups[listed.codes // 10**9 == int(state.fips)].sum() for state in us.STATES)
     for state in us.STATES:
-        _write_state(unfinished, state, int(millions * 1e6) // len(us.STATES))
+        _write_state(unfinished, state, millions * 1e6 / groups)
     return unfinished.rename(folder)
 
 
-def _write_state(folder: Path, state: object, rows: int) -> None:
+def _write_state(folder: Path, state: object, blocks_in_a_group: float) -> None:
     import numpy as np
     import polars as pl
 
-    random = np.random.default_rng(int(state.fips))
-    counties = pl.DataFrame([(c.fips, c.name) for c in state.counties], ["code", "county"], orient="row")
-    tract = np.arange(rows) // _BLOCKS_IN_A_TRACT
-    place = np.arange(rows) % _BLOCKS_IN_A_TRACT
-    rent, sale, other = random.poisson([[0.4], [0.17], [0.8]], (3, rows))
-    table = counties[tract * len(counties) // (tract[-1] + 1)].with_columns(
-        tract=tract % 9999 + 1,
-        suffix=tract // 9999,
-        block=(place // 50 + 1) * 1000 + place % 50,
-        vacant=rent + sale + other,
-        rent=rent,
-        sale=sale,
-    )
+    from daskmr_census.geography.counties import county_names
+    from daskmr_census.geography.tracts import tracts_in
+
+    def numbered(sizes: np.ndarray) -> np.ndarray:
+        return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+    random, listed = np.random.default_rng(int(state.fips)), tracts_in(2010)
+    own = listed.codes // 10**9 == int(state.fips)
+    tracts = np.repeat(listed.codes[own], listed.block_groups[own])
+    sizes = 1 + random.poisson(blocks_in_a_group - 1, len(tracts))
+    rent, sale, other = random.poisson([[0.4], [0.17], [0.8]], (3, sizes.sum()))
+    table = pl.DataFrame(
+        {
+            "tract": np.repeat(tracts, sizes),
+            "block": np.repeat((numbered(listed.block_groups[own]) + 1) * 1000, sizes) + numbered(sizes),
+            "vacant": rent + sale + other,
+            "rent": rent,
+            "sale": sale,
+        }
+    ).with_columns(code=pl.col("tract").cast(str).str.zfill(11))
+    county = pl.col("code").str.head(5).replace(county_names())
     lines = table.select(
         pl.format(
-            '"1000000US{}{}{}","Block {}, Block Group {}, Census Tract {}, {}, {}","{}","{}","{}",',
-            *("code", (pl.col("tract") * 100 + pl.col("suffix")).cast(str).str.zfill(6), "block"),
-            *("block", pl.col("block") // 1000, "tract", "county", pl.lit(state.name)),
+            '"1000000US{}{}","Block {}, Block Group {}, Census Tract {}, {}, {}","{}","{}","{}",',
+            *("code", "block", "block", pl.col("block") // 1000),
+            *(pl.col("tract") % 10**6 // 100, county, pl.lit(state.name)),
             *("vacant", "rent", "sale"),
         )
     )
@@ -121,6 +138,25 @@ def for_sale() -> None:
     remove(extract)
 
 
+def block_ranking() -> None:
+    source = blocks(1)
+    rank = [*DASKMR, "census", "rank", source, "--measure", "for_sale", "--level", "block"]
+    contest(
+        "A whole ranking of a million blocks",
+        {
+            "DuckDB, layout declared": lambda out: [
+                sys.executable,
+                "-c",
+                _DUCKDB_BLOCKS,
+                source,
+                out,
+                _DECLARED,
+            ],
+            "daskmr census rank": lambda output: [*rank, "-o", output],
+        },
+    )
+
+
 def _scaling(small: float, large: float) -> None:
     output = DATA / "output-0"
     timings = {f"{n:g} million blocks": measure(_for_sale(blocks(n))(output), output) for n in (small, large)}
@@ -138,4 +174,7 @@ def scaling_beyond_the_nation() -> None:
 
 
 if __name__ == "__main__":
-    run_cases([for_sale, scaling, scaling_beyond_the_nation], sys.argv[1:] or ["for_sale", "scaling"])
+    run_cases(
+        [for_sale, block_ranking, scaling, scaling_beyond_the_nation],
+        sys.argv[1:] or ["for_sale", "block_ranking", "scaling"],
+    )
