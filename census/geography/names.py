@@ -2,14 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskmr import columnar
 
 from ..text import decode
 from .counties import county_names
+from .keys import Array
 from .levels import BLOCK, BLOCK_GROUP, COUNTY, NATION, STATE, TRACT, Level
 from .states import find_state, states
 
+_BLOCK_START = len("Block 1000")
 _SEPARATOR = re.compile(r"\s*[,;]\s+")
 _BELOW_COUNTY = re.compile(r"(census tract|tract|block|bna)\b|[\d.]+$", re.IGNORECASE)
 
@@ -31,21 +39,33 @@ def state_of(level: Level, code: str) -> str:
     return code[:2] if level.is_in_state else ""
 
 
-def area_names(level: Level, codes: Iterable[str], given: Iterable[tuple[bytes | None, bool]]) -> list[str]:
-    """`area_name` of areas in code order. Each is `given` a raw name, and whether that is its own."""
-    names, are_blocks = [], level == BLOCK
-    shared, ending = None, ""
-    for code, (raw, own) in zip(codes, given, strict=True):
-        raw = raw or b""
-        start = f"Block {code[11:]}, " if are_blocks else ""
-        if start and (not raw or raw.startswith(start.encode())):
-            # The names of a block group's blocks differ only at the start, so the rest is worked out once.
-            if (rest := (code[:12], raw[len(start) :])) != shared:
-                shared, ending = rest, area_name(level, code, tidy(raw), own=own).removeprefix(start)
-            names.append(start + ending)
-        else:
-            names.append(area_name(level, code, tidy(raw), own=own))
-    return names
+def area_names(level: Level, codes: pa.Array, given: pa.Array, own: Array) -> pa.Array:
+    """`area_name` of areas in code order, each with the raw name that it was given, or null."""
+    given = columnar.as_binary(given)
+    if level != BLOCK or not len(codes):
+        return columnar.from_text(_each_name(level, codes, given, own)).view(pa.string())
+    # The names of a block group's blocks differ only in their start, so the rest is worked out once.
+    word, nothing = columnar.from_text(["Block ", ""])
+    digits = codes.view(pa.binary())
+    starts = pc.binary_join_element_wise(word, pc.binary_slice(digits, TRACT.width, BLOCK.width), nothing)
+    is_usual = pc.or_(pc.equal(pc.binary_slice(given, 0, _BLOCK_START), starts), pc.equal(given, nothing))
+    rest = pc.binary_replace_slice(given, 0, _BLOCK_START, "")
+    shared = pc.binary_join_element_wise(pc.binary_slice(digits, 0, BLOCK_GROUP.width), rest, nothing)
+    usual = columnar.to_numpy(is_usual)
+    is_first = np.ones(len(codes), bool)
+    is_first[1:] = columnar.to_numpy(pc.not_equal(shared[1:], shared[:-1])) | ~usual[1:] | ~usual[:-1]
+    firsts = columnar.from_numpy(np.flatnonzero(is_first))
+    names = columnar.from_text(_each_name(level, codes.take(firsts), given.take(firsts), own[is_first]))
+    names = names.take(columnar.from_numpy(np.cumsum(is_first) - 1))
+    renumbered = pc.binary_join_element_wise(
+        starts, pc.binary_replace_slice(names, 0, _BLOCK_START, ""), nothing
+    )
+    return pc.if_else(is_usual, renumbered, names).view(pa.string())
+
+
+def _each_name(level: Level, codes: pa.Array, given: pa.Array, own: Array) -> Iterator[str]:
+    for code, raw, is_own in zip(codes.to_pylist(), given.to_pylist(), own.tolist(), strict=True):
+        yield area_name(level, code, tidy(raw), own=is_own)
 
 
 def area_name(level: Level, code: str, given: str, *, own: bool) -> str:

@@ -37,13 +37,12 @@ def check_names(names: Sequence[str]) -> None:
 def table_rows(formulas: Mapping[str, Formula], areas: AreaColumns) -> pa.RecordBatch:
     """A row for each area, with a value, a margin and a note for each formula."""
     codes, (states, state_of), level = areas.codes(), areas.states(), areas.level
+    number = pa.scalar(None if level == OWN_REGION else level.number, pa.string())
     columns = {
-        "geo_id": pa.array(
-            [None if level == OWN_REGION else f"{level.number}0000US{c}" for c in codes], pa.string()
-        ),
-        "code": pa.array(codes),
+        "geo_id": pc.binary_join_element_wise(number, codes, "0000US"),
+        "code": codes,
         "level": pa.repeat(level.name, len(codes)),
-        "name": pa.array(areas.names(codes)),
+        "name": areas.names(),
         "state": pa.array([state or None for state in states], pa.string()).take(state_of),
     }
     notes = pa.array([MEANINGS.get(flag) for flag in Flag], pa.string())
@@ -70,7 +69,9 @@ class AreaTable:
         counted = [name for name, formula in formulas.items() if not formula.is_rate] or list(formulas)
         states = table.select(counted).append_column("", table["state"].fill_null(NO_STATE)).drop_null()[""]
         self.coverage = Coverage.of(Coverage.possible(plan), Counter(states.to_pylist()))
-        self.title = title or f"{', '.join(f.title for f in formulas.values())}, by {plan.level.singular}"
+        subject, *others = (formula.title for formula in formulas.values())
+        subject += f" and {len(others)} more {'figure' if len(others) == 1 else 'figures'}" * bool(others)
+        self.title = title or f"{subject}, by {plan.level.singular}"
         self.product, self.source = plan.product, source_of(plan)
         self.result, self.counters = result, result.counters
         bounds = pa.array([MEANINGS[Flag.AT_LEAST], MEANINGS[Flag.AT_MOST]])

@@ -121,10 +121,10 @@ class EntryColumns:
             scores = -values[chosen] if selection.bottom else values[chosen]
             chosen = chosen[_contenders(scores, state_of[chosen], selection.limit)]
         areas = areas.take(chosen)
-        keys, codes = areas.totals.keys, areas.codes()
+        keys = areas.totals.keys
         texts = {
-            "code": columnar.from_text(codes),
-            "name": columnar.from_text(areas.names(codes)),
+            "code": areas.codes(),
+            "name": areas.names(),
             "state": columnar.from_text(states).take(columnar.from_numpy(state_of[chosen])),
         }
         counties = codes_as_numbers(keys, COUNTY) if keys.dtype.kind == "i" else np.zeros(len(keys), np.int64)

@@ -1,7 +1,6 @@
 """The Parquet extract that `convert` writes: its columns, its description of them, and its rows."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -63,7 +62,8 @@ class Extract:
 
     def __repr__(self) -> str:
         areas = ", ".join(f"{level}: {count:,}" for level, count in self.counters.get(BY_LEVEL, {}).items())
-        wrote = f"Wrote {self.path}: {self.product}; {len(self.measures):,} measures; {areas or 'no areas'}."
+        measures = f"{len(self.measures):,} measure" + "s" * (len(self.measures) > 1)
+        wrote = f"Wrote {self.path}: {self.product}; {measures}; {areas or 'no areas'}."
         return "\n".join([wrote, *self.notes])
 
     def _repr_html_(self) -> str:
@@ -201,7 +201,6 @@ def _county_names(names: GivenNames, keys: Array) -> pa.Array:
     counties = key_within(keys, COUNTY)
     firsts = counties[mr.columnar.run_starts(counties)]
     given, own = names.for_areas(firsts, COUNTY)
-    codes = codes_as_arrow(firsts)[1].to_pylist()
-    full = area_names(COUNTY, codes, zip(given.to_pylist(), own.tolist(), strict=True))
-    short = pa.array([re.sub(r", [^,]+$", "", name) for name in full], pa.string())
+    full = area_names(COUNTY, codes_as_arrow(firsts)[1], given, own)
+    short = pc.replace_substring_regex(full, ", [^,]+$", "")
     return short.take(pa.array(np.searchsorted(firsts, counties), mask=depths_of(keys) < COUNTY.depth))

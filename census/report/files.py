@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import daskmr as mr
 
@@ -51,11 +50,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise mr.JobError(f"cannot write {path}: {error.strerror or error}.") from None
 
 
-def as_spreadsheet_text(cells: pa.Array) -> pa.Array:
-    """Text for a CSV file. What a spreadsheet would take for a formula gets an apostrophe before it."""
-    return pc.replace_substring_regex(cells, r"^[=+\-@\t\r]", r"'\0")
-
-
 def save_table(
     table: pa.Table, about: Mapping[str, str], notes: Sequence[str], path: str | os.PathLike[str]
 ) -> None:
@@ -84,8 +78,10 @@ def write_csv(table: pa.Table, about: Mapping[str, str], file: BinaryIO) -> None
     import pyarrow.csv
 
     table = _with_origin(table, about)
-    columns = [as_spreadsheet_text(cells) if cells.type == pa.string() else cells for cells in table.columns]
-    names = as_spreadsheet_text(pa.array(table.schema.names)).to_pylist()
+    columns = [
+        mr.columnar.escape_formulas(cells) if cells.type == pa.string() else cells for cells in table.columns
+    ]
+    names = mr.columnar.escape_formulas(pa.array(table.schema.names)).to_pylist()
     pyarrow.csv.write_csv(pa.table(columns, names), file)
 
 

@@ -90,7 +90,7 @@ class AreaColumns:
     def settled(self) -> Self:
         """The last step of adding up: count the rows that were used, and refuse sums of decimals."""
         for measure, area in np.argwhere(np.isnan(self.totals.values))[:1]:
-            [name] = self.take(np.array([area])).names()
+            [name] = self.take(np.array([area])).names().to_pylist()
             raise mr.InputError(
                 f"{self.query.measures[measure]} has decimals in {name}, so it looks like a rate or an "
                 "average, and is not summed. Rank it at its own level, or pass --summable if it is an amount "
@@ -99,12 +99,11 @@ class AreaColumns:
         count_rows(counting.USED, self.totals.rows.sum())
         return self
 
-    def codes(self) -> list[str]:
-        return codes_as_arrow(self.totals.keys)[1].to_pylist()
+    def codes(self) -> pa.Array:
+        return codes_as_arrow(self.totals.keys)[1]
 
-    def names(self, codes: Sequence[str] | None = None) -> list[str]:
-        given = zip(self.given_names.to_pylist(), self.name_is_own.tolist(), strict=True)
-        return area_names(self.level, codes or self.codes(), given)
+    def names(self) -> pa.Array:
+        return area_names(self.level, self.codes(), self.given_names, self.name_is_own)
 
     def states(self) -> tuple[list[str], Array]:
         """The postal abbreviations of the states that the areas lie in, and each area's index among them."""
@@ -113,7 +112,7 @@ class AreaColumns:
             return [""], np.zeros(len(keys), int)
         heads = keys // 10**14 if keys.dtype.kind == "i" else keys.astype("S5")
         starts = columnar.run_starts(heads)
-        codes = self.take(starts).codes()
+        codes = self.take(starts).codes().to_pylist()
         index = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(keys)))
         return [abbreviation_of(code[:2]) for code in codes], index
 
@@ -122,9 +121,13 @@ class AreaColumns:
         values = {name: as_numbers(found.values) for name, found in figures.items()}
         margins = {name: as_numbers(found.margins) for name, found in figures.items()}
         flags = {name: found.flags.tolist() for name, found in figures.items()}
-        codes, (states, state_of) = self.codes(), self.states()
+        states, state_of = self.states()
         rows = zip(
-            codes, self.names(codes), state_of, np.logical_or.reduce(self.totals.summed).tolist(), strict=True
+            self.codes().to_pylist(),
+            self.names().to_pylist(),
+            state_of,
+            np.logical_or.reduce(self.totals.summed).tolist(),
+            strict=True,
         )
         for row, (code, name, state, summed) in enumerate(rows):
             notes = {name: flag for name in formulas if (flag := flags[name][row])}

@@ -15,7 +15,7 @@ import pyarrow as pa
 import daskmr as mr
 
 from ..geography.keys import depths_of
-from ..geography.levels import COUNTY, NATION, STATE
+from ..geography.levels import BLOCK, COUNTY, NATION, STATE
 from ..variables.cells import Flag, has_number
 from . import counting
 from .areas import Area, AreaColumns
@@ -28,6 +28,7 @@ from .query import Query
 from .scan import GROUP_COLUMNS, TableReading, scan
 from .totals import Totals
 
+_MAPS_FOR_A_REDUCER = 4
 Regrouping = Callable[[AreaColumns], AreaColumns]
 
 
@@ -87,7 +88,9 @@ def by_county(plan: InputPlan, function: Callable[[pa.RecordBatch], object]) -> 
     splits = mr.pack_splits(parts, lambda part: part[2].size)
     read_split = partial(scan, plan.query, np.min_scalar_type(len(plan.tables)))
     rows = mr.from_splits(read_split, splits, files=plan.files, name="read-census")
-    return mr.reduce_batches(rows, GROUP_COLUMNS, function, name="census-areas")
+    # Adding rows up is far less work than reading them, but keeping each of them is not.
+    reducers = None if plan.query.level in (None, BLOCK) else -(-rows.npartitions // _MAPS_FOR_A_REDUCER)
+    return mr.reduce_batches(rows, GROUP_COLUMNS, function, npartitions=reducers, name="census-areas")
 
 
 def _add_up(

@@ -49,7 +49,7 @@ class Regions:
 
     def add_up(self, areas: AreaColumns) -> AreaColumns:
         """Every region. One that lacks a member is a bound, and one that lacks them all has no value."""
-        regions = self.in_counties_of(areas.codes(), areas.query.year)
+        regions = self.in_counties_of(areas.codes().to_pylist(), areas.query.year)
         totals = _group_sums(regions.members_among(areas), self.keys, regions.members, regions.region_of)
         names = columnar.from_text(self.names)
         return AreaColumns(areas.query, self.level, totals, names, np.ones(len(totals), bool))
@@ -87,7 +87,7 @@ def merges_between(first: int | None, second: int | None) -> list[CountyChange]:
 
 def on_common_ground(changes: Iterable[CountyChange], counties: AreaColumns) -> AreaColumns:
     """The counties, with those that merged or split added up to the one that they were or became."""
-    present = set(counties.codes())
+    present = set(counties.codes().to_pylist())
     for change in changes:
         codes = change.before if is_before(change, present, counties.query.year) else change.after
         key, members = county_keys(min(change.before, change.after, key=len)), county_keys(codes)

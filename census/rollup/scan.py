@@ -20,7 +20,7 @@ import daskmr as mr
 from daskmr import columnar
 
 from ..geography.keys import AreaRows, Array, codes_as_numbers, key_within, keys_of
-from ..geography.levels import COUNTY, NATION, SUBDIVISION, SUBDIVISION_AS_PART, rolls_up
+from ..geography.levels import BLOCK, COUNTY, NATION, SUBDIVISION, SUBDIVISION_AS_PART, rolls_up
 from ..layouts.codes import Geography
 from ..layouts.columns import Binding
 from ..layouts.table import Part, TableBatch
@@ -111,8 +111,11 @@ def _checked_rows(query: Query, reading: TableReading, batch: TableBatch) -> Ite
         columns = _key_columns(keys) | _name_columns(query, reading, batch, keys, positions)
         for measure, binding in reading.bindings.items():
             values, flags, margins = _measure(binding, query.kinds[measure], batch, chosen)
+            values = np.where(has_number(flags), values, 0) if flags.any() else values
+            # There are millions of blocks, and their counts are small.
+            is_small = query.kinds[measure] == Kind.COUNT and alike[0].level == BLOCK and values.max() < 2**16
             columns[f"value_{measure}"] = columnar.from_numpy(
-                np.where(has_number(flags), values, 0) if flags.any() else values
+                values.astype(np.uint16) if is_small else values
             )
             columns[f"flag_{measure}"] = columnar.from_numpy(flags)
             if margins is not None:

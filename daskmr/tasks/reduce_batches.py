@@ -6,6 +6,7 @@ rows and copied in large pieces, and for tiny groups the shuffle is an ordinary 
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -37,6 +38,8 @@ _SPAN_BYTES = 2**16
 _CALL_BYTES = 2**21
 #: From this many rows a piece on, slicing a table is quicker than taking its rows.
 _SLICED_ROWS = 512
+_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_READING = pa.ipc.IpcReadOptions(use_threads=False)
 _TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -216,10 +219,12 @@ class RowSpans(CustomColumn):
     def __reduce__(self) -> tuple[object, ...]:
         # Pickle would take the whole buffers that a slice points into. Arrow's format takes the slice alone.
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, self.table.schema) as writer:
+        with pa.ipc.new_stream(sink, self.table.schema, options=_WRITING) as writer:
             writer.write_table(self.table)
-        return _read_spans, (sink.getvalue().to_pybytes(), np.diff(self.offsets).astype(np.int32))
+        return _read_spans, (pickle.PickleBuffer(sink.getvalue()), np.diff(self.offsets).astype(np.int32))
 
 
 def _read_spans(stream: bytes, lengths: Array) -> RowSpans:
-    return RowSpans(pa.ipc.open_stream(stream).read_all(), np.concatenate([[0], np.cumsum(lengths)]))
+    return RowSpans(
+        pa.ipc.open_stream(stream, options=_READING).read_all(), np.concatenate([[0], np.cumsum(lengths)])
+    )

@@ -7,6 +7,8 @@ import pytest
 
 import daskmr as mr
 from daskmr_census.geography.counties import counties_in
+from daskmr_census.geography.levels import BLOCK
+from daskmr_census.geography.names import area_name, tidy
 
 from .helpers import for_sale, rank, read, values
 
@@ -93,6 +95,22 @@ def test_the_largest_blocks_are_the_head_of_the_whole_ranking(write, per):
     ]
     for group in ("Census Rows", "Census Areas", "Census Areas by State"):
         assert top.counters[group] == by_state.counters[group] == whole.counters[group]
+
+
+def test_blocks_named_many_at_a_time_have_the_names_that_each_would_get_alone(write):
+    chance = random.Random(4)
+    forms = [
+        "",
+        "Block {n}",
+        "Block {n}, Block Group {g}, Census Tract 1, Doña Ana County, New Mexico",
+        "Block {n}; Block Group {g}; Census Tract 1; DoÃ±a Ana County; New Mexico",
+        "Block 9, Somewhere, Else County, NM",
+        "x",
+    ]
+    given = {f"35013000100{n}": chance.choice(forms).format(n=n, g=n // 1000) for n in range(1950, 2050)}
+    path = table(write, "a.csv", {code: f'"{name}",1' for code, name in given.items()}, "NAME,for_sale")
+    expected = [area_name(BLOCK, code, tidy(name.encode()), own=True) for code, name in given.items()]
+    assert [area.name for area in read(path, "for_sale", "block")[0].values()] == expected
 
 
 def test_a_sum_with_a_missing_part_is_a_lower_bound(write):
