@@ -44,12 +44,19 @@ def store_little_endian(builder: Any, data: Any, position: Any, word: Any) -> No
     builder.store(_in_order(builder, word, "little"), _at(builder, data, position, word.type), align=1)
 
 
-def _compared(builder: Any, test: str, data: Any, position: Any, byte: Any) -> Any:
+def _compared(builder: Any, test: str, data: Any, position: Any, byte: Any, lowest: Any = None) -> Any:
     ir = _ir()
     vector, lanes = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)
-    one = builder.insert_element(vector(None), builder.trunc(byte, vector.element), lanes.element(0))
+
+    def repeated(value: Any) -> Any:
+        narrow = value if value.type == vector.element else builder.trunc(value, vector.element)
+        one = builder.insert_element(vector(None), narrow, lanes.element(0))
+        return builder.shuffle_vector(one, one, lanes(None))
+
     chunk = builder.load(_at(builder, data, position, vector), align=1)
-    found = builder.icmp_unsigned(test, chunk, builder.shuffle_vector(one, one, lanes(None)))
+    found = builder.icmp_unsigned(
+        test, chunk if lowest is None else builder.sub(chunk, repeated(lowest)), repeated(byte)
+    )
     mask = builder.bitcast(found, position.type)
     return mask if sys.byteorder == "little" else builder.bitreverse(mask)
 
@@ -64,6 +71,12 @@ def equal_mask(builder: Any, data: Any, position: Any, byte: Any) -> Any:
 def below_mask(builder: Any, data: Any, position: Any, byte: Any) -> Any:
     """One bit for each of 64 bytes, set where it is less than `byte`."""
     return _compared(builder, "<", data, position, byte)
+
+
+@intrinsic("uint64")
+def range_mask(builder: Any, data: Any, position: Any, lowest: Any, count: Any) -> Any:
+    """One bit for each of 64 bytes, set where it is one of the `count` from `lowest` on."""
+    return _compared(builder, "<", data, position, count, lowest)
 
 
 @intrinsic("void")

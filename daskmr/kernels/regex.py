@@ -1,14 +1,19 @@
 """A backtracking matcher for ASCII text, which tries alternatives in the order that Python's `re` does.
 
-A program is instructions of `WIDTH` ints. A set is the position in `sets` of a table with an entry for each
-byte. `vector/patterns.py` writes both.
+A program is instructions of `WIDTH` ints. A set is a position in `sets`. There it has an entry for each
+byte, and then `RANGES` ranges that hold the same bytes, each as its lowest and its count. If it needs more,
+the first count is `TOO_MANY`. `vector/operations/regex_programs.py` writes both.
 """
 
 from __future__ import annotations
 
-from daskmr.kernels.native import Kernel, Pointer, helper
+from daskmr.kernels.intrinsics import leading_zeros, range_mask, trailing_zeros
+from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
+from daskmr.kernels.spans import first_bits
 
 WIDTH = 5
+RANGES, TOO_MANY = 4, 254
+SET_BYTES = 256 + 2 * RANGES
 #: ONE set: a byte of the set.
 #: RUN set, least, most, follow: as many as can be, then fewer. `follow` is the set that the next byte must be
 #:     in, or -1 if giving bytes back cannot help.
@@ -24,6 +29,42 @@ STACK = 3 * 1024
 _FAILED, _GAVE_UP = -1, -2
 # Python can be interrupted in a pattern that backtracks for ever, and a kernel cannot.
 _MAX_RETRIES = 100_000
+
+
+@helper
+def _members(sets: Pointer, which: int, data: Pointer, at: int) -> Word:
+    found = U64(0)
+    for entry in range(which + 256, which + SET_BYTES, 2):
+        found |= range_mask(data, at, sets[entry], sets[entry + 1])
+    return found
+
+
+@helper
+def _skip(sets: Pointer, which: int, inside: bool, data: Pointer, at: int, limit: int) -> int:
+    """The end of a run of bytes that are `inside` a set, or that are not."""
+    if sets[which + 257] == TOO_MANY:
+        while at < limit and (sets[which + data[at]] != 0) == inside:
+            at += 1
+        return at
+    while at < limit:
+        members = _members(sets, which, data, at)
+        length = trailing_zeros(~members if inside else members)
+        at += length
+        if length < 64:
+            break
+    return min(at, limit)
+
+
+@helper
+def _last_member(sets: Pointer, which: int, data: Pointer, at: int, lowest: int) -> int:
+    """The last position from `lowest` to `at` whose byte is in a set, or one before `lowest`."""
+    while at >= lowest and not sets[which + data[at]]:
+        if sets[which + 257] == TOO_MANY:
+            at -= 1
+        else:
+            start = max(at - 63, lowest)
+            at = start + 63 - leading_zeros(_members(sets, which, data, start) & first_bits(at + 1 - start))
+    return at
 
 
 @helper
@@ -43,8 +84,7 @@ def _attempt(
         elif code <= LAZY_RUN:
             least, most = at + program[step + 2], min(at + program[step + 3], end)
             limit = most if code == RUN else min(least, end)
-            while at < limit and sets[first + data[at]]:
-                at += 1
+            at = _skip(sets, first, True, data, at, limit)
             good = at >= least
             if good and program[step + 4] >= 0:
                 stack[top], stack[top + 1], stack[top + 2] = step, at, least if code == RUN else most
@@ -86,9 +126,7 @@ def _attempt(
                 step, good = program[step + 2], True
             else:
                 if code == RUN:
-                    at -= 1
-                    while at >= bound and not sets[program[step + 4] + data[at]]:
-                        at -= 1
+                    at = _last_member(sets, program[step + 4], data, at - 1, bound)
                     good = at >= bound
                 else:
                     good = at < bound and sets[program[step + 1] + data[at]] != 0
@@ -116,8 +154,7 @@ def run(
         for mark in range(width):
             marks[mark] = -1
         while at <= last and not unsure[row]:
-            while at < last and not sets[opening + data[at]]:
-                at += 1
+            at = _skip(sets, opening, False, data, at, last)
             stop = _attempt(program, sets, data, starts[row], at, end, mode == FULLMATCH, marks, stack)
             if stop < 0:
                 unsure[row] = stop == _GAVE_UP

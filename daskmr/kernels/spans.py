@@ -8,13 +8,13 @@ from __future__ import annotations
 import numpy as np
 
 from daskmr.kernels.intrinsics import (
-    below_mask,
     copy_32_bytes,
     copy_bytes,
     copy_up_to_32_bytes,
     count_ones,
     equal_mask,
     load_big_endian,
+    range_mask,
     trailing_zeros,
 )
 from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
@@ -144,8 +144,7 @@ def split_words(
             return -1
         begun, in_word = count, U64(0)
         for position in range(start, end + 1, 64):
-            spaces = below_mask(data, position, 33) ^ below_mask(data, position, 28)
-            spaces |= below_mask(data, position, 14) ^ below_mask(data, position, 9)
+            spaces = range_mask(data, position, 9, 5) | range_mask(data, position, 28, 5)
             letters = ~spaces & first_bits(end - position)
             after_letter, in_word = letters << ONE | in_word, letters >> U64(63)
             begun = write_positions(letters & ~after_letter, position, piece_starts, begun)
@@ -163,9 +162,7 @@ def have_wide_spaces(data: Pointer, starts: Pointer, ends: Pointer, rows: int, f
     for row in range(rows):
         found[row] = 0
         for position in range(starts[row], ends[row], 64):
-            leads = below_mask(data, position, 0xE4) ^ below_mask(data, position, 0xE1) | equal_mask(
-                data, position, 0xC2
-            )
+            leads = range_mask(data, position, 0xE1, 3) | equal_mask(data, position, 0xC2)
             leads &= first_bits(ends[row] - position)
             while leads:
                 code = np.int64(load_big_endian(data, position + trailing_zeros(leads)) >> U64(40))
@@ -180,7 +177,7 @@ def count_characters(data: Pointer, starts: Pointer, ends: Pointer, rows: int, c
     for row in range(rows):
         count = ends[row] - starts[row]
         for position in range(starts[row], ends[row], 64):
-            following = below_mask(data, position, 0xC0) ^ below_mask(data, position, 0x80)
+            following = range_mask(data, position, 0x80, 0x40)
             count -= count_ones(following & first_bits(ends[row] - position))
         counts[row] = count
     return 0

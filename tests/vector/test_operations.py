@@ -193,7 +193,7 @@ def test_decimal_numbers_are_parsed_and_rounded_as_in_python(seed):
 def random_pattern(chance, depth=0):
     def piece():
         atom = chance.choice(
-            ["a", "b", "c", " ", ".", r"\w", r"\d", r"\s", r"\S", "[ab]", "[^a]", "K", "ſ", r"\n"]
+            ["a", "b", "c", " ", ".", r"\w", r"\d", r"\s", r"\S", "[ab]", "[^a]", "[1Aacks]", "K", "ſ", r"\n"]
         )
         if depth < 2 and chance.random() < 0.35:
             options = "|".join(random_pattern(chance, depth + 1) for _ in range(chance.choice([1, 1, 2, 3])))
@@ -289,3 +289,16 @@ def test_a_field_of_arrow_rows_is_what_the_reader_gives(array):
     for rows in (whole, whole.slice(1, 2), whole.slice(4)):
         function = function_of("(x['field'], x) if x['other'] != 1 else x.get('absent')")
         assert check(function, rows.to_pylist(), vector=TableRows(rows)) == (len(rows), len(rows))
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"(\w+) (\S+)", r"x.*(=\d+)", r"[1Aacks]+(q+)z", r"(?i).*?(Q{64,})", r".*[1Aacks](.)"]
+)
+def test_a_run_of_characters_may_end_anywhere_in_a_vector(pattern):
+    texts = [f"{'x' * size}=12 a{'q' * (140 - size)}z" for size in range(140)]
+    assert check(
+        function_of(
+            f"re.search({pattern!r}, x), re.search({pattern!r}, x).groups(), re.findall({pattern!r}, x)"
+        ),
+        texts,
+    )[0]

@@ -116,7 +116,7 @@ def loads(text: Texts, /) -> Partly | None:
     size, roots = int(text.sizes.sum()) + len(text), np.empty(len(text), np.int64)
     if max(size, len(text.data)) > MAX_BYTES:
         return None
-    for nodes in (size // 8 + 4096, 2 * size + 128):
+    for nodes in (size // 10 + 4096, 2 * size + 128):
         tape = np.empty(nodes * NODE, np.int32)
         if json_tape.scan(*text.spans, tape, len(tape), roots) >= 0:
             break

@@ -68,7 +68,7 @@ def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
     rows, width, wide = len(text), 2 * (pattern.groups + 1), texts.not_ascii(text)
     offsets, unsure = np.empty(rows + 1, np.int64), np.zeros(rows, np.bool_) if wide is None else wide
     work = np.empty(width, np.int64), width, np.empty(regex.STACK, np.int64)
-    room = int(text.sizes.sum()) // 4 + 1 if mode == regex.FIND_ALL else rows
+    room = int(text.sizes.sum()) // 6 + 16 if mode == regex.FIND_ALL else rows
     while True:
         marks = np.empty((room, width), np.int64)
         results = marks, room, offsets, unsure.view(np.uint8)

@@ -12,7 +12,7 @@ import numpy as np
 
 from daskmr.data.columns import Array
 from daskmr.kernels import regex
-from daskmr.kernels.regex import WIDTH
+from daskmr.kernels.regex import RANGES, SET_BYTES, TOO_MANY, WIDTH
 
 _MAX_STEPS = 500
 _UNBOUNDED = 2**40
@@ -45,6 +45,16 @@ def regex_program(pattern: re.Pattern[str]) -> RegexProgram | None:
     return writer.finish(may_be_empty=tree.getwidth()[0] == 0)
 
 
+def _with_ranges(table: Array) -> Array:
+    edges = np.flatnonzero(np.diff(table[:128], prepend=0, append=0)).reshape(-1, 2)
+    ranges = np.zeros((RANGES, 2), np.uint8)
+    if len(edges) > RANGES:
+        ranges[0, 1] = TOO_MANY
+    else:
+        ranges[: len(edges)] = np.column_stack([edges[:, 0], edges[:, 1] - edges[:, 0]])
+    return np.concatenate([table, ranges.ravel()])
+
+
 class _RegexWriter:
     """Until `finish`, a jump's target is a step's number, and a set is its number in `sets`."""
 
@@ -75,15 +85,18 @@ class _RegexWriter:
             if step[0] == regex.RUN:
                 follow = self._next_bytes(number + 1)
                 helps = step[2] < step[3] and (follow & self._sets[step[1]]).any()
-                step[4] = 256 * self._keep(follow) if helps else -1
-        opening = 256 * self._keep(self._next_bytes(0))
+                step[4] = SET_BYTES * self._keep(follow) if helps else -1
+        opening = SET_BYTES * self._keep(self._next_bytes(0))
         for step in self._steps:
             if step[0] in (regex.FORK, regex.JUMP):
                 step[1], step[2] = step[1] * WIDTH, step[2] * WIDTH
             elif step[0] in (regex.ONE, regex.RUN, regex.LAZY_RUN, regex.BOUNDARY):
-                step[1] *= 256
+                step[1] *= SET_BYTES
         return RegexProgram(
-            np.array(self._steps, np.int64), np.concatenate(self._sets), opening, may_be_empty
+            np.array(self._steps, np.int64),
+            np.concatenate(list(map(_with_ranges, self._sets))),
+            opening,
+            may_be_empty,
         )
 
     def _next_bytes(self, number: int) -> Array:

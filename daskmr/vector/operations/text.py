@@ -65,7 +65,7 @@ def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
     if sep == "" or abs(maxsplit) > FAR:
         return None
     offsets, size = np.empty(len(text) + 1, np.int64), int(text.sizes.sum()) + len(text)
-    for room in (size // 4 + 4096, 2 * size + 16):
+    for room in (size // 5 + 4096, 2 * size + 16):
         pieces = offsets, np.empty(room, np.int64), np.empty(room, np.int64), room
         if sep is None:
             count = spans.split_words(*text.spans, maxsplit, *pieces)
