@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from dask.bag.core import reify as reify
     from dask.typing import Key
     from distributed import Client, Scheduler, Worker
+    from distributed.scheduler import TaskState
     from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
     from tornado.web import RequestHandler
 
@@ -162,8 +164,8 @@ async def call_scheduler(client: Client, handler: str, **arguments: object) -> A
     return await getattr(client.scheduler, handler)(**arguments)
 
 
-def add_handlers(scheduler: Scheduler, **handlers: Callable[..., object]) -> None:
-    scheduler.handlers.update(handlers)
+def add_handlers(node: Scheduler | Worker, **handlers: Callable[..., object]) -> None:
+    node.handlers.update(handlers)
 
 
 def may_get_workers(cluster: object) -> bool:
@@ -197,6 +199,51 @@ async def nanny_log(scheduler: Scheduler, nanny: str) -> str:
 def forget_events(scheduler: Scheduler, topic: str) -> None:
     """Dask would keep a topic's last thousand events, however large."""
     scheduler._broker.truncate(topic)
+
+
+def knows_tasks(keys: Iterable[Key], dask_scheduler: Scheduler) -> bool:
+    return all(key in dask_scheduler.tasks for key in keys)
+
+
+def release_results(scheduler: Scheduler, tasks: Iterable[TaskState]) -> None:
+    """Drop every copy of some results, as if their workers had died. Dask runs again those that it needs."""
+    stimulus = f"daskmr-lost-files-{time.time()}"
+    for task in tasks:
+        if task.state == "memory":
+            scheduler.transitions({task.key: "released"}, stimulus)
+    scheduler.stimulus_queue_slots_maybe_opened(stimulus_id=stimulus)
+
+
+# Between nodes.
+
+
+def any_worker() -> Worker | None:
+    """A running worker of this process, for a thread that is not a task's."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import Worker
+    from distributed.worker import WORKER_ANY_RUNNING
+
+    return next((one for one in Worker._instances if one.status in WORKER_ANY_RUNNING), None)
+
+
+async def ask(node: Scheduler | Worker, address: str | None, handler: str, /, **arguments: object) -> Any:
+    """Call a handler of a worker's, or with None of the scheduler's, over a node's own connections."""
+    peer = node.rpc(address) if address else node.scheduler  # type: ignore[union-attr]
+    return await getattr(peer, handler)(**arguments)
+
+
+def on_loop(worker: Worker, coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on a worker's event loop, from another thread."""
+    from distributed.utils import sync
+
+    return sync(worker.loop, lambda: coroutine)
+
+
+def set_task_metadata(worker: Worker, name: str, value: object) -> None:
+    """Add to what the scheduler hears when the current task finishes."""
+    if task := worker.state.tasks.get(worker.get_current_task()):
+        task.metadata[name] = value
 
 
 # The scheduler's web server.

@@ -86,7 +86,11 @@ _CLUSTER_OPTIONS = [
         type=click.FloatRange(min=0),
         help="How long a cluster may have no workers. [default: 30]",
     ),
-    click.option("--scratch", metavar="FOLDER", help="Where sorted runs go. All workers must share it."),
+    click.option(
+        "--scratch",
+        metavar="FOLDER",
+        help='Where sorted runs go: a folder that all workers share, or "workers" for their own disks.',
+    ),
     click.option(
         "--overwrite", is_flag=True, help="Replace an earlier job's output, once the new one is whole."
     ),

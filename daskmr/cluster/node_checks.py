@@ -26,7 +26,7 @@ RELEASE = {"daskmr": __version__, "Python": f"{sys.version_info.major}.{sys.vers
 _ADVICE = {
     "input": "Input must be in a folder or bucket that every worker shares.",
     "output": "The output must be in a folder or bucket that every worker shares.",
-    "scratch": "Pass --scratch with a folder or bucket that every worker shares.",
+    "scratch": "Pass --scratch with a folder or bucket that every worker shares, or --scratch workers.",
 }
 
 

@@ -55,16 +55,16 @@ def all_workers_share(client: Client | None, folder: Location) -> bool:
     """Whether the workers, and any that can still join, can use a folder on the driver's machine."""
     if client is None:
         return True
-    needs = pickle.dumps(Needs(folders=[("scratch", folder)]))
-    if answers := _ask_workers(client, needs):
-        return not any(answers.values())
-    # None has come yet. Only those of its own machine can reach a scheduler that listens on loopback.
+    # Only workers of its own machine can reach a scheduler that listens on loopback.
     try:
         address = client.scheduler_info(n_workers=0)["address"]
-        on_loopback = ip_address(urlsplit(address).hostname or "").is_loopback
+        if not (address.startswith("inproc:") or ip_address(urlsplit(address).hostname or "").is_loopback):
+            return False
     except (KeyError, ValueError):
         return False
-    return on_loopback and not _ask_scheduler(client, needs)
+    needs = pickle.dumps(Needs(folders=[("scratch", folder)]))
+    answers = _ask_workers(client, needs)
+    return not any(answers.values()) if answers else not _ask_scheduler(client, needs)
 
 
 def _ask_scheduler(client: Client, needs: bytes | None) -> str | None:

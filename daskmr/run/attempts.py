@@ -10,16 +10,19 @@ import pickle
 import socket
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from daskmr.cluster.node_checks import NodeCheckError, cannot_import, require_access, require_release
 from daskmr.cluster.stopping import Stopped, run_stoppably
 from daskmr.dask_internals import current_worker, forgo_retries, is_cancelled
 from daskmr.errors import ClusterError, InputError, JobError
+from daskmr.run.on_workers import WithFiles, announced, report_lost_input, without_files
 from daskmr.run.task import Counted, Settings, run_shipped
 from daskmr.shipping.bundle import Bundle
 from daskmr.shipping.records import Sealed
 from daskmr.storage.files import UnreadableError
+from daskmr.storage.worker_files import LostFileError, WorkerFolder
 
 _KEPT_JOBS = 4
 
@@ -31,6 +34,8 @@ class JobContext(NamedTuple):
     bundle: Bundle
     #: Pickled `Needs`, for a worker that may have joined since the cluster was checked.
     needs: bytes | None
+    #: Stands in for the settings' scratch folder, if each worker uses its own disk.
+    folder: WorkerFolder | None
 
 
 _contexts: dict[str, JobContext] = {}
@@ -39,26 +44,34 @@ _lock = threading.Lock()
 
 def run_attempt(
     release: dict[str, str], identity: str, context: bytes, work: bytes, *inputs: Any
-) -> Sealed[Counted]:
+) -> Sealed[Counted] | WithFiles:
     """Run a task, if this worker passes its checks. `release` stays first in every release of daskmr."""
     worker = current_worker()
     name = f"worker {worker.address} on {socket.gethostname()}" if worker else "a worker process"
     try:
         require_release(release)
-        settings, bundle, needs = _unpacked(identity, context)
+        settings, bundle, needs, folder = _unpacked(identity, context)
         if needs is not None:
             require_access(needs)
     except NodeCheckError as error:
         raise ClusterError(f"{name} {error}") from None
     if worker is None:
         return run_shipped(settings, bundle, work, *inputs)
+    from distributed import Reschedule
+
     key = worker.get_current_task()
     try:
-        return run_stoppably(lambda: is_cancelled(worker, key), run_shipped, settings, bundle, work, *inputs)
+        settings = replace(settings, scratch=folder.here()) if folder else settings
+        arguments = settings, bundle, work, *map(without_files, inputs)
+        result = run_stoppably(lambda: is_cancelled(worker, key), run_shipped, *arguments)
+        may_have_files = folder or any(isinstance(one, WithFiles) for one in inputs)
+        return announced(worker, result) if may_have_files else result
     except Stopped:
-        from distributed import Reschedule
-
         raise Reschedule from None  # should the task be wanted after all, this was no failure of its own
+    except LostFileError as error:
+        if is_cancelled(worker, key) or report_lost_input(worker, key, error):
+            raise Reschedule from None
+        raise
     except JobError as error:
         if isinstance(error, InputError) and not isinstance(error, UnreadableError):
             with suppress(Exception):  # at worst the task is tried again

@@ -10,8 +10,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -24,14 +24,18 @@ from daskmr.cluster.node_checks import RELEASE
 from daskmr.cluster.preflight import check_scheduler, check_workers
 from daskmr.cluster.stopping import run_stoppably
 from daskmr.cluster.waiting import gather
+from daskmr.dask_internals import knows_tasks
 from daskmr.errors import ClusterError, JobError, summarize
-from daskmr.plan.fusion import Plan
+from daskmr.plan.fusion import Plan, PlannedTask
+from daskmr.plan.steps import Shuffle
 from daskmr.run.attempts import JobContext, run_attempt
+from daskmr.run.on_workers import Downloads, WithFiles, clear_folder, unsealed, worker_folder
 from daskmr.run.options import RunOptions
 from daskmr.run.outline import outline_of
-from daskmr.run.task import Settings, run_task
+from daskmr.run.task import Counted, Settings, run_task
 from daskmr.shipping.bundle import ship
 from daskmr.shipping.records import Sealed
+from daskmr.storage.worker_files import WorkerFolder
 
 if TYPE_CHECKING:
     from dask.typing import Key
@@ -58,6 +62,12 @@ class Executor:
     wait_for_workers: float | None = None
     #: What `check_cluster` asked of the workers, which those that join later must meet too.
     needs: bytes | None = None
+    #: Whether scratch space is on each worker's own disk.
+    on_workers: bool = False
+    #: If set, results stay on those workers until it is closed, and `run` gives references to them.
+    lease: ExitStack | None = None
+    #: Closes the client, if that was opened for this job.
+    connection: ExitStack = field(default_factory=ExitStack)
 
     @property
     def is_in_process(self) -> bool:
@@ -66,6 +76,7 @@ class Executor:
     def run(self, plan: Plan, settings: Settings) -> list[Any]:
         """The values of the plan's outputs."""
         keys = list(plan.outputs.values())
+        self._require_held_inputs(plan)
         if self.is_in_process:
             return self._run_in_this_process(plan, settings, keys)
         if self.client is not None:
@@ -80,25 +91,56 @@ class Executor:
                 ) from None
         return [value.open() if isinstance(value, Sealed) else value for value in values]
 
+    def _require_held_inputs(self, plan: Plan) -> None:
+        held = {key for task in plan.tasks for key in task.inputs} - {task.key for task in plan.tasks}
+        if held and not (self.client and self.client.run_on_scheduler(knows_tasks, list(held))):
+            raise ClusterError(
+                "an input of this job, such as a persisted Bag, is held by the workers of a cluster that the "
+                "job is not running on. Give it the same client or scheduler."
+            )
+
     def _run_on_cluster(self, client: Client, plan: Plan, settings: Settings, keys: list[Key]) -> list[Any]:
-        # While its plan is kept, losing a reducer's output costs that reducer and not every map.
-        plans = [task.key for task in plan.tasks if task.is_barrier]
+        # While its plan is kept, losing a reducer's output costs that reducer and not every map. While the
+        # maps are kept too, losing a worker's runs costs only the maps that wrote them.
+        kept = [
+            task.key for task in plan.tasks if task.is_barrier or (self.on_workers and _writes_runs(task))
+        ]
         futures: dict[Key, Future[Any]] = {}
         try:
-            for piece, held in _pieces(self._shipped(plan, settings), [*keys, *plans]):
-                submitted = client.get(piece, held, sync=False, retries=RETRIES)
-                futures.update(zip(held, submitted, strict=True))
-            wanted = [futures[key] for key in keys]
-            return gather(client, wanted, self.wait_for_workers, partial(_described, plan))
+            with ExitStack() as stack:
+                folder = (
+                    (self.lease or stack).enter_context(worker_folder(client)) if self.on_workers else None
+                )
+                stack.callback(_release, futures)
+                for piece, held in _pieces(self._shipped(plan, settings, folder), [*keys, *kept]):
+                    submitted = client.get(piece, held, sync=False, retries=RETRIES)
+                    futures.update(zip(held, submitted, strict=True))
+                values = self._gathered(client, plan, {key: futures[key] for key in keys})
+                if self.lease and folder:
+                    self.lease.callback(_release, {key: futures.pop(key) for key in values})
+                    clear_folder(client, folder, for_good=False)
+                return [values[key] for key in keys]
         except JobError:
             raise
         except Exception as error:
             # A worker that joined late with no daskmr at all cannot say so itself.
             check_workers(client, self.needs)
             raise ClusterError(f"a task could not be run, or its result sent: {summarize(error)}") from error
-        finally:
-            for future in futures.values():
-                future.release()
+
+    def _gathered(self, client: Client, plan: Plan, futures: dict[Key, Future[Any]]) -> dict[Key, object]:
+        values: dict[Key, object] = {}
+        downloads = cache(partial(Downloads, client))
+        # A worker may be lost after its task has finished, and before the driver has copied its files.
+        while missing := {key: future for key, future in futures.items() if key not in values}:
+            found = gather(client, list(missing.values()), self.wait_for_workers, partial(_described, plan))
+            for key, value in zip(missing, found, strict=True):
+                if self.lease:
+                    values[key] = Counted(TaskRef(key), unsealed(value).tally)
+                elif not isinstance(value, WithFiles):
+                    values[key] = value
+                elif counted := downloads().fetch(key, value):
+                    values[key] = counted
+        return values
 
     def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Key]) -> list[Any]:
         over = threading.Event()
@@ -113,15 +155,26 @@ class Executor:
         finally:
             over.set()
 
-    def _shipped(self, plan: Plan, settings: Settings) -> dict[Key, GraphNode]:
+    def _shipped(
+        self, plan: Plan, settings: Settings, folder: WorkerFolder | None = None
+    ) -> dict[Key, GraphNode]:
         bundle, works = ship([task.work for task in plan.tasks])
-        context = pickle.dumps(JobContext(settings, bundle, self.needs))
+        context = pickle.dumps(JobContext(settings, bundle, self.needs, folder))
         function = Task(None, pkgutil.resolve_name, f"{run_attempt.__module__}:{run_attempt.__name__}")
         call = [operator.call, function, DataNode(None, RELEASE), bundle.identity]
         if len(context) <= min(_INLINE_CONTEXT_BYTES, _INLINE_BYTES_IN_ALL // max(len(works), 1)):
             return _tasks(plan, [*call, context], works)
         key = f"code-0{bundle.identity}"
         return {key: DataNode(key, context), **_tasks(plan, [*call, TaskRef(key)], works)}
+
+
+def _writes_runs(task: PlannedTask) -> bool:
+    return any(isinstance(role.step, Shuffle) and role.phase != "reduce" for role in task.roles)
+
+
+def _release(futures: dict[Key, Future[Any]]) -> None:
+    for future in futures.values():
+        future.release()
 
 
 def _described(plan: Plan, key: Key) -> str:
@@ -144,7 +197,9 @@ def _pieces(
         if len(pieces) > 1:
             held.update(dict.fromkeys(one for one in task.dependencies if one not in pieces[-1]))
         pieces[-1][key] = task
-        if len(task.dependencies) > _MANY_INPUTS:
+        # The maps of a large shuffle reach its plan through a layer of merge tasks.
+        inputs = (pieces[-1].get(one) for one in task.dependencies)
+        if sum(max(len(one.dependencies), 1) if one else 1 for one in inputs) > _MANY_INPUTS:
             pieces.append({})
     for number, piece in enumerate(pieces):
         # A key that is in no piece is that of a future which the user holds.
@@ -174,6 +229,7 @@ def open_executor(options: RunOptions) -> Iterator[Executor]:
             executor = _resolve(stack.enter_context(connected(given)) if names_a_scheduler(given) else given)
             if executor.client is not None:
                 check_scheduler(executor.client)
+        executor.connection = stack
         executor.wait_for_workers = options.get("wait_for_workers")
         yield executor
 

@@ -18,7 +18,7 @@ class RunOptions(TypedDict, total=False):
     workers: int | None
     #: The memory of each embedded worker, or of each thread or process of a local scheduler.
     memory_limit: int | str | None
-    #: A folder or URL that all workers share, for sorted runs.
+    #: A folder or URL that all workers share, for sorted runs, or "workers" for each worker's own disk.
     scratch: str | os.PathLike[str] | None
     #: Seconds that a cluster may be without any worker before the job fails. The default is 30, or no
     #: limit if the client's cluster object may yet start some.

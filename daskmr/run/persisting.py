@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import os
 import weakref
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from dask.task_spec import DataNode, Task
+from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 from daskmr.plan.lowering import Lowering
 from daskmr.plan.steps import Foreign, Gather, Shuffle, Step, Transform, in_order
+from daskmr.run.on_workers import WithFiles, unsealed
 from daskmr.run.options import RunOptions
 from daskmr.run.session import Session
+from daskmr.shipping.records import Sealed
 from daskmr.storage.location import Location
 from daskmr.storage.partitions import Partition, Stored, batches_of
+from daskmr.storage.worker_files import WorkerFolder
 from daskmr.tasks.in_order import head
 
 _GROWTH = 4
@@ -32,10 +37,23 @@ class Lease:
             weakref.finalize(self, _close, cleanup, os.getpid())
 
     def __call__(self, partition: object) -> object:
-        return partition
+        """The partition that `_keep` was given."""
+        if isinstance(partition, WithFiles | Sealed):  # Dask runs the graph itself
+            partition = unsealed(partition).value
+        return partition.stored[0] if isinstance(partition, _Whole) else partition
 
     def __reduce__(self) -> tuple[object, ...]:
         return Lease, ()
+
+
+@dataclass
+class _Whole:
+    """`map_partitions` may give a partition of any type, such as a data frame. It is stored as one record."""
+
+    stored: Stored
+
+    def __sizeof__(self) -> int:
+        return self.stored.__sizeof__()
 
 
 def _close(cleanup: ExitStack, owner: int) -> None:
@@ -43,13 +61,16 @@ def _close(cleanup: ExitStack, owner: int) -> None:
         cleanup.close()
 
 
-def stored_partitions(step: Step, options: RunOptions) -> tuple[list[Any], Lease]:
-    """Run a step, and give its partitions. They can be read for as long as the lease lives."""
+def stored_partitions(step: Step, options: RunOptions, *, for_jobs: bool = False) -> tuple[list[Any], Lease]:
+    """Run a step, and give its partitions. They can be read through the lease, for as long as it lives.
+
+    Those that are `for_jobs` may stay on the workers. Each is then a reference to a result that Dask holds,
+    and makes again if it is lost.
+    """
     with ExitStack() as cleanup:
         with Session(options) as session:
-            keep = partial(
-                _keep, cleanup.enter_context(session.lasting_folder()), _HELD_BYTES // step.npartitions
-            )
+            folder = cleanup.enter_context(session.lasting_folder(for_jobs=for_jobs))
+            keep = partial(_keep, folder, _HELD_BYTES // step.npartitions)
             (partitions,) = session.run(
                 [Transform(name="persist", inputs=(step,), function=keep, phase="write")]
             )
@@ -58,22 +79,22 @@ def stored_partitions(step: Step, options: RunOptions) -> tuple[list[Any], Lease
 
 def persisted(step: Step, options: RunOptions) -> Foreign:
     """Run a step, and give one that has the same partitions and runs nothing."""
-    partitions, lease = stored_partitions(step, options)
+    partitions, lease = stored_partitions(step, options, for_jobs=True)
     name = f"persisted-0{os.urandom(16).hex()}"
     graph: dict[Key, object] = {
-        (name, number): Task((name, number), lease, DataNode(None, partition))
-        for number, partition in enumerate(partitions)
+        (name, number): Task((name, number), lease, one if isinstance(one, TaskRef) else DataNode(None, one))
+        for number, one in enumerate(partitions)
     }
     return Foreign(
         name="persisted", graph=graph, keys=list(graph), layers=[graph], known_schema=step.schema()
     )
 
 
-def _keep(folder: Location | None, limit: int, partition: Any, number: int) -> object:
-    # `map_partitions` may give a partition of any type, such as a data frame, which stays as it is.
-    return (
-        Stored(batches_of(partition), folder, limit) if isinstance(partition, Partition | list) else partition
-    )
+def _keep(folder: Location | WorkerFolder | None, limit: int, partition: Any, number: int) -> Stored | _Whole:
+    folder = folder.here() if isinstance(folder, WorkerFolder) else folder
+    if isinstance(partition, Partition | list | Iterator):
+        return Stored(batches_of(partition), folder, limit)
+    return _Whole(Stored([[partition]], folder, limit))
 
 
 def first_records(step: Step, count: int, partitions: int | None, options: RunOptions) -> list[Any]:

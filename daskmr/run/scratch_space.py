@@ -4,44 +4,75 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from daskmr.cluster.preflight import all_workers_share
 from daskmr.errors import OutputError
 from daskmr.run.executors import Executor
+from daskmr.run.on_workers import keeping_results, worker_folder
 from daskmr.run.options import RunOptions
 from daskmr.signals import uninterrupted
 from daskmr.storage.blobs import MARKER, remove_job_folder
 from daskmr.storage.location import Location
+from daskmr.storage.worker_files import WorkerFolder
+
+#: The value of `scratch=` that keeps runs on each worker's own disk. A folder of that name is "./workers".
+ON_WORKERS = "workers"
 
 
 @contextmanager
 def scratch_space(
-    executor: Executor,
-    options: RunOptions,
-    shared_folder: Location | None,
-    job_id: str,
-    *,
-    lasting: bool = False,
+    executor: Executor, options: RunOptions, shared_folder: Location | None, job_id: str
 ) -> Iterator[Location | None]:
-    """A folder for a job's sorted runs. With None they stay in Dask's memory.
+    """A folder for a job's sorted runs. With None, the executor has been told to use the workers' disks."""
+    given, name = options.get("scratch"), f"daskmr-{job_id}"
+    with ExitStack() as stack:
+        if given == ON_WORKERS and executor.client is not None:
+            folder = None
+        elif given and given != ON_WORKERS:
+            folder = stack.enter_context(_given_folder(executor, options, name))
+        elif shared_folder and not _has_own_workers(executor):
+            folder = stack.enter_context(_job_folder(shared_folder, name, private=False))
+        else:
+            parent = Location.parse(executor.private_folder or tempfile.gettempdir())
+            folder = stack.enter_context(_job_folder(parent, name, private=True))
+            if executor.client and not (
+                _has_own_workers(executor) or all_workers_share(executor.client, folder)
+            ):
+                stack.close()
+                folder = None
+        executor.on_workers = folder is None
+        yield folder
 
-    A `lasting` folder may outlive the job and its cluster.
-    """
-    # The workers of any other cluster may be elsewhere, or another user's.
-    own_workers = executor.client is None or executor.private_folder is not None
-    name = f"daskmr-{'persisted-' * lasting}{job_id}"
-    if given := options.get("scratch"):
-        parent = Location.parse(given, options.get("storage_options"))
-        with _job_folder(parent, name, private=own_workers) as folder:
+
+@contextmanager
+def lasting_space(
+    executor: Executor, options: RunOptions, job_id: str, *, for_jobs: bool
+) -> Iterator[Location | WorkerFolder | None]:
+    """A folder that may outlive its job. With None, results are copied from the workers as the job ends."""
+    name = f"daskmr-persisted-{job_id}"
+    if executor.client and executor.on_workers and not _has_own_workers(executor):
+        if not for_jobs:
+            yield None
+            return
+        with keeping_results(executor.connection) as executor.lease:
+            yield executor.lease.enter_context(worker_folder(executor.client))
+    elif options.get("scratch") and options["scratch"] != ON_WORKERS:
+        with _given_folder(executor, options, name) as folder:
             yield folder
-    elif shared_folder and not own_workers:
-        with _job_folder(shared_folder, name, private=False) as folder:
+    else:  # the embedded cluster's own folder goes with that cluster
+        with _job_folder(Location.parse(tempfile.gettempdir()), name, private=True) as folder:
             yield folder
-    else:
-        parent = Location.parse((not lasting and executor.private_folder) or tempfile.gettempdir())
-        with _job_folder(parent, name, private=True) as folder:
-            yield folder if own_workers or all_workers_share(executor.client, folder) else None
+
+
+def _has_own_workers(executor: Executor) -> bool:
+    """The workers of any other cluster may be elsewhere, or another user's."""
+    return executor.client is None or executor.private_folder is not None
+
+
+def _given_folder(executor: Executor, options: RunOptions, name: str) -> AbstractContextManager[Location]:
+    parent = Location.parse(options["scratch"] or "", options.get("storage_options"))
+    return _job_folder(parent, name, private=_has_own_workers(executor))
 
 
 @contextmanager

@@ -26,12 +26,13 @@ from daskmr.run.executors import open_executor
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.outline import outline_of
 from daskmr.run.result import Result
-from daskmr.run.scratch_space import scratch_space
+from daskmr.run.scratch_space import lasting_space, scratch_space
 from daskmr.run.task import Counted, Settings
 from daskmr.run.watching import Watch
 from daskmr.signals import terminating_cleanly
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import Location
+from daskmr.storage.worker_files import WorkerFolder
 from daskmr.vector import usage
 from daskmr.version import __version__
 
@@ -84,9 +85,9 @@ class Session:
         else:
             self._watch.end(error)
 
-    def lasting_folder(self) -> AbstractContextManager[Location | None]:
-        """Scratch space that stays when the session closes."""
-        return scratch_space(self._executor, self._options, None, self.job_id, lasting=True)
+    def lasting_folder(self, *, for_jobs: bool) -> AbstractContextManager[Location | WorkerFolder | None]:
+        """Scratch space that stays when the session closes, for later jobs or else for the driver to read."""
+        return lasting_space(self._executor, self._options, self.job_id, for_jobs=for_jobs)
 
     def run(
         self, steps: Sequence[Step], lowering: Lowering | None = None, partitions: slice = slice(None)

@@ -1,4 +1,4 @@
-"""Blobs: values that one task stores and others load, from scratch space or from the handle itself.
+"""Blobs: values that one task stores and others load, from a folder, a worker or the handle itself.
 
 Sorted runs and stored partitions are both blobs. A blob is blocks, of which the last is a table of the rest.
 A block is its length, a pickle and a checksum, so any stretch of blocks can be read from its two offsets.
@@ -24,8 +24,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from daskmr import context
 from daskmr.data.pickling import dumps
 from daskmr.errors import ClusterError, OutputError
-from daskmr.storage.fetching import REQUEST_BYTES, RangeReader
+from daskmr.storage.fetching import REQUEST_BYTES, Content, RangeReader
 from daskmr.storage.location import Location
+from daskmr.storage.worker_files import WorkerFile
 
 Value = TypeVar("Value")
 Label = TypeVar("Label")
@@ -48,7 +49,7 @@ class BlockTable(NamedTuple, Generic[Label]):
 class Blob(Generic[Value, Label]):
     """The handle to blocks that were written once, and that any worker can load."""
 
-    content: bytes | Location = field(repr=False)
+    content: Content = field(repr=False)
     table_start: int
     size: int
     secret: bytes = field(repr=False)
@@ -73,7 +74,7 @@ class Blob(Generic[Value, Label]):
         return self._unpickled(RangeReader(self.content, start, end, request_bytes), start, end)
 
     def delete(self) -> None:
-        if isinstance(self.content, Location):
+        if not isinstance(self.content, bytes):
             with _explained(self.content):
                 self.content.remove()
 
@@ -129,7 +130,7 @@ class BlobWriter(Generic[Value, Label]):
             withdraw_if_late(self._location, self._folder)
         task = context.current()
         task.spills, task.spilled_bytes = task.spills + 1, task.spilled_bytes + size
-        return Blob(self._location, table_start, size, self._secret)
+        return Blob(WorkerFile.of(self._location, size) or self._location, table_start, size, self._secret)
 
     def _write(self, pickled: bytes) -> int:
         start = self._table.offsets[-1]

@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from daskmr.storage.location import Location
+from daskmr.storage.worker_files import WorkerFile
 
 T = TypeVar("T")
+#: Where the bytes of a blob are.
+Content = bytes | Location | WorkerFile
 
 #: A larger request to a store is hardly any faster for each byte.
 REQUEST_BYTES = 2**22
@@ -26,11 +29,11 @@ _RETRY_PAUSES = (0.05, 0.5, 2.0)
 class RangeReader:
     """The bytes of a file from `start` up to `end`, in order. It holds two requests' worth at most."""
 
-    def __init__(self, content: bytes | Location, start: int, end: int, request_bytes: int) -> None:
+    def __init__(self, content: Content, start: int, end: int, request_bytes: int) -> None:
         self._content, self._position, self._end, self._request_bytes = content, start, end, request_bytes
         self._held = memoryview(content)[start:end] if isinstance(content, bytes) else memoryview(b"")
         self._coming: Future[bytes] | None = None
-        self._path = content.path if isinstance(content, Location) and content.is_local else None
+        self._path = _local_path(content)
         if self._path is None:
             self._request()
         elif hasattr(os, "posix_fadvise"):
@@ -61,7 +64,7 @@ class RangeReader:
             # A short remainder comes along, since its own request would cost more than it saves.
             is_last = self._end - start <= self._request_bytes * 5 // 4
             self._position = self._end if is_last else start + self._request_bytes
-            self._coming = _pool().submit(_fetch, self._content, start, self._position)
+            self._coming = _pool().submit(retried, partial(self._content.read, start, self._position))
 
     def __del__(self) -> None:
         if self._coming is not None:
@@ -78,15 +81,21 @@ def started_early(requests: Iterable[T]) -> Iterator[T]:
     yield from waiting
 
 
-def _fetch(file: Location, start: int, end: int) -> bytes:
+def _local_path(content: Content) -> str | None:
+    if isinstance(content, WorkerFile):
+        return content.local_path()
+    return content.path if isinstance(content, Location) and content.is_local else None
+
+
+def retried(request: Callable[[], T]) -> T:
     for pause in _RETRY_PAUSES:
         try:
-            return file.read(start, end)
+            return request()
         except (FileNotFoundError, PermissionError):
             raise
         except OSError:
             time.sleep(pause)
-    return file.read(start, end)
+    return request()
 
 
 @cache
