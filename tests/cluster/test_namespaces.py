@@ -35,6 +35,28 @@ class Count(mr.Job):
     def read(self, paths, **options):
         return mr.read_text(paths, split_size="60kB")
 """
+# It has no output, so nothing is shared. Its runs and partitions are too large to travel in their handles.
+SCRIPT = """
+import os, random, sys, tempfile
+from operator import itemgetter
+import dask
+import daskmr as mr
+
+def pairs(number):
+    mr.increment("Networks", os.readlink("/proc/self/ns/net"))
+    return [(random.Random(index).randrange(999), f"{index:0200}") for index in range(number, 20_000, 8)]
+
+dask.config.set(scheduler_address=sys.argv[1])
+job = mr.sort(mr.from_sequence(range(8), npartitions=8).map(pairs).flatten(), itemgetter(0))
+expected = sorted((pair for number in range(8) for pair in pairs(number)), key=itemgetter(0))
+result = mr.compute(job)
+assert result.value == expected and len(result.counters["Networks"]) == 2
+assert list(job) == expected
+kept = job.persist()
+assert not [name for name in os.listdir(tempfile.gettempdir()) if name.startswith("daskmr")]
+assert kept.compute() == expected and kept.take(3) == tuple(expected[:3])
+assert "Networks" not in mr.compute(kept.count()).counters
+"""
 
 
 def test_nodes_that_share_only_s3(s3, books, tmp_path):
@@ -51,7 +73,8 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
         stack.enter_context(node.offer(wires, store))
 
         def start(own, *command, **options):
-            others = ",".join(address for address in (store, SCHEDULER, *WORKERS) if address != own)
+            reached = store, SCHEDULER, *(WORKERS if own else ())  # the driver cannot reach the workers
+            others = ",".join(address for address in reached if address != own)
             apart = ["unshare", "--net", *(with_own_disk(tmp_path) if own else ())]
             process = subprocess.Popen(
                 [*apart, sys.executable, node.__file__, wires, own, others, *command],
@@ -85,6 +108,9 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
 
         message, status = run(f"{root}/out")
         assert status == 0, message
+        script = start("", sys.executable, "-c", SCRIPT, SCHEDULER, stderr=subprocess.PIPE, text=True)
+        message = script.communicate()[1]
+        assert script.returncode == 0, message
         message, status = run("on-my-disk")
         assert (
             status == 5 and f"worker tcp://{WORKERS[0]} on " in message and "cannot see the output" in message

@@ -38,10 +38,9 @@ def counting_maps(log):
     return mapper
 
 
-def test_runs_and_results_stay_off_the_drivers_disk_until_they_are_read(cluster):
+def test_a_job_gives_its_result_and_leaves_no_files(cluster):
     job, options = mr.map_reduce(bag_of(PAIRS, 4), None, listed), {"scratch": "workers"}
     assert job.compute(client=cluster.client, **options) == grouped(PAIRS)
-    assert job.take(2, client=cluster.client, **options) == tuple(grouped(PAIRS)[:2])
     assert job.compute(scheduler="sync", **options) == grouped(PAIRS)
     assert files_on(cluster) == [] and not os.path.exists("workers")
 
@@ -118,9 +117,7 @@ def test_files_go_after_a_killed_driver(cluster, books, gate, start, tmp_path):
     driver = start("run", *arguments, "-o", "out", environment=gate.environment("reduce"))
     gate.held()
     assert files_on(cluster)
-    assert cluster.client.sync(cluster.client.scheduler.workers_to_close, n=2) != list(
-        cluster.client.nthreads()
-    )
+    assert cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.workers_to_close(n=2)) == []
     driver.kill()
     until(lambda: not files_on(cluster))
     assert parts(tmp_path / "out") == []
