@@ -194,7 +194,8 @@ def test_a_worker_that_does_not_share_a_folder_is_named(cluster, books, tmp_path
         refused(f"sees another file than the driver did: {own}/in.txt", source=own / "in.txt")
 
         monkeypatch.setattr(tempfile, "tempdir", str(own))
-        assert scratch_of(client=cluster.client) is None
+        path, mode = scratch_of(client=cluster.client)  # which is on the worker's own disk
+        assert path.startswith(str(cluster.folder)) and mode == 0o700
         counts = mr.compute(Gated()(mr.read_text(books.folder)), client=cluster.client).value
         assert "".join(f"{word}\t{count}\n" for word, count in counts).encode() == books.expected
 

@@ -90,6 +90,8 @@ def test_a_persisted_bag_stays_on_the_workers_and_outlives_one(cluster, tmp_path
     tracemalloc.stop()
     assert held < 10**7 < sum(path.stat().st_size for path in files_on(cluster))
     assert len(files_on(cluster)) == 4
+    may_go = cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.workers_to_close(n=2))
+    assert len(may_go) <= 2 - len({path.parent for path in files_on(cluster)})
     assert kept.compute(scheduler=cluster.address) == expected
     assert dask.compute(kept.count(), scheduler=cluster.client) == (len(expected),)
     assert len(log.read_text().split()) == 4
@@ -117,7 +119,6 @@ def test_files_go_after_a_killed_driver(cluster, books, gate, start, tmp_path):
     driver = start("run", *arguments, "-o", "out", environment=gate.environment("reduce"))
     gate.held()
     assert files_on(cluster)
-    assert cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.workers_to_close(n=2)) == []
     driver.kill()
     until(lambda: not files_on(cluster))
     assert parts(tmp_path / "out") == []
