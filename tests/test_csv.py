@@ -18,7 +18,8 @@ import pyarrow as pa
 import pytest
 
 import daskmr as mr
-from daskmr.formats.csv.quotes import are_simple
+from daskmr.formats.csv.quotes import Dialect
+from daskmr.formats.csv.regular import has_simple_quotes, regular_columns
 
 CLEAN = "code,name,homes\n01001,Autauga,12\n35013,Doña Ana,7\n"
 ROWS = [{"code": "01001", "name": "Autauga", "homes": 12}, {"code": "35013", "name": "Doña Ana", "homes": 7}]
@@ -37,7 +38,7 @@ def saved(tmp_path):
 def small_blocks(monkeypatch):
     """Blocks of a few bytes, so that a small file has every kind of seam."""
     monkeypatch.setattr("daskmr.formats.csv.files._BLOCK_BYTES", 16)
-    monkeypatch.setattr("daskmr.formats.csv.rows._KERNEL_BYTES", 0)
+    monkeypatch.setattr("daskmr.formats.csv.regular._KERNEL_BYTES", 0)
     monkeypatch.setattr("daskmr.formats.csv.files._SMALL_FILE_BYTES", -1)
     monkeypatch.setattr("daskmr.formats.csv.files._TAIL_BYTES", 9)
 
@@ -326,16 +327,43 @@ def test_small_files_read_together_as_they_do_apart(saved, tmp_path, monkeypatch
     assert together.rejects == apart.rejects != []
 
 
-def test_the_quick_test_of_quotes_agrees_with_their_grammar():
+def test_the_quick_test_of_quotes_agrees_with_their_grammar(small_blocks):
     field = r'(?:"(?:[^"\r\n]|"")*"|[^",\r\n]*)'
     rng, simple = random.Random(0), 0
     for _ in range(3000):
         pieces = rng.choices(['"a,b",', '"""",', "abc", ",", "\r\n", '"'], [9, 9, 1, 9, 3, 0.3], k=40)
         data = "".join(pieces) + "\n"
         expected = bool(re.fullmatch(rf"(?:{field}[,\r\n])*+", data))
-        assert are_simple(data.encode(), ",") == expected, data
+        assert has_simple_quotes(data.encode(), ",") == expected, data
         simple += expected
     assert 300 < simple < 2700
+
+
+def test_the_kernels_split_a_block_as_the_csv_module_does_or_leave_it(small_blocks):
+    rng, split = random.Random(0), 0
+    cells = ["", "a", "é\0", "x" * 70, '""', '"a;b"', '""""', '"a"";""b"', '"' + ";" * 70 + '"']
+    for _ in range(2000):
+        width, quoted = rng.randrange(1, 5), rng.random() < 0.8
+        kinds = rng.sample(cells, 3)
+        lines = [
+            ";".join(rng.choices(kinds, k=width + rng.choices([0, 1, -1], [60, 1, 1])[0])) for _ in range(8)
+        ]
+        ends = rng.choices(["\n", "\r\n", "\r"], [30, 30, 1], k=len(lines))
+        text = "".join(line + end for line, end in zip(lines, ends, strict=True))
+        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        rows = [
+            row or [""] for row in csv.reader(io.StringIO(text, newline=""), delimiter=";", quoting=quoting)
+        ]
+        columns = regular_columns(text.encode(), Dialect(";", quoted=quoted), width, range(width))
+        assert (columns is not None) == ({*map(len, rows)} == {width} and not re.search("\r(?!\n)", text)), (
+            text
+        )
+        if columns:
+            assert pa.table([one.cast(pa.string()) for one in columns], list("abcd"[:width])).to_pylist() == [
+                dict(zip("abcd", row, strict=False)) for row in rows
+            ]
+            split += 1
+    assert split > 1000
 
 
 def test_columns_that_are_not_kept_still_show_a_bad_row(saved):

@@ -1,4 +1,4 @@
-"""A block of rows as columns of cells. Arrow parses the fields, once the bad rows are taken out."""
+"""A block of rows as columns of cells. Bad rows are taken out before the fields are parsed."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from daskmr.data.columns import Array
 from daskmr.formats.bad_rows import reject_row
 from daskmr.formats.csv.layout import TITLE_HINT, Layout, undecodable
 from daskmr.formats.csv.quotes import SPACE, separators
+from daskmr.formats.csv.regular import regular_columns
 from daskmr.formats.csv.rows import RowBlock
 from daskmr.formats.numbered import NumberedRows
 
@@ -75,7 +76,8 @@ class Cells:
         if self._faults or self._layout.dialect.spaced:
             return None
         try:
-            columns = self._parsed(self._decoded(self.block.data))
+            data = self._decoded(self.block.data)
+            columns = self._regular(data) or self._parsed(data)
         except (pa.ArrowInvalid, UnicodeDecodeError):
             return None
         rows = np.arange(len(columns[self._wanted[0]]))
@@ -133,6 +135,12 @@ class Cells:
                 self._decoded(self.block.row(row))
             except UnicodeDecodeError as error:
                 self._faults.setdefault(row, undecodable(error, self._layout.codec))
+
+    def _regular(self, data: bytes) -> dict[int, pa.Array] | None:
+        if self.block.lines is not None:
+            return None
+        arrays = regular_columns(data, self._layout.dialect, len(self._layout.names), self._wanted)
+        return dict(zip(self._wanted, arrays, strict=True)) if arrays else None
 
     def _parsed(self, data: bytes) -> dict[int, pa.Array]:
         import pyarrow.csv

@@ -91,14 +91,3 @@ def _spaces_after(codes: Array, is_delimiter: Array) -> Array:
     is_space = (codes == SPACE) & ~is_delimiter
     last_other = np.maximum.accumulate(np.where(is_space, 0, np.arange(len(codes), dtype=np.int32)))
     return is_space & is_delimiter[last_other]
-
-
-def are_simple(data: bytes, delimiter: str) -> bool:
-    """Whether quotes stand only round whole fields or doubled inside them, and hold no line end.
-
-    Nearly every block is so, and this takes a small part of the time of `Quotes`.
-    """
-    from daskmr.kernels.quotes import simple_quotes
-
-    tail = np.frombuffer(data[len(data) - len(data) % 64 :].ljust(64, b"\n"), np.uint8)
-    return bool(simple_quotes(np.frombuffer(data, np.uint8), len(data), tail, ord(delimiter)))

@@ -12,11 +12,9 @@ from dask.utils import format_bytes
 
 from daskmr.data.columns import Array
 from daskmr.errors import InputError, Place
-from daskmr.formats.csv.quotes import CR, LF, Dialect, Quotes, are_simple
+from daskmr.formats.csv.quotes import CR, LF, Dialect, Quotes
+from daskmr.formats.csv.regular import has_simple_quotes
 from daskmr.formats.numbered import Origins, place_of_line
-
-#: On less than this, `Quotes` is done before a kernel would have loaded.
-_KERNEL_BYTES = 2**19
 
 
 class Lines(NamedTuple):
@@ -141,7 +139,7 @@ def _line_ends(data: bytes) -> Array:
 def _cut(block: Lines, dialect: Dialect, *, ended: bool) -> RowBlock:
     """The rows that end in a block. If the file has `ended`, whatever is left is a row too."""
     data = block.data if block.data.endswith((b"\n", b"\r")) else block.data + b"\n"
-    if not dialect.has_quotes(data) or (len(data) >= _KERNEL_BYTES and are_simple(data, dialect.delimiter)):
+    if not dialect.has_quotes(data) or has_simple_quotes(data, dialect.delimiter):
         return RowBlock(data, block.offset, [(0, block.place)])
     ends, quotes = _line_ends(data), Quotes(data, dialect)
     lines = np.flatnonzero(~quotes.enclose(ends))
