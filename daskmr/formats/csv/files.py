@@ -22,8 +22,8 @@ from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span
 
 MAX_ROW_BYTES = 32 * 2**20
-#: Large, for fewer calls of Arrow, but below the size at which a worker's allocator asks for fresh pages.
-_BLOCK_BYTES = 3 * 2**20
+#: Large enough for the cost of a batch not to count, and small enough to stay in the cache.
+_BLOCK_BYTES = 2**21
 _TAIL_BYTES = 2**16
 #: Files up to this size are parsed many at a time, since a call of Arrow costs as much as 100 KB.
 _SMALL_FILE_BYTES = 2**18
