@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import daskmr as mr
 
-from ..geography.levels import COUNTY, NATION, STATE, Level, level_named, rolls_up
+from ..geography.keys import codes_as_numbers, keys_of
+from ..geography.levels import BLOCK, COUNTY, NATION, STATE, Level, level_named, rolls_up
+from ..geography.names import area_name
 from ..geography.states import state_named, states
 from ..layouts.columns import Binding, Columns, no_such_measure
 from ..layouts.headers import compact
@@ -228,7 +230,7 @@ def _kind_in(table: Table, binding: Binding) -> Kind:
 
 def _reading(table: Table, bindings: dict[int, Binding], level: Level | None) -> TableReading:
     geography = table.geography
-    if level in (NATION, STATE):
+    if level in (NATION, STATE) or (level not in (None, BLOCK) and _has_only_blocks_of_known_names(table)):
         geography = replace(geography, name=None, county_name=None)
     elif level == COUNTY and geography.county_name is not None:
         geography = replace(geography, name=None)
@@ -238,6 +240,19 @@ def _reading(table: Table, bindings: dict[int, Binding], level: Level | None) ->
     columns += [column for binding in bindings.values() for term in binding.terms for column in term]
     titles = {column: table.header[column] for column in columns if column is not None}
     return TableReading(table.name, geography, bindings, titles)
+
+
+def _has_only_blocks_of_known_names(table: Table) -> bool:
+    """Names are most of a file of blocks. They are not read if they call a county what our list does."""
+    groups = table.geography.rows(table.sample_batch().columns)
+    if table.geography.name is None or [rows.level for rows in groups] != [BLOCK]:
+        return False
+    counties = (f"{code:05}" for code in codes_as_numbers(keys_of(groups[0]), COUNTY).tolist())
+    names = (table.sample[position][table.geography.name] for position in groups[0].positions)
+    named = partial(area_name, COUNTY, own=False, year=table.product.year)
+    return all(
+        named(code, name) == named(code, "") for code, name in dict(zip(counties, names, strict=True)).items()
+    )
 
 
 def _require_rows(plan: InputPlan, measure: int) -> None:

@@ -35,11 +35,9 @@ _GROUPED_BYTES = 2**22
 #: A longer span is cut, since the shuffle takes its rows to be of like size.
 _SPAN_BYTES = 2**16
 #: The function gets at least this much if there is that much, since a call costs as much as many rows.
-_CALL_BYTES = 2**21
+_CALL_BYTES = 2**22
 #: From this many rows a piece on, slicing a table is quicker than taking its rows.
 _SLICED_ROWS = 512
-_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-_READING = pa.ipc.IpcReadOptions(use_threads=False)
 _TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -77,7 +75,7 @@ class ReduceBatches:
             table = concat(tables)
             fields = [_KeyField.of(name, table[name]) for name in self.by]
         groups = _group_numbers(fields)
-        starts, rows = run_starts(groups), np.arange(len(table))
+        starts, rows = run_starts(groups), None
         if len(starts) > 2 * (int(groups.max()) + 1):  # Groups are interleaved, so bring each together.
             rows = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
             table, starts = table.take(from_numpy(rows)), run_starts(groups[rows])
@@ -86,7 +84,8 @@ class ReduceBatches:
         starts = np.flatnonzero(begins)
         # The shuffle counts each span as one record.
         counters.count(counters.SPILLED, len(table) - len(starts))
-        encoded = [columns.take(field.encoded, field.numbers[rows[starts]]) for field in fields]
+        firsts = starts if rows is None else rows[starts]
+        encoded = [columns.take(field.encoded, field.numbers[firsts]) for field in fields]
         return Block.of(columns.join(*encoded), **{VALUE: RowSpans(table, np.append(starts, len(table)))})
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
@@ -219,12 +218,10 @@ class RowSpans(CustomColumn):
     def __reduce__(self) -> tuple[object, ...]:
         # Pickle would take the whole buffers that a slice points into. Arrow's format takes the slice alone.
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, self.table.schema, options=_WRITING) as writer:
+        with pa.ipc.new_stream(sink, self.table.schema) as writer:
             writer.write_table(self.table)
         return _read_spans, (pickle.PickleBuffer(sink.getvalue()), np.diff(self.offsets).astype(np.int32))
 
 
 def _read_spans(stream: bytes, lengths: Array) -> RowSpans:
-    return RowSpans(
-        pa.ipc.open_stream(stream, options=_READING).read_all(), np.concatenate([[0], np.cumsum(lengths)])
-    )
+    return RowSpans(pa.ipc.open_stream(stream).read_all(), np.concatenate([[0], np.cumsum(lengths)]))

@@ -113,6 +113,12 @@ def test_blocks_named_many_at_a_time_have_the_names_that_each_would_get_alone(wr
     assert [area.name for area in read(path, "for_sale", "block")[0].values()] == expected
 
 
+@pytest.mark.parametrize("county", ["Doña Ana County", "Dona Ana Co."])
+def test_a_county_of_blocks_has_the_name_that_they_give_it(write, county):
+    rows = {"350130001001000": f'"Block 1000, Block Group 1, Census Tract 1, {county}, New Mexico",1'}
+    assert for_sale(table(write, "a.csv", rows, "NAME,for_sale")).entries[0].name == f"{county}, New Mexico"
+
+
 def test_a_sum_with_a_missing_part_is_a_lower_bound(write):
     path = table(write, "a.csv", {"01001020100": "40,3", "01001020200": "N,N", "01003010100": "N,N"})
     ranking = for_sale(path)
