@@ -95,11 +95,14 @@ def _write_state(folder: Path, state: object, blocks_in_a_group: float) -> None:
         }
     ).with_columns(code=pl.col("tract").cast(str).str.zfill(11))
     county = pl.col("code").str.head(5).replace(county_names())
+    number = (pl.col("tract") % 10**6 // 100).cast(str) + ("." + pl.col("code").str.tail(2)).replace(
+        ".00", ""
+    )
     lines = table.select(
         pl.format(
             '"1000000US{}{}","Block {}, Block Group {}, Census Tract {}, {}, {}","{}","{}","{}",',
             *("code", "block", "block", pl.col("block") // 1000),
-            *(pl.col("tract") % 10**6 // 100, county, pl.lit(state.name)),
+            *(number, county, pl.lit(state.name)),
             *("vacant", "rent", "sale"),
         )
     )

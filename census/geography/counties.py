@@ -28,8 +28,8 @@ _MORE_COUNTIES = {
 }
 
 
-# The counties that changed their name but not their code: the year of the new name, and the one before.
-_EARLIER_NAMES = {"02195": (2014, "Petersburg Census Area"), "22059": (2012, "La Salle Parish")}
+STATES_WITH_NEW_NAMES = ("02", "22")
+"""Petersburg and La Salle changed their names but not their codes, so only a file knows which it means."""
 
 
 class CountyChange(NamedTuple):
@@ -75,13 +75,6 @@ def _counties_of_2020() -> dict[str, str]:
 def county_names() -> dict[str, str]:
     """The name of every county since 2000."""
     return _counties_of_2020() | _MORE_COUNTIES
-
-
-def county_name(code: str, year: int | None) -> str | None:
-    """A county's name in a year; with no year, its latest."""
-    if year and code in _EARLIER_NAMES and year < _EARLIER_NAMES[code][0]:
-        return _EARLIER_NAMES[code][1]
-    return county_names().get(code)
 
 
 @cache

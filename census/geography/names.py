@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from daskmr import columnar
 
 from ..text import decode
-from .counties import county_name
+from .counties import county_names
 from .keys import Array
 from .levels import BLOCK, BLOCK_GROUP, COUNTY, NATION, STATE, TRACT, Level
 from .states import find_state, states
@@ -39,11 +39,11 @@ def state_of(level: Level, code: str) -> str:
     return code[:2] if level.is_in_state else ""
 
 
-def area_names(level: Level, codes: pa.Array, given: pa.Array, own: Array, year: int | None) -> pa.Array:
+def area_names(level: Level, codes: pa.Array, given: pa.Array, own: Array) -> pa.Array:
     """`area_name` of areas in code order, each with the raw name that it was given, or null."""
     given = columnar.as_binary(given)
     if level != BLOCK or not len(codes):
-        return columnar.from_text(_each_name(level, codes, given, own, year)).view(pa.string())
+        return columnar.from_text(_each_name(level, codes, given, own)).view(pa.string())
     # The names of a block group's blocks differ only in their start, so the rest is worked out once.
     word, nothing = columnar.from_text(["Block ", ""])
     digits = codes.view(pa.binary())
@@ -55,7 +55,7 @@ def area_names(level: Level, codes: pa.Array, given: pa.Array, own: Array, year:
     is_first = np.ones(len(codes), bool)
     is_first[1:] = columnar.to_numpy(pc.not_equal(shared[1:], shared[:-1])) | ~usual[1:] | ~usual[:-1]
     firsts = columnar.from_numpy(np.flatnonzero(is_first))
-    names = columnar.from_text(_each_name(level, codes.take(firsts), given.take(firsts), own[is_first], year))
+    names = columnar.from_text(_each_name(level, codes.take(firsts), given.take(firsts), own[is_first]))
     names = names.take(columnar.from_numpy(np.cumsum(is_first) - 1))
     renumbered = pc.binary_join_element_wise(
         starts, pc.binary_replace_slice(names, 0, _BLOCK_START, ""), nothing
@@ -63,12 +63,12 @@ def area_names(level: Level, codes: pa.Array, given: pa.Array, own: Array, year:
     return pc.if_else(is_usual, renumbered, names).view(pa.string())
 
 
-def _each_name(level: Level, codes: pa.Array, given: pa.Array, own: Array, year: int | None) -> Iterator[str]:
+def _each_name(level: Level, codes: pa.Array, given: pa.Array, own: Array) -> Iterator[str]:
     for code, raw, is_own in zip(codes.to_pylist(), given.to_pylist(), own.tolist(), strict=True):
-        yield area_name(level, code, tidy(raw), own=is_own, year=year)
+        yield area_name(level, code, tidy(raw), own=is_own)
 
 
-def area_name(level: Level, code: str, given: str, *, own: bool, year: int | None = None) -> str:
+def area_name(level: Level, code: str, given: str, *, own: bool) -> str:
     """Name an area. `given` is from its own row, or else from the row of some area inside it."""
     if level == NATION:
         return "United States"
@@ -86,11 +86,11 @@ def area_name(level: Level, code: str, given: str, *, own: bool, year: int | Non
     county = given if own and level == COUNTY else ""
     if ends_in_state:
         county = pieces[-2]
-    return ", ".join([*_below_county(level, code), _county_name(code[:5], county, year), state])
+    return ", ".join([*_below_county(level, code), _county_name(code[:5], county), state])
 
 
-def _county_name(code: str, given: str, year: int | None) -> str:
-    listed = county_name(code, year)
+def _county_name(code: str, given: str) -> str:
+    listed = county_names().get(code)
     if not given or _BELOW_COUNTY.match(given):
         return listed or f"County {code}"
     # Shapefiles say "Autauga" for "Autauga County".

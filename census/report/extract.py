@@ -160,7 +160,7 @@ def extract_rows(
         count_rows(counting.USED, np.count_nonzero(every_area.rows))
         for start in range(0, len(every_area), BATCH_ROWS):
             areas = every_area[start : start + BATCH_ROWS]
-            columns = _area_columns(names, areas.keys, query.year)
+            columns = _area_columns(names, areas.keys)
             for measure, name in enumerate(query.measures):
                 missing = ~has_number(areas.flags[measure])
                 columns[name] = pa.array(areas.values[measure], mask=missing).cast(schema.field(name).type)
@@ -171,7 +171,7 @@ def extract_rows(
             yield pa.record_batch([columns[name] for name in schema.names], schema)
 
 
-def _area_columns(names: GivenNames, keys: Array, year: int | None) -> dict[str, pa.Array]:
+def _area_columns(names: GivenNames, keys: Array) -> dict[str, pa.Array]:
     numbers, codes = codes_as_arrow(keys)
     levels = numbers.dictionary_encode()
     for counted in pc.value_counts(numbers).to_pylist():
@@ -185,7 +185,7 @@ def _area_columns(names: GivenNames, keys: Array, year: int | None) -> dict[str,
         "code": codes,
         SORT_KEY: pa.array(keys) if is_nested else pa.nulls(len(keys), pa.int64()),
         "name": _as_text(names.for_areas(keys, None)[0]),
-        "county_name": _county_names(names, keys, year) if is_nested else pa.nulls(len(keys), pa.string()),
+        "county_name": _county_names(names, keys) if is_nested else pa.nulls(len(keys), pa.string()),
         "state": pc.if_else(in_state, pc.utf8_slice_codeunits(codes, 0, STATE.width), NO_STATE),
     }
 
@@ -197,10 +197,10 @@ def _as_text(names: pa.Array) -> pa.Array:
         return pa.array([name and decode(name) for name in names.to_pylist()], pa.string())
 
 
-def _county_names(names: GivenNames, keys: Array, year: int | None) -> pa.Array:
+def _county_names(names: GivenNames, keys: Array) -> pa.Array:
     counties = key_within(keys, COUNTY)
     firsts = counties[mr.columnar.run_starts(counties)]
     given, own = names.for_areas(firsts, COUNTY)
-    full = area_names(COUNTY, codes_as_arrow(firsts)[1], given, own, year)
+    full = area_names(COUNTY, codes_as_arrow(firsts)[1], given, own)
     short = pc.replace_substring_regex(full, ", [^,]+$", "")
     return short.take(pa.array(np.searchsorted(firsts, counties), mask=depths_of(keys) < COUNTY.depth))

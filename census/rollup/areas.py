@@ -103,7 +103,7 @@ class AreaColumns:
         return codes_as_arrow(self.totals.keys)[1]
 
     def names(self) -> pa.Array:
-        return area_names(self.level, self.codes(), self.given_names, self.name_is_own, self.query.year)
+        return area_names(self.level, self.codes(), self.given_names, self.name_is_own)
 
     def states(self) -> tuple[list[str], Array]:
         """The postal abbreviations of the states that the areas lie in, and each area's index among them."""

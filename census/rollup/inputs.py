@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import daskmr as mr
 
-from ..geography.keys import codes_as_numbers, keys_of
+from ..geography.counties import STATES_WITH_NEW_NAMES, county_names
+from ..geography.keys import codes_as_arrow, keys_of
 from ..geography.levels import BLOCK, COUNTY, NATION, STATE, Level, level_named, rolls_up
 from ..geography.names import area_name
 from ..geography.states import state_named, states
@@ -230,7 +231,7 @@ def _kind_in(table: Table, binding: Binding) -> Kind:
 
 def _reading(table: Table, bindings: dict[int, Binding], level: Level | None) -> TableReading:
     geography = table.geography
-    if level in (NATION, STATE) or (level not in (None, BLOCK) and _has_only_blocks_of_known_names(table)):
+    if level in (NATION, STATE) or (level and level.depth and _names_add_nothing(table, level)):
         geography = replace(geography, name=None, county_name=None)
     elif level == COUNTY and geography.county_name is not None:
         geography = replace(geography, name=None)
@@ -242,17 +243,21 @@ def _reading(table: Table, bindings: dict[int, Binding], level: Level | None) ->
     return TableReading(table.name, geography, bindings, titles)
 
 
-def _has_only_blocks_of_known_names(table: Table) -> bool:
-    """Names are most of a file of blocks. They are not read if they call a county what our list does."""
-    groups = table.geography.rows(table.sample_batch().columns)
-    if table.geography.name is None or [rows.level for rows in groups] != [BLOCK]:
+def _names_add_nothing(table: Table, level: Level) -> bool:
+    """Names are most of a file of blocks. They are not read if its first ones are those that codes give."""
+    geography, groups = table.geography, table.geography.rows(table.sample_batch().columns)
+    if geography.name is None or [rows.level for rows in groups] != [BLOCK]:
         return False
-    counties = (f"{code:05}" for code in codes_as_numbers(keys_of(groups[0]), COUNTY).tolist())
-    names = (table.sample[position][table.geography.name] for position in groups[0].positions)
-    named = partial(area_name, COUNTY, own=False, year=table.product.year)
-    return all(
-        named(code, name) == named(code, "") for code, name in dict(zip(counties, names, strict=True)).items()
-    )
+    named = partial(area_name, level, own=level == BLOCK)
+    for code, position in zip(
+        codes_as_arrow(keys_of(groups[0]))[1].to_pylist(), groups[0].positions, strict=True
+    ):
+        row, area = table.sample[position], code[: level.width]
+        if not row[geography.name] or named(area, row[geography.name]) != named(area, ""):
+            return False
+        if geography.county_name is not None and row[geography.county_name] != county_names().get(code[:5]):
+            return False
+    return code[:2] not in STATES_WITH_NEW_NAMES
 
 
 def _require_rows(plan: InputPlan, measure: int) -> None:

@@ -231,9 +231,6 @@ def test_each_years_gazetteer_is_a_whole_list_of_counties(real, name, year, coun
 def test_codes_alone_get_the_gazetteers_names(real, write):
     with open(real / "gazetteer/Gaz_counties_national.txt", encoding="latin-1") as file:
         listed = {row["GEOID"]: row["NAME"] for row in csv.DictReader(file, delimiter="\t")}
-    codes = write("codes.csv", "fips,vacant", *(f"{int(code)},1" for code in listed))
-    areas, _ = read(codes, "vacant")
+    areas, _ = read(write("codes.csv", "fips,vacant", *(f"{int(code)},1" for code in listed)), "vacant")
     renamed = {code for code, name in listed.items() if not areas[code].name.startswith(f"{name}, ")}
     assert renamed == {"02195", "22059"}  # Petersburg became a borough, and La Salle lost its space.
-    areas, _ = read(codes, "vacant", year=2010)
-    assert all(areas[code].name.startswith(f"{name}, ") for code, name in listed.items())
