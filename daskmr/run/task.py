@@ -21,10 +21,10 @@ from daskmr.context import TaskContext
 from daskmr.counters import Tally
 from daskmr.dashboard.reporter import Reporting, reporting
 from daskmr.dask_internals import current_worker, worker_resources
+from daskmr.data.memory import buffer_bytes
 from daskmr.data.pickling import estimate_bytes
 from daskmr.errors import MAX_ERROR_LENGTH, JobError, blame, shortened
 from daskmr.plan.fusion import Work
-from daskmr.run.memory import buffer_bytes
 from daskmr.shipping.bundle import Bundle
 from daskmr.shipping.records import Sealed, adopted
 from daskmr.storage.location import Location

@@ -12,7 +12,7 @@ from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, Pairs, place_in, records_of
 from daskmr.data.columns import Column
-from daskmr.data.pickling import estimate_bytes, next_chunk_length
+from daskmr.data.pickling import ChunkGauge
 from daskmr.data.snapshots import IMMUTABLE, snapshot, snapshots
 from daskmr.errors import JobError, blame, preview
 from daskmr.storage.partitions import Stream, batches_of, each_record
@@ -29,8 +29,6 @@ Chunk = tuple[list[Any], list[Any]]
 AnyChunk = tuple[list[Any] | Vector, list[Any] | Vector]
 
 _INPUT = (counters.FRAMEWORK, counters.MAP_INPUT)
-# Python has the ints up to this ready made, so counting down from it allocates nothing.
-_SHARED_INTS = 256
 
 
 def as_generator(function: Callable[..., Any]) -> Callable[..., Iterable[Any]]:
@@ -68,7 +66,8 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
     mapper, counts = _prepared(mapper, task)
     keys: list[Any] = []
     values: list[Any] = []
-    wanted = room = 8
+    gauge = ChunkGauge()
+    room = gauge.step
     immutable: type = int
     for record in each_record(partition):
         counts[_INPUT] += 1
@@ -89,12 +88,11 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
                 values.append(value)
                 room -= 1
                 if not room:
-                    if len(keys) == wanted:
-                        wanted = next_chunk_length(wanted, estimate_bytes(keys) + estimate_bytes(values))
+                    if gauge.is_full(keys, values):
                         counters.count(counters.MAP_OUTPUT, len(keys))
                         yield keys, values
                         keys, values = [], []
-                    room = min(wanted - len(keys), _SHARED_INTS)
+                    room = gauge.step
         except JobError:
             raise
         except Exception as error:

@@ -14,7 +14,7 @@ import numpy as np
 
 from daskmr import context
 from daskmr.data.batches import AnyBatch, Places, placed, places_of, records_of
-from daskmr.data.pickling import CHUNK_BYTES, MAX_CHUNK_RECORDS, chunked, estimate_bytes
+from daskmr.data.pickling import ChunkGauge, chunked
 from daskmr.errors import JobError, blame
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.calls import Call
@@ -128,7 +128,7 @@ def applied(
 
     The records before a bad one are handed on first, so that errors come in input order across steps.
     """
-    task, length = context.current(), 1
+    task, gauge = context.current(), ChunkGauge(first_length=1)
     call = task.all_or_nothing(function) if task.max_bad_records else function
     handed = before = 0
     results: list[Any] = []
@@ -137,19 +137,21 @@ def applied(
             records, places, start = records_of(batch), places_of(batch), 0
             handed += len(records)
             while start < len(records):
-                some, results, failure = records[start : start + length], [], None
+                results, failure = [], None
                 before = handed - len(records) + start
                 try:
-                    for record in some:
-                        results.append(call(record))
+                    while (end := start + len(results)) < len(records):
+                        for record in records[end : end + gauge.step]:
+                            results.append(call(record))
+                        if gauge.is_full(results):
+                            break
                 except (JobError, MemoryError):
                     raise
                 except Exception as error:
                     failure = error
                 end = start + len(results)
+                gauge.restart()
                 if results:
-                    fitting = len(results) * CHUNK_BYTES // estimate_bytes(results)
-                    length = max(min(4 * length, fitting, MAX_CHUNK_RECORDS), 1)
                     yield records[start:end], results, places and places.of(places.lines[start:end])
                 if failure:
                     _set_aside_or_raise(title, failure, records[end], places, end)

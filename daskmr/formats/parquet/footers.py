@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -61,22 +61,26 @@ class Pieces(tuple[Piece, ...]):
 
 
 @contextmanager
-def opened(file: InputFile, dictionary: Collection[str] = ()) -> Iterator[pq.ParquetFile]:
-    """A file, in which any damage is an `InputError`. Columns in `dictionary` are read as dictionaries."""
+def opened(file: InputFile) -> Iterator[pq.ParquetFile]:
+    """A file, in which any damage is an `InputError`."""
+    with source_of(file) as source:
+        yield parquet_file(source)
+
+
+@contextmanager
+def source_of(file: InputFile) -> Iterator[IO[bytes] | pa.BufferReader]:
     with file.open() as stream:
         if not file.splittable:
             source = pa.BufferReader(stream.read())
         else:
             source = pa.BufferReader(stream.read(file.size)) if file.size <= _SMALL_FILE_BYTES else stream
         try:
-            plain = _parquet(source)
-            present = [name for name in dictionary if [name] in plain.reader.column_paths]
-            yield _parquet(source, metadata=plain.metadata, read_dictionary=present) if present else plain
+            yield source
         except pa.ArrowException as error:
             raise InputError(f"{file.name}: not a readable Parquet file: {error}") from None
 
 
-def _parquet(source: IO[bytes] | pa.BufferReader, **options: object) -> pq.ParquetFile:
+def parquet_file(source: IO[bytes] | pa.BufferReader, **options: object) -> pq.ParquetFile:
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(
@@ -112,7 +116,7 @@ def survey(file: InputFile, folders: Mapping[str, str | None], wanted: Sequence[
     if file.size <= _SMALL_FILE_BYTES and file.location.is_local and file.splittable:
         # Half the time would go on checking the file's version, which its task does anyway.
         with suppress(OSError, pa.ArrowException), open(file.location.path, "rb", buffering=0) as stream:
-            return _footer(file, _parquet(pa.BufferReader(stream.read(file.size))), folders, wanted)
+            return _footer(file, parquet_file(pa.BufferReader(stream.read(file.size))), folders, wanted)
     with opened(file) as parquet:
         return _footer(file, parquet, folders, wanted)
 

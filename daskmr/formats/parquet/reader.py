@@ -15,9 +15,9 @@ from daskmr.data.limits import beyond_python, can_be_beyond_python
 from daskmr.data.tables import table_of
 from daskmr.errors import InputError, JobError, Place
 from daskmr.formats.numbered import NumberedRows
-from daskmr.formats.parquet.footers import Piece, opened, row_groups
+from daskmr.formats.parquet.decoding import BATCH_BYTES, Decoder
+from daskmr.formats.parquet.footers import Piece, opened, row_groups, source_of
 
-_BATCH_BYTES = 4 * 2**20
 _MAX_BATCH_ROWS = 2**16
 _FEWEST_ROWS_FOR_A_DICTIONARY = 2**12
 
@@ -74,7 +74,7 @@ def read_pieces(
     for batch, place, plain_bytes in _batches(schema, pieces, most_rows):
         held.append((batch, place))
         rows, size = rows + batch.num_rows, size + plain_bytes
-        if rows >= min(most_rows, _MAX_BATCH_ROWS // 2) or 2 * size >= _BATCH_BYTES:
+        if rows >= min(most_rows, _MAX_BATCH_ROWS // 2) or 2 * size >= BATCH_BYTES:
             yield _joined(held)
             held, rows, size = [], 0, 0
     if held:
@@ -95,19 +95,19 @@ def _batches(
     names = schema.names
     dictionary = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     for piece in pieces:
-        with opened(piece.file, dictionary) as parquet:
-            present = set(parquet.schema_arrow.names)
-            stored = [name for name in names if name in present]
-            for group in piece.groups or row_groups(parquet, stored):
-                length, done = max(1, min(most_rows, group.rows * _BATCH_BYTES // group.plain_bytes)), 0
-                for batch in parquet.iter_batches(length, [group.number], stored, use_threads=False):
+        with source_of(piece.file) as source:
+            decoder = Decoder(source, names, dictionary)
+            stored = decoder.names
+            for group in piece.groups or row_groups(decoder.parquet, stored):
+                done = 0
+                for batch, size in decoder.batches(group, most_rows):
                     place, count = Place(piece.file.name, group.first_row + done + 1, "row"), batch.num_rows
                     before, done = group.stored_bytes * done // group.rows, done + count
                     counters.count(counters.BYTES_READ, group.stored_bytes * done // group.rows - before)
                     for fitted in (
                         [batch] if batch.schema == schema else _fitted(batch, stored, piece, schema)
                     ):
-                        yield fitted, place, group.plain_bytes * count // group.rows
+                        yield fitted, place, size
 
 
 def _fitted(

@@ -17,6 +17,7 @@ from dask.utils import format_bytes
 from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.batches import Batch
+from daskmr.data.memory import largest_record, memory_for
 from daskmr.errors import InputError, JobError, Place
 from daskmr.storage.compression import require_text, stored_position
 from daskmr.storage.files import InputFile
@@ -202,9 +203,12 @@ class TextReader:
                 read = _reader(stream, end - start)
             place, offset = Place(file.name, 1, offset=start, file=TextFile(file) if start else None), start
             plain, counted = self.can_split(file), 0
-            block_bytes = min(self.block_bytes or BLOCK_BYTES, self.max_line_bytes)
+            limit = self.max_line_bytes
+            if limit == MAX_LINE_BYTES:  # whoever sets another limit knows what the job can hold
+                limit = min(limit, largest_record(context.current().buffer_bytes))
+            block_bytes = min(self.block_bytes or BLOCK_BYTES, limit)
             try:
-                for data in whole_lines(read, block_bytes, self.max_line_bytes):
+                for data in whole_lines(read, block_bytes, limit):
                     taken = len(data) if plain else min(stored_position(stream), file.size) - counted
                     counters.count(counters.BYTES_READ, taken)
                     counted += taken
@@ -213,11 +217,22 @@ class TextReader:
                     block = TextBlock(data, codec is None, place, offset)
                     yield from self._decoded(block, codec) if codec else [block]
                     place, offset = replace(place, number=place.number + len(block)), offset + len(data)
-            except LineTooLongError:
-                raise InputError(
-                    f"{place}: the line is longer than the limit of {format_bytes(self.max_line_bytes)}"
-                ) from None
+            except LineTooLongError as error:
+                raise InputError(f"{place}: {self._too_long(error, read)}") from None
             counters.count(counters.BYTES_READ, 0 if plain else file.size - counted)
+
+    def _too_long(self, error: LineTooLongError, read: Callable[[int], bytes]) -> str:
+        length, has_ended = error.args
+        while not has_ended and length <= self.max_line_bytes and (chunk := read(BLOCK_BYTES)):
+            has_ended = b"\n" in chunk or b"\r" in chunk
+            length += len(chunk.splitlines()[0]) if has_ended else len(chunk)
+        if length > self.max_line_bytes:
+            return f"the line is longer than the limit of {format_bytes(self.max_line_bytes)}"
+        needed = -(-memory_for(length) // 10**8) / 10
+        return (
+            f"the line has {length:,} bytes, and a worker needs {needed} GB for each thread to handle it. "
+            f"Pass --memory-limit {needed}GB."
+        )
 
     def _codec_given(self, head: bytes) -> str | None:
         """A file that starts with UTF-8's mark is UTF-8, whatever the other files of the job are."""
@@ -298,7 +313,7 @@ def _undecodable(line: bytes, position: int, codec: str) -> str:
 
 
 class LineTooLongError(Exception):
-    """A line is past the limit. Whoever catches this knows which line it is."""
+    """A line is past the limit. Its arguments are the line's length so far, and whether it has ended."""
 
 
 def whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> Iterator[bytes]:
@@ -310,8 +325,8 @@ def whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> I
             held = 0
         if held + len(chunk) > limit:
             end = _LINE_END.search(chunk)
-            if held + (end.start() if end else len(chunk)) > limit:
-                raise LineTooLongError
+            if (length := held + (end.start() if end else len(chunk))) > limit:
+                raise LineTooLongError(length, bool(end))
         # A CR at the very end may be half of a CRLF, so it waits for the next chunk.
         feed = chunk.rfind(b"\n")
         cut = max(feed, chunk.rfind(b"\r", feed + 1, -1)) + 1

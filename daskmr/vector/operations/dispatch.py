@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_type_hints
 from urllib.parse import ParseResult, SplitResult
 
 from daskmr.data.columns import Array
-from daskmr.data.pickling import estimate_bytes
+from daskmr.data.pickling import MOST_UNMEASURED, quick_size
 from daskmr.vector.numbering import Numbering
 from daskmr.vector.vectors import (
     FAILED,
@@ -40,8 +40,6 @@ IMMUTABLE = frozenset({
 
 # With fewer rows, looking for repeated values costs more than it could save.
 _REPEATS_FROM = 200
-# After this many results, their size is checked.
-_CHECKED_FROM = 16
 
 
 class Partly(NamedTuple):
@@ -125,18 +123,20 @@ class PureFunction:
         else:
             calls = map(function, *arguments)
         results: list[Any] = []
-        checked = _CHECKED_FROM
+        step, size = 1, 0
         while len(results) < len(arguments[0]):
-            if len(results) >= checked:
-                if estimate_bytes(results) * len(arguments[0]) // len(results) > 4 * MAX_BYTES:
-                    raise UnfitBatchError
-                checked *= 32
+            before = len(results)
             try:
-                results.extend(islice(calls, checked - len(results)))  # it keeps what it got before an error
+                results.extend(islice(calls, step))  # it keeps what it got before an error
             except UnfitBatchError:
                 raise
             except Exception:
                 results.append(FAILED)
+                continue
+            size += quick_size(results[-1]) * (len(results) - before)
+            if size > MAX_BYTES // 2:  # packing them takes two more copies
+                raise UnfitBatchError
+            step = min(4 * step, MOST_UNMEASURED)
         return results
 
 

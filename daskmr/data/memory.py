@@ -9,6 +9,9 @@ _IDLE_WORKER_BYTES = 220 * 2**20
 # A map task can hold a combiner's table and a sort buffer, copy one of them, and be fed by a merge.
 _BUFFERS_PER_TASK = 6
 _MIN_BUFFER_BYTES = 2**16
+# A record is copied about nine times on its way through a task: decoded, packed, sorted and pickled.
+_COPIES_OF_A_RECORD = 9
+_ALWAYS_ALLOWED_BYTES = 2**24
 
 
 def buffer_bytes(memory_limit: int | None, threads: int) -> int:
@@ -17,3 +20,13 @@ def buffer_bytes(memory_limit: int | None, threads: int) -> int:
         return MAX_BUFFER_BYTES
     spare = max(memory_limit - _IDLE_WORKER_BYTES, memory_limit // 8)
     return min(max(spare // (threads * _BUFFERS_PER_TASK), _MIN_BUFFER_BYTES), MAX_BUFFER_BYTES)
+
+
+def largest_record(buffer: int) -> int:
+    """The bytes of the largest record that a task with buffers of this size has room for."""
+    return max(buffer * _BUFFERS_PER_TASK // _COPIES_OF_A_RECORD, _ALWAYS_ALLOWED_BYTES)
+
+
+def memory_for(record_bytes: int) -> int:
+    """The memory limit that a one-thread worker needs for a record of this size."""
+    return _IDLE_WORKER_BYTES + _COPIES_OF_A_RECORD * (record_bytes + 1)
