@@ -13,6 +13,7 @@ import pyarrow as pa
 from daskmr.formats.csv.reader import CsvReader
 from daskmr.formats.json.lines import JsonReader
 from daskmr.formats.parquet.reader import ParquetReader
+from daskmr.formats.text.reader import TextReader
 from daskmr.plan.steps import Read, Shuffle, Step, Transform, in_order
 from daskmr.storage.sources import InputSource, Listing
 from daskmr.tasks import folds
@@ -41,6 +42,8 @@ from daskmr.vector.json_lines import JsonVectorReader
 from daskmr.vector.pruning import PrunedReader
 
 _MERGES: dict[Update | None, Callable[[Any, Any], Any]] = {"add": operator.add, "min": min, "max": max}
+#: Each operation has a cost for each batch, so text for a translated function is read in larger blocks.
+_BLOCK_BYTES = 2**21
 _NOT_A_TOTAL = "it does more than count, add, or take the least or the greatest"
 
 
@@ -120,7 +123,11 @@ class _Rewriter:
     def listing_for(self, step: Read, *, prunes: bool) -> Listing:
         listing = self._listings[step]
         if isinstance(listing.read, JsonReader) and step in self._feeding:
-            return replace(listing, read=JsonVectorReader(listing.read.text))
+            return replace(
+                listing, read=JsonVectorReader(replace(listing.read.text, block_bytes=_BLOCK_BYTES))
+            )
+        if isinstance(listing.read, TextReader) and step in self._feeding:
+            return replace(listing, read=replace(listing.read, block_bytes=_BLOCK_BYTES))
         (row,) = self.shapes[step]
         if prunes and isinstance(row, InputRow) and not row.is_used_whole and listing.schema is not None:
             used = [field for field in listing.schema if field.name in row.fields]

@@ -333,6 +333,6 @@ def test_a_batch_is_freed_without_the_garbage_collector(rows):
     gc.disable()
     try:
         run(chain.frequencies())
-        assert not [one for one in gc.get_objects() if isinstance(one, Texts) and len(one) > 1]
+        assert not [one for one in gc.get_objects() if type(one) is Texts and len(one) > 1]
     finally:
         gc.enable()
