@@ -101,6 +101,26 @@ def _number(
     return row
 
 
+def first_rows(codes: Pointer, count: int) -> Pointer:
+    """The row at which each of `count` codes is first used, if it is, in the order of the rows."""
+    rows = np.empty(count, np.int64)
+    return rows[
+        : _first_rows(np.ascontiguousarray(codes), len(codes), np.zeros(count, np.uint8), count, rows)
+    ]
+
+
+@Kernel
+def _first_rows(codes: Pointer, rows: int, seen: Pointer, count: int, firsts: Pointer) -> int:
+    found = 0
+    for row in range(rows):
+        if not seen[codes[row]]:
+            seen[codes[row]], firsts[found] = 1, row
+            found += 1
+            if found == count:
+                break
+    return found
+
+
 def sort_by_group(codes: Pointer, order: Pointer, ends: Pointer) -> None:
     """A counting sort. It fills `order` with rows, and `ends`, all zero at first, with each group's end."""
     _sort_by_group(codes, len(codes), order, ends, len(ends))

@@ -9,7 +9,7 @@ import numpy as np
 from daskmr.data.columns import Array
 from daskmr.kernels import groups
 from daskmr.kernels.table import HashTable
-from daskmr.vector.vectors import Constant, Fields, Mixed, Numbers, Texts, Vector, pack
+from daskmr.vector.vectors import CodedTexts, Constant, Fields, Mixed, Numbers, Texts, Vector, pack
 
 _TEXT, _INT, _FLOAT, _TUPLE, _OTHER = range(5)
 _OBJECT_BYTES = 150
@@ -36,6 +36,8 @@ class Numbering:
 
     def number(self, vector: Vector) -> tuple[Array, Array]:
         """Each row's number, and the first row of each new number. Raises TypeError for unhashable values."""
+        if isinstance(vector, CodedTexts) and 4 * len(vector.dictionary) <= len(vector):
+            return self._by_dictionary(vector)
         if isinstance(vector, Texts):
             return groups.number(self._table, vector.data, vector.starts, vector.ends, _TEXT)
         if isinstance(vector, Constant) and len(vector) > 1:
@@ -51,6 +53,12 @@ class Numbering:
                 fields[:, position] = self._of_fields.number(item)[0]
             return self._fixed(fields, _TUPLE)
         return self._in_parts(vector)
+
+    def _by_dictionary(self, vector: CodedTexts) -> tuple[Array, Array]:
+        rows = groups.first_rows(vector.codes, len(vector.dictionary))
+        used, numbers = vector.codes.take(rows), np.empty(len(vector.dictionary), np.int64)
+        numbers[used], firsts = self.number(vector.dictionary.take(used))
+        return numbers.take(vector.codes), rows.take(firsts)
 
     def _in_parts(self, vector: Vector) -> tuple[Array, Array]:
         known, codes = len(self), np.empty(len(vector), np.int64)

@@ -11,7 +11,18 @@ import pyarrow.compute as pc
 
 from daskmr.data import columns
 from daskmr.data.columns import Array
-from daskmr.vector.vectors import Dicts, Lists, Numbers, Texts, Vector, from_floats, none_at, pack, replaced
+from daskmr.vector.vectors import (
+    Dicts,
+    Lists,
+    Numbers,
+    Texts,
+    Vector,
+    coded_by,
+    from_floats,
+    none_at,
+    pack,
+    replaced,
+)
 
 
 class TableRows(Dicts):
@@ -53,7 +64,9 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
         return replaced(none_at(valid), valid, lambda rows: from_arrow(array.drop_null()))
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
-        return from_arrow(array.dictionary).take(columns.numbers_of(array.indices.cast(pa.int64()), np.int64))
+        return coded_by(
+            from_arrow(array.dictionary), columns.numbers_of(array.indices.cast(pa.int64()), np.int64)
+        )
     if types.is_integer(kind) and kind != pa.uint64():
         return Numbers(columns.numbers_of(array.cast(pa.int64()), np.int64))
     if kind in (pa.float32(), pa.float64()):

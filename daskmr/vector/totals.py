@@ -114,9 +114,9 @@ class _Slot:
                 np.zeros(len(self._values), np.uint8),
             )
         if new.stop >= len(self._values):
-            self._values = np.resize(self._values, 2 * new.stop + 1)
+            self._values = _longer(self._values, 2 * new.stop + 1)
             self._are_floats = (
-                None if self._are_floats is None else np.resize(self._are_floats, len(self._values))
+                None if self._are_floats is None else _longer(self._are_floats, len(self._values))
             )
         chosen = rows if rows is not None and len(starts.values) > 1 else 0
         code, step = _KERNEL_CODES[self._update], int(len(terms.values) > 1)
@@ -135,6 +135,12 @@ class _Slot:
             return Numbers(values)
         are_ints = self._are_floats[1 : groups + 1] == 0
         return replaced(from_floats(values), are_ints, lambda rows: Numbers(values[rows].astype(np.int64)))
+
+
+def _longer(values: Array, length: int) -> Array:
+    longer = np.empty(length, values.dtype)
+    longer[: len(values)] = values
+    return longer
 
 
 class Totals:

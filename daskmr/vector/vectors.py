@@ -94,7 +94,7 @@ class Constant(Vector):
             if isinstance(one, Numbers):
                 return Numbers(np.full(self.size, one.values[0]))
             if isinstance(one, Texts):
-                return one.between(np.zeros(self.size, np.int64), np.full(self.size, one.ends[0]))
+                return CodedTexts(one, np.zeros(self.size, np.int64))
         return self
 
     def layout(self) -> Hashable:
@@ -205,11 +205,44 @@ class Texts(Vector):
     def merged(self, size: int, pieces: Sequence[tuple[Array, Self]]) -> Vector:
         rows = [rows for rows, _ in pieces]
         texts: list[Texts] = [text for _, text in pieces]
+        coded = [text for text in texts if isinstance(text, CodedTexts)]
+        if len(coded) == len(texts) and sum(len(text.dictionary) for text in coded) <= size:
+            shifts = offsets_of(np.array([len(text.dictionary) for text in coded]))
+            codes = [text.codes + shift for text, shift in zip(coded, shifts, strict=False)]
+            dictionary = concat([text.dictionary for text in coded])
+            return coded_by(dictionary, _scattered(size, list(zip(rows, codes, strict=True))))
         if any(text.data is not self.data for text in texts):
             texts = in_one_buffer(texts)
         starts = _scattered(size, list(zip(rows, (text.starts for text in texts), strict=True)))
         ends = _scattered(size, list(zip(rows, (text.ends for text in texts), strict=True)))
         return texts[0].between(starts, ends)
+
+
+class CodedTexts(Texts):
+    """Texts with few distinct values: `dictionary[codes[row]]`. An operation may work on the dictionary."""
+
+    def __init__(self, dictionary: Texts, codes: Array) -> None:
+        self.dictionary, self.codes = dictionary, codes
+        self.data, self.is_ascii = dictionary.data, dictionary.is_ascii
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def starts(self) -> Array:  # type: ignore[override]
+        return self.dictionary.starts.take(self.codes)
+
+    @cached_property
+    def ends(self) -> Array:  # type: ignore[override]
+        return self.dictionary.ends.take(self.codes)
+
+    def take(self, rows: Array) -> Texts:
+        return CodedTexts(self.dictionary, self.codes.take(rows))
+
+
+def coded_by(dictionary: Vector, codes: Array) -> Vector:
+    """`dictionary.take(codes)`, for a dictionary that is much the shorter."""
+    return CodedTexts(dictionary, codes) if type(dictionary) is Texts else dictionary.take(codes)
 
 
 def in_one_buffer(texts: Sequence[Texts]) -> list[Texts]:

@@ -16,7 +16,7 @@ from daskmr.vector.compiler.program import Assign, walk
 from daskmr.vector.compiler.translate import translate
 from daskmr.vector.operations import table
 from daskmr.vector.operations.regex_programs import regex_program
-from daskmr.vector.tables import TableRows
+from daskmr.vector.tables import TableRows, from_arrow
 
 ASCII = [text for text in TEXTS if text.isascii()]
 SMALL = [number for number in INTS if abs(number) < 300]
@@ -153,6 +153,9 @@ def test_an_operation_gives_what_python_gives_wherever_python_has_an_answer(expr
     for records in [*inputs, inputs[0] * 5]:  # with repeats, an operation is worked out once for each value
         on_columns, answers = check(function, records)
         assert on_columns == answers
+    if {type(record) for record in inputs[0]} == {str}:
+        coded = pa.array(inputs[0] * 5).dictionary_encode()
+        assert check(function, coded[1:].to_pylist(), vector=from_arrow(coded[1:]))[0] >= on_columns - 1
 
 
 def test_every_operation_is_tested():

@@ -7,11 +7,13 @@ import linecache
 import random
 import textwrap
 
+import pyarrow as pa
 import pytest
 from against_python import OTHERS, ROUNDS, TEXTS, check, define
 
 from daskmr.vector.compiler.program import UntranslatableError
 from daskmr.vector.compiler.translate import translate
+from daskmr.vector.tables import from_arrow
 
 MAPPERS = {
     "unpacking": "first, *rest = x.split()\nyield first\nyield from rest\na, (b, c) = 1, x.split(',', 1)\nyield a, b, c",
@@ -239,6 +241,8 @@ def test_random_mappers_give_what_python_gives(seed):
         ]
         try:
             counts = check(function, records, "mapper")
+            repeated = pa.array(chance.choices(records[:3], k=200)).dictionary_encode()
+            check(function, repeated.to_pylist(), "mapper", from_arrow(repeated))
         except Exception as error:
             error.add_note(body)
             raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -12,12 +13,15 @@ from itertools import islice, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_type_hints
 from urllib.parse import ParseResult, SplitResult
 
+import numpy as np
+
 from daskmr.data.columns import Array
 from daskmr.data.pickling import MOST_UNMEASURED, quick_size
 from daskmr.vector.numbering import Numbering
 from daskmr.vector.vectors import (
     FAILED,
     MAX_BYTES,
+    CodedTexts,
     Constant,
     Fields,
     Lists,
@@ -27,6 +31,7 @@ from daskmr.vector.vectors import (
     Texts,
     UnfitBatchError,
     Vector,
+    coded_by,
     merge,
     pack,
     replaced,
@@ -89,6 +94,8 @@ class PureFunction:
                 or not _is_shared_wrongly(pack([value]), lists=True)
             ):
                 return Constant(value, len(arguments[0]))
+        elif not self.holds and (on_dictionaries := self._on_dictionaries(arguments, keywords)) is not None:
+            return on_dictionaries
         for kernel in self.kernels:
             given = _fitted(kernel, arguments, keywords)
             result = None if given is None else kernel(*given)
@@ -104,6 +111,28 @@ class PureFunction:
                 return result
         return self._in_python(arguments, keywords)
 
+    def _on_dictionaries(self, arguments: Sequence[Vector], keywords: tuple[str, ...]) -> Vector | None:
+        """Work out each combination of coded texts once, if nothing else varies and there are few."""
+        coded = [one for one in arguments if isinstance(one, CodedTexts)]
+        if not coded or len(coded) + sum(isinstance(one, Constant) for one in arguments) < len(arguments):
+            return None
+        sizes = [len(one.dictionary) for one in coded]
+        if 4 * math.prod(sizes) > len(coded[0]):
+            return None
+        combinations = np.indices(sizes).reshape(len(sizes), -1)
+        each = iter(combinations)
+        few = [
+            one.dictionary.take(next(each)) if isinstance(one, CodedTexts) else one.take(combinations[0])
+            for one in arguments
+        ]
+        results = self(*few, keywords=keywords)
+        if not self.looks_up and _is_shared_wrongly(results):
+            return None
+        codes = coded[0].codes
+        for one in coded[1:]:
+            codes = codes * len(one.dictionary) + one.codes
+        return coded_by(results, codes)
+
     def _in_python(self, arguments: Sequence[Vector], keywords: tuple[str, ...]) -> Vector:
         """Python's answer, worked out once for each distinct value if only one argument varies."""
         varying = [argument for argument in arguments if not isinstance(argument, Constant)]
@@ -112,7 +141,7 @@ class PureFunction:
             if len(firsts) <= len(codes) * 3 // 4:
                 distinct = pack(self._results([one.take(firsts).tolist() for one in arguments], keywords))
                 if self.looks_up or not _is_shared_wrongly(distinct):
-                    return distinct.take(codes)
+                    return coded_by(distinct, codes)
         return pack(self._results([argument.tolist() for argument in arguments], keywords))
 
     def _results(self, arguments: Sequence[Sequence[Any]], keywords: tuple[str, ...]) -> list[Any]:
