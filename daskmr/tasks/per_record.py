@@ -49,11 +49,13 @@ class PerRecord:
         if runner is None:
             yield from self._in_python(function, batches)
             return
+        taken = 0
         for batch in batches:
             if found := runner.on(batch):
                 yield from self._on_columns(function, batch, *found)
             else:
-                yield from self._in_python(function, [batch])
+                yield from self._in_python(function, [batch], taken)
+            taken += len(batch)
 
     def _on_columns(
         self, function: Function, batch: AnyBatch, records: Vector, outcome: Outcome
@@ -76,14 +78,16 @@ class PerRecord:
 
         return completed(batch, records, outcome, in_python)
 
-    def _in_python(self, function: Function, batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:
+    def _in_python(
+        self, function: Function, batches: Iterable[AnyBatch], taken: int = 0
+    ) -> Iterator[AnyBatch]:
         if self.call is None:
             for batch in batches:
                 yield from _flattened(self.title, records_of(batch), places_of(batch))
         else:
             if self.kind != "map":
                 function = _as_test(function)
-            for records, results, places in applied(self.title, function, batches):
+            for records, results, places in applied(self.title, function, batches, taken):
                 yield self._output(records, results, places)
 
     def _output(self, records: list[Any], results: list[Any], places: Places | None) -> AnyBatch:
@@ -122,15 +126,16 @@ def _as_test(function: Function) -> Function:
 
 
 def applied(
-    title: str, function: Function, batches: Iterable[AnyBatch]
+    title: str, function: Function, batches: Iterable[AnyBatch], taken: int = 0
 ) -> Iterator[tuple[list[Any], list[Any], Places | None]]:
     """Records with their results and places, about a megabyte of results at a time.
 
     The records before a bad one are handed on first, so that errors come in input order across steps.
+    `taken` is how many records the step had before these, for its progress bar.
     """
     task, gauge = context.current(), ChunkGauge(first_length=1)
     call = task.all_or_nothing(function) if task.max_bad_records else function
-    handed = before = 0
+    handed = before = taken
     results: list[Any] = []
     with task.metering(lambda: (before + len(results), handed)):
         for batch in batches:
