@@ -168,6 +168,12 @@ def add_handlers(node: Scheduler | Worker, **handlers: Callable[..., object]) ->
     node.handlers.update(handlers)
 
 
+def forget_sent_messages(client: Client) -> None:
+    """For debugging, a client keeps the last thousand messages that it sent, and so the graphs in them."""
+    if client.scheduler_comm is not None:
+        client.scheduler_comm.recent_message_log.clear()
+
+
 def may_get_workers(cluster: object) -> bool:
     """Whether a client's cluster object has workers on order, scales by itself, or does not say.
 
@@ -190,6 +196,13 @@ def tasks_given_to(client: Client, dead_worker: str) -> list[Key]:
 
 
 # On the scheduler.
+
+
+def extensions_without_spans() -> dict[str, type]:
+    """A scheduler's usual extensions, but for the one that keeps every task group that it has ever seen."""
+    from distributed.scheduler import DEFAULT_EXTENSIONS
+
+    return {name: extension for name, extension in DEFAULT_EXTENSIONS.items() if name != "spans"}
 
 
 async def nanny_log(scheduler: Scheduler, nanny: str) -> str:

@@ -17,6 +17,7 @@ from typing import Any
 
 from daskmr.context import CURRENT, TaskContext
 from daskmr.errors import shortened
+from daskmr.threads import task_of_thread
 
 #: What each process may send for each job: this many records at once, and then so many a second.
 #: Warnings and errors have an allowance of their own, so that chatter cannot crowd them out.
@@ -148,7 +149,7 @@ _FORWARDER = _Forwarder()
 
 
 def _task_of(record: logging.LogRecord) -> TaskContext | None:
-    return None if _is_engine(record.name) else CURRENT.get()
+    return None if _is_engine(record.name) else CURRENT.get() or task_of_thread(must_tell=False)
 
 
 def _is_engine(logger: str) -> bool:

@@ -30,6 +30,9 @@ FAILED_TO_START = 78
 _HOST_CHECK_SECONDS = 0.5
 _CONFIG: dict[str, object] = {
     "distributed.worker.profile.enabled": False,
+    # Dask's logs for debugging hold whole tasks, with their data, long after their jobs.
+    "distributed.admin.low-level-log-length": 10,
+    "distributed.diagnostics.computations.max-history": 1,
     # Reduce tasks all start where the barrier ran, and only stealing spreads a few of them.
     "distributed.scheduler.work-stealing-interval": "20ms",
     # A worker that holds no task results cannot free memory by pausing, so it would never resume.
@@ -61,6 +64,7 @@ async def _schedule(folder: str, workers: int, news: Connection) -> NoReturn:
         dashboard=False,
         dashboard_address=f"{LOOPBACK}:8787",
         http_prefix=secret,
+        extensions=dask_internals.extensions_without_spans(),
         **_listening(folder),
     )
     access.serve_behind(secret, scheduler)
@@ -114,6 +118,7 @@ async def _work(folder: str, address: str, memory_limit: int) -> NoReturn:
             nthreads=1,
             memory_limit=memory_limit,
             dashboard_address=f"{LOOPBACK}:0",
+            extensions={},
             plugins=(crashes.CrashRecorder(folder),),
             **_listening(folder),
         )

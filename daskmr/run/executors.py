@@ -24,7 +24,7 @@ from daskmr.cluster.node_checks import RELEASE
 from daskmr.cluster.preflight import check_scheduler, check_workers
 from daskmr.cluster.stopping import run_stoppably
 from daskmr.cluster.waiting import gather
-from daskmr.dask_internals import knows_tasks
+from daskmr.dask_internals import forget_sent_messages, knows_tasks
 from daskmr.errors import ClusterError, JobError, summarize
 from daskmr.plan.fusion import Plan, PlannedTask
 from daskmr.plan.steps import Shuffle
@@ -126,6 +126,8 @@ class Executor:
             # A worker that joined late with no daskmr at all cannot say so itself.
             check_workers(client, self.needs)
             raise ClusterError(f"a task could not be run, or its result sent: {summarize(error)}") from error
+        finally:
+            forget_sent_messages(client)
 
     def _gathered(self, client: Client, plan: Plan, futures: dict[Key, Future[Any]]) -> dict[Key, object]:
         values: dict[Key, object] = {}

@@ -6,6 +6,7 @@ from collections import Counter
 
 from daskmr.dashboard.messages import Outline, TaskOutline
 from daskmr.errors import shortened
+from daskmr.formats.parquet.footers import Pieces
 from daskmr.plan.fusion import Plan
 from daskmr.plan.steps import Step
 from daskmr.storage.splits import Split
@@ -52,8 +53,10 @@ class _StepNames(dict[Step, str]):
 
 def _input(split: object) -> tuple[str | None, int]:
     """A split's name, and what `Bytes Read` will come to."""
-    if not isinstance(split, Split):  # one with no text of its own may be the data itself
-        has_text = type(split).__str__ is not object.__str__
-        return shortened(split, _MAX_SPLIT_LENGTH) if has_text else None, 0
-    sizes = ((span.file.size if span.end is None else span.end) - span.start for span in split)
-    return shortened(split, _MAX_SPLIT_LENGTH), sum(sizes)
+    size = 0
+    if isinstance(split, Split):
+        size = sum((span.file.size if span.end is None else span.end) - span.start for span in split)
+    elif isinstance(split, Pieces):
+        size = sum(group.stored_bytes for piece in split for group in piece.groups)
+    has_name = type(split).__str__ is not object.__str__  # one with none may be the data itself
+    return shortened(split, _MAX_SPLIT_LENGTH) if has_name else None, size

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,14 +16,15 @@ from cluster.stock import DASK, DASKMR, can_unshare, until, with_own_disk
 
 pytestmark = pytest.mark.skipif(not can_unshare(), reason="this user cannot make network namespaces")
 
-SCHEDULER, WORKERS = "127.0.0.2:8786", ["127.0.0.3:9000", "127.0.0.4:9000"]
+SCHEDULER, DASHBOARD, WORKERS = "127.0.0.2:8786", "127.0.0.2:8787", ["127.0.0.3:9000", "127.0.0.4:9000"]
 JOB = """
-import os
+import logging, os
 import daskmr as mr
 
 class Count(mr.Job):
     def setup(self):
         mr.increment("Networks", os.readlink("/proc/self/ns/net"))
+        logging.warning("in %s", os.readlink("/proc/self/ns/net"))
 
     def mapper(self, line):
         from words import words_of
@@ -73,8 +75,8 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
         stack.enter_context(node.offer(wires, store))
 
         def start(own, *command, **options):
-            reached = store, SCHEDULER, *(WORKERS if own else ())  # the driver cannot reach the workers
-            others = ",".join(address for address in reached if address != own)
+            reached = store, SCHEDULER, DASHBOARD, *(WORKERS if own else ())  # the driver cannot reach the workers
+            others = ",".join(address for address in reached if address not in own)
             apart = ["unshare", "--net", *(with_own_disk(tmp_path) if own else ())]
             process = subprocess.Popen(
                 [*apart, sys.executable, node.__file__, wires, own, others, *command],
@@ -90,8 +92,9 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
         def serve(address, *command, port_option, ready):
             host, port = address.split(":")
             log = tmp_path / f"{address}.log"
-            where = ["--host", host, port_option, port, "--dashboard-address", f"{host}:0", "--no-dashboard"]
-            start(address, *DASK, *command, *where, stderr=stack.enter_context(log.open("wb")))
+            own = f"{address},{DASHBOARD}" if address == SCHEDULER else address
+            where = ["--host", host, port_option, port, "--dashboard-address", f"{host}:8787", "--no-dashboard"]
+            start(own, *DASK, *command, *where, stderr=stack.enter_context(log.open("wb")))
             return lambda: ready in log.read_text()
 
         until(serve(SCHEDULER, "scheduler", port_option="--port", ready="Scheduler at"))
@@ -108,6 +111,11 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
 
         message, status = run(f"{root}/out")
         assert status == 0, message
+        logged = set(re.findall(r"^\[Count-.*\] in (net:.*)", message, re.MULTILINE))
+        page, job_id = re.search(r"Dashboard: (\S+)#(\w+)", message).groups()
+        fetch = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
+        visitor = start("", sys.executable, "-c", fetch, f"{page}/jobs.json", stdout=subprocess.PIPE)
+        (job,) = json.loads(visitor.communicate()[0])["jobs"]
         script = start("", sys.executable, "-c", SCRIPT, SCHEDULER, stderr=subprocess.PIPE, text=True)
         message = script.communicate()[1]
         assert script.returncode == 0, message
@@ -120,5 +128,6 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
     assert b"".join(s3.fs.cat(f"{root}/out/{name}") for name in report["files"]) == books.expected
     networks = report["counters"]["Networks"]
     assert len(networks) == 2 and os.readlink("/proc/self/ns/net") not in networks
+    assert logged == networks.keys() and (job["id"], job["counters"]) == (job_id, report["counters"])
     left = {path.rpartition("/")[2] for path in s3.fs.find(f"{root}/out")} - {""}
     assert left == {"_SUCCESS", "_report.json", *report["files"]}

@@ -1,14 +1,18 @@
 """A job's own code reaches workers that cannot see its files."""
 
+import contextvars
+import dataclasses
 import importlib
 import shutil
 import sys
 import textwrap
 from contextlib import contextmanager
 
+import dask
 import dask.bag as db
 import pytest
 from cluster.stock import until
+from distributed import Client, LocalCluster
 
 import daskmr as mr
 from daskmr.cluster.embedded import close_all
@@ -39,7 +43,7 @@ def project(tmp_path):
 
 
 def mapped(function, client, records=(1, 2)):
-    return mr.compute(db.from_sequence(records, npartitions=2).map(function), client=client).value
+    return mr.compute(db.from_sequence(records, npartitions=2).map(function), scheduler=client).value
 
 
 def test_a_late_worker_gets_the_code(scheduler, project, background, capsys):
@@ -232,3 +236,97 @@ def test_a_large_table_is_unpickled_once_on_each_worker(cluster):
     bag = db.range(20, npartitions=20).map(lambda number: (table[number], id(table)))
     values, copies = zip(*mr.compute(bag, client=cluster.client).value, strict=True)
     assert values == tuple(map(str, range(20))) and len(set(copies)) <= 2
+
+
+PRICES = """
+    import dataclasses, enum
+    RATE = 1
+
+    class Kind(enum.Enum):
+        PLAIN = 1
+        def rate(self): return RATE
+
+    @dataclasses.dataclass(frozen=True)
+    class Item:
+        number: int
+        def cost(self): return self.number * RATE
+
+    def rate(): return RATE
+
+    def local_class():
+        class Local:
+            def cost(self): return RATE
+        return Local
+
+    Local = local_class()
+    make = lambda number: (number % 2, (Item(number), Kind.PLAIN, Local(), rate))
+"""
+
+
+@pytest.fixture(params=["sync", "cluster", "workers in the driver"])
+def anywhere(request):
+    if request.param == "workers in the driver":
+        where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+        with (
+            LocalCluster(processes=False, n_workers=2, **where) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
+    else:
+        yield "sync" if request.param == "sync" else request.getfixturevalue("cluster").client
+
+
+def test_a_run_never_alters_the_drivers_classes(anywhere, project):
+    with project({"job.py": PRICES}) as job:
+        classes = job.Item, job.Kind, job.Local
+        before = [{name: value for name, value in vars(one).items() if callable(value)} for one in classes]
+        made = mr.from_sequence(range(3000), npartitions=3).map(job.make)
+        results = mr.compute([made, mr.map_reduce(made, None)], scheduler=anywhere, memory_limit="1MB").value
+        assert all(
+            vars(one)[name] is was[name] for one, was in zip(classes, before, strict=True) for name in was
+        )
+        job.RATE = 10
+        for _, (item, kind, local, rate) in results[0][:2] + results[1][:2]:
+            assert (type(item), kind, type(local), rate) == (job.Item, job.Kind.PLAIN, job.Local, job.rate)
+            assert (item.cost(), kind.rate(), local.cost()) == (item.number * 10, 10, 10)
+        assert mapped(lambda number: job.Item(number).cost(), anywhere) == [10, 20]
+
+
+@pytest.mark.parametrize("first", ["sync", "cluster"])
+def test_persisted_records_are_of_each_later_jobs_classes(cluster, project, first):
+    with project({"job.py": PRICES}) as job:
+        made = mr.from_sequence(range(3000), npartitions=2).map(job.make).pluck(1)
+        kept = made.persist(scheduler=cluster.client if first == "cluster" else "sync", memory_limit="1MB")
+        for job.RATE in (10, 200):
+            # This job's code names none of the classes.
+            costs = kept.map(
+                lambda record: (record[0].cost(), record[1].rate(), record[2].cost(), record[3]())
+            )
+            assert mr.compute(costs, client=cluster.client).value[1] == (job.RATE,) * 4
+        is_item = kept.map(lambda record: record[0] == job.Item(record[0].number)).all()
+        assert mr.compute(is_item, client=cluster.client).value
+        assert kept.compute(scheduler="sync")[0][0] == job.Item(0)
+
+
+def test_two_jobs_on_one_worker_keep_their_own_state_in_one_class(client, project, background, tmp_path):
+    def meet(item):
+        (tmp_path / str(item.cost())).touch()
+        until(lambda: len(list(tmp_path.glob("[0-9]*"))) == 2)
+        return item.cost()
+
+    with project({"job.py": PRICES}) as job, dask.annotate(workers=[min(client.nthreads())]):
+        bag = mr.from_sequence([job.Item(1)]).map(meet)
+        first = background(contextvars.copy_context().run, mr.compute, bag, client=client)
+        until((tmp_path / "1").exists)
+        job.RATE = 10
+        assert (mr.compute(bag, client=client).value, first.result().value) == ([10], [1])
+
+
+def test_records_that_dask_holds_are_of_the_jobs_class(cluster):
+    @dataclasses.dataclass(frozen=True)
+    class Point:
+        x: int
+
+    held = cluster.client.persist(db.range(4, npartitions=2).map(Point))
+    found = mr.from_dask_bag(held).filter(lambda point: point == Point(2))
+    assert mr.compute(found, client=cluster.client).value == [Point(2)]

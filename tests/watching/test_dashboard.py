@@ -2,20 +2,17 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from urllib.error import HTTPError
-from urllib.request import urlopen
+from contextlib import ExitStack, contextmanager
 
 import dask.bag as db
 import pytest
 from distributed import Client
 from prometheus_client.parser import text_string_to_metric_families
+from watching.helpers import MARKUP, address, count_names, get, held, job_named, when
 
 import daskmr as mr
 from daskmr.cluster import embedded
@@ -24,88 +21,13 @@ from daskmr.dashboard.job_view import JobView
 from daskmr.dashboard.routes import PLUGIN
 from daskmr.dask_internals import http_prefix
 
-MARKUP = "<img src=x onerror=window.hurt=1></script>{{7*7}}"
 AWKWARD = [MARKUP, 'a"b\\c\nd} 1', "lone \ud800", "nul \0", "__proto__", "Zoë 🏠", ""]
-CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-def address(client, path):
-    return client.dashboard_link.removesuffix("/status") + path
-
-
-def get(client, path):
-    with urlopen(address(client, path), timeout=60) as response:
-        return response.read().decode()
-
-
-def job_named(client, name):
-    jobs = json.loads(get(client, "/mapreduce/jobs.json"))["jobs"]
-    return next((job for job in jobs if job["name"] == name), None)
 
 
 def samples(client, metric, job):
     families = text_string_to_metric_families(get(client, "/metrics"))
     found = (one for family in families if family.name == metric for one in family.samples)
     return [one for one in found if one.labels["job_id"] == job["id"]]
-
-
-def when(client, name, condition):
-    deadline = time.monotonic() + 60
-    while True:
-        with suppress(HTTPError):  # the page comes with the cluster's first job
-            if (job := job_named(client, name)) and condition(job):
-                return job
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@contextmanager
-def held(client, gate, name, amount):
-    """A plain `bag.map` whose only task counts `amount`, waits until the block ends, and counts one more."""
-
-    def count(_):
-        mr.increment("Mine", "seen", amount)
-        while not os.path.exists(gate):
-            time.sleep(0.02)
-        mr.increment("Mine", "seen")
-
-    with ThreadPoolExecutor() as pool:
-        try:
-            yield pool.submit(mr.compute, db.from_sequence([0]).map(count), client=client, name=name)
-        finally:
-            gate.touch()
-
-
-def count_names(client, names, name, amount=1):
-    bag = db.from_sequence(names, npartitions=2).map(lambda one: mr.increment(name, one, amount))
-    return mr.compute(bag.count(), client=client, name=name)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    page, errors = browser.new_page(viewport={"width": 1400, "height": 860}), []
-    page.on("pageerror", lambda error: errors.append(error))
-    yield page
-    page.close()
-    assert errors == []
 
 
 @contextmanager
@@ -183,6 +105,11 @@ def test_a_failed_attempt_a_slow_task_and_a_large_partition_all_show(client, tmp
     assert f"only once {MARKUP}" in page.inner_text("#failures") and failure["split"] in page.inner_text(
         "#failures"
     )
+    assert "largest is partition 0, with 90" in page.inner_text("#partitions")
+    assert "1. read_text: 3 files" in page.inner_text("#plan") and "Skewed-reduce" in page.inner_text(
+        "#steps"
+    )
+    assert "read 96 records, 199 B" in page.inner_text("#totals")
     assert "having a rest" in page.inner_text("#slowest")
     page.click("#failures summary")
     with page.expect_response("**/jobs.json*"):
@@ -302,6 +229,23 @@ def test_preload_gives_the_page_before_any_job_also_under_a_prefix(tmp_path, pag
         assert '<a href="mapreduce">MapReduce</a>' in get(client, "/dask/status")
         page.goto(address(client, "/dask/mapreduce/"))
         page.wait_for_selector("#empty")
+        assert not page.is_visible("#offline")
+
+
+def test_a_suspended_scheduler_is_noticed_and_no_job_is_said_to_run(tmp_path, page):
+    with stock_cluster(tmp_path, workers=1) as client, held(client, tmp_path / "gate", "paused", 5):
+        pid = client.run_on_scheduler(os.getpid)
+        when(client, "paused", lambda job: job["running_tasks"])
+        page.goto(address(client, "/mapreduce"))
+        page.wait_for_selector("#heading .badge.running")
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            page.wait_for_selector("#offline", timeout=10_000)
+            assert page.locator(".badge").all_inner_texts() == ["unknown", "unknown"]
+            assert not page.is_visible("#running") and "running" not in page.inner_text("#jobs-panel")
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        page.wait_for_selector("#heading .badge.running")
         assert not page.is_visible("#offline")
 
 

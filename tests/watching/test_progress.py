@@ -13,6 +13,9 @@ import dask.bag as db
 import pytest
 
 import daskmr as mr
+from daskmr.dashboard import reporter
+from daskmr.dashboard.feeds import LocalFeed
+from daskmr.run import watching
 
 pty = pytest.importorskip("pty")
 
@@ -181,3 +184,58 @@ def test_a_large_result_displays_briefly():
     assert len(html) < 20_000 and "first 10 of 100,000" in html and "first 40 of 10,000" in html
     assert len(repr(result)) < 300
     assert repr(mr.Result(20, {"G": {"a": 1, "b": 2}})) == "<Result: value=20, 2 counters>"
+
+
+def slow_map(gate):
+    return lambda lines: lines.map(str.strip).map(gate).count()
+
+
+def slow_mapper(gate):
+    return lambda lines: mr.map_reduce(lines, lambda line: [(gate(line), 1)])
+
+
+def slow_reducer(gate):
+    return lambda lines: mr.map_reduce(
+        lines, lambda line: [(int(line), line)], lambda key, lines: [gate(*lines)]
+    )
+
+
+def slow_reducer_of_one_key(gate):
+    return lambda lines: mr.map_reduce(
+        lines, lambda line: [(0, line)], lambda key, lines: list(map(gate, lines))
+    )
+
+
+@pytest.mark.parametrize(
+    ("job", "source"),
+    [
+        *((job, "text") for job in (slow_map, slow_mapper, slow_reducer, slow_reducer_of_one_key)),
+        *((slow_map, source) for source in ("gzip", "csv", "parquet", "sequence", "persisted")),
+    ],
+)
+def test_progress_follows_the_records_that_the_function_has_finished(tmp_path, monkeypatch, job, source):
+    lines = [f"{number:03}" for number in range(100)]
+    options = {"scheduler": "sync", "history": False}
+    bag = mr.from_sequence(lines, npartitions=1)
+    if source in ("text", "gzip"):
+        mr.write_text(bag, tmp_path / "in", compression="gzip" if source == "gzip" else None, **options)
+        bag = mr.read_text(tmp_path / "in")
+    elif source in ("csv", "parquet"):
+        getattr(mr, f"write_{source}")(bag.map(lambda line: {"line": line}), tmp_path / "in", **options)
+        bag = getattr(mr, f"read_{source}")(tmp_path / "in").map(lambda row: f"{row['line']:0>3}")
+    elif source == "persisted":
+        bag = bag.persist(**options)
+    feeds, seen = [], []
+    monkeypatch.setattr(watching, "LocalFeed", lambda *a, **k: feeds.append(LocalFeed(*a, **k)) or feeds[0])
+
+    def gate(line):
+        if line in ("010", "050", "090"):
+            for running in reporter._running:
+                running.report("running")
+            seen.extend(phase for phase in feeds[0].news(in_full=False).job["phases"] if phase["running"])
+        return line
+
+    mr.compute(job(gate)(bag), **options)
+    assert [phase["progress"] for phase in seen] == pytest.approx([0.095, 0.475, 0.855], abs=0.011)
+    if source != "persisted":
+        assert [phase["records"] for phase in seen] == pytest.approx([10, 50, 90], abs=1)
