@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     # The names load on first use, so that the embedded cluster's process can start before Dask is imported.
     if name == "__all__" or not (name.startswith("_") or find_spec(f"daskmr.{name}")):
+        embedded = import_module("daskmr.cluster.embedded")
         if "__all__" not in globals() and name != "increment":  # which only tasks' code may want
-            import_module("daskmr.cluster.embedded").stand_by()
-        api = import_module("daskmr.api")
+            embedded.stand_by()
+        with embedded.collector_paused():
+            api = import_module("daskmr.api")
         globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
         if name in globals():
             return globals()[name]

@@ -145,7 +145,7 @@ def with_class_id(class_arguments: tuple[Any, ...], identity: str | None) -> tup
 
 
 def cache_versions() -> None:
-    """Look up the package versions that every node reports, so that processes forked later need not."""
+    """Look up the package versions that every node and client reports. Dask does that once in a process."""
     from distributed.versions import get_versions
 
     get_versions()

@@ -160,7 +160,9 @@ def test_a_page_can_join_a_dashboard_that_is_added_late_and_guarded():
     class Page(web.RequestHandler):
         def get(self):
             template = '{% extends "base.html" %}{% block content %}Hello{% endblock %}'
-            self.write(dask_internals.render_in_frame(self.settings["dask_scheduler"], "mine", "My page", template))
+            self.write(
+                dask_internals.render_in_frame(self.settings["dask_scheduler"], "mine", "My page", template)
+            )
 
     class Refusal(web.RequestHandler):
         def get(self):
@@ -175,7 +177,10 @@ def test_a_page_can_join_a_dashboard_that_is_added_late_and_guarded():
             dask_internals.add_dashboard(scheduler, ["distributed.http.health"], "inner")
             dask_internals.intercept_requests(scheduler, lambda request: Refusal if request.query else None)
             base = f"http://127.0.0.1:{scheduler.http_server.port}/inner"
-            return [(await AsyncHTTPClient().fetch(f"{base}/{path}")).body for path in ("mine", "status", "mine?x")]
+            return [
+                (await AsyncHTTPClient().fetch(f"{base}/{path}")).body
+                for path in ("mine", "status", "mine?x")
+            ]
 
     mine, status, refused = asyncio.run(visit())
     assert b"Hello" in mine and b'<a href="mine">My page</a>' in status and refused == b"refused"

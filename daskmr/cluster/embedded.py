@@ -8,6 +8,7 @@ This module imports little: a program starts the cluster first and imports Dask 
 from __future__ import annotations
 
 import atexit
+import gc
 import json
 import os
 import shutil
@@ -21,6 +22,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from daskmr.dask_internals import cache_versions
 from daskmr.errors import ClusterError
 from daskmr.signals import uninterrupted
 
@@ -76,11 +78,13 @@ class EmbeddedCluster:
 
     def connect(self) -> Client:
         """Wait until the cluster is up, and bring its workers in line with the driver."""
-        from distributed import Client
-
         if self.client is None:
-            from daskmr.cluster.tls import security_in
+            with collector_paused():
+                from distributed import Client
 
+                from daskmr.cluster.tls import security_in
+
+            cache_versions()  # the client will want them, and the host may not be ready yet
             reply = self._next_reply()
             self.folder = reply["folder"]
             self.client = Client(reply["address"], security=security_in(self.folder), set_as_default=False)
@@ -116,6 +120,18 @@ class EmbeddedCluster:
         if "error" in reply:
             raise ClusterError(f"the embedded cluster did not start: {reply['error']}")
         return reply
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Importing Dask makes no garbage, and looking for some takes a sixth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def stand_by() -> None:

@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
@@ -58,7 +58,7 @@ class Request(NamedTuple):
 
 
 def main() -> None:
-    gc.disable()  # importing makes no garbage, and looking for some takes a sixth of its time
+    gc.disable()  # this process makes next to no garbage, and its children turn the collector on again
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     # A task must not read the driver's requests, and what it prints must not pass for the job's records.
@@ -116,16 +116,21 @@ class Host:
             self._folder = tempfile.mkdtemp(prefix="daskmr-")
             self._scheduler = self._fork(nodes.run_scheduler, self._folder, count, theirs)
         theirs.close()
-        for module in ("daskmr.cluster.warm_up", *request.preload):
-            import_module(module)
-        address = _next_news(news)
-        self.reply(address=address, folder=self._folder)
+        with ThreadPoolExecutor(1) as pool:  # so that the driver can connect while this process imports
+            announced = pool.submit(self._announce_scheduler, news)
+            for module in ("daskmr.cluster.warm_up", *request.preload):
+                import_module(module)
+        address = announced.result()
         self._keep_workers(
             lambda: self._fork(nodes.run_worker, self._folder, address, memory_limit),
             count,
             memory_limit,
             news,
         )
+
+    def _announce_scheduler(self, news: Connection) -> str | int:
+        self.reply(address=(address := _next_news(news)), folder=self._folder)
+        return address
 
     def _keep_workers(
         self, start: Callable[[], BaseProcess], count: int, memory_limit: int, news: Connection

@@ -2,5 +2,5 @@
 
 from importlib import import_module
 
-for module in ("daskmr.run.attempts", "daskmr.shuffle.phases"):
+for module in ("daskmr.api", "llvmlite.binding"):
     import_module(module)

@@ -21,6 +21,7 @@ from daskmr.dashboard import rejects
 from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, TaskOutline, Usage
 from daskmr.dashboard.phases import Phase, TaskShare
 from daskmr.errors import Failure, text_of_failure
+from daskmr.vector import usage
 
 if TYPE_CHECKING:
     from daskmr.logs import LogFields
@@ -75,12 +76,12 @@ class _TaskState:
         return next(reversed(self.attempts.values()))
 
     def share(self, attempt: _Attempt, phase: Phase) -> TaskShare:
-        usage, size, read = attempt.usage, self.outline.input_bytes, attempt.built_in(counters.BYTES_READ)
-        progress = usage.finished * min(usage.input_read or (read / size if size else 0), 1)
+        used, size, read = attempt.usage, self.outline.input_bytes, attempt.built_in(counters.BYTES_READ)
+        progress = used.finished * min(used.input_read or (read / size if size else 0), 1)
         if self.counted:  # its records are in the phase's totals already
             return TaskShare(self.weight, progress, 0, 0)
         reducing = phase.kind == "reduce"
-        finished_bytes = 0 if reducing else round(read * usage.finished)
+        finished_bytes = 0 if reducing else round(read * used.finished)
         return TaskShare(self.weight, progress, attempt.records(reducing), finished_bytes)
 
 
@@ -227,7 +228,7 @@ class JobView:
         usages = [task.newest.usage for task in self._active if not task.counted]
         return {
             **self.summary(),
-            "counters": counters.by_group(self._counts),
+            **_counter_fields(counters.by_group(self._counts)),
             "failures": list(self._failures),
             "running_tasks": running,
             "slowest_tasks": _longest([*self._slowest, *running]),
@@ -239,17 +240,17 @@ class JobView:
             "plan": self._plan,
             "steps": [],
             "rejects": self._rejects,
-            "records_read": self._records_read + sum(usage.records_read for usage in usages),
+            "records_read": self._records_read + sum(one.records_read for one in usages),
             "bytes_read": self._counts.get((counters.FRAMEWORK, counters.BYTES_READ), 0),
             "peak_memory": self._peak_memory,
-            "spills": self._spills + sum(usage.spills for usage in usages),
-            "spilled_bytes": self._spilled_bytes + sum(usage.spilled_bytes for usage in usages),
+            "spills": self._spills + sum(one.spills for one in usages),
+            "spilled_bytes": self._spilled_bytes + sum(one.spilled_bytes for one in usages),
             "logs_left_out": self._logs_left_out,
         }
 
     def progress(self) -> Snapshot:
         """What a progress bar shows: the summary, with the first few of the user's own counters."""
-        own = (pair for pair in self._counts.items() if pair[0][0] != counters.FRAMEWORK)
+        own = (pair for pair in self._counts.items() if pair[0][0] not in (counters.FRAMEWORK, usage.GROUP))
         return {**self.summary(), "counters": counters.by_group(dict(islice(own, SHOWN_COUNTERS)))}
 
     def _start(self, task: _TaskState, worker: str) -> None:
@@ -320,11 +321,17 @@ def ended(job: Snapshot, ending: Ending) -> Snapshot:
         "state": ending.state,
         "progress": 1 if ending.state == "succeeded" else job["progress"],
         "phases": phases,
-        "counters": job["counters"] if ending.counters is None else ending.counters,
+        **({} if ending.counters is None else _counter_fields(ending.counters)),
         "running_tasks": [],
         "slowest_tasks": [{**task, "running": False} for task in job["slowest_tasks"]],
         "steps": list(ending.steps),
     }
+
+
+def _counter_fields(groups: dict[str, dict[str, int]]) -> Snapshot:
+    """As in a job's result, the counts of how each function ran are set apart from the counters."""
+    own = {name: group for name, group in groups.items() if name != usage.GROUP}
+    return {"counters": own, "functions": usage.report_of(groups.get(usage.GROUP, {}))}
 
 
 def error_fields(failure: Failure | None) -> Snapshot:

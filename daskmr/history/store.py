@@ -116,7 +116,7 @@ def _bounded(job: Snapshot) -> Snapshot:
     for step in job["reduce_partitions"][:KEPT_ROWS]:
         if (room := room - len(step["records"])) >= 0:
             partitions.append(step)
-    rows = {name: job[name][:KEPT_ROWS] for name in ("phases", "steps")}
+    rows = {name: job[name][:KEPT_ROWS] for name in ("phases", "steps", "functions")}
     return {**job, **rows, "counters": kept, "counters_left_out": left_out, "reduce_partitions": partitions}
 
 
@@ -127,15 +127,14 @@ def _prune(folder: Path) -> None:
         with suppress(OSError):
             size += file.stat().st_size
             if number >= KEPT_RUNS - _RUNS_BETWEEN_PRUNINGS or size > KEPT_BYTES:
-                file.unlink()
+                os.unlink(file)
 
 
-def _files(folder: Path) -> list[Path]:
+def _files(folder: Path) -> list[os.DirEntry[str]]:
     """Newest first."""
     try:
-        return [
-            folder / name for name in sorted(os.listdir(folder), reverse=True) if _FILE_NAME.fullmatch(name)
-        ]
+        ours = [file for file in os.scandir(folder) if _FILE_NAME.fullmatch(file.name)]
+        return sorted(ours, key=lambda file: file.name, reverse=True)
     except FileNotFoundError:
         return []
     except OSError as error:
@@ -145,9 +144,9 @@ def _files(folder: Path) -> list[Path]:
 def runs(folder: Path, starting_with: str = "") -> Iterator[Snapshot]:
     """The runs whose ids start so, newest first. A file that cannot be read is passed over."""
     for file in _files(folder):
-        if file.suffix == ".json" and file.name.partition("-")[2].startswith(starting_with):
+        if file.name.endswith(".json") and file.name.partition("-")[2].startswith(starting_with):
             with suppress(JobError):
-                yield from read_jobs(file)
+                yield from read_jobs(Path(file))
 
 
 def previous_run(folder: Path, job: Snapshot) -> Snapshot | None:

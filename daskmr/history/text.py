@@ -47,6 +47,7 @@ def describe_run(job: Snapshot, previous: Snapshot | None = None) -> str:
         ("Plan", _lines(job.get("plan"))),
         ("Phases", _table(_phases(job, previous), "<>>>>>>")),
         ("Steps", _steps(job.get("steps", ()))),
+        ("Functions", _functions(job.get("functions", ()))),
         ("Tasks that were running", _table(_tasks(job.get("running_tasks", ())), "<>>>><")),
         ("Slowest tasks", _table(_tasks(job.get("slowest_tasks", ())), "<>>>><")),
         ("Reduce partitions", _table(list(_partitions(job.get("reduce_partitions", ()))), "<<")),
@@ -118,6 +119,15 @@ def _steps(steps: Iterable[Snapshot]) -> list[str]:
         (step["name"], {name: value for name, value in step.items() if name != "name"}) for step in steps
     )
     return [printable(f"{name}: {_described(rest)}") for name, rest in facts]
+
+
+def _functions(functions: Iterable[Snapshot]) -> list[str]:
+    lines = []
+    for one in functions:
+        ways = {"on columns": one["on_columns"], "fell back to Python": one["fell_back"]}
+        ways |= {f"in Python, because of {reason}": records for reason, records in one["in_python"].items()}
+        lines += [one["function"], *(f"  {records:,} {way}" for way, records in ways.items() if records)]
+    return list(map(printable, lines))
 
 
 def _described(value: object) -> str:

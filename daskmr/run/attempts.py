@@ -6,6 +6,7 @@ kill that worker, then the next, and the driver would never learn why.
 
 from __future__ import annotations
 
+import gc
 import pickle
 import socket
 import threading
@@ -25,6 +26,7 @@ from daskmr.storage.files import UnreadableError
 from daskmr.storage.worker_files import LostFileError, WorkerFolder
 
 _KEPT_JOBS = 4
+_LARGE_CODE_BYTES = 2**20
 
 
 class JobContext(NamedTuple):
@@ -88,5 +90,7 @@ def _unpacked(identity: str, context: bytes) -> JobContext:
         except ImportError as error:
             raise NodeCheckError(cannot_import(error)) from None
         if len(_contexts) > _KEPT_JOBS:
-            del _contexts[next(iter(_contexts))]
+            was_large = len(_contexts.pop(next(iter(_contexts))).bundle.data) > _LARGE_CODE_BYTES
+            if was_large:
+                gc.collect()  # a job's functions and their globals refer to each other
         return _contexts[identity]

@@ -6,7 +6,6 @@ from collections import Counter
 
 from daskmr.dashboard.messages import Outline, TaskOutline
 from daskmr.errors import shortened
-from daskmr.formats.parquet.footers import Pieces
 from daskmr.plan.fusion import Plan
 from daskmr.plan.steps import Step
 from daskmr.storage.splits import Split
@@ -56,7 +55,5 @@ def _input(split: object) -> tuple[str | None, int]:
     size = 0
     if isinstance(split, Split):
         size = sum((span.file.size if span.end is None else span.end) - span.start for span in split)
-    elif isinstance(split, Pieces):
-        size = sum(group.stored_bytes for piece in split for group in piece.groups)
     has_name = type(split).__str__ is not object.__str__  # one with none may be the data itself
     return shortened(split, _MAX_SPLIT_LENGTH) if has_name else None, size

@@ -45,7 +45,9 @@ def _is_local(name: str, file: str | None, folders: Any) -> bool:
 
 @cache
 def is_installed(path: str) -> bool:
-    return "-packages" + os.sep in path or os.path.realpath(path).startswith(_library_folders())
+    if "-packages" + os.sep in path or path.startswith(_library_folders()):
+        return True
+    return os.path.realpath(path).startswith(_library_folders())
 
 
 @cache

@@ -93,7 +93,15 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
             host, port = address.split(":")
             log = tmp_path / f"{address}.log"
             own = f"{address},{DASHBOARD}" if address == SCHEDULER else address
-            where = ["--host", host, port_option, port, "--dashboard-address", f"{host}:8787", "--no-dashboard"]
+            where = [
+                "--host",
+                host,
+                port_option,
+                port,
+                "--dashboard-address",
+                f"{host}:8787",
+                "--no-dashboard",
+            ]
             start(own, *DASK, *command, *where, stderr=stack.enter_context(log.open("wb")))
             return lambda: ready in log.read_text()
 

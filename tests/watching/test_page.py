@@ -147,6 +147,19 @@ def test_empty_partitions_do_not_make_the_others_look_hot(client, page):
     assert page.locator(".histogram .skewed").count() == 0
 
 
+def test_the_page_and_the_history_say_how_each_function_ran(client, history, tmp_path, page):
+    (tmp_path / "in.txt").write_text("".join(f"{number}\n" for number in range(20_000)))
+    bag = mr.read_text(tmp_path / "in.txt").map(lambda line: int(line) + 1).filter(lambda n: print(end=""))
+    result = mr.compute(bag.count(), client=client, name="columns")
+    job = job_named(client, "columns")
+    assert job["functions"] == result.report["functions"] and job["counters"] == result.counters
+    page.goto(address(client, f"/mapreduce#{job['id']}"))
+    rows = page.wait_for_selector("#functions tbody").inner_text()
+    assert re.search(r"map.*\t20,000\t\t\t\n.*filter.*\t\t\t20,000\t.*print", rows), rows
+    text = CliRunner().invoke(main, ["history", "last"]).output
+    assert "20,000 on columns" in text and re.search("20,000 in Python, because of .*print", text)
+
+
 @contextmanager
 def proxy(prefix, target):
     """Serves `target` under a path, as JupyterHub does. It buffers each reply whole."""

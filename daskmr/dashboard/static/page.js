@@ -67,6 +67,7 @@ export function show(listed, connection) {
   fill("running", panels.tasks(job.running_tasks ?? []));
   fill("slowest", panels.tasks(job.slowest_tasks ?? []));
   fill("plan", panels.plan(job.plan));
+  fill("functions", panels.functions(job.functions ?? []));
   fill("steps", panels.steps(job.steps ?? []));
 }
 

@@ -178,6 +178,17 @@ export function rejects(causes) {
 
 export const plan = (text) => (text ? [h("pre", {}, text)] : []);
 
+export function functions(list) {
+  const rows = list.map((one) => {
+    const reasons = Object.entries(one.in_python);
+    const counts = [one.on_columns, one.fell_back, reasons.reduce((sum, [, records]) => sum + records, 0)];
+    const cells = counts.map((count) => number(count ? whole(count) : ""));
+    const why = reasons.map(([reason]) => reason).join("\n");
+    return h("tr", {}, h("td.text", {}, one.function), cells, h("td.text", {}, why));
+  });
+  return rows.length ? [table(["Function", ">On columns", ">Fell back", ">In Python", "Why in Python"], rows)] : [];
+}
+
 /** Any value of the report, as text. */
 function described(value) {
   if (value === null || value === undefined) return "";
