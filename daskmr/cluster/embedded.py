@@ -84,6 +84,8 @@ class EmbeddedCluster:
 
                 from daskmr.cluster.tls import security_in
 
+                import_module("daskmr.dashboard.plugin")  # while a fork must wait, and not in the job
+
             cache_versions()  # the client will want them, and the host may not be ready yet
             reply = self._next_reply()
             self.folder = reply["folder"]

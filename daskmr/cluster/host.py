@@ -34,9 +34,6 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Arrow's own allocator keeps freed memory, which would count against the worker's limit.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
-    # Reuse buffers of a few megabytes, since fresh pages cost more than the work done in them.
-    "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 * 2**20),
     "DASK_LOGGING__DISTRIBUTED": "critical",
     "DASK_LOGGING__BOKEH": "critical",
     "DASK_LOGGING__TORNADO": "critical",

@@ -12,6 +12,7 @@ import functools
 import importlib
 import io
 import marshal
+import os
 import pickle
 import sys
 import threading
@@ -273,3 +274,13 @@ def _local_modules_by_value() -> Iterator[None]:
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
+
+
+def _unlock_in_child() -> None:
+    """Another thread may have been sending a job when this process forked."""
+    global _registering
+    _registering = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)

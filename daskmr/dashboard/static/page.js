@@ -73,4 +73,4 @@ export function show(listed, connection) {
 
 element("filter").addEventListener("input", showCounters);
 // Someone who is reading a job's failure must not be taken to the next job that starts.
-element("failures").addEventListener("click", () => history.replaceState(null, "", `#${shown.id}`));
+element("failures").addEventListener("click", () => location.replace(`#${shown.id}`));
