@@ -1,4 +1,4 @@
-"""What the live view costs: the Python word count with it and without it. The target is under 3%.
+"""What the live view and the history cost: a word count with them and without. The target is under 3%.
 
 python benchmarks/live_counters.py [word_count] [many_counters] [processor_time]
 """
@@ -20,6 +20,7 @@ import daskmr as mr
 from daskmr.cluster.embedded import running_cluster
 
 MEGABYTES = 100
+HISTORY = DATA / "history"
 
 
 class WordCount(mr.Job):
@@ -51,8 +52,9 @@ def _cost(title: str, job: type[WordCount]) -> None:
     for repeat in range(REPEATS):
         for live in (True, False) if repeat % 2 else (False, True):
             command = ["run", f"{__file__}:{job.__name__}", source, "-o", outputs[live]]
+            history = f"DASKMR_HISTORY={HISTORY if live else 'off'}"
             runs[live].append(
-                measure(["env", f"DASK_DASKMR__LIVE={live}", *DASKMR, *command], outputs[live], 1)
+                measure(["env", f"DASK_DASKMR__LIVE={live}", history, *DASKMR, *command], outputs[live], 1)
             )
     require_same(outputs.values())
     for output in outputs.values():
@@ -80,14 +82,14 @@ def processor_time() -> None:
     source, output = corpora.zipf_text(MEGABYTES), DATA / "output-live"
     print(f"\nProcessor time outside tasks, as a share of that inside them, {MEGABYTES} MB")
     with running_cluster(None, None) as cluster:
-        WordCount().run(mr.read_text(__file__, split_size=500), quiet=True)  # imports, and installs the page
+        WordCount().run(mr.read_text(__file__, split_size=500), quiet=True, history=False)  # does the imports
         for job in (WordCount, ManyCounters):
             shares = {}
             for live in (False, True):
                 remove(output)
                 before = _processor_seconds(cluster.client)
                 with dask.config.set({"daskmr.live": live}):
-                    job().run(source, output, quiet=True)
+                    job().run(source, output, quiet=True, history=live and HISTORY, vectorize=False)
                 after = _processor_seconds(cluster.client)
                 total, in_tasks = after[0] - before[0], after[1] - before[1]
                 shares[live] = total / in_tasks - 1

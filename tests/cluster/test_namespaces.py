@@ -75,7 +75,12 @@ def test_nodes_that_share_only_s3(s3, books, tmp_path):
         stack.enter_context(node.offer(wires, store))
 
         def start(own, *command, **options):
-            reached = store, SCHEDULER, DASHBOARD, *(WORKERS if own else ())  # the driver cannot reach the workers
+            reached = (
+                store,
+                SCHEDULER,
+                DASHBOARD,
+                *(WORKERS if own else ()),
+            )  # the driver cannot reach the workers
             others = ",".join(address for address in reached if address not in own)
             apart = ["unshare", "--net", *(with_own_disk(tmp_path) if own else ())]
             process = subprocess.Popen(
