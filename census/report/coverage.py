@@ -84,7 +84,8 @@ class Coverage:
         within = sum(self.by_state[state] for state in present)
         of = f" of {sum(self.expected.values()):,}" if self.level in (COUNTY, STATE) else ""
         clauses = [
-            f"{within:,}{of} {plural}" + " (with DC)" * (self.level == STATE and "DC" in self.expected)
+            f"{within:,}{of} {self.level.singular if within == 1 and not of else plural}"
+            + " (with DC)" * (self.level == STATE and "DC" in self.expected)
         ]
         if present and len(present) <= _FEW_STATES < len(self.absent):
             clauses.append(f"only from {', '.join(present)}")
@@ -137,4 +138,6 @@ def source_of(plan: InputPlan) -> str:
 
 def notes_on(level: Level, counts: Mapping[str, int]) -> list[str]:
     """What a reader should know of a result with these counters of its areas."""
+    if counting.WITH_VALUE in counts and counting.SUMMED not in counts:  # Every value is a published one.
+        counts = {**counts, counting.FROM_BLOCKS: 0}
     return [note.format(counts[name], level.plural) for name, note in _NOTES.items() if counts.get(name)]

@@ -168,7 +168,8 @@ def plan_tables(
     has_margins = any(
         term.margin is not None for b in bound for binding in b.values() for term in binding.terms
     )
-    query = Query(tuple(measures), tuple(kinds), level, (), product.year, has_margins)
+    is_guessed = all(table.guess.year == product.year for table in tables)
+    query = Query(tuple(measures), tuple(kinds), level, (), product.year, has_margins, is_guessed)
     plan = InputPlan(query, product, measures, [file for table in tables for file in table.files])
     used = {_subject(table) for table, bindings in zip(tables, bound, strict=True) if bindings}
     passed_over = []

@@ -38,15 +38,15 @@ def _sums(query: Query, parts: Totals, level: Level, to: Level) -> Totals:
     starts = columnar.run_starts(keys)
     if level == BLOCK:
         mr.increment(counting.AREAS, counting.FROM_BLOCKS, len(starts))
-    return parts.add_up(query.kinds, keys[starts], starts, _are_whole(parts.keys, level, starts, query.year))
+    return parts.add_up(query.kinds, keys[starts], starts, _are_whole(parts.keys, level, starts, query))
 
 
-def _are_whole(parts: Array, level: Level, starts: Array, year: int | None) -> Array:
+def _are_whole(parts: Array, level: Level, starts: Array, query: Query) -> Array:
     """Whether each run of parts fills the area that it lies in."""
     if level in (BLOCK, SUBDIVISION_AS_PART):
         # There is no list of either. Blocks are checked by their block groups, but a file may hold any towns.
         return np.full(len(starts), level == BLOCK)
-    sizes = np.diff(starts, append=len(parts))
+    sizes, year = np.diff(starts, append=len(parts)), None if query.year_is_guessed else query.year
     if level == BLOCK_GROUP:
         return whole_tracts(codes_as_numbers(parts[starts], TRACT), sizes, year)
     if level == TRACT:
@@ -54,4 +54,4 @@ def _are_whole(parts: Array, level: Level, starts: Array, year: int | None) -> A
     codes = [f"{code:0{level.width}}" for code in codes_as_numbers(parts, level).tolist()]
     if level == STATE:
         return np.array([codes == [code for code in states() if code <= LAST_STATE]])
-    return np.array([fill_their_state(codes[a:b], year) for a, b in pairwise([*starts, len(codes)])])
+    return np.array([fill_their_state(codes[a:b], query.year) for a, b in pairwise([*starts, len(codes)])])

@@ -22,6 +22,8 @@ class Query:
     states: tuple[str, ...] = ()
     year: int | None = None
     has_margins: bool = False
+    year_is_guessed: bool = False
+    """Whether the year is only a number in the files' names, which may be when they were saved."""
 
     def is_summable(self, measure: int) -> bool:
         return self.kinds[measure] not in (Kind.STATISTIC, Kind.UNKNOWN)

@@ -15,6 +15,7 @@ from daskmr import columnar
 from ..geography.counties import CHANGES, CountyChange, is_before
 from ..geography.keys import AreaRows, Array, area_of, keys_of
 from ..geography.levels import BY_NAME, COUNTY, OWN_REGION, Level
+from ..geography.names import tidy
 from ..layouts.codes import Geography
 from ..layouts.headers import ROWS_ABOVE_HEADER, compact, find_geography, is_geography
 from ..layouts.recognise import rows_of
@@ -120,7 +121,7 @@ def read_regions(
     storage_options: Mapping[str, Any] | None,
 ) -> Regions:
     """The regions of a file with a row for each member. With `states`, those that reach into one of them."""
-    rows = [[cell.strip() for cell in row] for row in rows_of(path, storage_options)]
+    rows = [[tidy(cell.encode(errors="replace")) for cell in row] for row in rows_of(path, storage_options)]
     level, code, title, geography, first = _find_columns(os.fspath(path), rows, wanted)
     width = max(code, title, *geography.code_columns) + 1
     # Footnotes have nothing but their first cell, and an area with no region is in none.
@@ -140,8 +141,9 @@ def read_regions(
     member_level = found[0].level
     if wanted not in (COUNTY, level, member_level):
         raise mr.JobError(f"{path} gives {level.plural} of {member_level.plural}, and not {wanted.plural}.")
+    spelling = {row[code].casefold(): row[code] for _, row in reversed(filled)}
     pairs = {
-        (filled[position][1][code], key)
+        (spelling[filled[position][1][code].casefold()], key)
         for group in found
         for position, key in zip(group.positions.tolist(), keys_of(group).tolist(), strict=True)
     }

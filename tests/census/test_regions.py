@@ -36,7 +36,7 @@ def test_overlapping_regions_match_pandas(write):
 @pytest.mark.parametrize(
     "lines",
     [
-        ["fips,region", "10001,South", "10005,South", "1001,West"],
+        ["fips,region", "10001,South", "10005,\xa0SOUTH ", "1001,West"],
         [
             "Sales areas",
             "",

@@ -60,6 +60,11 @@ def test_tracts_that_the_bureau_recoded_within_a_decade_still_fill_their_county(
     assert texts(ones(write, los_angeles), year=2010) == {"06037": "2346+"}
 
 
+def test_a_year_that_is_only_in_a_files_name_does_not_rule_out_a_list(write):
+    path = write("vacancy_2023.csv", "GEOID,for_sale", *(f"{code},1" for code in tracts_of("04013", 2010)))
+    assert texts(path) == {"04013": "916"}
+
+
 def test_a_state_needs_its_own_counties_and_not_just_as_many(write):
     assert texts(ones(write, ["10001", "10003", "10007", "01001", "01003"]), level="state")["10"] == "3+"
     virginia = sorted(code for code in counties_in(2020) if code.startswith("51"))
