@@ -11,6 +11,8 @@ _INT_DIGITS = 18
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_INT_DIGITS + 1)])
 #: The most bytes that an int64 takes as text.
 INT_WIDTH = 20
+#: Marks a float that is plain, but has too many digits for this kernel.
+LONG = 2
 
 
 @helper
@@ -57,7 +59,9 @@ def parse_floats(
         if point < end and data[point] == 46:
             digits, stop = _digits(data, point + 1, end, digits)
             places = stop - point - 1
-        unsure[row] = stop < end or not 0 < point - start + places <= _INT_DIGITS or digits > 2**53
+        is_long = point - start + places > _INT_DIGITS or digits > 2**53
+        is_bare = ends[row] - starts[row] == end - start + int(negative)
+        unsure[row] = 1 if stop < end or point - start + places == 0 else (LONG if is_bare else 1) * int(is_long)
         value = digits / _POWERS_OF_TEN[min(places, _INT_DIGITS)]
         values[row] = -value if negative else value
     return 0

@@ -159,14 +159,16 @@ def exact_total(values: Column, grouping: Grouping) -> Array:
     fractions, exponents = np.frexp(values.astype(np.float64))
     mantissas = (fractions * 2.0**53).astype(np.int64)
     # Mantissas of one group and one exponent add up as integers, in two halves so that they cannot overflow.
-    cells, cell_of = np.unique(
-        grouping.codes.astype(np.int64) << 12 | exponents + (EXACT_SCALE - 53), return_inverse=True
-    )
+    lowest = int(exponents.min())
+    width = int(exponents.max()) - lowest + 1
+    numbers = grouping.codes.astype(np.int64) * width + (exponents - lowest)
+    is_dense = len(grouping.firsts) * width <= len(values)
+    cells, cell_of = (np.arange(len(grouping.firsts) * width), numbers) if is_dense else np.unique(numbers, return_inverse=True)
     high, low = np.zeros((2, len(cells)), np.int64)
     np.add.at(high, cell_of, mantissas >> _LIMB_BITS)
     np.add.at(low, cell_of, mantissas & 2**_LIMB_BITS - 1)
-    scaled = ((high.astype(object) << _LIMB_BITS) + low.astype(object)) << (cells & 4095).astype(object)
-    return total(scaled, Grouping(cells >> 12, grouping.firsts))
+    scaled = ((high.astype(object) << _LIMB_BITS) + low.astype(object)) << (cells % width + (lowest + EXACT_SCALE - 53)).astype(object)
+    return total(scaled, Grouping(cells // width, grouping.firsts))
 
 
 def as_float(value: Any) -> float:

@@ -7,8 +7,8 @@ misses the cache five times for each pair, and takes five times the memory.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import starmap
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,11 @@ from daskmr.errors import JobError, blame, preview
 from daskmr.shuffle.groups import Values
 from daskmr.tasks.accumulators import Grouping
 from daskmr.tasks.mapping import AnyChunk, Chunk, as_column, as_generator, as_pair
+from daskmr.vector.batches import TOO_FEW, is_few
+from daskmr.vector.evaluate import mask_of
+from daskmr.vector.functions import ColumnRunner, Translation
+from daskmr.vector.operations.table import FUNCTIONS
+from daskmr.vector.vectors import Fields, Lists
 
 # What each pair takes beside its value: its key's number, and its place in the order.
 _BYTES_PER_PAIR = 8
@@ -31,10 +36,19 @@ _BYTES_PER_PAIR = 8
 _WAITING_SHARE = 8
 
 
-def combine(step: str, combiner: Callable[[Any, Any], Any], chunks: Iterable[AnyChunk]) -> Iterator[Chunk]:
+def combine(
+    step: str, combiner: Callable[[Any, Any], Any], chunks: Iterable[AnyChunk], translation: Translation | None = None
+) -> Iterator[AnyChunk]:
     """The pairs that the combiner makes of these pairs. Each key's values keep their order."""
-    limit = context.current().buffer_bytes
-    call = partial(_call, step, as_generator(combiner))
+    limit, runner = context.current().buffer_bytes, translation.start(combiner) if translation else None
+
+    def call(keys: Column, values: Column, ends: Array) -> AnyChunk:
+        made = _on_columns(runner, keys, values, ends) if runner else None
+        made = made or _call(step, as_generator(combiner), columns.to_list(keys), columns.to_list(values), ends.tolist())
+        counters.count(counters.COMBINE_INPUT, len(values))
+        counters.count(counters.COMBINE_OUTPUT, len(made[0]))
+        return made
+
     buffer = _Buffer(limit // _WAITING_SHARE)
     for chunk in chunks:
         buffer.add(*map(as_column, chunk))
@@ -43,6 +57,22 @@ def combine(step: str, combiner: Callable[[Any, Any], Any], chunks: Iterable[Any
             buffer = _Buffer(limit // _WAITING_SHARE)
     if buffer.weight:
         yield from filter(all, starmap(call, buffer.groups()))
+
+
+def _on_columns(runner: ColumnRunner, keys: Column, values: Column, ends: Array) -> AnyChunk | None:
+    """What the combiner gives, if it is sure for every key and keeps each."""
+    given = runner.vectors(keys, values) if not is_few(len(values)) else TOO_FEW
+    if not isinstance(given, str):
+        outcome = runner.attempt(given[0], Lists.of(given[1], np.append(0, np.minimum(ends, len(values)))))
+        if outcome and not len(outcome.unsure) and isinstance(pairs := outcome.values, Fields) and pairs.width == 2:
+            own = given[0].take(outcome.records())
+            same = FUNCTIONS[eq](pairs.item(0), own)
+            if same.kind is bool and mask_of(same).all():
+                outcome.add_counts()
+                runner.note_on_columns(len(keys))
+                return own, pairs.item(1)
+    runner.note_in_python(len(keys), given if isinstance(given, str) else "it may raise for some keys")
+    return None
 
 
 class _Buffer:
@@ -68,7 +98,7 @@ class _Buffer:
         if self._waiting_bytes > max(self._waiting_limit, 2 * self._distinct_bytes):
             self._number_keys()
 
-    def groups(self) -> Iterator[tuple[list[Any], list[Any], list[int]]]:
+    def groups(self) -> Iterator[tuple[Column, Column, Array]]:
         """Empty the buffer as some keys at a time, their values, and where each key's values end.
 
         Only those are Python objects at once. A key that is cut in two is combined twice.
@@ -81,8 +111,7 @@ class _Buffer:
         for start in range(0, len(order), length):
             rows = order[start : start + length]
             some = slice(int(codes[rows[0]]), int(codes[rows[-1]]) + 1)
-            given = columns.to_list(columns.take(values, rows))
-            yield columns.to_list(keys[some]), given, (ends[some] - start).tolist()
+            yield keys[some], columns.take(values, rows), ends[some] - start
 
     def _number_keys(self) -> None:
         # Numbers go by first appearance, so the distinct keys, which come first, keep theirs.
@@ -136,6 +165,4 @@ def _call(
         except Exception as error:
             raise blame(f"{step}: combiner", error, [f"key: {preview(key)}"]) from error
         start = end
-    counters.count(counters.COMBINE_INPUT, len(values))
-    counters.count(counters.COMBINE_OUTPUT, len(new_keys))
     return new_keys, new_values

@@ -67,13 +67,12 @@ def reducer_on_columns(
 def vectors_of(groups: WholeGroups, runner: ColumnRunner) -> tuple[Vector, Vector] | None:
     """The groups' keys and all their values, if there are enough groups to gain by that."""
     count = len(groups.bounds) - 1
-    values = None if runner.obstacle or is_few(count) else groups.values
-    keys = TOO_FEW if values is None else vector_of_column(groups.keys)
-    vector = keys if isinstance(keys, str) else vector_of_column(values)
-    if isinstance(keys, str) or isinstance(vector, str):
-        runner.note_in_python(count, str(vector))
+    values = None if is_few(count) else groups.values
+    found = TOO_FEW if values is None else runner.vectors(groups.keys, values)
+    if isinstance(found, str):
+        runner.note_in_python(count, found)
         return None
-    return keys, vector
+    return found
 
 
 @contextmanager

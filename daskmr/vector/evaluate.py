@@ -36,9 +36,11 @@ from daskmr.vector.compiler.program import (
 )
 from daskmr.vector.numbering import Numbering
 from daskmr.vector.operations.numbers import magnitude
+from daskmr.vector.totals import IDENTITIES, can_start, updated
 from daskmr.vector.vectors import (
     FAILED,
     MAX_BYTES,
+    MAX_ROWS,
     Constant,
     Failure,
     Fields,
@@ -56,6 +58,10 @@ from daskmr.vector.vectors import (
 
 # A loop that runs in turn costs the same for each round, however few rows are left in it.
 _FEW_ROWS, _ROUNDS_FOR_FEW, _MOST_ROUNDS = 64, 32, 200
+
+
+_HARMLESS_REPEATS = 32
+_COPY_NOTHING = frozenset({"getitem", "get", "slice", "len", "bool"})
 
 
 class Outcome(NamedTuple):
@@ -103,6 +109,8 @@ class _Level:
     #: The loop's lists, and the rows of the level around it that they belong to.
     lists: Lists | None = None
     around: _Selection | None = None
+    #: The most rows that one record may have.
+    repeats: int = 1
     #: These refer back to the level, so each is taken out when it is done with, or the batch would live on.
     sinks: defaultdict[str, list[_Emitted]] = field(default_factory=lambda: defaultdict(list))
 
@@ -177,8 +185,6 @@ class _Frame(NamedTuple):
             here.narrowed[binding] = binding.vector.take(
                 there.positions_of(_outer_rows(here.level, here.rows, there.level))
             )
-            if there.level is not here.level:
-                _check_repeats(here.narrowed[binding], here.level)
         return here.narrowed[binding]
 
     def write(self, name: str, vector: Vector) -> _Frame:
@@ -196,13 +202,23 @@ class _Frame(NamedTuple):
         )
 
 
-def _check_repeats(vector: Vector, level: _Level) -> None:
-    """A loop may repeat a value for each of its items, and then a copy of each may be made."""
-    if isinstance(vector, Texts):
-        size = vector.sizes.sum()
-    else:  # a record's size is taken to go with the length of its list
-        size = 0 if isinstance(vector, Numbers) or level.lists is None else 16 * (level.lists.sizes**2).sum()
-    if size > MAX_BYTES:
+def _check_sizes(vectors: Sequence[Vector], frame: _Frame) -> None:
+    for vector in vectors if frame.selection.level.repeats > _HARMLESS_REPEATS else ():
+        _check_size(vector, frame.selection.level)
+
+
+def _check_size(vector: Vector, level: _Level) -> None:
+    """A loop may repeat a long value for each of many items, which is harmless until each is copied."""
+    if isinstance(vector, Fields):
+        for item in vector.items:
+            _check_size(item, level)
+    elif isinstance(vector, Texts | Lists):
+        if vector.sizes.sum() > (MAX_BYTES if isinstance(vector, Texts) else MAX_ROWS):
+            raise UnfitBatchError
+    elif isinstance(vector, Mixed):
+        for _, part in vector.parts():
+            _check_size(part, level)
+    elif vector.kind is dict and level.repeats * level.size > MAX_BYTES // 16:  # taken to go with its list
         raise UnfitBatchError
 
 
@@ -278,6 +294,8 @@ class _Run:
         match statement:
             case Assign(target, operation, operands, keywords):
                 given = list(map(frame.read, operands))
+                if operation and operation.name not in _COPY_NOTHING:
+                    _check_sizes(given, frame)
                 return self._assign(
                     frame, target, operation(*given, keywords=keywords) if operation else given[0]
                 )
@@ -295,9 +313,12 @@ class _Run:
                 self._left[label].append(frame)
                 return None
             case Emit(sink, value):
+                _check_sizes([frame.read(value)], frame)
                 frame.selection.level.sinks[sink].append((frame.selection.rows, frame.read(value)))
-            case For(in_turn=in_turn):
-                return self._in_turn(statement, frame) if in_turn else self._at_once(statement, frame)
+            case For(in_turn=in_turn, totals=totals):
+                if in_turn and not (totals and all(can_start(frame.read(name)) for name in totals)):
+                    return self._in_turn(statement, frame)
+                return self._at_once(statement, frame)
             case Collect(target, body):
                 return self._collect(target, body, frame)
             case Increment(operands):
@@ -323,21 +344,29 @@ class _Run:
         return frame.where(~mask)
 
     def _at_once(self, loop: For, frame: _Frame) -> _Frame | None:
-        lists = _lists(frame.read(loop.lists))
-        for statement in walk(loop.body):  # so that reading what another round left fails
-            frame.variables.pop(getattr(statement, "target", ""), None)
+        lists, outer = _lists(frame.read(loop.lists)), frame.selection.level
+        totals = {name: frame.read(name) for name in loop.totals}
         check_rows(lists.sizes.sum())
         if not len(lists.flat):
             return frame
-        level = _Level(len(lists.flat), lists, frame.selection)
-        self.block(
-            loop.body, _Frame(_Selection(level, None), dict(frame.variables)).write(loop.target, lists.flat)
-        )
-        outer = frame.selection.level
+        for statement in walk(loop.body):  # so that reading what another round left fails
+            frame.variables.pop(getattr(statement, "target", ""), None)
+        level = _Level(len(lists.flat), lists, frame.selection, outer.repeats * int(lists.sizes.max()))
+        inner = _Frame(_Selection(level, None), dict(frame.variables)).write(loop.target, lists.flat)
+        for name, update in loop.totals.items():
+            inner.write(name, Constant(IDENTITIES[update], level.size))
+        ended = self.block(loop.body, inner)
         while level.sinks:
             sink, emitted = level.sinks.popitem()
             rows, values = _in_order(emitted)
             outer.sinks[sink].append((partial(_outer_rows, level, rows, outer), values))
+        for name, total in totals.items():
+            # The rounds that did not end are of records that are unsure already.
+            owners = None if ended is None else lists.owners.take(ended.selection.rows())
+            result = total if ended is None or owners is None else updated(total, loop.totals[name], owners, ended.read(name))
+            if result is None:
+                return self._give_up(frame, np.ones(frame.selection.size, np.bool_))
+            frame.write(name, result)
         return frame
 
     def _in_turn(self, loop: For, start: _Frame) -> _Frame | None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from daskmr.data.batches import AnyBatch, placed, places_of
-from daskmr.data.columns import Array
+from daskmr.data.columns import Array, Column
 from daskmr.errors import JobError
 from daskmr.vector import usage
-from daskmr.vector.batches import TOO_FEW, derived, is_small, vector_of
+from daskmr.vector.batches import TOO_FEW, derived, is_small, vector_of, vector_of_column
 from daskmr.vector.compiler.program import Program, UntranslatableError
 from daskmr.vector.compiler.source import Sources
 from daskmr.vector.compiler.translate import Usage, translate
@@ -61,6 +61,12 @@ class ColumnRunner:
             return None
         outcome = self.run(vector)
         return outcome and (vector, outcome)
+
+    def vectors(self, keys: Column, values: Column) -> tuple[Vector, Vector] | str:
+        """Two columns of the shuffle, or the reason why they cannot be vectors."""
+        first = self.obstacle or vector_of_column(keys)
+        second = first if isinstance(first, str) else vector_of_column(values)
+        return str(second) if isinstance(first, str) or isinstance(second, str) else (first, second)
 
     def run(self, *arguments: Vector) -> Outcome | None:
         outcome = self.attempt(*arguments)

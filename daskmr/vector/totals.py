@@ -35,13 +35,26 @@ _KERNEL_CODES = {
 }  # fmt: skip
 
 
+#: The total from which an update gives the term that it takes in.
+IDENTITIES = {None: None, "add": 0, "min": math.inf, "late min": math.inf, "max": -math.inf, "late max": -math.inf}
+
+
 def identity_of(form: FoldForm) -> Any:
-    """The state from which a fold's result is the term that it takes in."""
-    slots = [
-        None if update is None else 0 if update == "add" else math.inf if "min" in update else -math.inf
-        for update in form.updates
-    ]
+    slots = [IDENTITIES[update] for update in form.updates]
     return tuple(slots) if form.is_tuple else slots[0]
+
+
+def can_start(totals: Vector) -> bool:
+    return _terms(totals) is not None
+
+
+def updated(totals: Vector, update: Update, rows: Array, terms: Vector) -> Vector | None:
+    """Each total after it takes in the terms of its row, in order. None if that would not be exact."""
+    slot, starts, given = _Slot(update), _terms(totals), _terms(terms)
+    if starts is None or given is None or not slot.fits(given, starts, len(terms)):
+        return None
+    slot.add(rows, given, starts, slice(0, len(totals)), np.arange(len(totals)))
+    return slot.result(len(totals))
 
 
 class _Terms(NamedTuple):

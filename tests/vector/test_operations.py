@@ -110,7 +110,7 @@ CASES = [
         sorted(x, key=str, reverse=True) | max(x, default=0)
         dict(zip(["a", "b"], x)) | dict(enumerate(x)) | {"a": x, "b": 1}
         {x[0]: 1} | {"a": x}["a"] | {"a": x}.get("b")
-        "b" in {"a": x} | list({"a": x}.keys())
+        [] + [x, {}] | "b" in {"a": x} | list({"a": x}.keys())
         list({"a": x}.values()) | list({"a": x}.items()) | ",".join((x[0], "z"))
         [a for a, *_ in [x]] | [(a, b, c) for a, *b, c in [x]]
         [b for a, b in [x]] | set(x).issubset([1]) | set(x).isdisjoint([1])
@@ -155,7 +155,8 @@ def test_an_operation_gives_what_python_gives_wherever_python_has_an_answer(expr
         assert on_columns == answers
     if {type(record) for record in inputs[0]} == {str}:
         coded = pa.array(inputs[0] * 5).dictionary_encode()
-        assert check(function, coded[1:].to_pylist(), vector=from_arrow(coded[1:]))[0] >= on_columns - 1
+        on_columns, answers = check(function, coded[1:].to_pylist(), vector=from_arrow(coded[1:]))
+        assert on_columns == answers
 
 
 def test_every_operation_is_tested():

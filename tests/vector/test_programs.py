@@ -22,6 +22,8 @@ MAPPERS = {
     "nested loops": "for a in x.split():\n yield a\n for b in a.split(','):\n  if not b:\n   continue\n  yield a, b\n yield 0",
     "break and else": "for a in x.split():\n if a == 'b':\n  break\n yield a\nelse:\n yield None",
     "running total": "n, last = 0, None\nfor a in x.split()[:9]:\n n += len(a)\n yield last\n last = a\nyield n",
+    "totals": "n, t, top, low = 0, 0.1, -1, 9.0\nfor a in x.split(','):\n if not a:\n  continue\n n += 1\n t = t + len(a) / 3\n low = min(len(a), low)\n size = len(a)\n if size > top:\n  top = size\nyield n, t, top, low",
+    "joined in a loop": "s = ''\nfor a in x.split(','):\n s += a\nyield s, (s if s < x else x)",
     "append": "out = []\nfor a in x.split(','):\n if a:\n  out.append(a.upper())\nout.append(1)\nyield out",
     "comprehensions": "yield [a + b for a in x.split()[:3] if a for b in a[:2]], {a: 1 for a in x.split()}, sum(1 for _ in x)",
     "map and filter": "yield list(map(len, filter(None, x.split(',')))), list(map(lambda a: a + x, x.split()))",
@@ -202,7 +204,7 @@ def parts(text):
             return chance.choice(
                 [
                     f"if {new('b')}:\n {chance.choice(exits)}",
-                    f"i1 += {new('i')}",
+                    f"i1 += {new('i')}", f"n1 += {new('n')}", f"n2 = max(n2, {new('n')})", "if i1 > n1:\n n1 = i1",
                     f"mr.increment('G', {new('s')}[:1], {new('i')})",
                     f"s1, *l2 = {new('l')}",
                 ]

@@ -44,6 +44,7 @@ FOLDS = [
     "lambda n, x: min(x[1], n), 1, min",
     "lambda n, x: max(n, x[1]), -math.inf",
     "lambda n, x: min(n, x[1]), 1",
+    "lambda n, x: x[1] if x[1] > n else n, 0, lambda a, b: a if a > b else b",
     "lambda n, x: (n[0] + x[1], n[1] + 1), (0, 0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0, 0)",
     "lambda n, x: (n[1] + x[1], n[0]), (0, 0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0, 0)",
     "lambda a, b: (a[0], a[1] + b[1]), combine=lambda a, b: (a[0], a[1] + b[1])",
@@ -336,3 +337,17 @@ def test_a_batch_is_freed_without_the_garbage_collector(rows):
         assert not [one for one in gc.get_objects() if type(one) is Texts and len(one) > 1]
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("seed", range(8 * ROUNDS))
+def test_a_combiner_of_sums_and_counts_gives_the_same_on_columns(seed):
+    def combiner(key, pairs):
+        total = count = 0
+        for value, one in pairs:
+            total += value
+            count += one
+        yield key if seed else "another key", (total, count)
+
+    pairs = random_pairs(random.Random(seed))
+    result = both_ways(mr.map_reduce(pairs, lambda pair: [(pair[0], (pair[1], 1))], combiner, combiner=combiner))
+    assert seed != 1 or usage_of(result)["combiner: combiner"][0]

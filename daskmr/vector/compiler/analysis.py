@@ -27,11 +27,9 @@ from daskmr.vector.compiler.program import (
     Program,
     Raise,
     Unreached,
+    Update,
     walk,
 )
-
-#: How a fold takes in a term. A "late" one lets the later of two equal values win.
-Update = Literal["add", "min", "max", "late min", "late max"]
 
 
 @dataclass(eq=False)
@@ -142,6 +140,21 @@ def fold_form(program: Program, record: Shape) -> FoldForm | None:
     return FoldForm(tuple(updates), None not in slots, whole)
 
 
+def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
+    """How a loop updates these variables, if that is all that it does with any of them."""
+    flow = _Flow(Program(variables, loop.body, ()), [frozenset({FoldState(slot)}) for slot in range(len(variables))])
+    if flow.at_end is None or flow.misuses_state or used_whole(_union(flow.emitted.values())):
+        return {}
+    totals: dict[str, Update] = {}
+    for slot, name in enumerate(variables):
+        states = [one for one in flow.at_end[name] if isinstance(one, FoldState) and one.slot == slot]
+        updates = {state.update for state in states if state.update}
+        if len(states) < len(flow.at_end[name]) or len(updates) != 1:
+            return {}
+        (totals[name],) = updates
+    return totals
+
+
 def _union(shapes: Iterable[Shape]) -> Shape:
     return frozenset().union(*shapes)
 
@@ -159,13 +172,13 @@ def _either(*branches: _Variables | None) -> _Variables | None:
 class _Flow:
     def __init__(self, program: Program, arguments: Sequence[Shape]) -> None:
         self.misuses_state = False
-        self._emitted: defaultdict[str, Shape] = defaultdict(frozenset)
+        self.emitted: defaultdict[str, Shape] = defaultdict(frozenset)
         self._left: defaultdict[str, list[_Variables]] = defaultdict(list)
         #: All that each variable has been. An `except` clause may begin with any of it.
         self._ever: _Variables = dict(zip(program.parameters, arguments, strict=True))
         self._loop_depth = 0
-        self._block(program.body, dict(self._ever))
-        self.output = self._emitted[OUTPUT]
+        self.at_end = self._block(program.body, dict(self._ever))
+        self.output = self.emitted[OUTPUT]
 
     def _block(self, body: Body, start: _Variables | None) -> _Variables | None:
         now = start
@@ -187,12 +200,12 @@ class _Flow:
                     self._left[label].append(now)
                     now = None
                 case Emit(sink, value):
-                    self._emitted[sink] |= _shape_of(value, now)
+                    self.emitted[sink] |= _shape_of(value, now)
                 case For():
                     now = self._loop(statement, now)
                 case Collect(target, inner):
                     if (now := self._block(inner, now)) is not None:
-                        self._set(now, target, self._used([self._emitted[target]]))
+                        self._set(now, target, self._used([self.emitted[target]]))
                 case Increment(operands):
                     self._used([_shape_of(operand, now) for operand in operands])
                 case Raise():

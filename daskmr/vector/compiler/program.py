@@ -7,8 +7,8 @@ place, and `and`, `or` and conditional expressions become `If`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
 
 from daskmr.vector.operations.dispatch import PureFunction
 
@@ -23,6 +23,9 @@ class Known:
 #: A variable's name, or a constant.
 Operand: TypeAlias = str | Known
 Body: TypeAlias = "list[Statement]"
+
+#: How a total takes in a term. A "late" one lets the later of two equal values win.
+Update = Literal["add", "min", "max", "late min", "late max"]
 
 #: The sink of a program's results.
 OUTPUT = "output"
@@ -53,6 +56,8 @@ class For:
     lists: Operand
     body: Body
     in_turn: bool
+    #: Variables that each round only adds a term to, or puts one up against. They need no rounds in turn.
+    totals: dict[str, Update] = field(default_factory=dict)
 
 
 @dataclass

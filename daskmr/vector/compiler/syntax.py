@@ -6,12 +6,13 @@ import ast
 import inspect
 import operator
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from os.path import basename
 from typing import Any
 
+from daskmr.vector.compiler.analysis import loop_totals
 from daskmr.vector.compiler.calls import CallTranslator, InnerLambda, Iterated, Scope, Value
 from daskmr.vector.compiler.program import (
     Emit,
@@ -112,6 +113,8 @@ class Translator(CallTranslator):
             case ast.AugAssign(ast.Name(name), kind, value) if type(kind) in _OPERATORS:
                 operands = self._name(name, scope), self._value(value, scope)
                 self._bind(name, self.apply(IN_PLACE[_OPERATORS[type(kind)]], *operands), scope)
+            case ast.If(test, [ast.Assign([ast.Name(name) as best], value)], []) if pick := _as_extreme(test, value, best):
+                self._bind(name, self.apply(FUNCTIONS[pick], self._name(name, scope), self._value(value, scope)), scope)
             case ast.If(test, body, otherwise):
                 with self.when(self._value(test, scope)) as branch:
                     self._block(body, scope)
@@ -200,13 +203,17 @@ class Translator(CallTranslator):
             raise UntranslatableError("a loop that changes a variable of the generator that it reads")
         lists = self.lists(iterable, to_the_end=not leaves)
         whole, one_round = Labelled(self.new_name(), []), Labelled(self.new_name(), [])
-        loop = For(self.new_name(), lists, [], leaves or _carries_values(node, scope))
+        carried, is_read_later = _carried_names(node, scope)
+        loop = For(self.new_name(), lists, [], leaves or is_read_later or bool(carried))
         with self.inside(whole, whole.body):
             with self.inside(loop, loop.body), self.inside(one_round, one_round.body):
                 scope.loops.append((one_round.label, whole.label))
                 self._store(node.target, loop.target, scope)
                 self._block(node.body, scope)
                 scope.loops.pop()
+            variables = [scope.names[name] for name in carried]
+            if not (leaves or is_read_later) and all(isinstance(one, str) for one in variables):
+                loop.totals = loop_totals(loop, list(map(str, variables)))
             self._block(node.orelse, scope)
 
     # Expressions
@@ -254,6 +261,8 @@ class Translator(CallTranslator):
                         )
                         self.move(result, self._value(operand, scope))
                 return result
+            case ast.IfExp(test, chosen, other) if pick := _as_extreme(test, chosen, other):
+                return self.apply(FUNCTIONS[pick], *values([other, chosen]))
             case ast.IfExp(test, chosen, other):
                 with self.when(self._value(test, scope)) as branch:
                     result = self.move(self.new_name(), self._value(chosen, scope))
@@ -457,10 +466,10 @@ def _stores(node: ast.AST, name: str) -> int:
     )
 
 
-def _carries_values(loop: ast.For, scope: Scope) -> bool:
-    """Whether a round may leave a value for a later one, or for the code after the loop.
+def _carried_names(loop: ast.For, scope: Scope) -> tuple[list[str], bool]:
+    """The names that a round may leave for a later one, and whether any other is read after the loop.
 
-    A wrong "no" costs only speed: such a variable is then unbound, so that the record goes to Python.
+    One that is missed costs only speed: it is then unbound, so that the record goes to Python.
     """
     uses = sorted(
         (one for one in ast.walk(scope.definition) if isinstance(one, ast.Name)),
@@ -470,9 +479,19 @@ def _carries_values(loop: ast.For, scope: Scope) -> bool:
     earlier |= {one.arg for one in ast.walk(scope.definition.args) if isinstance(one, ast.arg)}
     next_use = {one.id: one.ctx for one in reversed(uses) if one.lineno > (loop.body[-1].end_lineno or 0)}
     stored = _names(loop, ast.Store)
-    return bool((stored - _names(loop.target, ast.Store)) & earlier) or any(
-        isinstance(next_use.get(name), ast.Load) for name in stored
-    )
+    carried = (stored - _names(loop.target, ast.Store)) & earlier
+    return sorted(carried), any(isinstance(next_use.get(name), ast.Load) for name in stored - carried)
+
+
+def _as_extreme(test: ast.expr, chosen: ast.expr, other: ast.expr) -> Callable[..., Any] | None:
+    """`chosen if test else other` may be `max(other, chosen)` or `min(other, chosen)`, written out."""
+    match test:
+        case ast.Compare(left, [ast.Gt() | ast.Lt() as kind], [right]):
+            sides, branches = list(map(ast.unparse, (left, right))), list(map(ast.unparse, (chosen, other)))
+            is_simple = not any(isinstance(one, ast.Call | ast.NamedExpr | ast.Attribute) for one in ast.walk(test))
+            if is_simple and branches in (sides, sides[::-1]):
+                return max if isinstance(kind, ast.Gt) == (branches == sides) else min
+    return None
 
 
 def _list_building(statements: Sequence[ast.stmt]) -> tuple[str, int] | None:

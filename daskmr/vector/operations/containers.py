@@ -369,3 +369,16 @@ def get(record: Any, key: Any, default: Any) -> Any:
         return record[key]
     except (KeyError, IndexError):
         return default
+
+
+def empty(kind: type) -> Callable[..., Result]:
+    """`[]` and `{}`, which are made of `()`."""
+
+    def kernel(nothing: Constant, /) -> Result:
+        if nothing.kind is not tuple or nothing.value:
+            return None
+        if kind is dict:
+            return Dicts([], {}.__getitem__, len(nothing))
+        return Lists.of(Constant(None, 0), np.zeros(len(nothing) + 1, np.int64))
+
+    return kernel
