@@ -61,7 +61,9 @@ def parse_floats(
             places = stop - point - 1
         is_long = point - start + places > _INT_DIGITS or digits > 2**53
         is_bare = ends[row] - starts[row] == end - start + int(negative)
-        unsure[row] = 1 if stop < end or point - start + places == 0 else (LONG if is_bare else 1) * int(is_long)
+        unsure[row] = (
+            1 if stop < end or point - start + places == 0 else (LONG if is_bare else 1) * int(is_long)
+        )
         value = digits / _POWERS_OF_TEN[min(places, _INT_DIGITS)]
         values[row] = -value if negative else value
     return 0

@@ -20,6 +20,7 @@ from daskmr.tasks import folds
 from daskmr.tasks.folding import ColumnFolding, GroupFolding, Keying, LeftFold, RecordFolding
 from daskmr.tasks.map_reduce import MapReduce
 from daskmr.tasks.per_record import PerRecord
+from daskmr.tasks.sorting import SortRecords
 from daskmr.tasks.summaries import Count, Largest
 from daskmr.vector.compiler.analysis import (
     OTHER,
@@ -61,15 +62,18 @@ def rewrite(
     *,
     vectorize: bool = True,
     keeps_rejects: bool = False,
+    is_cached: bool = False,
 ) -> RewrittenPlan:
     """Translate the functions of a plan, combine early, and read only the columns that are used.
 
-    With `keeps_rejects` rows are read whole, since a rejected record is kept.
+    With `keeps_rejects` rows are read whole, since a rejected record is kept. If the run `is_cached`, nothing
+    on a map side depends on a reducer, so that editing the reducer maps nothing again.
     """
     steps = in_order(last)
     if not vectorize:
         return RewrittenPlan({step: step for step in steps}, dict.fromkeys(steps, ()))
-    rewriter = _Rewriter(steps, last, {step: listing_of(step) for step in steps if isinstance(step, Read)})
+    listings = {step: listing_of(step) for step in steps if isinstance(step, Read)}
+    rewriter = _Rewriter(steps, last, listings, is_cached)
     changes = {step: rewriter.changes_to(step) for step in steps}
     for step in last:
         used_whole(rewriter.shapes[step])
@@ -89,7 +93,9 @@ def rewrite(
 class _Rewriter:
     """Visits steps in order, and follows the shape of their records."""
 
-    def __init__(self, steps: Sequence[Step], last: Sequence[Step], listings: Mapping[Read, Listing]) -> None:
+    def __init__(
+        self, steps: Sequence[Step], last: Sequence[Step], listings: Mapping[Read, Listing], is_cached: bool
+    ) -> None:
         self._numbers = {step: number for number, step in enumerate(steps, 1)}
         self._readers = Counter([*last, *(one for step in steps for one in step.inputs)])
         self._flattened = {
@@ -97,7 +103,7 @@ class _Rewriter:
             for step in steps
             if getattr(getattr(step, "function", None), "kind", "") == "flatten"
         }
-        self._listings = listings
+        self._listings, self._is_cached = listings, is_cached
         self._sources: Sources = {}
         #: The steps whose records a translated function takes.
         self._feeding: set[Step] = set()
@@ -197,6 +203,8 @@ class _Rewriter:
             return self._map_reduce(step, operation, shape)
         if not isinstance(operation, GroupFolding | RecordFolding | ColumnFolding):
             used_whole(shape)
+            if isinstance(operation, SortRecords) and operation.key:
+                return replace(operation, translation=self._translate(step, "key", operation.key, "value")[0])
             return operation
         keying, values = self._keying(step, operation.keying, shape)
         if isinstance(operation, ColumnFolding):
@@ -242,7 +250,7 @@ class _Rewriter:
         self, step: Step, operation: GroupFolding, values: Shape
     ) -> GroupFolding | RecordFolding:
         """A fold with no `combine` gets one if that is exact: not for a sum that may have floats in it."""
-        if not isinstance(operation.fold, LeftFold):
+        if self._is_cached or not isinstance(operation.fold, LeftFold):
             used_whole(values)
             return replace(operation, bundles=True)
         fold = self._fold(step, "binop", operation.fold, values)
@@ -273,22 +281,24 @@ class _Rewriter:
     def _map_reduce(self, step: Step, operation: MapReduce, shape: Shape) -> MapReduce:
         operation, pairs = self._mapper(step, operation, shape, "pair mapper")
         used_whole(pairs)
-        code, update = operation.code, None
+        code, update, unready = operation.code, None, getattr(operation.code.setup, "__self__", None)
         if code.combiner and operation.combines:
             use = use_of_values(code.combiner, self._sources)
             update = use.update if use and use.is_all_it_does else None
-            self.notes[step].append(
-                "combiner on columns" if update else f"combiner in Python ({_NOT_A_TOTAL})"
-            )
+            translation, _ = self._translate(step, "combiner", code.combiner, "reducer", unready)
+            operation = replace(operation, combiner_translation=translation)
         # A partitioner and `sort_values` are called for each pair, so they would see that some are gone.
         may_merge = bool(code.reducer and not (operation.combines or code.partitioner or code.sort_values))
-        if code.reducer and may_merge and (use := use_of_values(code.reducer, self._sources)):
+        if (
+            code.reducer
+            and may_merge
+            and not self._is_cached
+            and (use := use_of_values(code.reducer, self._sources))
+        ):
             update = use.update if use.update != "add" or is_whole(part_of(pairs, 1)) else None
             self.notes[step] += ["combined on the map side"] * bool(update)
         if code.reducer:
-            translation, _ = self._translate(
-                step, "reducer", code.reducer, "reducer", getattr(code.setup, "__self__", None)
-            )
+            translation, _ = self._translate(step, "reducer", code.reducer, "reducer", unready)
             operation = replace(operation, reducer_translation=translation)
         return replace(operation, update=update, bundles=may_merge)
 

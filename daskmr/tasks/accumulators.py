@@ -163,11 +163,17 @@ def exact_total(values: Column, grouping: Grouping) -> Array:
     width = int(exponents.max()) - lowest + 1
     numbers = grouping.codes.astype(np.int64) * width + (exponents - lowest)
     is_dense = len(grouping.firsts) * width <= len(values)
-    cells, cell_of = (np.arange(len(grouping.firsts) * width), numbers) if is_dense else np.unique(numbers, return_inverse=True)
+    cells, cell_of = (
+        (np.arange(len(grouping.firsts) * width), numbers)
+        if is_dense
+        else np.unique(numbers, return_inverse=True)
+    )
     high, low = np.zeros((2, len(cells)), np.int64)
     np.add.at(high, cell_of, mantissas >> _LIMB_BITS)
     np.add.at(low, cell_of, mantissas & 2**_LIMB_BITS - 1)
-    scaled = ((high.astype(object) << _LIMB_BITS) + low.astype(object)) << (cells % width + (lowest + EXACT_SCALE - 53)).astype(object)
+    scaled = ((high.astype(object) << _LIMB_BITS) + low.astype(object)) << (
+        cells % width + (lowest + EXACT_SCALE - 53)
+    ).astype(object)
     return total(scaled, Grouping(cells // width, grouping.firsts))
 
 

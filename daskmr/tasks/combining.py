@@ -37,14 +37,19 @@ _WAITING_SHARE = 8
 
 
 def combine(
-    step: str, combiner: Callable[[Any, Any], Any], chunks: Iterable[AnyChunk], translation: Translation | None = None
+    step: str,
+    combiner: Callable[[Any, Any], Any],
+    chunks: Iterable[AnyChunk],
+    translation: Translation | None = None,
 ) -> Iterator[AnyChunk]:
     """The pairs that the combiner makes of these pairs. Each key's values keep their order."""
     limit, runner = context.current().buffer_bytes, translation.start(combiner) if translation else None
 
     def call(keys: Column, values: Column, ends: Array) -> AnyChunk:
         made = _on_columns(runner, keys, values, ends) if runner else None
-        made = made or _call(step, as_generator(combiner), columns.to_list(keys), columns.to_list(values), ends.tolist())
+        made = made or _call(
+            step, as_generator(combiner), columns.to_list(keys), columns.to_list(values), ends.tolist()
+        )
         counters.count(counters.COMBINE_INPUT, len(values))
         counters.count(counters.COMBINE_OUTPUT, len(made[0]))
         return made
@@ -64,7 +69,12 @@ def _on_columns(runner: ColumnRunner, keys: Column, values: Column, ends: Array)
     given = runner.vectors(keys, values) if not is_few(len(values)) else TOO_FEW
     if not isinstance(given, str):
         outcome = runner.attempt(given[0], Lists.of(given[1], np.append(0, np.minimum(ends, len(values)))))
-        if outcome and not len(outcome.unsure) and isinstance(pairs := outcome.values, Fields) and pairs.width == 2:
+        if (
+            outcome
+            and not len(outcome.unsure)
+            and isinstance(pairs := outcome.values, Fields)
+            and pairs.width == 2
+        ):
             own = given[0].take(outcome.records())
             same = FUNCTIONS[eq](pairs.item(0), own)
             if same.kind is bool and mask_of(same).all():

@@ -126,6 +126,15 @@ class GroupFolding:
     #: Whether a run of a key's values may be shuffled as one row.
     bundles: bool = False
 
+    @property
+    def map_code(self) -> tuple[object, ...]:
+        """For the cache: all that the map side's output depends on."""
+        return self.routing, self.keying, self.bundles
+
+    @property
+    def reduce_code(self) -> tuple[object, ...]:
+        return self.routing, self.fold
+
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         chunks = (chunk[:2] for chunk in self.keying.chunks(passed_through(partition)))
         return starmap(self.routing.of_columns, bundled(chunks) if self.bundles else map(as_columns, chunks))
@@ -147,6 +156,15 @@ class RecordFolding:
     is_combiner: bool = True
 
     combines: ClassVar = True
+
+    @property
+    def map_code(self) -> tuple[object, ...]:
+        """For the cache: all that the map side's output depends on."""
+        return self.routing, self.keying, self.fold, self.is_combiner
+
+    @property
+    def reduce_code(self) -> tuple[object, ...]:
+        return self.routing, self.merge
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         chunks = self.keying.chunks(passed_through(partition))

@@ -22,7 +22,7 @@ from daskmr.shuffle.groups import Groups, Routing, values_of
 from daskmr.shuffle.phases import Spreading
 from daskmr.storage.partitions import Records, Stored
 from daskmr.tasks.folding import Keying
-from daskmr.tasks.mapping import passed_through
+from daskmr.tasks.mapping import as_column, passed_through
 from daskmr.tasks.reducing import reduce_output
 
 How = Literal["inner", "left", "right", "full"]
@@ -45,8 +45,8 @@ class Join(Spreading):
     right: Keying
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
-        for batch in passed_through(partition):
-            block = self.routing.block(*(self.left if side else self.right).pairs(batch))
+        for keys, values, _ in (self.left if side else self.right).chunks(passed_through(partition)):
+            block = self.routing.of_columns(as_column(keys), as_column(values))
             block.columns[_IS_LEFT] = np.full(len(block), bool(side))
             yield block
 

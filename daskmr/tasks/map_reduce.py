@@ -63,8 +63,8 @@ class MapReduce:
     descending: bool
     mapper_translation: Translation | None = None
     reducer_translation: Translation | None = None
-    #: How a run of a key's values may be made into one on the map side, in the combiner's place if it has
-    #: one.
+    combiner_translation: Translation | None = None
+    #: How the map side may make one value of a run of a key's, in place of any combiner.
     update: Update | None = None
     #: Whether a run of a key's values may be shuffled as one row.
     bundles: bool = False
@@ -73,6 +73,20 @@ class MapReduce:
     def combines(self) -> bool:
         # A combiner need never run, and it would see values before they are sorted.
         return bool(self.code.combiner and not self.code.sort_values)
+
+    @property
+    def map_code(self) -> tuple[object, ...]:
+        """For the cache: all that the map side's output depends on."""
+        code, how = self.code, (self.reducers, self.descending, self.update, self.bundles)
+        return code.mapper, code.combiner, code.partitioner, code.sort_values, code.setup, code.teardown, how
+
+    @property
+    def reduce_code(self) -> tuple[object, ...]:
+        return self.code.reducer, self.code.setup, self.code.teardown
+
+    def __fingerprint__(self) -> object:
+        """Only `map_only` is fingerprinted through the whole operation."""
+        return self.map_code
 
     def map_only(self, partition: Records, number: int) -> Iterator[AnyBatch]:
         code = self.new_code()
@@ -112,7 +126,7 @@ class MapReduce:
             chunks = yield from totals.take_in(chunks)
             yield from totals.drain()
         if code.combiner and self.combines:
-            chunks = combine(self.name, code.combiner, chunks)
+            chunks = combine(self.name, code.combiner, chunks, self.combiner_translation)
         yield from bundled(chunks) if self.bundles else map(as_columns, chunks)
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:

@@ -40,6 +40,10 @@ class PerRecord:
     call: Call | None = None
     translation: Translation | None = None
 
+    @property
+    def calls_python(self) -> bool:
+        return self.translation is None or self.translation.obstacle is not None
+
     def function(self, shared: Sequence[object]) -> Function:
         return each_item if self.call is None else self.call.of_record(shared)
 

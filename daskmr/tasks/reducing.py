@@ -14,7 +14,7 @@ from daskmr.data.snapshots import snapshots
 from daskmr.errors import JobError, blame, preview
 from daskmr.shuffle.groups import Groups, Values, WholeGroups
 from daskmr.tasks.mapping import as_generator
-from daskmr.vector.batches import TOO_FEW, VectorBatch, is_few, vector_of_column, without_places
+from daskmr.vector.batches import TOO_FEW, VectorBatch, is_few, without_places
 from daskmr.vector.functions import ColumnRunner, completed
 from daskmr.vector.vectors import Fields, Lists, Vector
 

@@ -6,34 +6,30 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from daskmr.data import columns
-from daskmr.data.batches import AnyBatch, place_in, records_of
+from daskmr.data.batches import AnyBatch
 from daskmr.data.sort_keys import encode_column, inverted
-from daskmr.errors import call_each
 from daskmr.formats.text.reader import TextBlock
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import VALUE, counted_groups, values_of
 from daskmr.shuffle.phases import Spreading
 from daskmr.storage.partitions import Records
-from daskmr.tasks.mapping import passed_through
+from daskmr.tasks.folding import Keying, itself
+from daskmr.tasks.mapping import as_column, passed_through
 from daskmr.tasks.reducing import reduce_output
+from daskmr.vector.functions import Translation
 
 
 @dataclass(frozen=True)
 class SortRecords(Spreading):
     key: Callable[[Any], Any] | None
     reverse: bool
+    translation: Translation | None = None
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
-        for batch in passed_through(partition):
-            records = records_of(batch)
-            values = columns.pack(records)
-            keys = (
-                columns.pack(call_each("sort: key", self.key, records, place_in(batch)))
-                if self.key
-                else values
-            )
-            encoded = encode_column(keys)
+        keying = Keying("sort", self.key or itself, translation=self.translation)
+        for keys, records, _ in keying.chunks(passed_through(partition)):
+            values = as_column(records)
+            encoded = encode_column(values if keys is records else as_column(keys))
             yield Block.of(inverted(encoded) if self.reverse else encoded, **{VALUE: values})
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:

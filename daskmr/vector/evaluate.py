@@ -363,7 +363,11 @@ class _Run:
         for name, total in totals.items():
             # The rounds that did not end are of records that are unsure already.
             owners = None if ended is None else lists.owners.take(ended.selection.rows())
-            result = total if ended is None or owners is None else updated(total, loop.totals[name], owners, ended.read(name))
+            result = (
+                total
+                if ended is None or owners is None
+                else updated(total, loop.totals[name], owners, ended.read(name))
+            )
             if result is None:
                 return self._give_up(frame, np.ones(frame.selection.size, np.bool_))
             frame.write(name, result)

@@ -39,6 +39,10 @@ class Translation:
     #: Why it runs in Python, if it does.
     obstacle: str | None = None
 
+    def __fingerprint__(self) -> object:
+        """For the cache. How a function runs changes none of its results."""
+        return ()
+
     def start(self, function: Callable[..., Any]) -> ColumnRunner:
         return ColumnRunner(self, function)
 

@@ -36,7 +36,14 @@ _KERNEL_CODES = {
 
 
 #: The total from which an update gives the term that it takes in.
-IDENTITIES = {None: None, "add": 0, "min": math.inf, "late min": math.inf, "max": -math.inf, "late max": -math.inf}
+IDENTITIES = {
+    None: None,
+    "add": 0,
+    "min": math.inf,
+    "late min": math.inf,
+    "max": -math.inf,
+    "late max": -math.inf,
+}
 
 
 def identity_of(form: FoldForm) -> Any:

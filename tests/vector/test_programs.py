@@ -204,7 +204,10 @@ def parts(text):
             return chance.choice(
                 [
                     f"if {new('b')}:\n {chance.choice(exits)}",
-                    f"i1 += {new('i')}", f"n1 += {new('n')}", f"n2 = max(n2, {new('n')})", "if i1 > n1:\n n1 = i1",
+                    f"i1 += {new('i')}",
+                    f"n1 += {new('n')}",
+                    f"n2 = max(n2, {new('n')})",
+                    "if i1 > n1:\n n1 = i1",
                     f"mr.increment('G', {new('s')}[:1], {new('i')})",
                     f"s1, *l2 = {new('l')}",
                 ]

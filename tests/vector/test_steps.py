@@ -101,6 +101,8 @@ def test_keyed_methods_and_summaries_give_the_same_on_columns(seed):
         pairs.topk(3, key=1),
         mr.fold_by_key(pairs, mr.folds.max),
         mr.map_reduce(pairs, None, total, combiner=total),
+        mr.sort(pairs, key=lambda pair: str(pair[0]), reverse=True),
+        mr.join(pairs.filter(lambda pair: pair[1] == 1), bag_of([(1, 2), ("a", 3)], 1)),
         values.sum(),
         values.min(),
     ):
@@ -348,6 +350,8 @@ def test_a_combiner_of_sums_and_counts_gives_the_same_on_columns(seed):
             count += one
         yield key if seed else "another key", (total, count)
 
-    pairs = random_pairs(random.Random(seed))
-    result = both_ways(mr.map_reduce(pairs, lambda pair: [(pair[0], (pair[1], 1))], combiner, combiner=combiner))
+    pairs = random_pairs(random.Random(seed)) if seed > 1 else bag_of([("a", 0.1), ("b", 2)] * 99, 1)
+    result = both_ways(
+        mr.map_reduce(pairs, lambda pair: [(pair[0], (pair[1], 1))], combiner, combiner=combiner)
+    )
     assert seed != 1 or usage_of(result)["combiner: combiner"][0]

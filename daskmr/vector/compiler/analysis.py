@@ -142,7 +142,9 @@ def fold_form(program: Program, record: Shape) -> FoldForm | None:
 
 def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
     """How a loop updates these variables, if that is all that it does with any of them."""
-    flow = _Flow(Program(variables, loop.body, ()), [frozenset({FoldState(slot)}) for slot in range(len(variables))])
+    flow = _Flow(
+        Program(variables, loop.body, ()), [frozenset({FoldState(slot)}) for slot in range(len(variables))]
+    )
     if flow.at_end is None or flow.misuses_state or used_whole(_union(flow.emitted.values())):
         return {}
     totals: dict[str, Update] = {}

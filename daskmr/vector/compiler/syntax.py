@@ -113,8 +113,14 @@ class Translator(CallTranslator):
             case ast.AugAssign(ast.Name(name), kind, value) if type(kind) in _OPERATORS:
                 operands = self._name(name, scope), self._value(value, scope)
                 self._bind(name, self.apply(IN_PLACE[_OPERATORS[type(kind)]], *operands), scope)
-            case ast.If(test, [ast.Assign([ast.Name(name) as best], value)], []) if pick := _as_extreme(test, value, best):
-                self._bind(name, self.apply(FUNCTIONS[pick], self._name(name, scope), self._value(value, scope)), scope)
+            case ast.If(test, [ast.Assign([ast.Name(name) as best], value)], []) if pick := _as_extreme(
+                test, value, best
+            ):
+                self._bind(
+                    name,
+                    self.apply(FUNCTIONS[pick], self._name(name, scope), self._value(value, scope)),
+                    scope,
+                )
             case ast.If(test, body, otherwise):
                 with self.when(self._value(test, scope)) as branch:
                     self._block(body, scope)
@@ -211,7 +217,7 @@ class Translator(CallTranslator):
                 self._store(node.target, loop.target, scope)
                 self._block(node.body, scope)
                 scope.loops.pop()
-            variables = [scope.names[name] for name in carried]
+            variables = [scope.names.get(name) for name in carried]
             if not (leaves or is_read_later) and all(isinstance(one, str) for one in variables):
                 loop.totals = loop_totals(loop, list(map(str, variables)))
             self._block(node.orelse, scope)
@@ -488,7 +494,9 @@ def _as_extreme(test: ast.expr, chosen: ast.expr, other: ast.expr) -> Callable[.
     match test:
         case ast.Compare(left, [ast.Gt() | ast.Lt() as kind], [right]):
             sides, branches = list(map(ast.unparse, (left, right))), list(map(ast.unparse, (chosen, other)))
-            is_simple = not any(isinstance(one, ast.Call | ast.NamedExpr | ast.Attribute) for one in ast.walk(test))
+            is_simple = not any(
+                isinstance(one, ast.Call | ast.NamedExpr | ast.Attribute) for one in ast.walk(test)
+            )
             if is_simple and branches in (sides, sides[::-1]):
                 return max if isinstance(kind, ast.Gt) == (branches == sides) else min
     return None

@@ -378,7 +378,7 @@ def empty(kind: type) -> Callable[..., Result]:
         if nothing.kind is not tuple or nothing.value:
             return None
         if kind is dict:
-            return Dicts([], {}.__getitem__, len(nothing))
+            return Dicts([], lambda name: nothing, len(nothing))
         return Lists.of(Constant(None, 0), np.zeros(len(nothing) + 1, np.int64))
 
     return kernel
