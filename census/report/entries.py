@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise, repeat, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -160,7 +160,8 @@ def entries_in(rows: pa.RecordBatch) -> list[Entry]:
     texts = (rows[name].to_pylist() for name in ("code", "name", "state"))
     numbers = (as_numbers(columnar.to_numpy(rows[name])) for name in ("value", "margin"))
     bounds = map(MEANINGS.get, columnar.to_numpy(rows["flag"]).tolist())
-    return list(map(Entry._make, zip(*texts, *numbers, bounds, [None] * len(rows), strict=True)))
+    fields = zip(*texts, *numbers, bounds, [None] * len(rows), strict=True)
+    return list(map(tuple.__new__, repeat(Entry), fields))  # `Entry._make`, with no Python call for each
 
 
 def mark_neighbours(entries: Iterable[Entry], *, within_state: bool = False) -> list[Entry]:

@@ -107,7 +107,8 @@ def _mark_ascending(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def _line(entry: Entry) -> str:
-    return f"{entry.text}\t{entry.name}"
+    _, name, _, value, _, bound, _ = entry
+    return f"{value if type(value) is int and not bound else entry.text}\t{name}"
 
 
 def _lines(entries: Iterable[Entry], coverage: Coverage) -> Iterator[str]:
