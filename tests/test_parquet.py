@@ -18,6 +18,7 @@ import pytest
 
 import daskmr as mr
 from daskmr.bag import plan_of
+from daskmr.formats.parquet.reader import _may_not_fit
 
 BIG = 2**53 + 1
 NOON = dt.datetime(2020, 2, 29, 12, 30)
@@ -52,6 +53,7 @@ def test_values_of_every_type_come_back_equal(out):
         "span": dt.timedelta(days=-1, microseconds=1),
         "price": Decimal("19.99"),
         "tags": [BIG, None],
+        "gaps": [None] * 5,
         "nested": {"a": [{"b": 1}], "c": "x"},
     }
     records = [row, dict.fromkeys(row), row]
@@ -375,7 +377,11 @@ def test_small_files_share_a_batch_and_keep_their_places(tmp_path):
 
 def test_a_reader_gives_only_the_columns_that_the_plan_uses(tmp_path):
     table = pa.table(
-        {"few": ["a", "b", None] * 2000, "many": [str(n) for n in range(6000)], "n": range(6000)}
+        {
+            "few": pa.array(["a", "b", None] * 2000, pa.large_string()),
+            "many": [str(n) for n in range(6000)],
+            "n": range(6000),
+        }
     )
     pq.write_table(table, tmp_path / "a")
     pq.write_table(table[:5].drop_columns("few"), tmp_path / "b")
@@ -383,3 +389,15 @@ def test_a_reader_gives_only_the_columns_that_the_plan_uses(tmp_path):
     (rows,) = listing.read(listing.splits[0], columns=["few", "many"])
     assert rows.table.schema.types == [pa.dictionary(pa.int32(), pa.string()), pa.string()]
     assert rows.records() == read(tmp_path, columns=["few", "many"])
+
+
+@pytest.mark.parametrize("statistics", [True, False])
+def test_an_unused_column_of_dates_is_read_only_where_one_may_be_bad(tmp_path, statistics):
+    days = pa.array([0, 1, 2, 2**31 - 1], pa.int32()).view(pa.date32())
+    pq.write_table(
+        pa.table({"n": range(4), "day": days}), tmp_path / "a", row_group_size=2, write_statistics=statistics
+    )
+    listing = plan_of(mr.read_parquet(tmp_path, split_size=1)).source.latest
+    assert [bool(_may_not_fit(piece, {"day"})) for (piece,) in listing.splits] == [not statistics, True]
+    with pytest.raises(mr.InputError, match="row 4: column 'day'"):
+        list(listing.read(listing.splits[1], columns=["n"]))

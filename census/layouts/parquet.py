@@ -53,8 +53,8 @@ def extract(source: "mr.columnar.ParquetFile") -> Table | None:
         name=header.index("name"),
         county_name=header.index("county_name"),
     )
-    # An extract's columns are known, so its sample has only to show the level.
-    sample = first_rows(source, [SORT_KEY if has_keys else "geo_id"])[1:]
+    # An extract's columns are known, so its sample has only to show the level and the names.
+    sample = first_rows(source, [SORT_KEY if has_keys else "geo_id", "name", "county_name"])[1:]
     # A tool that drops columns may still pass on the description of them all.
     stored["columns"] = {name: about for name, about in stored["columns"].items() if name in header}
     product = Product(stored["program"], stored["dataset"], stored["year"])

@@ -254,7 +254,8 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         if family == "list":
             offsets = _offsets(pc.list_value_length(array).fill_null(0).to_pylist())
             items = cast(array.flatten(), kind.value_type)
-            return pa.ListArray.from_arrays(offsets, items, mask=array.is_null()).cast(kind)
+            lists = pa.ListArray.from_arrays(offsets, items, mask=array.is_null())
+            return lists if lists.type == kind else lists.cast(kind)  # Arrow's cast breaks lists of nulls
         return _cast_number(array, kind) if family == "number" else array.cast(kind)
     except _REFUSALS as error:
         raise MisfitError(f"type {kind} would change a value: {error}") from None

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr import context, counters
+from daskmr.data.arrays import family_of
 from daskmr.data.buffers import from_numpy, repeated
-from daskmr.data.limits import beyond_python, can_be_beyond_python
+from daskmr.data.limits import beyond_python, can_be_beyond_python, fits_python
 from daskmr.data.tables import table_of
 from daskmr.errors import InputError, JobError, Place
 from daskmr.formats.numbered import NumberedRows
 from daskmr.formats.parquet.decoding import BATCH_BYTES, Decoder
-from daskmr.formats.parquet.footers import Piece, opened, row_groups, source_of
+from daskmr.formats.parquet.footers import Piece, RowGroup, opened, row_groups, source_of
 
 _MAX_BATCH_ROWS = 2**16
 _FEWEST_ROWS_FOR_A_DICTIONARY = 2**12
@@ -36,7 +37,9 @@ class ParquetReader:
         With `columns`, text that has few distinct values comes as dictionary arrays.
         """
         used = set(self.schema.names if columns is None else columns or self.schema.names[:1])
-        fields = [field for field in self.schema if field.name in used or can_be_beyond_python(field.type)]
+        checked = {one.name for one in self.schema if one.name not in used and can_be_beyond_python(one.type)}
+        checked = {name for piece in pieces for name in _may_not_fit(piece, checked)} if checked else checked
+        fields = [field for field in self.schema if field.name in used or field.name in checked]
         if columns is not None:
             fields = with_dictionaries(fields, _repetitive(pieces[0]))
         for rows in read_pieces(pa.schema(fields), pieces):
@@ -48,7 +51,29 @@ class ParquetReader:
 def with_dictionaries(fields: Iterable[pa.Field], names: Container[str]) -> list[pa.Field]:
     """Fields in which these columns of text are dictionaries."""
     kind = pa.dictionary(pa.int32(), pa.string())
-    return [one.with_type(kind) if one.name in names and one.type == pa.string() else one for one in fields]
+    return [
+        one.with_type(kind) if one.name in names and family_of(one.type) == "text" else one for one in fields
+    ]
+
+
+def _may_not_fit(piece: Piece, names: set[str]) -> set[str]:
+    """Of some columns of dates and times, those whose statistics do not show that Python has every value."""
+    if piece.groups is None:
+        return names  # reading them costs less than opening the file again
+    with opened(piece.file) as parquet:
+        schema, footer, paths = parquet.schema_arrow, parquet.metadata, parquet.reader.column_paths
+
+    def fits(name: str, group: RowGroup) -> bool:
+        known = footer.row_group(group.number).column(paths.index([name])).statistics
+        if not (
+            known and known.has_min_max and known.physical_type == f"INT{schema.field(name).type.bit_width}"
+        ):
+            return False
+        ends = np.array([known.min_raw, known.max_raw], known.physical_type.lower())
+        return fits_python(from_numpy(ends).view(schema.field(name).type))
+
+    plain = {name for name in names if [name] in paths and pa.types.is_temporal(schema.field(name).type)}
+    return names - {name for name in plain if all(fits(name, group) for group in piece.groups)}
 
 
 def _repetitive(piece: Piece) -> set[str]:
@@ -94,16 +119,20 @@ def _batches(
     """Batches of the schema, each with its place and about its size."""
     names = schema.names
     dictionary = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-    for piece in pieces:
+    for number, piece in enumerate(pieces):
         with source_of(piece.file) as source:
             decoder = Decoder(source, names, dictionary)
             stored = decoder.names
-            for group in piece.groups or row_groups(decoder.parquet, stored):
+            groups = piece.groups or row_groups(decoder.parquet, stored)
+            rows = unread = sum(group.rows for group in groups)
+            for group in groups:
                 done = 0
                 for batch, size in decoder.batches(group, most_rows):
                     place, count = Place(piece.file.name, group.first_row + done + 1, "row"), batch.num_rows
                     before, done = group.stored_bytes * done // group.rows, done + count
                     counters.count(counters.BYTES_READ, group.stored_bytes * done // group.rows - before)
+                    unread -= count
+                    context.current().input_read = (number + 1 - unread / rows) / len(pieces)
                     for fitted in (
                         [batch] if batch.schema == schema else _fitted(batch, stored, piece, schema)
                     ):

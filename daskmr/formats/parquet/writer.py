@@ -54,8 +54,8 @@ class ParquetEncoder(Encoder):
 
         def append(tables: list[pa.Table]) -> None:
             with of_step(self.step):
-                rows = [conform(table, schema).select(stored.names).cast(stored) for table in tables]
-            writer.write_table(pa.concat_tables(rows))
+                rows = pa.concat_tables([conform(table, schema) for table in tables]).select(stored.names)
+            writer.write_table(pa.Table.from_arrays(rows.columns, schema=stored))
 
         try:
             writer = pq.ParquetWriter(stream, stored, compression=self.compression, write_page_checksum=True)
