@@ -96,3 +96,11 @@ def test_any_stretch_of_a_blob_is_read_and_any_change_is_found(store, tmp_path, 
             blob.content.write(damaged)
             with pytest.raises(mr.ClusterError, match="fail their checksum"):
                 read(3, 5)
+
+
+def test_small_inputs_are_fetched_at_once_and_read_in_order(store):
+    for number in range(10):
+        (Location.parse(store.url) / f"{number}.txt").write(b"line %d\n" % number)
+    all_asked = threading.Barrier(10, timeout=30)
+    store.before_read = lambda path, start: all_asked.wait()
+    assert value(mr.read_text(store.url)) == [f"line {number}" for number in range(10)]

@@ -1,4 +1,4 @@
-"""Reading ranges of scratch files ahead of their use, so that the waits for many requests overlap."""
+"""Reading files ahead of their use, so that the waits for many requests overlap."""
 
 from __future__ import annotations
 
@@ -64,11 +64,16 @@ class RangeReader:
             # A short remainder comes along, since its own request would cost more than it saves.
             is_last = self._end - start <= self._request_bytes * 5 // 4
             self._position = self._end if is_last else start + self._request_bytes
-            self._coming = _pool().submit(retried, partial(self._content.read, start, self._position))
+            self._coming = begin(partial(retried, partial(self._content.read, start, self._position)))
 
     def __del__(self) -> None:
         if self._coming is not None:
             self._coming.cancel()
+
+
+def begin(request: Callable[[], T]) -> Future[T]:
+    """Start a request in another thread."""
+    return _pool().submit(request)
 
 
 def started_early(requests: Iterable[T]) -> Iterator[T]:

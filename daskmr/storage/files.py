@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import io
 import posixpath
 import tarfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import IO
+from functools import lru_cache, partial
+from typing import IO, Protocol, TypeVar
 
 from daskmr.errors import InputError
 from daskmr.storage.archives import Extent, list_members, open_member, tar_compression
 from daskmr.storage.compression import CODEC_ERRORS, READ_SUFFIXES, CodecError, decompressed
+from daskmr.storage.fetching import begin, started_early
 from daskmr.storage.location import Location
 from daskmr.storage.versions import RemoteVersion, Version, open_version, require_version
+
+_READ_AHEAD_BYTES = 2**19
+#: The stored bytes of files that are being read, by the identity of their `InputFile`.
+_fetched: dict[int, Future[bytes]] = {}
 
 
 class UnreadableError(InputError):
@@ -74,17 +81,15 @@ class InputFile:
         """
         with reading(self.name):
             compression = self.compression
-            with (
-                (
-                    open_version(self.location, self.version, whole_lines=not compression)
-                    if self.extent is None
-                    else open_member(
-                        (self.location, self.version), self.location.name, self._archive, self.extent
-                    )
-                ) as stored,
-                decompressed(stored, compression) as stream,
-            ):
+            with self._stored(compression) as stored, decompressed(stored, compression) as stream:
                 yield stream
+
+    def _stored(self, compression: str) -> AbstractContextManager[IO[bytes]]:
+        if fetched := _fetched.get(id(self)):
+            return io.BufferedReader(io.BytesIO(fetched.result()))
+        if self.extent is None:
+            return open_version(self.location, self.version, whole_lines=not compression)
+        return open_member((self.location, self.version), self.location.name, self._archive, self.extent)
 
     def check(self) -> None:
         """Raise an `OSError` if this process cannot see the file, and an `InputError` if it sees another."""
@@ -104,6 +109,38 @@ class InputFile:
             decompressed(stored, tar_compression(self.location.name)) as stream,
         ):
             yield stream
+
+
+class _OfFile(Protocol):
+    @property
+    def file(self) -> InputFile: ...
+
+
+Part = TypeVar("Part", bound=_OfFile)
+
+
+def read_ahead(parts: Iterable[Part]) -> Iterator[Part]:
+    """The same parts of an input. Small files in a store are fetched many at a time, before their turn."""
+    for part, fetched in started_early((part, _fetch_if_small(part.file)) for part in parts):
+        if fetched is None:
+            yield part
+            continue
+        _fetched[id(part.file)] = fetched
+        try:
+            yield part
+        finally:
+            _fetched.pop(id(part.file), None)
+
+
+def _fetch_if_small(file: InputFile) -> Future[bytes] | None:
+    is_small = isinstance(file.version, RemoteVersion) and 0 < file.size <= _READ_AHEAD_BYTES
+    is_wanted = is_small and file.extent is None and id(file) not in _fetched
+    return begin(partial(_stored_bytes, file)) if is_wanted else None
+
+
+def _stored_bytes(file: InputFile) -> bytes:
+    with open_version(file.location, file.version, whole_lines=False) as stream:
+        return stream.read()
 
 
 def _members(archive: InputFile) -> list[InputFile]:

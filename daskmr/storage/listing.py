@@ -8,8 +8,9 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from operator import attrgetter
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,8 +19,9 @@ from fsspec.utils import glob_translate
 
 from daskmr.errors import InputError
 from daskmr.storage.archives import ARCHIVE_SUFFIXES
+from daskmr.storage.fetching import begin, started_early
 from daskmr.storage.files import InputFile, reading
-from daskmr.storage.location import SUCCESS, TEMPORARY, Location, Paths, StorageOptions
+from daskmr.storage.location import SUCCESS, TEMPORARY, Location, PathLike, Paths, StorageOptions
 from daskmr.storage.remote import as_os_errors, is_object_store, is_web, speaks
 from daskmr.storage.versions import DiskVersion, RemoteVersion
 
@@ -51,19 +53,26 @@ def list_stored_files(paths: Paths, storage_options: StorageOptions = None) -> l
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise InputError("no input was given")
-    files: list[InputFile] = []
-    for path in given:
-        location = Location.parse(path, storage_options)
-        as_folder = os.fspath(path).endswith("/")
-        with reading(str(location)):
-            if is_web(location.fs):
-                files += _on_web(location, as_folder)
-            elif is_object_store(location.fs):
-                files += _in_object_store(location, as_folder)
-            else:
-                files += _in_folders(location)
+    listings = started_early(_begin_listing(path, storage_options) for path in given)
+    files = [file for listing in listings for file in listing()]
     _sample_newest(files)
     return files
+
+
+def _begin_listing(path: PathLike, storage_options: StorageOptions) -> Callable[[], list[InputFile]]:
+    """Paths in a store are listed many at a time. The function that is returned waits for this one."""
+    location = Location.parse(path, storage_options)
+    listing = partial(_listed, location, as_folder=os.fspath(path).endswith("/"))
+    return begin(listing).result if is_web(location.fs) or is_object_store(location.fs) else listing
+
+
+def _listed(location: Location, *, as_folder: bool) -> list[InputFile]:
+    with reading(str(location)):
+        if is_web(location.fs):
+            return list(_on_web(location, as_folder))
+        if is_object_store(location.fs):
+            return _in_object_store(location, as_folder)
+        return list(_in_folders(location))
 
 
 def _sample_newest(files: list[InputFile]) -> None:

@@ -18,6 +18,7 @@ from daskmr.errors import InputError, JobError, Place
 from daskmr.formats.numbered import NumberedRows
 from daskmr.formats.parquet.decoding import BATCH_BYTES, Decoder
 from daskmr.formats.parquet.footers import Piece, RowGroup, opened, row_groups, source_of
+from daskmr.storage.files import read_ahead
 
 _MAX_BATCH_ROWS = 2**16
 _FEWEST_ROWS_FOR_A_DICTIONARY = 2**12
@@ -119,7 +120,7 @@ def _batches(
     """Batches of the schema, each with its place and about its size."""
     names = schema.names
     dictionary = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-    for number, piece in enumerate(pieces):
+    for number, piece in enumerate(read_ahead(pieces)):
         with source_of(piece.file) as source:
             decoder = Decoder(source, names, dictionary)
             stored = decoder.names

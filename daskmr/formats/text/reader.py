@@ -20,7 +20,7 @@ from daskmr.data.batches import Batch
 from daskmr.data.memory import largest_record, memory_for
 from daskmr.errors import InputError, JobError, Place
 from daskmr.storage.compression import require_text, stored_position
-from daskmr.storage.files import InputFile
+from daskmr.storage.files import InputFile, read_ahead
 from daskmr.storage.splits import Span, Split
 
 MAX_LINE_BYTES = 256 * 2**20
@@ -182,7 +182,7 @@ class TextReader:
         return file.splittable and not self._is_wide
 
     def __call__(self, split: Split) -> Iterator[TextBlock]:
-        for span in split:
+        for span in read_ahead(split):
             yield from self.read_span(span)
 
     def read_span(self, span: Span) -> Iterator[TextBlock]:
