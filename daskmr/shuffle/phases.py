@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise, starmap
 from typing import Protocol
 
-from daskmr import counters
+from daskmr import context, counters
 from daskmr.dask_internals import first_writer_wins
 from daskmr.data.batches import AnyBatch
 from daskmr.data.sort_keys import keys_of_step
@@ -95,7 +95,10 @@ class Phases:
         if len(runs) > 1 and (size < wanted or self.maps * self.reducers > _MOST_PAIRS):
             in_memory = all(isinstance(run.blob.content, bytes) for run in runs)
             sections = list(map(Section.whole, runs))
-            runs = [merged_run(sections, block_bytes_for(size, self.reducers), in_memory=in_memory)]
+            # To merge in one pass, a reducer must hold a block of every merge task's run.
+            fitting = context.current().buffer_bytes * len(outputs) // (4 * self.maps)
+            block_bytes = min(block_bytes_for(size, self.reducers), fitting)
+            runs = [merged_run(sections, block_bytes, in_memory=in_memory)]
         return MapOutput(outputs[0].side, runs, [sample for output in outputs for sample in output.samples])
 
     def assign(self, *outputs: MapOutput) -> Assignment:
