@@ -28,6 +28,8 @@ PEERS = Path(__file__).parent / "peers"
 #: From the path of an output to the command that writes it.
 Contestant = Callable[..., Sequence[object]]
 
+#: The driver, the embedded cluster's host, its scheduler and two workers.
+PROCESSES_WITH_NO_RESTART = 5
 _POLL_SECONDS = 0.25
 
 
@@ -65,7 +67,7 @@ def _run_once(command: list[str]) -> Timing:
         while not _ended(done):
             with suppress(psutil.Error, OSError):
                 for member in [root := psutil.Process(process.pid), *root.children(recursive=True)]:
-                    peaks[member.pid] = max(peaks.get(member.pid, 0), _peak_kb(member.pid))
+                    peaks[member.pid] = max(peaks.get(member.pid, 0), peak_kb(member.pid))
         seconds = time.perf_counter() - started
         os.close(done)
         if process.wait():
@@ -78,7 +80,7 @@ def _ended(pidfd: int) -> bool:
     return bool(select.select([pidfd], [], [], _POLL_SECONDS)[0])
 
 
-def _peak_kb(pid: int) -> int:
+def peak_kb(pid: int) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
 

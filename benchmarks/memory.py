@@ -13,11 +13,9 @@ from operator import add
 from pathlib import Path
 from typing import Any
 
-from harness import DATA, compare, measure, remove, run_cases
+from harness import DATA, PROCESSES_WITH_NO_RESTART, compare, measure, remove, run_cases
 
 SMALL, LARGE, LENGTH = 50_000, 4_000, 100_000
-# The driver, the cluster's host, its scheduler and the two workers.
-PROCESSES_WITH_NO_RESTART = 5
 OPTIONS: dict[str, Any] = {"workers": 2, "memory_limit": "500MB", "quiet": True}
 OUTPUT = DATA / "memory-output"
 

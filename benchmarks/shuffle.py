@@ -12,6 +12,7 @@ from harness import (
     DASKMR,
     DATA,
     PEERS,
+    PROCESSES_WITH_NO_RESTART,
     Timing,
     compare,
     contest,
@@ -25,8 +26,6 @@ from harness import (
 )
 
 SMALL_WORKERS = ["--workers", 2, "--memory-limit", "500MB"]
-# The driver, the cluster's host, its fork server and resource tracker, and the two workers.
-_PROCESSES_WITH_NO_RESTART = 6
 
 
 def sort() -> None:
@@ -59,7 +58,7 @@ def join() -> None:
 
 def _on_small_workers(arguments: list[object], output: Path) -> Timing:
     timing = measure([*DASKMR, *arguments, "-o", output, *SMALL_WORKERS], output, repeats=1)
-    if timing.processes > _PROCESSES_WITH_NO_RESTART:
+    if timing.processes > PROCESSES_WITH_NO_RESTART:
         raise SystemExit(f"a worker was restarted: {timing.processes} processes were seen")
     return timing
 
@@ -73,6 +72,20 @@ def larger_than_memory() -> None:
         require_sorted_copy(source, output)
         remove(output)
     compare("Sort on two workers of 500 MB, none restarted", timings)
+
+
+def on_workers() -> None:
+    source, output = corpora.sort_lines(5000), DATA / "sorted"
+    digest(source)  # so that both start with the input in the page cache
+    timings, digests = {}, set()
+    for name, options in {"shared scratch": [], "--scratch workers": ["--scratch", "workers"]}.items():
+        timings[name] = _on_small_workers(["sort", source, *options], output)
+        print(name, timings[name], flush=True)
+        digests.add(digest(output))
+        remove(output)
+    if len(digests) > 1:
+        raise SystemExit("the outputs differ")
+    compare("Sort of 5 GB on two workers of 500 MB, none restarted", timings)
 
 
 def require_sorted_copy(source: Path, output: Path) -> None:
@@ -109,4 +122,4 @@ def small_files() -> None:
 
 
 if __name__ == "__main__":
-    run_cases([sort, sessions, join, small_files, hot_key, larger_than_memory], sys.argv[1:])
+    run_cases([sort, sessions, join, small_files, hot_key, larger_than_memory, on_workers], sys.argv[1:])
