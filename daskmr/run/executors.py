@@ -93,6 +93,7 @@ class Executor:
 
     def _require_held_inputs(self, plan: Plan) -> None:
         held = {key for task in plan.tasks for key in task.inputs} - {task.key for task in plan.tasks}
+        held -= self.client.futures.keys() if self.client else set()  # which may still be on their way
         if held and not (self.client and self.client.run_on_scheduler(knows_tasks, list(held))):
             raise ClusterError(
                 "an input of this job, such as a persisted Bag, is held by the workers of a cluster that the "
