@@ -18,7 +18,7 @@ from daskmr.formats.csv.quotes import Effect, Quotes
 from daskmr.formats.csv.rows import Lines, RowBlock, cut_rows, rows_after_field, rows_of_files
 from daskmr.formats.text.reader import TextReader, count_lines
 from daskmr.storage.compression import require_text
-from daskmr.storage.files import InputFile
+from daskmr.storage.files import InputFile, read_ahead
 from daskmr.storage.splits import Span
 
 MAX_ROW_BYTES = 32 * 2**20
@@ -93,7 +93,7 @@ class CsvFiles:
         Each new layout first comes with an empty block, so that a file with no rows has its header checked.
         """
         small = _SmallFiles(self)
-        for span in spans:
+        for span in read_ahead(spans):
             if (data := self._if_small(span)) is not None:
                 yield from small.add(span.file, data)
                 continue

@@ -11,6 +11,7 @@ from daskmr.data.limits import MAX_DEPTH, is_deeper, too_deep
 from daskmr.formats.bad_rows import reject_row
 from daskmr.formats.text.reader import TextBlock, TextReader
 from daskmr.formats.written import Outputs
+from daskmr.storage.files import read_ahead
 from daskmr.storage.splits import Split
 
 _DECODER = json.JSONDecoder()
@@ -28,7 +29,7 @@ class JsonReader:
 
 def read_with_folders(reader: JsonReader, outputs: Outputs, split: Split) -> Iterator[Placed]:
     """The values of a split, with the fields that `write_jsonl` put into the names of folders."""
-    for span in split:
+    for span in read_ahead(split):
         _, folders = outputs.find(span.file)
         for batch in reader(Split([span])):
             for value in batch.values if folders else ():
