@@ -17,7 +17,7 @@ _MESSAGE_LENGTH, _DETAIL_LENGTH, _TRACEBACK_LENGTH = 2_000, 600, 5_000
 MAX_ERROR_LENGTH = 9_900
 
 
-class Failure(TypedDict, total=False):
+class ErrorParts(TypedDict, total=False):
     """An error in parts, each cut alone, so that a long one cannot crowd out the others."""
 
     message: str
@@ -37,7 +37,7 @@ class JobError(Exception):
     run_id: str | None = None
     counters: Mapping[str, Mapping[str, int]] = MappingProxyType({})
     #: Its message in parts, if it has several.
-    failure: Failure | None = None
+    failure: ErrorParts | None = None
 
     def _render_traceback_(self) -> list[str]:
         """What IPython shows, in place of frames that are all daskmr's and Dask's."""
@@ -180,7 +180,7 @@ def blame(step: str, error: BaseException, details: Iterable[str] = ()) -> UserC
     frames = "".join(shortened(part, _MESSAGE_LENGTH // 2) for part in report.format())
     frames = shortened(frames.rstrip(), _TRACEBACK_LENGTH)
     blamed = UserCodeError("\n".join([message, *(f"  {detail}" for detail in details), frames]))
-    blamed.failure = Failure(
+    blamed.failure = ErrorParts(
         message=message,
         place=next((detail[3:] for detail in details if detail.startswith("at ")), ""),
         record="\n".join(detail for detail in details if not detail.startswith("at ")),
@@ -190,13 +190,13 @@ def blame(step: str, error: BaseException, details: Iterable[str] = ()) -> UserC
     return blamed
 
 
-def failure_of(error: BaseException) -> Failure:
+def failure_of(error: BaseException) -> ErrorParts:
     if not isinstance(error, JobError):
-        return Failure(message=shortened(summarize(error)))
-    return error.failure or Failure(message=shortened(error))
+        return ErrorParts(message=shortened(summarize(error)))
+    return error.failure or ErrorParts(message=shortened(error))
 
 
-def text_of_failure(failure: Failure) -> str:
+def text_of_failure(failure: ErrorParts) -> str:
     place = [f"at {failure['place']}"] if failure.get("place") else []
     details = (f"  {line}" for line in [*place, *failure.get("record", "").splitlines()])
     return "\n".join(filter(None, [failure["message"], *details, failure.get("traceback")]))

@@ -20,7 +20,7 @@ from daskmr.context import Counts
 from daskmr.dashboard import rejects
 from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, TaskOutline, Usage
 from daskmr.dashboard.phases import Phase, TaskShare
-from daskmr.errors import Failure, text_of_failure
+from daskmr.errors import ErrorParts, text_of_failure
 from daskmr.vector import usage
 
 if TYPE_CHECKING:
@@ -175,7 +175,7 @@ class JobView:
 
     def lose_worker(self, worker: str) -> list[Snapshot]:
         """Fail its attempts, and give their entries in `failures`, to which the cause can be added."""
-        failure = Failure(message="The worker died or left while it ran this task.")
+        failure = ErrorParts(message="The worker died or left while it ran this task.")
         tasks = [task for task in self._active if worker in task.attempts]
         return [self._fail(task, task.attempts[worker], failure) for task in tasks]
 
@@ -261,7 +261,7 @@ class JobView:
         self._active[task] = None
         self._show(task, attempt)
 
-    def _fail(self, task: _TaskState, attempt: _Attempt, failure: Failure) -> Snapshot:
+    def _fail(self, task: _TaskState, attempt: _Attempt, failure: ErrorParts) -> Snapshot:
         self._failed_attempts += 1
         row = {**_row(task, attempt), "running": False, "number": self._failed_attempts}
         self._failures.append(row | error_fields(failure))
@@ -334,7 +334,7 @@ def _counter_fields(groups: dict[str, dict[str, int]]) -> Snapshot:
     return {"counters": own, "functions": usage.report_of(groups.get(usage.GROUP, {}))}
 
 
-def error_fields(failure: Failure | None) -> Snapshot:
+def error_fields(failure: ErrorParts | None) -> Snapshot:
     return {"error": failure and text_of_failure(failure), "failure": failure}
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from daskmr.errors import Failure
+from daskmr.errors import ErrorParts
 
 if TYPE_CHECKING:
     from daskmr.dashboard.rejects import RejectCause
@@ -97,7 +97,7 @@ class Report(NamedTuple):
     logs_left_out: int = 0
     #: These two are only in an attempt's last report.
     rejects: Sequence[RejectCause] = ()
-    failure: Failure | None = None
+    failure: ErrorParts | None = None
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> Report:
@@ -112,7 +112,7 @@ class Ending(NamedTuple):
     state: State
     #: The exact counters, if the job got as far as having them.
     counters: dict[str, dict[str, int]] | None = None
-    failure: Failure | None = None
+    failure: ErrorParts | None = None
     #: What the job's report says of each step.
     steps: Sequence[Snapshot] = ()
 

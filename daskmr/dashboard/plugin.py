@@ -17,7 +17,7 @@ from daskmr.dashboard import metrics
 from daskmr.dashboard.job_view import JobView, error_fields
 from daskmr.dashboard.messages import TOPIC, Ending, Outline, Report, Snapshot, encode, harmless
 from daskmr.dashboard.routes import LONGEST_WAIT_SECONDS, PAGE, PLUGIN, ROUTES, TITLE
-from daskmr.errors import Failure
+from daskmr.errors import ErrorParts
 
 if TYPE_CHECKING:
     from dask.typing import Key
@@ -132,7 +132,7 @@ class JobTracker(SchedulerPlugin):
         process = self._workers.pop(worker, None)
         failures = [failure for job in self._running.values() for failure in job.view.lose_worker(worker)]
         if failures and process and (crash := await crashes.investigate(*process, scheduler)).cause:
-            known = Failure(message=f"The worker {crash.cause}.", traceback=crash.traceback or "")
+            known = ErrorParts(message=f"The worker {crash.cause}.", traceback=crash.traceback or "")
             for failure in failures:
                 failure.update(error_fields(known))
 
@@ -144,14 +144,14 @@ class JobTracker(SchedulerPlugin):
         """Give open pages the end of every job."""
         for job_id in list(self._running):
             self.end_job(
-                Ending(job_id, "killed", failure=Failure(message="The cluster ended before the job did."))
+                Ending(job_id, "killed", failure=ErrorParts(message="The cluster ended before the job did."))
             )
         self.cluster_ended.set()
         if time.monotonic() - self._last_visit < LONGEST_WAIT_SECONDS + 1:
             await asyncio.sleep(_FAREWELL_SECONDS)
 
 
-_DRIVER_GONE = Failure(message="The program that started the job has gone.")
+_DRIVER_GONE = ErrorParts(message="The program that started the job has gone.")
 
 
 def install(scheduler: Scheduler) -> JobTracker:

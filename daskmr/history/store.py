@@ -20,7 +20,7 @@ from platformdirs import user_state_path
 from daskmr.counters import FRAMEWORK
 from daskmr.dashboard.job_view import ended
 from daskmr.dashboard.messages import JSON_FORMAT, Ending, Snapshot
-from daskmr.errors import Failure, JobError, shortened
+from daskmr.errors import ErrorParts, JobError, shortened
 from daskmr.version import __version__
 
 #: Past either of these, the oldest runs are dropped.
@@ -176,7 +176,7 @@ def _as_it_stands(job: Snapshot) -> Snapshot:
     if job["state"] != "running" or "driver" not in job or _is_alive(job):
         return job
     message = "The program was killed, or its machine stopped. These are the last figures that it recorded."
-    last = ended(job, Ending(job["id"], "killed", failure=Failure(message=message)))
+    last = ended(job, Ending(job["id"], "killed", failure=ErrorParts(message=message)))
     return {**last, "running_tasks": job["running_tasks"]}
 
 

@@ -18,7 +18,7 @@ from daskmr.dashboard.feeds import ClusterFeed, Feed, LocalFeed, News
 from daskmr.dashboard.job_view import JobView, ended
 from daskmr.dashboard.messages import Ending, Outline, Snapshot, harmless
 from daskmr.dashboard.reporter import Reporting
-from daskmr.errors import Failure, JobError, failure_of
+from daskmr.errors import ErrorParts, JobError, failure_of
 from daskmr.history.store import UPDATE_SECONDS, RunRecord, history_folder
 from daskmr.run.options import RunOptions
 from daskmr.signals import say, uninterrupted
@@ -34,7 +34,7 @@ _JOIN_SECONDS = 1
 _announced: set[str] = set()
 
 
-class Display(Protocol):
+class ProgressDisplay(Protocol):
     def show(self, job: Snapshot) -> None:
         """Draw what `JobView.progress` gave."""
 
@@ -111,7 +111,7 @@ class Watch:
                 message = "%s log records of %s were left out, because they came too fast"
                 logging.getLogger("daskmr").warning(message, f"{left_out:,}", last["name"])
 
-    def _display(self, page: str | None) -> Display | None:
+    def _display(self, page: str | None) -> ProgressDisplay | None:
         quiet, link = self._is_nested or self._options.get("quiet"), page and f"{page}#{self._job_id}"
         if quiet:
             return None
@@ -130,7 +130,7 @@ class Watch:
             return TerminalDisplay(link)
         return None
 
-    def _follow(self, display: Display | None, stopped: threading.Event) -> None:
+    def _follow(self, display: ProgressDisplay | None, stopped: threading.Event) -> None:
         pause, update_after = 0 if display else _UNSEEN_REFRESH_SECONDS, 1.0
         updated = time.monotonic()
         while not stopped.wait(pause):
@@ -141,7 +141,7 @@ class Watch:
                 updated, update_after = time.monotonic(), min(2 * update_after, UPDATE_SECONDS)
                 self._keep(job or self._latest)
 
-    def _refresh(self, display: Display | None, in_full: bool) -> Snapshot | None:
+    def _refresh(self, display: ProgressDisplay | None, in_full: bool) -> Snapshot | None:
         with harmless():
             job, records = self._feed.news(in_full) if self._feed else News(None, [])
             if records and display:
@@ -177,7 +177,7 @@ def _ending(job_id: str, error: BaseException | None) -> Ending:
         return Ending(job_id, "succeeded")
     if isinstance(error, Exception):
         return Ending(job_id, "failed", failure=failure_of(error))
-    return Ending(job_id, "killed", failure=Failure(message="The job was interrupted."))
+    return Ending(job_id, "killed", failure=ErrorParts(message="The job was interrupted."))
 
 
 @contextmanager

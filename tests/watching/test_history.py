@@ -64,7 +64,7 @@ def test_peak_memory_is_not_missed_between_reports(history):
         mr.compute(mr.from_sequence([size]).map(lambda size: len(b"x" * size)), scheduler="processes")
         return last(history)["peak_memory"]
 
-    assert peak_of(2 * 10**9 // 4) > 5 * 10**8
+    assert peak_of(2 * 10**8) > 2.3 * 10**8
 
 
 def test_a_retry_that_succeeds_leaves_a_trace(history, client, tmp_path):

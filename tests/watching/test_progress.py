@@ -235,7 +235,7 @@ def test_progress_follows_the_records_that_the_function_has_finished(tmp_path, m
             seen.extend(phase for phase in feeds[0].news(in_full=False).job["phases"] if phase["running"])
         return line
 
-    mr.compute(job(gate)(bag), vectorize=False, **options)
+    mr.compute(job(gate)(bag), **options)
     assert [phase["progress"] for phase in seen] == pytest.approx([0.095, 0.475, 0.855], abs=0.011)
     if source != "persisted":
         assert [phase["records"] for phase in seen] == pytest.approx([10, 50, 90], abs=1)
