@@ -1,6 +1,7 @@
 """Every public name, which `daskmr` loads from here when one is first used."""
 
 from daskmr.bag import Bag, Item, from_dask_bag, from_sequence, from_splits
+from daskmr.cache.per_worker import per_worker
 from daskmr.counters import increment
 from daskmr.data.keys import Descending
 from daskmr.errors import (
@@ -69,6 +70,7 @@ __all__ = [
     "map_batches",
     "map_reduce",
     "pack_splits",
+    "per_worker",
     "read_csv",
     "read_jsonl",
     "read_lines",

@@ -57,6 +57,7 @@ class TaskContext:
     #: A folder that every worker can reach, or None to keep spills in memory.
     scratch: Location | None = None
     max_bad_records: int = 0
+    job_id: str = ""
     worker: str = field(default_factory=socket.gethostname)
     counts: Counts = field(default_factory=dict)
     rejects: list[Reject] = field(default_factory=list)

@@ -58,7 +58,8 @@ def task_of_thread(*, must_tell: bool = True) -> TaskContext | None:
 @cache
 def _watch_new_threads() -> None:
     """Python has no hook for a thread's start, so two methods are wrapped. Only tasks see a change."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @wraps(start)
     def start_for_task(thread: threading.Thread) -> None:

@@ -105,7 +105,12 @@ class Bag(Collection, db.Bag, Generic[T]):
         source = self.step
         if bags:
             source = Transform(
-                name="zip", inputs=(source, *bags), aligned=1 + len(bags), function=zipped, call=()
+                name="zip",
+                inputs=(source, *bags),
+                aligned=1 + len(bags),
+                function=zipped,
+                needs_whole_partitions=True,
+                call=(),
             )
         return self._per_record("map", "map", call, (source, *values), name_of(func, "lambda"))
 
@@ -157,7 +162,14 @@ class Bag(Collection, db.Bag, Generic[T]):
         aligned, inputs = 1 + len(bags), (self.step, *bags, *values)
         operation = PerPartition(f"map_partitions({name})", call, aligned)
         return self._then(
-            Transform(name=name, inputs=inputs, aligned=aligned, function=operation, call=(operation,))
+            Transform(
+                name=name,
+                inputs=inputs,
+                aligned=aligned,
+                function=operation,
+                needs_whole_partitions=True,
+                call=(operation,),
+            )
         )
 
     # By key. These shuffle, so they take any number of keys, and give them in order across many partitions.
@@ -312,7 +324,12 @@ class Bag(Collection, db.Bag, Generic[T]):
             "passes_rows_on": passes_rows_on,
             "call": (*call, split_every),
         }
-        states = Transform(inputs=(self.step,), function=summary.of, **both)
+        states = Transform(
+            inputs=(self.step,),
+            function=summary.of,
+            needs_whole_partitions=isinstance(summary, summaries.Reduction),
+            **both,
+        )
         return Gather(inputs=(states,), merge=summary.merge, finish=summary.finish, fan_in=fan_in, **both)
 
     def _as(self, out_type: type, step: Step) -> Bag[Any] | Item[Any]:
@@ -339,7 +356,13 @@ class Bag(Collection, db.Bag, Generic[T]):
         if not 0 <= prob <= 1:
             raise ValueError("prob must be a number in the interval [0, 1]")
         seed = (random_state if isinstance(random_state, Random) else Random(random_state)).getrandbits(128)
-        lengths = Transform(name="count", inputs=(self.step,), function=summaries.Count().of, call=())
+        lengths = Transform(
+            name="count",
+            inputs=(self.step,),
+            function=summaries.Count().of,
+            needs_whole_partitions=True,
+            call=(),
+        )
         starts = Gather(
             name="random_sample", inputs=(lengths,), merge=in_order.starts, is_barrier=True, call=()
         )
@@ -378,7 +401,14 @@ class Bag(Collection, db.Bag, Generic[T]):
     ) -> Bag[T]:
         inputs = self.step, *shared
         return self._then(
-            Transform(name=name, inputs=inputs, function=function, passes_rows_on=True, call=call)
+            Transform(
+                name=name,
+                inputs=inputs,
+                function=function,
+                needs_whole_partitions=True,
+                passes_rows_on=True,
+                call=call,
+            )
         )
 
     # Running it.

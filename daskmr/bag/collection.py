@@ -6,15 +6,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from html import escape
-from typing import Any, Self, cast
+from typing import Any, Self, Unpack, cast
 
 from daskmr.errors import UserCodeError
 from daskmr.plan.dask_graphs import Planned
-from daskmr.plan.explain import explain
 from daskmr.plan.steps import Step
 from daskmr.run.compute import compute
 from daskmr.run.options import RunOptions
 from daskmr.run.persisting import persisted
+from daskmr.run.preparing import explained
 
 #: Keywords of Dask's `compute` that change nothing here.
 _DASKS_OWN = {"optimize_graph", "traverse"}
@@ -28,9 +28,12 @@ class Collection(Planned):
         collection.step = step
         return collection
 
-    def explain(self) -> str:
-        """The plan as text: its steps, its shuffles and the columns that it reads. Nothing runs."""
-        return explain([self.step])
+    def explain(self, **options: Unpack[RunOptions]) -> str:
+        """The plan as text: its steps, its shuffles and the columns that it reads. Nothing runs.
+
+        With `cache=`, it also says what a run would reuse, and why not the rest.
+        """
+        return explained(self.step, options)
 
     def compute(self, **options: Any) -> Any:
         """The value that `daskmr.compute` gives, with the same options."""

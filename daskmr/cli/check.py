@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daskmr.cli.invocation import text_options
-from daskmr.cli.job_files import load_job
+from daskmr.cli.job_files import JobCommand, load_job, set_option
 from daskmr.errors import Place
 
 if TYPE_CHECKING:
     from dask.bag import Bag
 
 
-@click.command("check")
+@click.command("check", cls=JobCommand)
 @click.argument("target", metavar="JOB.PY[:CLASS]")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option(
@@ -28,8 +28,11 @@ if TYPE_CHECKING:
     show_default=True,
     help="How many records to take from the start of the input.",
 )
+@set_option
 @text_options
-def command(target: str, inputs: Sequence[str], sample: int, **reading: str | None) -> None:
+def command(
+    target: str, inputs: Sequence[str], sample: int, settings: Sequence[str], **reading: str | None
+) -> None:
     """Check that a job's answer does not depend on how it is run.
 
     Runs a sample with several partitionings, and with the combiner off, once and twice. Shows the first key
@@ -39,7 +42,7 @@ def command(target: str, inputs: Sequence[str], sample: int, **reading: str | No
 
     try:
         with redirect_stdout(sys.stderr):  # the job may print
-            job = load_job(target)
+            job = load_job(target, settings)
             bag = job.read(inputs, **{name: value for name, value in reading.items() if value})
             taken = _first_records(bag, sample)
             trials = check_job(job, [record for _, record in taken], places=[place for place, _ in taken])

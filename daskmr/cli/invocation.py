@@ -92,6 +92,13 @@ _CLUSTER_OPTIONS = [
         help='Where sorted runs go: a folder that all workers share, or "workers" for their own disks.',
     ),
     click.option(
+        "--cache", metavar="FOLDER", help="Keep each task's result there, and redo only what has changed."
+    ),
+    click.option(
+        "--cache-key", metavar="TEXT", help="Stands for what the cache cannot see, such as a database."
+    ),
+    click.option("--history", metavar="FOLDER", help="Where the run is recorded, or off."),
+    click.option(
         "--overwrite", is_flag=True, help="Replace an earlier job's output, once the new one is whole."
     ),
     click.option("--quiet", "-q", is_flag=True, help="Show no progress or counters."),
@@ -107,16 +114,10 @@ def cluster_options(function: Command, *, preload: Sequence[str] = ()) -> Comman
 
     @functools.wraps(function)
     def command(**given: Any) -> Any:
-        names = (
-            "scheduler",
-            "workers",
-            "memory_limit",
-            "scratch",
-            "wait_for_workers",
-            "quiet",
-            "max_bad_records",
-        )
-        options: Any = {name: value for name in names if (value := given.pop(name, None)) is not None}
+        names = RunOptions.__optional_keys__ & given.keys()
+        options: Any = {name: value for name in names if (value := given.pop(name)) is not None}
+        if "cache_key" in options and "cache" not in options:
+            raise click.UsageError("--cache-key needs --cache")
         if "scheduler" not in options and not os.environ.get("DASK_SCHEDULER_ADDRESS"):
             start_early(options.get("workers"), options.get("memory_limit"), preload)
         return function(options=options, **given)

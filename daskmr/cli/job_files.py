@@ -5,12 +5,20 @@ from __future__ import annotations
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
-import uuid
+import zlib
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import click
+
+from daskmr.cli.job_fields import described, values_for
 from daskmr.errors import JobError, blame
+
+if TYPE_CHECKING:
+    from daskmr.job import Job
 
 
 def load_class(target: str, base: type) -> Any:
@@ -47,7 +55,8 @@ def load_module(path: str) -> ModuleType:
         raise JobError(f"{path}: no such file")
     path = os.path.abspath(path)
     sys.path.insert(0, os.path.dirname(path))
-    name = f"job_{uuid.uuid4().hex[:8]}"  # the file may be called anything, even "re.py"
+    # The file may be called anything, even "re.py". A cache's records find their classes by this name.
+    name = f"job_{zlib.crc32(os.fsencode(path)):08x}"
     spec = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, path))
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -60,16 +69,41 @@ def load_module(path: str) -> ModuleType:
     return module
 
 
-def load_job(target: str) -> Any:
-    """An instance of the `Job` in a file."""
+def load_job(target: str, settings: Sequence[str] = ()) -> Job:
+    """An instance of the `Job` in a file, with the fields that some `NAME=VALUE` give."""
     from daskmr.job import Job
 
     kind = load_class(target, Job)
+    values = values_for(kind, settings)
     try:
-        return kind()
+        return kind(**values)
     except Exception as error:
-        raise blame(
-            f"{kind.__name__}()",
-            error,
-            ["A job that is run from a file needs a default for every parameter."],
-        ) from error
+        advice = ["A job that is run from a file is a dataclass, or has a default for every parameter."]
+        raise blame(f"{kind.__name__}()", error, [] if values else advice) from error
+
+
+set_option = click.option(
+    "--set",
+    "settings",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="A field of a dataclass job. Repeat it for more.",
+)
+
+
+class JobCommand(click.Command):
+    """A command whose help, if it is given a job's file, also lists that job's fields."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["job"] = next((one for one in args if re.search(r"\.py(:\w+)?$", one)), None)
+        return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if target := ctx.meta.get("job"):
+            from daskmr.job import Job
+
+            job = load_class(target, Job)
+            with formatter.section(f"Fields of {job.__name__}"):
+                formatter.write_dl(
+                    list(described(job)) or [("None", "Make the job a dataclass to give it some.")]
+                )

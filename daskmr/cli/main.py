@@ -14,7 +14,7 @@ import click
 from daskmr.errors import JobError
 from daskmr.version import __version__
 
-_BUILT_IN = ("check", "history", "mrjob", "run", "sort", "streaming", "wordcount")
+_BUILT_IN = ("cache", "check", "history", "mrjob", "run", "sort", "streaming", "wordcount")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import partial
 
 import click
 
 from daskmr.cli.invocation import Invocation, job_options, text_options
-from daskmr.cli.job_files import load_job
+from daskmr.cli.job_files import JobCommand, load_job, set_option
 
 
-@click.command("run")
+@click.command("run", cls=JobCommand)
 @click.argument("target", metavar="JOB.PY[:CLASS]")
 @partial(job_options, preload=["daskmr.job"])
 @click.option(
@@ -21,11 +22,14 @@ from daskmr.cli.job_files import load_job
 @click.option(
     "--max-bad-records", metavar="N", type=click.IntRange(min=0), help="Set up to N bad records aside."
 )
+@set_option
 @text_options
-def command(run: Invocation, target: str, reducers: int | None, **reading: str | None) -> None:
+def command(
+    run: Invocation, target: str, reducers: int | None, settings: Sequence[str], **reading: str | None
+) -> None:
     """Run the Job class in a file."""
     with redirect_stdout(sys.stderr):  # standard output is for records
-        job = load_job(target)
+        job = load_job(target, settings)
         if reducers is not None:
             object.__setattr__(job, "reducers", reducers)  # the job may be a frozen dataclass
         records = job(job.read(run.inputs, **{name: value for name, value in reading.items() if value}))

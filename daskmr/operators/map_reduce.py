@@ -14,7 +14,7 @@ from daskmr.tasks.map_reduce import Code, Function, MapReduce
 
 def map_reduce(
     bag: db.Bag,
-    mapper: Function | None,
+    mapper: Function | None = None,
     reducer: Function | None = None,
     *,
     combiner: Function | None = None,

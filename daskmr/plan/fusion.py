@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dask.task_spec import Alias, GraphNode, Task, TaskRef
 from dask.typing import Key
@@ -15,6 +15,9 @@ from dask.utils import key_split
 
 from daskmr.dask_internals import map_chunk, reify
 from daskmr.plan.lowering import Lowering, Role
+
+if TYPE_CHECKING:
+    from daskmr.cache.attempts import Recipe
 
 _MAX_PREFIX_LENGTH = 100
 _NAMES_IN_LABEL = 4
@@ -34,6 +37,8 @@ class Work:
     inherits: Sequence[bool]
     #: Its place among the plan's tasks.
     number: int
+    #: With a cache, how its result is looked up.
+    recipe: Recipe | None = None
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,9 @@ class Plan:
         return names or (self.tasks[0].work.label if self.tasks else "compute")
 
 
-def make_plan(lowering: Lowering, wanted: Sequence[Key], job_id: str) -> Plan:
-    chains = _chains(lowering, wanted)
+def make_plan(lowering: Lowering, wanted: Sequence[Key], job_id: str, unfused: Sequence[Key] = ()) -> Plan:
+    """The tasks that compute some keys. A node that is `unfused` ends its task."""
+    chains = _chains(lowering, wanted, unfused)
     tasks: list[PlannedTask] = []
     renamed: dict[Key, Key] = {}
     sizes: defaultdict[tuple[str, object], int] = defaultdict(int)
@@ -82,7 +88,7 @@ def make_plan(lowering: Lowering, wanted: Sequence[Key], job_id: str) -> Plan:
         )
         sizes[group] += 1
         inside = {node.key for node in chain}
-        inputs = list(dict.fromkeys(one for node in chain for one in node.dependencies if one not in inside))
+        inputs = list(dict.fromkeys(one for node in chain for one in _references(node) if one not in inside))
         inherits = [one in chains and one not in claimed for one in inputs]
         claimed.update(inputs)
         work = Work(label, chain, inputs, inherits, len(tasks))
@@ -91,17 +97,17 @@ def make_plan(lowering: Lowering, wanted: Sequence[Key], job_id: str) -> Plan:
     return Plan(tasks, {key: renamed.get(key, key) for key in wanted})
 
 
-def _chains(lowering: Lowering, wanted: Sequence[Key]) -> dict[Key, list[GraphNode]]:
+def _chains(lowering: Lowering, wanted: Sequence[Key], unfused: Sequence[Key]) -> dict[Key, list[GraphNode]]:
     """The nodes of each task, under the key of its last. A node joins the one node that only it uses."""
     nodes = {key: lowering.nodes[key] for key in _in_order(lowering.nodes, wanted)}
     barriers = {key for key, role in lowering.roles.items() if role.phase == "plan"}
     users = Counter(dependency for node in nodes.values() for dependency in node.dependencies)
-    users.update(dict.fromkeys(wanted, 2))  # a value that the driver takes is never fused away
+    users.update(dict.fromkeys([*wanted, *unfused], 2))  # a value that the driver takes is never fused away
     chains: dict[Key, list[GraphNode]] = {}
     for key, node in nodes.items():
         node = _with_our_map(_under_key(node, key))
         own = [one for one in node.dependencies if users[one] == 1 and one in nodes and one not in barriers]
-        if len(own) == 1 and key not in barriers and _references(node, own[0]) == 1:
+        if len(own) == 1 and key not in barriers and _references(node).count(own[0]) == 1:
             *before, last = chains.pop(own[0])
             chains[key] = [*before, _lazy(last), node]
         else:
@@ -155,15 +161,13 @@ def _partition_number(key: Key) -> int:
     return key[-1] if isinstance(key, tuple) and isinstance(key[-1], int) else -1
 
 
-def _references(node: object, key: Key) -> int:
-    """How many times a node uses a value. A lazy one can be used only once."""
+def _references(node: object) -> list[Key]:
+    """The values that a node uses, in order, and as often as it does. A lazy one can be used only once."""
     if isinstance(node, TaskRef):
-        return int(node.key == key)
-    if isinstance(node, Alias):
-        return int(node.target == key)
+        return [node.key]
     if isinstance(node, Task):
-        return sum(_references(argument, key) for argument in (*node.args, *node.kwargs.values()))
-    return 0
+        return [key for argument in (*node.args, *node.kwargs.values()) for key in _references(argument)]
+    return list(node.dependencies) if isinstance(node, GraphNode) else []
 
 
 def _under_key(node: GraphNode, key: Key) -> GraphNode:

@@ -6,7 +6,7 @@ import hashlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from types import GeneratorType
 from typing import Any, Literal, NamedTuple
 
@@ -17,7 +17,6 @@ from daskmr.dask_internals import convert_legacy_graph
 from daskmr.data.batches import AnyBatch
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Transform, in_order
 from daskmr.shuffle.phases import Phases
-from daskmr.storage.files import InputFile
 from daskmr.storage.partitions import Partition, Records, SplitRecords, batches_of, stored, stream
 from daskmr.storage.sources import Listing
 
@@ -63,11 +62,6 @@ class Lowering:
         for step in in_order([last], self._keys.__contains__):
             self._keys[step] = self._lower(step, [self._keys[one] for one in step.inputs])
         return self._keys[last]
-
-    def files(self, last: Iterable[Step]) -> list[InputFile]:
-        """The files that some steps read."""
-        reads = (step for step in in_order(last) if isinstance(step, Read))
-        return [file for step in reads for file in self.listing(step).files]
 
     def listing(self, step: Read) -> Listing:
         if step not in self.listings:
@@ -164,8 +158,12 @@ class Lowering:
         return self._add(step, "plan" if step.is_barrier else "", last, [_references(keys)])
 
     def _regroup(self, step: Regroup, keys: list[Key]) -> list[Key]:
-        if len(keys) == step.count and not step.weights:
+        if len(keys) == step.count and not step.weights and all(step.groups or ()):
             return keys
+        if step.groups:
+            spans = pairwise(accumulate(step.groups, initial=0))
+            wholes = ([_literal([(0, 1, 1)] * (b - a)), *_references(keys[a:b])] for a, b in spans)
+            return self._add(step, "", partial(_transformed, _regrouped), wholes)
         # Weights are scaled so that every cut is at a whole number.
         weights = [max(weight, 1) * step.count for weight in step.weights or [1] * len(keys)]
         bounds = list(accumulate(weights, initial=0))

@@ -80,6 +80,8 @@ class Transform(Step):
 
     function: Callable[..., object]
     aligned: int = 1
+    #: Whether its output would show it if partitions were cut or numbered otherwise.
+    needs_whole_partitions: bool = False
     #: "map" gives it a progress bar of its own. Otherwise it is named with the rest of its task.
     phase: Literal["map", "write", ""] = ""
 
@@ -132,6 +134,8 @@ class Regroup(Step):
     count: int
     #: By default all of the input's partitions weigh the same.
     weights: Sequence[int] | None = None
+    #: In place of weights, how many whole partitions of the input go into each.
+    groups: Sequence[int] | None = None
     passes_rows_on: bool = True
 
     def partitions_for(self, inputs: Sequence[int]) -> int:

@@ -15,9 +15,9 @@ from dask.task_spec import DataNode, Task
 from daskmr.output.commit import Output, claimed
 from daskmr.output.parts import REJECTS, Written, write_partition, write_rejects
 from daskmr.plan.dask_graphs import DaskCollection, Planned, step_of
-from daskmr.plan.lowering import Lowering
 from daskmr.plan.steps import Step, Transform, Write
 from daskmr.run.options import RunOptions, check_options
+from daskmr.run.preparing import files_of, pinned
 from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.run.watching import recording_refusals
@@ -43,30 +43,31 @@ def compute(collection: Any, **options: Unpack[RunOptions]) -> Result:
     _mapped(collections.append, collection)
     if not collections:
         raise TypeError(f"expected a Bag or another Dask collection, not {type(collection).__name__}")
-    steps, lowering = list(map(step_of, collections)), Lowering()
-    writes = list(dict.fromkeys(step for step in steps if isinstance(step, Write)))
     with recording_refusals(options), ExitStack() as stack:
-        outputs = [
-            stack.enter_context(claimed(step.location, lowering.files(steps), overwrite=step.overwrite))
-            for step in writes
-        ]
-        runnable = {step: step for step in steps}
-        runnable.update(
-            (step, _writing(step, output, lowering)) for step, output in zip(writes, outputs, strict=True)
-        )
-        session = stack.enter_context(Session(options, outputs[0].attempts if outputs else None))
-        partitions = dict(zip(runnable, session.run(list(runnable.values()), lowering), strict=True))
+        steps = dict(zip(map(id, collections), pinned(list(map(step_of, collections)), options), strict=True))
+        files = files_of(list(steps.values()))
+        outputs = {
+            step: stack.enter_context(claimed(step.location, files, overwrite=step.overwrite))
+            for step in dict.fromkeys(steps.values())
+            if isinstance(step, Write)
+        }
+        runnable = {step: step for step in steps.values()}
+        runnable.update((step, _writing(step, output)) for step, output in outputs.items())
+        shared_folder = next((output.attempts for output in outputs.values()), None)
+        session = stack.enter_context(Session(options, shared_folder))
+        partitions = dict(zip(runnable, session.run(list(runnable.values())), strict=True))
         result = session.result()
         values = {
-            id(one): _finalized(one, partitions[step])
-            for one, step in zip(collections, steps, strict=True)
-            if step not in writes
+            id(one): _finalized(one, partitions[steps[id(one)]])
+            for one in collections
+            if steps[id(one)] not in outputs
         }
-        committed = {
-            step: _commit(step, output, partitions[step], result)
-            for step, output in zip(writes, outputs, strict=True)
+        committed: dict[Step, Result] = {
+            step: _commit(step, output, partitions[step], result) for step, output in outputs.items()
         }
-    value = _mapped(lambda one: values[id(one)] if id(one) in values else committed[one.step], collection)
+    value = _mapped(
+        lambda one: values[id(one)] if id(one) in values else committed[steps[id(one)]], collection
+    )
     return replace(result, value=value, paths=[path for one in committed.values() for path in one.paths])
 
 
@@ -119,8 +120,8 @@ def _finalized(collection: DaskCollection, partitions: Sequence[object]) -> obje
     return finalize(nested(collection.__dask_keys__(), iter(partitions)), *arguments)
 
 
-def _writing(step: Write, output: Output, lowering: Lowering) -> Step:
-    digits = max(5, len(str(len(lowering.keys(step.inputs[0])) - 1)))
+def _writing(step: Write, output: Output) -> Step:
+    digits = max(5, len(str(step.npartitions - 1)))
     write = partial(write_partition, step.write, output.attempts, digits)
     return Transform(name=step.name, inputs=step.inputs, function=write, phase="write")
 

@@ -29,6 +29,10 @@ class RunOptions(TypedDict, total=False):
     max_bad_records: int
     #: False runs every function in Python, one record at a time, as a debugger or a profiler needs.
     vectorize: bool
+    #: A folder or URL that keeps each task's result, so that a later run does only what has changed.
+    cache: str | os.PathLike[str] | None
+    #: Stands for whatever the job reads that the cache cannot see, such as a database.
+    cache_key: object
     #: The job's name on the dashboard and in its report.
     name: str | None
     #: The folder in which the run is recorded, or False for none. The default is `DASKMR_HISTORY`, or else
@@ -42,6 +46,8 @@ def check_options(options: Mapping[str, Any]) -> None:
     for name in options.keys() - RunOptions.__optional_keys__:
         known = ", ".join(sorted(RunOptions.__optional_keys__))
         raise TypeError(f"unexpected keyword argument {name!r}. The options for running a job are {known}.")
+    if "cache_key" in options and options.get("cache") is None:
+        raise ValueError("cache_key needs cache=, the folder of the cache")
     if options.get("max_bad_records", 0) < 0:
         raise ValueError("max_bad_records cannot be negative")
     if not (options.get("wait_for_workers") or 0) >= 0:

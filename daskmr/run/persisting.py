@@ -13,10 +13,10 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
-from daskmr.plan.lowering import Lowering
 from daskmr.plan.steps import Foreign, Gather, Shuffle, Step, Transform, in_order
 from daskmr.run.on_workers import WithFiles, unsealed
 from daskmr.run.options import RunOptions
+from daskmr.run.preparing import pinned
 from daskmr.run.session import Session
 from daskmr.shipping.records import Sealed
 from daskmr.storage.location import Location
@@ -101,14 +101,14 @@ def first_records(step: Step, count: int, partitions: int | None, options: RunOp
     """The first records of a step. Partitions are tried a few at a time, until there are enough."""
     # A shuffle or a total reads the whole input, and each round would do that again.
     reads_all = any(isinstance(one, Shuffle | Gather) for one in in_order([step]))
-    lowering = Lowering()
-    total = len(lowering.keys(step)[:partitions])
+    (step,) = pinned([step], options)
+    total = len(range(step.npartitions)[:partitions])
     records: list[Any] = []
     start, end = 0, total if reads_all else 1
     while start < total and len(records) < count:
         heads = Transform(name="take", inputs=(step,), function=partial(head, count - len(records), None))
         with Session(options) as session:
-            for partition in session.run([heads], lowering, slice(start, end))[0]:
+            for partition in session.run([heads], slice(start, end))[0]:
                 records += partition if len(records) < count else ()
         start, end = end, min(end * _GROWTH, total)
     return records[:count]

@@ -13,25 +13,24 @@ from typing import Any, Self
 from dask.utils import parse_bytes
 
 from daskmr import counters
+from daskmr.cache.attempts import JobCache
+from daskmr.cache.upkeep import running_job
 from daskmr.cluster.preflight import check_cluster
 from daskmr.context import Reject
 from daskmr.counters import Tally
 from daskmr.errors import locate
-from daskmr.plan.explain import explain
-from daskmr.plan.fusion import make_plan
-from daskmr.plan.lowering import Lowering
-from daskmr.plan.rewrites import rewrite
 from daskmr.plan.steps import Step
 from daskmr.run.executors import open_executor
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.outline import outline_of
+from daskmr.run.preparing import cache_folder, files_of, job_cache, pinned, prepare
 from daskmr.run.result import Result
 from daskmr.run.scratch_space import lasting_space, scratch_space
 from daskmr.run.task import Counted, Settings
 from daskmr.run.watching import Watch
 from daskmr.signals import terminating_cleanly
 from daskmr.storage.files import InputFile
-from daskmr.storage.location import Location
+from daskmr.storage.location import Location, credentials_withheld
 from daskmr.storage.worker_files import WorkerFolder
 from daskmr.vector import usage
 from daskmr.version import __version__
@@ -63,9 +62,9 @@ class Session:
             stack.push(self._end)  # for a run that gets no further than this method
             self._watch.begin()
             # Entered before the executor and so left after it: an interrupted job's workers end first.
-            scratch_stack = stack.enter_context(ExitStack())
+            self._folders = stack.enter_context(ExitStack())
             self._executor = stack.enter_context(open_executor(options))
-            scratch = scratch_stack.enter_context(
+            scratch = self._folders.enter_context(
                 scratch_space(self._executor, options, self._shared_folder, self.job_id)
             )
             limit = options.get("memory_limit")
@@ -89,27 +88,29 @@ class Session:
         """Scratch space that stays when the session closes, for later jobs or else for the driver to read."""
         return lasting_space(self._executor, self._options, self.job_id, for_jobs=for_jobs)
 
-    def run(
-        self, steps: Sequence[Step], lowering: Lowering | None = None, partitions: slice = slice(None)
-    ) -> list[list[Any]]:
-        """Compute some or all partitions of each step, and keep their counters.
-
-        Pass a `lowering` that has listed the inputs already, to read the version that it saw.
-        """
-        lowering = lowering or Lowering()
-        vectorize, keeps_rejects = self._options.get("vectorize", True), bool(self._settings.max_bad_records)
-        rewritten = rewrite(steps, lowering.listing, vectorize=vectorize, keeps_rejects=keeps_rejects)
-        wanted = [lowering.keys(rewritten.steps[step])[partitions] for step in steps]
-        plan = make_plan(lowering, [key for keys in wanted for key in keys], self.job_id)
-        self._inputs = lowering.files(steps)
+    def run(self, steps: Sequence[Step], partitions: slice = slice(None)) -> list[list[Any]]:
+        """Compute some or all partitions of each step, and keep their counters."""
+        steps = pinned(steps, self._options)
+        self._inputs = files_of(steps)
+        cache = self._open_cache(steps)
+        plan, wanted, explained, recipes = prepare(
+            steps,
+            self._options,
+            self.job_id,
+            cache,
+            partitions=partitions,
+            in_this_process=self._executor.is_in_process,
+        )
+        if recipes:
+            plan = recipes.attached(plan)
         self.name = self.name or plan.name
         for task in plan.tasks:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1
-        outline = outline_of(plan, self.job_id, self.name, explain(steps, rewritten))
+        outline = outline_of(plan, self.job_id, self.name, explained)
         self._watch.begin(outline)
         check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
         with self._watch.running(self._executor, outline) as reporting:
-            settings = replace(self._settings, reporting=reporting)
+            settings = replace(self._settings, reporting=reporting, cache=cache)
             values = dict(zip(plan.outputs, self._executor.run(plan, settings), strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value
@@ -117,6 +118,14 @@ class Session:
                 values[key] = value.value
         self._has_run = True
         return [[values[key] for key in keys] for keys in wanted]
+
+    def _open_cache(self, steps: Sequence[Step]) -> JobCache | None:
+        if (folder := cache_folder(self._options)) is None:
+            return None
+        cache = job_cache(steps, self._options, self._folders.enter_context(running_job(folder)))
+        assert cache is not None
+        self._folders.enter_context(credentials_withheld(cache.stores))
+        return cache
 
     def result(self, value: Any = None) -> Result:
         totals = self._counters()

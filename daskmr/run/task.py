@@ -10,6 +10,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dask.sizeof import sizeof
@@ -17,6 +18,7 @@ from dask.task_spec import DataNode, GraphNode
 from dask.typing import Key
 
 from daskmr import context
+from daskmr.cache.attempts import JobCache, run_with_cache
 from daskmr.context import TaskContext
 from daskmr.counters import Tally
 from daskmr.dashboard.reporter import Reporting, reporting
@@ -47,6 +49,7 @@ class Settings:
     reporting: Reporting | None = None
     #: Whether a local scheduler runs tasks in threads.
     threaded: bool = False
+    cache: JobCache | None = None
 
 
 @dataclass
@@ -55,6 +58,8 @@ class Counted:
 
     value: Any
     tally: Tally
+    #: Names the value, if the cache has it.
+    identity: str | None = None
 
     def __sizeof__(self) -> int:
         size = estimate_bytes(self.value) if type(self.value) is list else sizeof(self.value)
@@ -90,20 +95,32 @@ def _attempt(settings: Settings, work: Work, task: TaskContext, inputs: Sequence
         key: one.value if isinstance(one, Counted) else one
         for key, one in zip(work.inputs, inputs, strict=True)
     }
-    with context.entered(task), owning_threads(task, has_siblings=_has_siblings(settings)):
-        try:
-            value = _evaluate(work.nodes, values)
-        except JobError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise blame(work.label, error, task.whereabouts()) from error
+    evaluate = partial(_blamed, work, task, values, _has_siblings(settings))
+    with context.entered(task):
+        if settings.cache is None:
+            value, identity = evaluate(), None
+        else:
+            identities = [one.identity if isinstance(one, Counted) else None for one in inputs]
+            value, identity = run_with_cache(
+                settings.cache, work.recipe, identities, work.label, task, evaluate
+            )
     tally = Tally()
     for one, inherited in zip(inputs, work.inherits, strict=True):
         if inherited:
             tally.add(one.tally, settings.max_bad_records)
     seconds = {work.label: time.perf_counter() - started}
     tally.add(Tally(task.counts, task.rejects, seconds), settings.max_bad_records)
-    return Counted(value, tally)
+    return Counted(value, tally, identity)
+
+
+def _blamed(work: Work, task: TaskContext, values: dict[Key, Any], has_siblings: bool) -> object:
+    with owning_threads(task, has_siblings=has_siblings):
+        try:
+            return _evaluate(work.nodes, values)
+        except JobError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise blame(work.label, error, task.whereabouts()) from error
 
 
 def _evaluate(nodes: Sequence[GraphNode], values: dict[Key, Any]) -> Any:
@@ -116,7 +133,9 @@ def _evaluate(nodes: Sequence[GraphNode], values: dict[Key, Any]) -> Any:
 
 
 def _new_context(settings: Settings) -> TaskContext:
-    task = TaskContext(scratch=settings.scratch, max_bad_records=settings.max_bad_records)
+    task = TaskContext(
+        scratch=settings.scratch, max_bad_records=settings.max_bad_records, job_id=settings.job_id
+    )
     limit, threads = settings.memory_limit, 1
     if worker := current_worker():
         limit, threads = worker_resources(worker)

@@ -9,7 +9,8 @@ import posixpath
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import IO, Any, TypeAlias, cast
 
@@ -35,6 +36,9 @@ StorageOptions: TypeAlias = "Mapping[str, Any] | None"
 SUCCESS = "_SUCCESS"
 TEMPORARY = "_temporary"
 _COPY_SECONDS = 3600
+
+_WITHHOLDING = ContextVar("daskmr_withholding_credentials", default=False)
+_stores: dict[str, fsspec.AbstractFileSystem] = {}
 
 
 # Not frozen, since a listing makes one for each file, and frozen ones take three times as long to make.
@@ -73,6 +77,16 @@ class Location:
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        if _WITHHOLDING.get() and not self.is_local and self.root in _stores:
+            return _in_known_store, (self.root, self.path)
+        return Location, (self.fs, self.path)
+
+    @property
+    def root(self) -> str:
+        """Names its bucket or its host."""
+        return "/".join(str(self).split("/")[:3])
 
     @property
     def is_local(self) -> bool:
@@ -259,3 +273,18 @@ class Location:
                 if child["type"] == "directory":
                     Location(self.fs, child["name"].rstrip("/"))._remove_empty_tree()
             self.remove_if_empty()
+
+
+@contextmanager
+def credentials_withheld(stores: Iterable[Location]) -> Iterator[None]:
+    """Pickle a place in one of these stores without its credentials. It gets the latest ones when loaded."""
+    _stores.update({store.root: store.fs for store in stores if not store.is_local})
+    token = _WITHHOLDING.set(True)
+    try:
+        yield
+    finally:
+        _WITHHOLDING.reset(token)
+
+
+def _in_known_store(root: str, path: str) -> Location:
+    return Location(_stores[root], path)

@@ -285,3 +285,25 @@ def test_credentials_reach_no_report_page_log_or_error(cluster, s3, root, web, t
     texts += [log.read_text() for log in cluster.folder.glob("*.log")]
     for secret in (*secrets, s3.options["key"], s3.options["secret"]):
         assert not [text for text in texts if secret in text]
+
+
+def test_a_cache_on_s3_goes_by_etags_and_holds_no_credentials(s3, root):
+    def count():
+        lines = mr.read_text(f"{root}/in", storage_options=s3.options)
+        words = (
+            lines.map(lambda line: [repr(line)[1] * 9] * 99_000)
+            .flatten()
+            .groupby(len)
+            .map(lambda pair: pair[1])
+        )
+        options = {"cache": f"{root}/cache", "storage_options": s3.options, "memory_limit": "1MB"}
+        return mr.compute(words.flatten().distinct(), scheduler="sync", **options)
+
+    s3.fs.pipe({f"{root}/in/1": b"a\n", f"{root}/in/2": b"b\n"})
+    assert count().value == ["a" * 9, "b" * 9]
+    assert "Tasks run" not in count().counters["Cache"]
+    s3.fs.pipe(f"{root}/in/2", b"c\n")
+    changed = count()
+    assert changed.value == ["a" * 9, "c" * 9] and changed.counters["Cache"]["Tasks reused"]
+    stored = b"".join(s3.fs.cat(f"{root}/cache", recursive=True).values())
+    assert stored and s3.options["secret"].encode() not in stored and s3.options["key"].encode() not in stored
