@@ -189,7 +189,7 @@ def _sheets(file: mr.InputFile, hints: Hints) -> list[Table]:
     return tables
 
 
-def _check_is_text(top: delimited.Top) -> None:
+def _check_is_text(top: delimited.FirstLines) -> None:
     name, start = top.file.name, b"".join(top.lines[:ROWS_ABOVE_HEADER])
     if not any(map(bytes.strip, top.lines)):
         raise mr.InputError(f"{name} is empty.")
@@ -201,7 +201,7 @@ def _check_is_text(top: delimited.Top) -> None:
         )
 
 
-def _delimited(top: delimited.Top, hints: Hints) -> Table | Companion:
+def _delimited(top: delimited.FirstLines, hints: Hints) -> Table | Companion:
     file = top.file
     _check_is_text(top)
     if any(map(api_json.is_json, top.lines)):

@@ -112,7 +112,7 @@ class SummaryFile:
     encoding: str = "utf-8"
 
     def planner(self, width: int) -> Planner:
-        top = delimited.Top(self.file, [], self.encoding)
+        top = delimited.FirstLines(self.file, [], self.encoding)
         return delimited.planner(top, "|" if self.pipes else ",", width, quoted=False)
 
     @property
@@ -120,7 +120,7 @@ class SummaryFile:
         return self.file_id, self.state, self.pipes
 
 
-def summary_file(top: delimited.Top) -> SummaryFile | None:
+def summary_file(top: delimited.FirstLines) -> SummaryFile | None:
     file, lines, encoding = top
     first = lines[0].removeprefix(b"\xef\xbb\xbf") if lines else b""
     if match := _PIPE_HEADER.match(first) or _FIXED_HEADER.match(first):

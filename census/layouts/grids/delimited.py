@@ -27,7 +27,7 @@ _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NOTE = re.compile(rb"""[\s",;|]*(?:source|note|[*#`\x1a]|$)""", re.IGNORECASE)
 
 
-class Top(NamedTuple):
+class FirstLines(NamedTuple):
     """The first whole lines of a file, with their ends."""
 
     file: mr.InputFile
@@ -35,7 +35,7 @@ class Top(NamedTuple):
     encoding: str
 
 
-def read_top(file: mr.InputFile, *, whole: bool = False) -> Top:
+def read_top(file: mr.InputFile, *, whole: bool = False) -> FirstLines:
     """Enough of a file for its header and a sample of its rows, or all of a small one."""
     with file.open() as stream:
         head = stream.read(size := -1 if whole else _FIRST_READ)
@@ -45,7 +45,7 @@ def read_top(file: mr.InputFile, *, whole: bool = False) -> Top:
     is_wide = head.startswith(_UTF_16)  # Excel's "Unicode text"
     lines = (head.decode("utf-16", "ignore").encode() if is_wide else head).splitlines(True)
     lines = lines[:-1] if len(head) == size and len(lines) > 1 else lines
-    return Top(file, lines, "utf-16" if is_wide else "utf-8")
+    return FirstLines(file, lines, "utf-16" if is_wide else "utf-8")
 
 
 def likely_delimiters(lines: Iterable[bytes]) -> list[str]:
@@ -53,7 +53,9 @@ def likely_delimiters(lines: Iterable[bytes]) -> list[str]:
     return sorted(_DELIMITERS, key=lambda delimiter: -text.count(delimiter.encode()))
 
 
-def first_rows(top: Top, delimiter: str, most: int | None = SAMPLE_ROWS) -> tuple[list[list[str]], list[int]]:
+def first_rows(
+    top: FirstLines, delimiter: str, most: int | None = SAMPLE_ROWS
+) -> tuple[list[list[str]], list[int]]:
     """The first rows, and for each the number of lines up to its end."""
     texts = (decode(line.removeprefix(codecs.BOM_UTF8)) for line in top.lines)
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
@@ -65,7 +67,9 @@ def first_rows(top: Top, delimiter: str, most: int | None = SAMPLE_ROWS) -> tupl
     return rows, ends
 
 
-def planner(top: Top, delimiter: str, width: int, skip_lines: int = 0, *, quoted: bool = True) -> Planner:
+def planner(
+    top: FirstLines, delimiter: str, width: int, skip_lines: int = 0, *, quoted: bool = True
+) -> Planner:
     """For rows of `width` fields. A footnote such as "Source: ..." is passed over."""
     source = mr.columnar.CsvFile(
         top.file,
