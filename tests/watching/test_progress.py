@@ -210,7 +210,7 @@ def slow_reducer_of_one_key(gate):
     ("job", "source"),
     [
         *((job, "text") for job in (slow_map, slow_mapper, slow_reducer, slow_reducer_of_one_key)),
-        *((slow_map, source) for source in ("gzip", "csv", "sequence", "persisted")),
+        *((slow_map, source) for source in ("gzip", "csv", "parquet", "sequence", "persisted")),
     ],
 )
 def test_progress_follows_the_records_that_the_function_has_finished(tmp_path, monkeypatch, job, source):
