@@ -104,7 +104,7 @@ def run(cluster: Cluster, seed: int, seconds_a_job: float | None) -> tuple[float
         places = {"workers": "workers", "folder": folder / "scratch", "store": f"flaky://{folder}/scratch"}
         options: dict[str, Any] = {"scratch": places[scratch]}
         seen = [*names, f"scratch-{scratch}", *["outputs"] * (len(written) > 1)]
-        if rng.random() < 0.25 and "cache" in mr.RunOptions.__optional_keys__:
+        if rng.random() < 0.25:
             options["cache"] = folder / "cache"
             seen.append("cache")
         job = folder, rng.randint(2, 4), written, computed
