@@ -8,9 +8,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.with-daskmr
 	@echo "== The ten most used words of examples/data/text"
 	$(BIN)/daskmr wordcount examples/data/text --normalize --top 10
-	@echo "== Vacant houses for sale in 2010, by county (US Census Bureau figures)."
-	@echo "== Not the national ranking: the table lacks DC, FL, IL, MI, NY, OH, PA and TX."
-	$(BIN)/daskmr census for-sale examples/data/counties-2010.csv --top 10
+	@echo "== Vacant houses for sale, by county (U.S. Census Bureau, 2013-2017 American Community Survey;"
+	@echo "== estimates, given here without their margins of error)"
+	$(BIN)/daskmr census for-sale examples/data/counties-2017.csv --top 10
 
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
@@ -22,7 +22,7 @@ lint: $(VENV)/.with-lint
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.with-bench
-	for suite in wordcount shuffle census streaming live_counters scale; do \
+	for suite in wordcount plain_python shuffle small_files memory cache census streaming live_counters scale; do \
 		$(BIN)/python benchmarks/$$suite.py || exit; \
 	done
 

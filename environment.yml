@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python >=3.11,<3.14
+  - backports.zstd >=1.0
   - bokeh >=3.1
   - click >=8.2
   - cloudpickle >=3.0
@@ -15,10 +16,12 @@ dependencies:
   - numba >=0.61
   - numpy >=2.0
   - openpyxl >=3.1
-  - pandas >=2.2
+  - pandas >=2.2.2
+  - platformdirs >=4.0
   - prometheus_client >=0.20
   - psutil >=5.9
-  - pyarrow >=19
+  - pyarrow >=24
+  - pyogrio >=0.10
   - pytest >=8
   - pytest-timeout
   - rich >=13

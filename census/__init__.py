@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .report.comparison import Change, Comparison
     from .report.coverage import Coverage
     from .report.description import Description
-    from .report.entries import Entry
+    from .report.entries import RankedArea
     from .report.extract import Extract
     from .report.ranking import Ranking
     from .rollup.areas import Area
@@ -34,7 +34,7 @@ _HOMES = {
     "Coverage": "report.coverage",
     "Description": "report.description",
     "Download": "jobs.download",
-    "Entry": "report.entries",
+    "RankedArea": "report.entries",
     "Extract": "report.extract",
     "Ranking": "report.ranking",
     "compare": "jobs.compare",
@@ -54,8 +54,8 @@ __all__ = [
     "Coverage",
     "Description",
     "Download",
-    "Entry",
     "Extract",
+    "RankedArea",
     "Ranking",
     "compare",
     "convert",

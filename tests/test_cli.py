@@ -120,3 +120,10 @@ def test_embedded_workers_import_what_the_driver_can_without_a_changed_pythonpat
         "assert mr.compute(look(sys.path[0])).value == (os.environ.get('PYTHONPATH'), True)\n"
     )
     assert subprocess.run([sys.executable, write(tmp_path / "jobs" / "script.py", script)]).returncode == 0
+
+
+def test_a_file_that_a_job_leaves_open_is_flushed(daskmr, tmp_path):
+    source = "import daskmr as mr\nLOG = open('log', 'w')\nclass Log(mr.Job):\n    def mapper(self, line):\n"
+    write(tmp_path / "job.py", f"{source}        LOG.write(line)\n        yield line, 1\n")
+    daskmr("run", "job.py", write(tmp_path / "line", "kept\n"), "--scheduler", "sync")
+    assert (tmp_path / "log").read_text() == "kept"

@@ -34,6 +34,12 @@ def test_word_count():
     assert run("word_count.py", DATA / "text").value == sorted(Counter(ALL_TEXT.split()).items())
 
 
+def test_common_words():
+    common_words = runpy.run_path(str(EXAMPLES / "common_words.py"))["common_words"]
+    expected = sorted(Counter(ALL_TEXT.split()).items(), key=lambda pair: (-pair[1], pair[0]))[:10]
+    assert common_words(DATA / "text").compute(scheduler="sync") == expected
+
+
 def test_grep():
     lines = [line for line in ALL_TEXT.splitlines() if "harbour" in line]
     result = run("grep.py", DATA / "text")

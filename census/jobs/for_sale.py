@@ -5,7 +5,7 @@ from typing import Unpack
 
 import daskmr as mr
 
-from ..report.entries import Entry, EntryColumns, Selection, ascending
+from ..report.entries import EntryColumns, RankedArea, Selection, ascending
 from ..report.ranking import Format, Ranking, RankingJob, entry_columns
 from ..rollup.formulas import Formula
 from ..rollup.inputs import InputPlan, Path, Source, plan_reading
@@ -14,7 +14,7 @@ from .rank import leaders
 FOR_SALE = Formula(("for_sale",))
 
 
-def review(county: Entry | None) -> bool:
+def review(county: RankedArea | None) -> bool:
     """Whether a county has houses for sale. None stands for one whose number is not known."""
     added = county is not None and county.value > 0
     mr.increment("Job Counters", "CountiesReviewed")
@@ -22,7 +22,7 @@ def review(county: Entry | None) -> bool:
     return added
 
 
-def every_county(columns: EntryColumns) -> list[Entry | None]:
+def every_county(columns: EntryColumns) -> list[RankedArea | None]:
     return [*columns.entries(), *[None] * columns.without_value]
 
 

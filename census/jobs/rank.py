@@ -6,7 +6,7 @@ from typing import Unpack
 
 import daskmr as mr
 
-from ..report.entries import ASCENDING_COLUMNS, Entry, EntryColumns, Selection, entries_in
+from ..report.entries import ASCENDING_COLUMNS, EntryColumns, RankedArea, Selection, entries_in
 from ..report.ranking import Format, Ranking, RankingJob, entry_columns
 from ..rollup.formulas import Formula
 from ..rollup.inputs import InputPlan, Path, Source, plan_reading
@@ -29,7 +29,7 @@ def ranking_job(
     return RankingJob(plan, formula, selection, columns, ranked, title)
 
 
-def leaders(entries: "mr.Bag[Entry]", selection: Selection) -> "mr.Bag[Entry]":
+def leaders(entries: "mr.Bag[RankedArea]", selection: Selection) -> "mr.Bag[RankedArea]":
     """What a selection keeps, the first in rank first. Entries come in code order, which breaks ties."""
     if selection.top_per_state:
         by_state = entries.map(lambda entry: (entry.code[:2] if selection.top else entry.state, entry))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import daskmr as mr
 
-from .entries import Entry
+from .entries import RankedArea
 from .figure import INK, QUIET_INK, Caption, new_figure, number_text, require, save
 
 if TYPE_CHECKING:
@@ -16,7 +16,9 @@ USUAL_BARS, MOST_BARS = 15, 60
 _BAR, _BOUND_BAR = "#4a90c2", "#bcd7ea"
 
 
-def draw_chart(caption: Caption, entries: Sequence[Entry], path: str | os.PathLike[str] | None) -> "Figure":
+def draw_chart(
+    caption: Caption, entries: Sequence[RankedArea], path: str | os.PathLike[str] | None
+) -> "Figure":
     require("matplotlib")
     from matplotlib.ticker import FuncFormatter
 
@@ -57,7 +59,7 @@ def draw_chart(caption: Caption, entries: Sequence[Entry], path: str | os.PathLi
     return save(figure, path)
 
 
-def _label(entry: Entry) -> str:
+def _label(entry: RankedArea) -> str:
     bound = entry.text[-1] if entry.bound else ""
     margin = "" if entry.margin is None else f" ± {number_text(entry.margin)}"
     return number_text(entry.value) + bound + margin + "  ≈" * bool(entry.like_next)

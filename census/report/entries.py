@@ -28,7 +28,7 @@ ASCENDING_COLUMNS = ("value", "county")
 _MARKS = {None: "", MEANINGS[Flag.AT_LEAST]: "+", MEANINGS[Flag.AT_MOST]: "-"}
 
 
-class Entry(NamedTuple):
+class RankedArea(NamedTuple):
     code: str
     name: str
     state: str
@@ -53,11 +53,11 @@ def margin_text(margin: float) -> str:
     return f"{margin:.0f}" if margin >= 100 else f"{margin:.3g}"
 
 
-def ascending(entry: Entry) -> tuple[Number, str]:
+def ascending(entry: RankedArea) -> tuple[Number, str]:
     return entry.value, entry.code
 
 
-def largest_first(entry: Entry) -> tuple[Number, str]:
+def largest_first(entry: RankedArea) -> tuple[Number, str]:
     return -entry.value, entry.code
 
 
@@ -141,7 +141,7 @@ class EntryColumns:
     def __sizeof__(self) -> int:
         return self.rows.nbytes
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RankedArea]:
         return entries_in(self.rows)
 
 
@@ -156,15 +156,17 @@ def _contenders(scores: Array, state_of: Array, limit: int) -> Array:
     return np.flatnonzero(kept)
 
 
-def entries_in(rows: pa.RecordBatch) -> list[Entry]:
+def entries_in(rows: pa.RecordBatch) -> list[RankedArea]:
     texts = (rows[name].to_pylist() for name in ("code", "name", "state"))
     numbers = (as_numbers(columnar.to_numpy(rows[name])) for name in ("value", "margin"))
     bounds = map(MEANINGS.get, columnar.to_numpy(rows["flag"]).tolist())
     fields = zip(*texts, *numbers, bounds, [None] * len(rows), strict=True)
-    return list(map(tuple.__new__, repeat(Entry), fields))  # `Entry._make`, with no Python call for each
+    return list(
+        map(tuple.__new__, repeat(RankedArea), fields)
+    )  # `RankedArea._make`, with no Python call for each
 
 
-def mark_neighbours(entries: Iterable[Entry], *, within_state: bool = False) -> list[Entry]:
+def mark_neighbours(entries: Iterable[RankedArea], *, within_state: bool = False) -> list[RankedArea]:
     """Set `like_next` in a list that runs from the largest down."""
     held = list(entries)
     marked = []

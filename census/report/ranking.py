@@ -16,7 +16,15 @@ from ..rollup.formulas import Formula
 from ..rollup.inputs import InputPlan, Path
 from ..rollup.reading import area_columns
 from .coverage import Coverage, notes_on, source_of
-from .entries import Entry, EntryColumns, Selection, ascending, largest_first, margin_text, mark_neighbours
+from .entries import (
+    EntryColumns,
+    RankedArea,
+    Selection,
+    ascending,
+    largest_first,
+    margin_text,
+    mark_neighbours,
+)
 from .figure import Caption, is_picture
 from .files import ROWS_SHOWN, as_html
 
@@ -31,7 +39,9 @@ _ROWS_IN_A_BATCH = 1 << 15
 _SCHEMA, _WHOLE_SCHEMA = (
     pa.schema(
         zip(
-            [*Entry._fields, "coverage"], [*["utf8"] * 3, number, number, "utf8", "bool", "utf8"], strict=True
+            [*RankedArea._fields, "coverage"],
+            [*["utf8"] * 3, number, number, "utf8", "bool", "utf8"],
+            strict=True,
         )
     )
     for number in ("float64", "int64")
@@ -49,7 +59,7 @@ class RankingJob:
     formula: Formula
     selection: Selection
     columns: "mr.Bag[EntryColumns]"
-    ranked: "mr.Bag[Entry]"
+    ranked: "mr.Bag[RankedArea]"
     """In ascending order; or, with a top or a top for each state, from the largest down."""
     title: str | None = None
 
@@ -57,7 +67,7 @@ class RankingJob:
     def descends(self) -> bool:
         return bool(self.selection.top or self.selection.top_per_state)
 
-    def entries(self) -> "mr.Bag[Entry]":
+    def entries(self) -> "mr.Bag[RankedArea]":
         if not self.plan.query.has_margins:
             return self.ranked
         # One partition holds them: the ACS has nothing smaller than the 242,000 block groups.
@@ -102,26 +112,26 @@ def _reported_coverage(possible: list[Coverage], by_state: Counter[str]) -> Cove
     return coverage
 
 
-def _mark_ascending(entries: Iterable[Entry]) -> list[Entry]:
+def _mark_ascending(entries: Iterable[RankedArea]) -> list[RankedArea]:
     return mark_neighbours(reversed(list(entries)))[::-1]
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: RankedArea) -> str:
     _, name, _, value, _, bound, _ = entry
     return f"{value if type(value) is int and not bound else entry.text}\t{name}"
 
 
-def _lines(entries: Iterable[Entry], coverage: Coverage) -> Iterator[str]:
+def _lines(entries: Iterable[RankedArea], coverage: Coverage) -> Iterator[str]:
     """Lines have no room for the coverage. They wait for it so that it is in the report."""
     return map(_line, entries)
 
 
-def _line_with_margin(entry: Entry) -> str:
+def _line_with_margin(entry: RankedArea) -> str:
     margin = "" if entry.margin is None else f"\t±{margin_text(entry.margin)}"
     return _line(entry) + margin + "\t≈ next lower" * bool(entry.like_next)
 
 
-def _rows(entries: Iterable[Entry], coverage: Coverage, *, for_csv: bool) -> Iterator[object]:
+def _rows(entries: Iterable[RankedArea], coverage: Coverage, *, for_csv: bool) -> Iterator[object]:
     """The entries with any gap in the coverage, as record batches; or as dicts where CSV needs those."""
     rest, gap = iter(entries), str(coverage) if coverage.has_gap else None
     # A CSV file has no decimal point in a whole number, so a column of floats will not do for it.
@@ -146,7 +156,7 @@ class Ranking:
         self._job, self._computed, self._options = job, result.value, options
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RankedArea]:
         """The first in rank first. For a ranking that was written to `output`, this runs the job again."""
         job, entries = self._job, self._computed
         if entries is None:
@@ -164,16 +174,16 @@ class Ranking:
         """A row for each entry, indexed by place. Margins, bounds and marks are columns if there are any."""
         import pandas as pd
 
-        frame = pd.DataFrame(self.entries, columns=list(Entry._fields))
+        frame = pd.DataFrame(self.entries, columns=list(RankedArea._fields))
         frame.index = pd.RangeIndex(1, len(frame) + 1, name="rank")
         frame["like_next"] = frame["like_next"].astype("boolean")
-        return frame.drop(columns=[name for name in Entry._fields[4:] if frame[name].isna().all()])
+        return frame.drop(columns=[name for name in RankedArea._fields[4:] if frame[name].isna().all()])
 
     def plot(self, path: Path | None = None) -> "Figure":
         """Draw the leaders as bars, with their margins; and save the chart to `path` if it is given."""
         from .chart import draw_chart
 
-        entries: Sequence[Entry] = self.entries
+        entries: Sequence[RankedArea] = self.entries
         if not self._job.selection.bottom:
             entries = mark_neighbours(sorted(entries, key=largest_first))
         lowest = " (the lowest)" * bool(self._job.selection.bottom)

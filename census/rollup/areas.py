@@ -19,7 +19,7 @@ from . import counting
 from .counting import count_rows
 from .formulas import Formula
 from .query import Query
-from .totals import Totals
+from .totals import AreaTotals
 
 Number = int | float
 
@@ -61,7 +61,7 @@ class AreaColumns:
 
     query: Query
     level: Level
-    totals: Totals
+    totals: AreaTotals
     given_names: pa.Array
     """From an area's own row, else from that of some area inside it, else null."""
     name_is_own: Array
@@ -70,7 +70,7 @@ class AreaColumns:
     def concat(cls, pieces: Sequence[Self]) -> Self:
         return replace(
             pieces[0],
-            totals=Totals.concat([piece.totals for piece in pieces]),
+            totals=AreaTotals.concat([piece.totals for piece in pieces]),
             given_names=pa.concat_arrays([piece.given_names for piece in pieces]),
             name_is_own=np.concatenate([piece.name_is_own for piece in pieces]),
         )

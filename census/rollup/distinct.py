@@ -18,7 +18,7 @@ from . import counting
 from .counting import count_rows
 from .query import Query
 from .scan import TableReading, cells_of, keys_in
-from .totals import Totals
+from .totals import AreaTotals
 
 
 class GivenNames(NamedTuple):
@@ -51,7 +51,9 @@ class GivenNames(NamedTuple):
         return pc.if_else(columnar.from_numpy(fits), names, pa.nulls(len(keys), pa.binary())), found == keys
 
 
-def distinct(query: Query, tables: Sequence[TableReading], rows: pa.RecordBatch) -> tuple[Totals, GivenNames]:
+def distinct(
+    query: Query, tables: Sequence[TableReading], rows: pa.RecordBatch
+) -> tuple[AreaTotals, GivenNames]:
     """Join the rows by area. An area that comes twice counts once, and must say the same both times."""
     keys = keys_in(rows)
     names = GivenNames.of(rows, keys)
@@ -94,7 +96,7 @@ def distinct(query: Query, tables: Sequence[TableReading], rows: pa.RecordBatch)
         is_lead[measure, places] = own_leads[firsts]
         if margins is not None and own_margins is not None:
             margins[measure, places] = own_margins[firsts]
-    return Totals.published(areas, values, flags, is_lead, margins), names
+    return AreaTotals.published(areas, values, flags, is_lead, margins), names
 
 
 def _conflict(

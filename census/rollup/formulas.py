@@ -12,7 +12,7 @@ from ..geography.keys import Array
 from ..variables.cells import Flag, has_number
 from ..variables.measures import Kind, counts_of, is_part_of, measure_name, named_measures, title_of
 from .query import Query
-from .totals import Totals
+from .totals import AreaTotals
 
 _DIGITS = 13
 
@@ -89,7 +89,7 @@ class Formula:
                     + " If it is one, pass --summable." * is_unknown
                 )
 
-    def figures(self, query: Query, areas: Totals) -> Figures:
+    def figures(self, query: Query, areas: AreaTotals) -> Figures:
         figures = _sum([_measure(name, query, areas) for name in self.measures])
         if self.per:
             base = _sum([_measure(name, query, areas) for name in self.per])
@@ -106,7 +106,7 @@ def _terms(expression: str | None) -> tuple[str, ...]:
     return terms if is_named else tuple(map(measure_name, expression.split(" + ")))
 
 
-def _measure(name: str, query: Query, areas: Totals) -> Figures:
+def _measure(name: str, query: Query, areas: AreaTotals) -> Figures:
     """A measure as it was read. A vacancy rate that is not published for an area is rebuilt from counts."""
     counts = tuple(counts_of(name))
     rebuilt = None

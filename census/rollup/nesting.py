@@ -14,10 +14,10 @@ from ..geography.states import LAST_STATE, states
 from ..geography.tracts import whole_counties, whole_tracts
 from . import counting
 from .query import Query
-from .totals import Totals
+from .totals import AreaTotals
 
 
-def rolled_up(query: Query, areas: Totals, to: Level) -> Totals:
+def rolled_up(query: Query, areas: AreaTotals, to: Level) -> AreaTotals:
     """The areas of level `to`, and any above it. A published number stands for all that lies in its area."""
     depths = depths_of(areas.keys)
     sums = areas[np.zeros(0, int)]
@@ -31,7 +31,7 @@ def rolled_up(query: Query, areas: Totals, to: Level) -> Totals:
     return areas[depths <= NESTED.index(to)].or_else(sums)
 
 
-def _sums(query: Query, parts: Totals, level: Level, to: Level) -> Totals:
+def _sums(query: Query, parts: AreaTotals, level: Level, to: Level) -> AreaTotals:
     if not len(parts):
         return parts
     keys = key_within(parts.keys, to)

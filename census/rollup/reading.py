@@ -26,7 +26,7 @@ from .inputs import InputPlan, Path, Source, plan_reading
 from .nesting import rolled_up
 from .query import Query
 from .scan import GROUP_COLUMNS, TableReading, scan
-from .totals import Totals
+from .totals import AreaTotals
 
 _MAPS_FOR_A_REDUCER = 4
 Regrouping = Callable[[AreaColumns], AreaColumns]
@@ -107,7 +107,7 @@ def _add_up(
     return {"areas": [AreaColumns(query, level, areas, *names.for_areas(areas.keys, level))]}
 
 
-def _leave_out_unusable(query: Query, areas: Totals) -> None:
+def _leave_out_unusable(query: Query, areas: AreaTotals) -> None:
     """Drop the medians and rates of other levels, and count those rows and the ones without a number."""
     assert query.level is not None
     for measure in range(len(query.measures)):

@@ -22,7 +22,7 @@ from ..layouts.recognise import rows_of
 from . import counting
 from .areas import AreaColumns
 from .counting import count_rows
-from .totals import Totals
+from .totals import AreaTotals
 
 # The columns of the Bureau's delineation files that give a region's code and name.
 _DELINEATED = {
@@ -104,7 +104,7 @@ def on_common_ground(changes: Iterable[CountyChange], counties: AreaColumns) -> 
     return counties
 
 
-def _group_sums(areas: AreaColumns, keys: Array, members: Array, group_of: Array) -> Totals:
+def _group_sums(areas: AreaColumns, keys: Array, members: Array, group_of: Array) -> AreaTotals:
     order = np.argsort(group_of, kind="stable")
     every_member, firsts, places = np.unique(members[order], return_index=True, return_inverse=True)
     parts = areas.totals.among(every_member)[places]

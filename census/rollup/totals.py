@@ -14,7 +14,7 @@ from .counting import count_rows
 
 
 @dataclass
-class Totals:
+class AreaTotals:
     """Areas in key order. Each array but `keys` has a line for each measure, and a column for each area."""
 
     keys: Array

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from daskmr.cache import packages, side_reads
-from daskmr.cache.entries import DATA, RUNNING, USED, CacheFolder, DamagedError, Entry, Header, checksum
+from daskmr.cache.entries import DATA, RUNNING, USED, CacheEntry, CacheFolder, DamagedError, Header, checksum
 from daskmr.context import TaskContext
 from daskmr.counters import add_counts, increment
 from daskmr.data.pickling import dumps
@@ -82,7 +82,7 @@ def fingerprint_of(cache: JobCache, recipe: Recipe, identities: Sequence[str | N
     ]
 
 
-def usable_entry(cache: JobCache, fingerprint: str, *, check_data: bool = True) -> Entry | str:
+def usable_entry(cache: JobCache, fingerprint: str, *, check_data: bool = True) -> CacheEntry | str:
     """The entry, or the reason that the task must run."""
     stamps = _seen(cache.identifier).stamps
     try:
@@ -123,7 +123,7 @@ def run_with_cache(
             (cache.folder.location / RUNNING / cache.identifier / fingerprint).write(b"")
             found = usable_entry(cache, fingerprint)
             (cache.folder.location / USED / fingerprint).write(b"")
-        if isinstance(found, Entry):
+        if isinstance(found, CacheEntry):
             value, counts, rejects = pickle.loads(found.result)
             add_counts(task.counts, counts)
             task.rejects += rejects
@@ -165,11 +165,11 @@ def _compute(
         obstacle = "its result lies in scratch space"
     with _explained(cache, task):
         if obstacle:
-            cache.folder.write(fingerprint, Entry(replace(header, not_kept=obstacle), b""))
+            cache.folder.write(fingerprint, CacheEntry(replace(header, not_kept=obstacle), b""))
             return value, None
         header.reads.extend((kind, name, stamp) for (kind, name), stamp in reads.stamps.copy().items())
         header.files.update(_kept_files(folder, result))
-        cache.folder.write(fingerprint, Entry(header, result))
+        cache.folder.write(fingerprint, CacheEntry(header, result))
     return value, identity
 
 

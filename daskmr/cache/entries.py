@@ -51,7 +51,7 @@ class Header:
     format: int = FORMAT
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     header: Header
     result: bytes
 
@@ -60,15 +60,15 @@ class Entry(NamedTuple):
 class CacheFolder:
     location: Location
 
-    def read(self, fingerprint: str) -> Entry | None:
+    def read(self, fingerprint: str) -> CacheEntry | None:
         """The entry, if there is one of this format. Its data is not looked at."""
         if (data := self.read_checked(f"{ENTRIES}/{fingerprint}")) is None:
             return None
         line, _, result = data.partition(b"\n")
         fields = json.loads(line)
-        return Entry(Header(**fields), result) if fields.get("format") == FORMAT else None
+        return CacheEntry(Header(**fields), result) if fields.get("format") == FORMAT else None
 
-    def write(self, fingerprint: str, entry: Entry) -> None:
+    def write(self, fingerprint: str, entry: CacheEntry) -> None:
         line = json.dumps(asdict(entry.header)).encode()
         self.write_checked(f"{ENTRIES}/{fingerprint}", b"\n".join([line, entry.result]))
 

@@ -11,7 +11,7 @@ from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 from dask.typing import Key
 
 from daskmr.cache.attempts import AFTER_UNKEPT, NOT_THERE, JobCache, Recipe, fingerprint_of, usable_entry
-from daskmr.cache.entries import NOTES, Entry
+from daskmr.cache.entries import NOTES, CacheEntry
 from daskmr.cache.fingerprints import Fingerprint, NoFingerprintError
 from daskmr.cache.packages import distributions_of
 from daskmr.cache.splits import is_of_files
@@ -100,12 +100,12 @@ class Recipes:
             identities[task.key] = fingerprint = recipe and fingerprint_of(self._cache, recipe, inputs)
             if recipe and recipe.is_worth_keeping:
                 found = usable_entry(self._cache, fingerprint, check_data=False) if fingerprint else None
-                identities[task.key] = found.header.identity if isinstance(found, Entry) else None
+                identities[task.key] = found.header.identity if isinstance(found, CacheEntry) else None
                 outcomes[task.work.label][self._reason(task, recipe, found)] += 1
         return [_line(label, counts) for label, counts in outcomes.items()]
 
-    def _reason(self, task: PlannedTask, recipe: Recipe, found: Entry | str | None) -> str:
-        if isinstance(found, Entry):
+    def _reason(self, task: PlannedTask, recipe: Recipe, found: CacheEntry | str | None) -> str:
+        if isinstance(found, CacheEntry):
             return ""
         if found and found != NOT_THERE:
             return found

@@ -122,12 +122,12 @@ class _EarlierCuts:
         name = f"{NOTES}/cuts-{Fingerprint(self._reader, posixpath.dirname(file.name))}"
         note, version = self._note(name), str(Fingerprint(file))
         if file.name in note and note[file.name][0] == version:
-            unpickler = _Unpickler(io.BytesIO(note[file.name][1]))
+            unpickler = _PartsUnpickler(io.BytesIO(note[file.name][1]))
             unpickler.file = file
             parts: list[Any] = unpickler.load()
             if 2 * len(parts) >= len(usual):  # else the caller has asked for much smaller splits
                 return parts
-        _Pickler(stream := io.BytesIO()).dump(usual)
+        _PartsPickler(stream := io.BytesIO()).dump(usual)
         note[file.name] = version, stream.getvalue()
         self._changed.add(name)
         return usual
@@ -145,14 +145,14 @@ class _EarlierCuts:
         return self._notes[name]
 
 
-class _Pickler(pickle.Pickler):
+class _PartsPickler(pickle.Pickler):
     """Stores the parts of a file without the file."""
 
     def persistent_id(self, value: object) -> str | None:
         return "file" if isinstance(value, InputFile) else None
 
 
-class _Unpickler(pickle.Unpickler):
+class _PartsUnpickler(pickle.Unpickler):
     file: InputFile
 
     def persistent_load(self, name: str) -> InputFile:

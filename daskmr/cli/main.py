@@ -15,6 +15,7 @@ from daskmr.errors import JobError
 from daskmr.version import __version__
 
 _BUILT_IN = ("cache", "check", "history", "mrjob", "run", "sort", "streaming", "wordcount")
+_OWN_CODE_ONLY = ("census", "sort", "streaming", "wordcount")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
@@ -53,8 +54,10 @@ class _Commands(click.Group):
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, prog_name="daskmr")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """MapReduce on Dask. Without -o, a job's records go to standard output."""
     # Importing Dask makes no garbage. Looking for some then, and again at exit, takes a fifth of a second.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    if ctx.invoked_subcommand in _OWN_CODE_ONLY:  # a user's open file is flushed only if it is collected
+        atexit.register(gc.freeze)

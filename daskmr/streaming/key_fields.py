@@ -12,7 +12,7 @@ from daskmr.data import columns
 from daskmr.data.columns import Array, Strings
 from daskmr.data.sort_keys import encode_column, inverted
 from daskmr.shuffle.partitioners import partitions_of, text_hashes
-from daskmr.streaming.lines import TAB, Fields, fixed_width, text_of
+from daskmr.streaming.lines import TAB, LineFields, fixed_width, text_of
 
 _OPTION = re.compile(r"-k\s*\S*|\S+")
 _SELECTION = re.compile(r"-k\s*([1-9]\d*)(?:\.([1-9]\d*))?([nr]*)(?:,(\d+)(?:\.(\d+))?([nr]*))?")
@@ -21,7 +21,7 @@ _MISSING, _NEGATIVE, _NOT_NEGATIVE = b"\x00", b"\x01", b"\x02"
 
 
 @dataclass(frozen=True)
-class Selection:
+class KeyOption:
     """One `-k` option. A last field of 0 is the end of the key, and a last byte of 0 that of the field."""
 
     first_field: int = 1
@@ -31,7 +31,7 @@ class Selection:
     #: "n" for numeric and "r" for reversed.
     letters: str = ""
 
-    def of(self, fields: Fields) -> tuple[Strings, Array]:
+    def of(self, fields: LineFields) -> tuple[Strings, Array]:
         """The selected bytes of each key, and which keys end before the selection starts."""
         starts = np.minimum(fields.start_of(self.first_field) + (self.first_byte - 1), fields.ends)
         if not self.last_field:
@@ -43,7 +43,7 @@ class Selection:
         return fields.between(starts, np.maximum(starts, ends)), starts == fields.ends
 
 
-def parse_selections(options: str) -> tuple[Selection, ...]:
+def parse_selections(options: str) -> tuple[KeyOption, ...]:
     """The selections in some options. Anything else in them is a `ValueError`.
 
     >>> [(one.first_field, one.letters) for one in parse_selections("-r -k1,1 -k 2,2n")]
@@ -56,11 +56,11 @@ def parse_selections(options: str) -> tuple[Selection, ...]:
         elif match := _SELECTION.fullmatch(option):
             field, byte, letters, last_field, last_byte, more = match.groups("")
             numbers = int(field), int(byte or 1), int(last_field or 0), int(last_byte or 0)
-            selections.append(Selection(*numbers, letters + more))
+            selections.append(KeyOption(*numbers, letters + more))
         elif option != "-rn":  # which Hadoop passes over, so a job that has it was never sorted that way
             raise ValueError(f"{option} is not -n, -r, -nr or -kF[.C][nr][,F[.C][nr]]")
     if options.strip() and not selections:
-        selections.append(Selection())
+        selections.append(KeyOption())
     return tuple(replace(one, letters=one.letters or shared) for one in selections)
 
 
@@ -68,12 +68,12 @@ def parse_selections(options: str) -> tuple[Selection, ...]:
 class KeyFields:
     """Some selections from keys."""
 
-    selections: tuple[Selection, ...]
+    selections: tuple[KeyOption, ...]
     separator: bytes = TAB
 
     def sort_keys(self, keys: Strings) -> Strings:
         """Bytes that sort as the comparator sorts the keys."""
-        fields, parts = Fields(text_of(keys), self.separator), []
+        fields, parts = LineFields(text_of(keys), self.separator), []
         for selection in self.selections:
             selected, missing = selection.of(fields)
             part = (
@@ -87,7 +87,7 @@ class KeyFields:
         """Each key's reducer."""
         if not self.selections:
             return partitions_of(_java_string_hashes(keys), reducers)
-        fields, hashes = Fields(text_of(keys), self.separator), np.zeros(len(keys), np.int64)
+        fields, hashes = LineFields(text_of(keys), self.separator), np.zeros(len(keys), np.int64)
         for selection in self.selections:
             text_hashes(selection.of(fields)[0], hashes)
         return partitions_of(hashes, reducers)

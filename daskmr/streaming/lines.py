@@ -42,7 +42,7 @@ def fixed_width(numbers: Array) -> Strings:
     return columns.strings(offsets, numbers.view(np.uint8))
 
 
-class Fields:
+class LineFields:
     """Where the fields of some lines lie. Every line ends in LF, and there is no CR."""
 
     def __init__(self, text: bytes, separator: bytes) -> None:
@@ -95,7 +95,7 @@ class Framing:
     keeps_separator: bool = False
 
     def cut(self, block: TextBlock) -> Records:
-        fields = Fields(block.with_line_feeds(), self.separator)
+        fields = LineFields(block.with_line_feeds(), self.separator)
         key_ends = fields.end_of(self.key_fields)
         skipped = 0 if self.keeps_separator else len(self.separator)
         return Records(

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+from daskmr.cache.fingerprints import NoFingerprintError
 from daskmr.shuffle.groups import Routing
 from daskmr.shuffle.partitioners import hash_partitions
 from daskmr.shuffle.phases import MAX_REDUCERS
 from daskmr.streaming.child import ChildRules, Command
 from daskmr.streaming.files import JobFiles
-from daskmr.streaming.key_fields import KeyFields, Selection, parse_selections
+from daskmr.streaming.key_fields import KeyFields, KeyOption, parse_selections
 from daskmr.streaming.lines import Framing
 from daskmr.streaming.properties import COMPARATOR, INPUT_FORMAT, PARTITIONER, REDUCERS, Properties
 
@@ -69,6 +70,9 @@ class StreamingStep:
     takes_whole_files: bool = False
     #: Keep what a reducer prints even if it had no input.
     keeps_idle_output: bool = False
+
+    def __fingerprint__(self) -> object:
+        raise NoFingerprintError("it runs other programs, and what they read cannot be seen")
 
     @property
     def routing(self) -> Routing:
@@ -155,7 +159,7 @@ def _partitioner(properties: Properties) -> KeyFields | None:
     if "num.key.fields.for.partition" not in properties:
         return fields
     count = properties.number("num.key.fields.for.partition", 0)
-    return KeyFields((Selection(last_field=count),) if count else (), fields.separator)
+    return KeyFields((KeyOption(last_field=count),) if count else (), fields.separator)
 
 
 def _key_fields(properties: Properties, name: str) -> KeyFields:

@@ -24,7 +24,7 @@ from daskmr.streaming import aggregate
 from daskmr.streaming.attempt import Attempt, attempt_at
 from daskmr.streaming.child import Command
 from daskmr.streaming.inputs import line_offsets
-from daskmr.streaming.lines import Fields, Records, as_text, fixed_width, text_of
+from daskmr.streaming.lines import LineFields, Records, as_text, fixed_width, text_of
 from daskmr.streaming.step import BuiltIn, StreamingStep
 from daskmr.tasks.reducing import reduce_output
 
@@ -78,7 +78,7 @@ def _rows(step: StreamingStep, records: Records, *, routed: bool = True) -> Bloc
     if not routed:
         return Block.of(order, **named)
     if step.reducers is None and step.map_output.key_fields > 1:  # no range may end within a first field
-        fields = Fields(text_of(keys), step.map_output.separator)
+        fields = LineFields(text_of(keys), step.map_output.separator)
         named[GROUP] = fields.between(fields.start_of(1), fields.end_of(1))
     return step.routing.routed(order, keys, named)
 
