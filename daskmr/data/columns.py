@@ -150,8 +150,9 @@ def take(column: Column, rows: Array) -> Column:
 
 
 def concat(columns: Sequence[Column]) -> Column:
-    if isinstance(columns[0], CustomColumn):
-        return columns[0].concat(columns)
+    for column in columns:
+        if isinstance(column, CustomColumn):
+            return column.concat(columns)
     if len(set(map(_kind_of, columns))) > 1:
         return np.concatenate([objects(to_list(column)) for column in columns])
     if isinstance(columns[0], Tuples):

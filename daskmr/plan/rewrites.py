@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from daskmr.formats.text.reader import TextReader
 from daskmr.plan.steps import Read, Shuffle, Step, Transform, in_order
 from daskmr.storage.sources import InputSource, Listing
 from daskmr.tasks import folds
-from daskmr.tasks.folding import ColumnFolding, GroupFolding, Keying, LeftFold, RecordFolding
+from daskmr.tasks.folding import ColumnFolding, GroupFolding, Keying, LeftFold, RecordFolding, TermFold
 from daskmr.tasks.map_reduce import MapReduce
 from daskmr.tasks.per_record import PerRecord
 from daskmr.tasks.sorting import SortRecords
@@ -26,7 +25,6 @@ from daskmr.vector.compiler.analysis import (
     OTHER,
     InputRow,
     Shape,
-    Update,
     fold_form,
     is_whole,
     output_of,
@@ -41,8 +39,8 @@ from daskmr.vector.compiler.translate import Usage, translate
 from daskmr.vector.functions import Translation
 from daskmr.vector.json_lines import JsonVectorReader
 from daskmr.vector.pruning import PrunedReader
+from daskmr.vector.totals import UPDATES
 
-_MERGES: dict[Update | None, Callable[[Any, Any], Any]] = {"add": operator.add, "min": min, "max": max}
 #: Each operation has a cost for each batch, so text for a translated function is read in larger blocks.
 _BLOCK_BYTES = 2**21
 _NOT_A_TOTAL = "it does more than count, add, or take the least or the greatest"
@@ -258,7 +256,8 @@ class _Rewriter:
             fold.form
             and fold.start
             and not fold.form.is_tuple
-            and (update := fold.form.updates[0]) in _MERGES
+            and (update := fold.form.updates[0])
+            and update in ("add", "min", "max")
         ):
             start = fold.start()
             if (
@@ -270,13 +269,17 @@ class _Rewriter:
                 partial_fold = replace(fold, start=int) if update == "add" else fold
                 merge = replace(
                     fold,
-                    add=_MERGES[update],
+                    add=UPDATES[update],
                     translation=replace(fold.translation, label=f"{fold.translation.label}, merged"),
                 )
                 return RecordFolding(
                     operation.routing, operation.keying, partial_fold, merge, is_combiner=False
                 )
-        return replace(operation, fold=fold, bundles=True)
+        return replace(
+            operation,
+            fold=TermFold(fold) if fold.form and fold.start and all(fold.form.updates) else fold,
+            bundles=True,
+        )
 
     def _map_reduce(self, step: Step, operation: MapReduce, shape: Shape) -> MapReduce:
         operation, pairs = self._mapper(step, operation, shape, "pair mapper")

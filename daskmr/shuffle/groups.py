@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import length_hint
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from daskmr import context, counters
 from daskmr.data import columns
-from daskmr.data.columns import Column, Strings
+from daskmr.data.columns import Column, CustomColumn, Strings
 from daskmr.data.keys import BadKeyError
 from daskmr.data.sort_keys import encode_column, identities, inverted, may_collide
 from daskmr.errors import JobError, call_each, preview
@@ -149,43 +149,72 @@ def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, columns.Arr
         yield block, starts
 
 
-@dataclass(frozen=True)
-class ValueBundle:
-    """Some consecutive values of one key, which go through the shuffle as one row."""
+class ValueBundles(CustomColumn):
+    """Runs of one key's values, each as one row of the shuffle: `values[offsets[i]:offsets[i + 1]]`."""
 
-    values: Column
+    def __init__(self, values: Column, offsets: columns.Array) -> None:
+        self.values, self.offsets = values, offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, rows: slice) -> Self:
+        start, stop, _ = rows.indices(len(self))
+        offsets = self.offsets[start : stop + 1]
+        return type(self)(self.values[int(offsets[0]) : int(offsets[-1])], offsets - offsets[0])
+
+    def take(self, rows: columns.Array) -> Self:
+        starts = self.offsets[rows]
+        lengths = self.offsets[1:][rows] - starts
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        taken = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return type(self)(columns.take(self.values, taken), offsets)
+
+    @property
+    def nbytes(self) -> int:
+        return columns.size_of(self.values, thorough=True) + self.offsets.nbytes
+
+    @classmethod
+    def concat(cls, given: Sequence[Column]) -> Self:
+        """Some may be plain columns, from tasks that bundled nothing."""
+        each = [one if isinstance(one, cls) else cls(one, np.arange(len(one) + 1)) for one in given]
+        lengths = np.concatenate([[0], *(np.diff(one.offsets) for one in each)])
+        return cls(columns.concat([one.values for one in each]), np.cumsum(lengths))
+
+
+def _unbundled(block: Block) -> Column:
+    values = block.columns[VALUE]
+    return values.values if isinstance(values, ValueBundles) else values
 
 
 def values_of(block: Block) -> list[Any]:
-    return columns.to_list(block.columns[VALUE])
+    return columns.to_list(_unbundled(block))
 
 
-def _has_bundles(block: Block) -> bool:
-    values = block.columns.get(VALUE)
-    return isinstance(values, np.ndarray) and values.dtype == object and ValueBundle in set(map(type, values))
-
-
-def _unbundled(values: Iterable[Any]) -> Iterator[Any]:
-    return chain.from_iterable(
-        columns.to_list(one.values) if type(one) is ValueBundle else (one,) for one in values
-    )
+def _values_before(block: Block, rows: Any) -> Any:
+    values = block.columns[VALUE]
+    return values.offsets[rows] if isinstance(values, ValueBundles) else rows
 
 
 @dataclass(frozen=True)
 class WholeGroups:
-    """The rows of some keys that end in the block in which they begin. Group n is `bounds[n:n + 2]`."""
+    """The rows of some keys that end in the block in which they begin. Group n begins at `rows[n]`."""
 
     block: Block
-    bounds: columns.Array
+    rows: columns.Array
 
     @property
     def keys(self) -> Column:
-        return columns.take(self.block.columns[KEY], self.bounds[:-1])
+        return columns.take(self.block.columns[KEY], self.rows[:-1])
 
     @property
-    def values(self) -> Column | None:
-        """None if some are in bundles."""
-        return None if _has_bundles(self.block) else self.block.columns[VALUE]
+    def values(self) -> Column:
+        return _unbundled(self.block)
+
+    @property
+    def bounds(self) -> columns.Array:
+        """Where each group begins in `values`, and where the last one ends."""
+        return _values_before(self.block, self.rows)
 
 
 class Groups:
@@ -195,7 +224,7 @@ class Groups:
         self._blocks, self._values_of = counted_groups(blocks), values_of
         #: The key that was handed out last.
         self.key: Any = None
-        #: For progress bars: the rows loaded so far, and the values in hand with the row at which they end.
+        #: For progress bars: the values loaded so far, and those in hand with the count at which they end.
         self._loaded = self._end = 0
         self._unread: Iterator[Any] = iter(())
         self._advance()
@@ -210,16 +239,16 @@ class Groups:
             while self._next:
                 block, starts = self._next
                 if len(starts) > 1:
-                    self._end = self._loaded - len(block) + int(starts[0])
+                    self._end = self._count_at(block, int(starts[0]))
                     yield WholeGroups(block.slice(int(starts[0]), int(starts[-1])), starts - starts[0])
                 yield self._streamed(block.slice(int(starts[-1]), len(block)))
 
     def each_of(self, whole: WholeGroups) -> Iterator[tuple[Any, Values]]:
-        values, has_bundles = self._values_of(whole.block), _has_bundles(whole.block)
+        values = self._values_of(whole.block)
         bounds, before = whole.bounds.tolist(), self._end
         for self.key, start, end in zip(columns.to_list(whole.keys), bounds, bounds[1:], strict=False):
             self._unread, self._end = iter(values[start:end]), before + end
-            yield self.key, Values(_unbundled(self._unread) if has_bundles else self._unread)
+            yield self.key, Values(self._unread)
 
     def _streamed(self, first: Block) -> Iterator[tuple[Any, Values]]:
         (self.key,) = columns.to_list(first.columns[KEY][:1])
@@ -233,17 +262,20 @@ class Groups:
         while loaded := self._advance():
             block, starts = loaded
             end = int(starts[0]) if len(starts) else len(block)
-            yield self._piece(block.slice(0, end), self._loaded - len(block) + end)
+            yield self._piece(block.slice(0, end), self._count_at(block, end))
             if len(starts):
                 return
 
     def _piece(self, block: Block, end: int) -> Iterator[Any]:
         self._unread, self._end = iter(self._values_of(block)), end
-        return _unbundled(self._unread) if _has_bundles(block) else self._unread
+        return self._unread
+
+    def _count_at(self, latest: Block, row: int) -> int:
+        return int(self._loaded - _values_before(latest, len(latest)) + _values_before(latest, row))
 
     def _advance(self) -> tuple[Block, columns.Array] | None:
         self._next = next(self._blocks, None)
-        self._loaded += len(self._next[0]) if self._next else 0
+        self._loaded += int(_values_before(self._next[0], len(self._next[0]))) if self._next else 0
         return self._next
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice, starmap
-from operator import getitem
+from operator import call, getitem
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,13 +27,21 @@ from daskmr.shuffle.groups import KEY, Groups, Routing, WholeGroups
 from daskmr.storage.partitions import Records
 from daskmr.tasks.accumulators import Grouping, Reduction, merge_sorted, merged
 from daskmr.tasks.folds import Columnar
-from daskmr.tasks.map_side import NOT_NUMBERS, ColumnFold, MapSideTotals, as_columns, bundled, count_combined
-from daskmr.tasks.mapping import Chunk, as_column, as_list, passed_through, sides_of, unzip
+from daskmr.tasks.map_side import (
+    NOT_NUMBERS,
+    ColumnFold,
+    MapSideTotals,
+    as_columns,
+    as_vector,
+    bundled,
+    count_combined,
+)
+from daskmr.tasks.mapping import AnyChunk, Chunk, as_column, as_list, passed_through, sides_of, unzip
 from daskmr.tasks.reducing import reduce_groups, reduce_output, vectors_of
-from daskmr.vector.batches import VectorBatch, without_places
+from daskmr.vector.batches import VectorBatch, is_few, without_places
 from daskmr.vector.compiler.analysis import FoldForm
 from daskmr.vector.functions import Translation, completed
-from daskmr.vector.totals import Totals
+from daskmr.vector.totals import UPDATES, Totals
 from daskmr.vector.vectors import Constant, Fields, Vector
 
 Binary = Callable[[Any, Any], Any]
@@ -116,6 +124,41 @@ class LeftFold:
         return reduce(self.add, values, self.begin(next(values)))
 
 
+@dataclass(slots=True)
+class _WholeRecord:
+    record: Any
+
+
+@dataclass(frozen=True)
+class TermFold:
+    """A `LeftFold` of numbers, given each record's term in place of the record wherever that is a number."""
+
+    of_records: LeftFold
+
+    def __call__(self, values: Iterable[Any]) -> Any:
+        fold = self.of_records
+        assert fold.form is not None and fold.start is not None
+        updates = [UPDATES[update] for update in fold.form.updates if update]
+        state, take_in = fold.start(), partial(_each_slot, updates) if fold.form.is_tuple else updates[0]
+        for value in values:
+            state = fold.add(state, value.record) if type(value) is _WholeRecord else take_in(state, value)
+        return state
+
+
+def _each_slot(updates: list[Binary], state: tuple[Any, ...], terms: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(call, updates, state, terms))
+
+
+def _terms_or_records(fold: ColumnFold, records: list[Any] | Vector) -> list[Any] | Vector:
+    vector = None if isinstance(records, list) and is_few(len(records)) else as_vector(records)
+    terms = None if vector is None else fold.terms(vector)
+    if terms is not None and Totals(fold.form, fold.start).prepare(terms, terms):
+        fold.runner.note_on_columns(len(records))
+        return terms
+    fold.runner.note_in_python(len(records), NOT_NUMBERS)
+    return list(map(_WholeRecord, as_list(records)))
+
+
 @dataclass(frozen=True)
 class GroupFolding:
     """Every value is shuffled, and `fold(values)` sees all of a key's, in input order."""
@@ -136,7 +179,9 @@ class GroupFolding:
         return self.routing, self.fold
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
-        chunks = (chunk[:2] for chunk in self.keying.chunks(passed_through(partition)))
+        chunks: Iterator[AnyChunk] = (chunk[:2] for chunk in self.keying.chunks(passed_through(partition)))
+        if isinstance(self.fold, TermFold) and (fold := self.fold.of_records.on_columns()):
+            chunks = ((keys, _terms_or_records(fold, records)) for keys, records in chunks)
         return starmap(self.routing.of_columns, bundled(chunks) if self.bundles else map(as_columns, chunks))
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:

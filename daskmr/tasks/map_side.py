@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise, starmap
+from itertools import chain, starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column
-from daskmr.shuffle.groups import ValueBundle
+from daskmr.shuffle.groups import ValueBundles
 from daskmr.tasks.combining import rows_by_group
 from daskmr.tasks.mapping import AnyChunk, as_column
 from daskmr.vector.batches import TOO_FEW, is_few, vector_of
@@ -28,7 +28,7 @@ SomeChunk = TypeVar("SomeChunk", bound=Sequence[Any])
 
 NOT_NUMBERS = "its keys or its terms are not plain enough"
 #: Bundles pay once keys have this many values each. A longer run is cut, so that a row stays small.
-_BUNDLED_FROM, _MOST_BUNDLED = 32, 2**13
+_BUNDLED_FROM, _MOST_BUNDLED = 3, 2**13
 #: If keys are mostly distinct after this many pairs, they will hardly be bundled.
 _TRIAL_PAIRS = 2**17
 _BYTES_PER_PAIR = 12
@@ -106,7 +106,7 @@ class MapSideTotals:
     def _add(self, some_keys: list[Any] | Vector, some_values: list[Any] | Vector) -> bool:
         if self._fold and self._fold.runner.obstacle:
             return False
-        keys, values = _as_vector(some_keys), _as_vector(some_values)
+        keys, values = as_vector(some_keys), as_vector(some_values)
         if keys is None or values is None:
             return False
         terms = self._fold.terms(values) if self._fold else values
@@ -132,12 +132,12 @@ class MapSideTotals:
 def bundled(given: Iterator[AnyChunk]) -> Iterator[ColumnChunk]:
     """The same pairs, with each key's in order.
 
-    Where keys repeat much, runs of values become `ValueBundle`s.
+    Where keys repeat much, runs of values become `ValueBundles`.
     """
-    limit, held = context.current().buffer_bytes // 2, _HeldPairs()
+    limit, held = context.current().buffer_bytes // 3, _HeldPairs()
     are_many, chunks = _are_many(given)
     for chunk in chunks:
-        keys = _as_vector(chunk[0]) if are_many else None
+        keys = as_vector(chunk[0]) if are_many else None
         if keys is None or not has_simple_keys(keys):
             yield from held.chunks()
             yield from map(as_columns, chain([chunk], chunks))
@@ -183,13 +183,10 @@ class _HeldPairs:
         longest = min(max(self.pairs * 2**17 // self.nbytes, 1), _MOST_BUNDLED)
         bounds = np.union1d(ends, np.arange(0, self.pairs, longest))
         count_combined(self.pairs, len(bounds) - 1, is_combiner=False)
-        bundles = [
-            ValueBundle(columns.take(values, order[start:end])) for start, end in pairwise(bounds.tolist())
-        ]
-        yield columns.take(keys, codes[order[bounds[:-1]]]), columns.objects(bundles)
+        yield columns.take(keys, codes[order[bounds[:-1]]]), ValueBundles(columns.take(values, order), bounds)
 
 
-def _as_vector(side: list[Any] | Vector) -> Vector | None:
+def as_vector(side: list[Any] | Vector) -> Vector | None:
     vector = vector_of(side) if isinstance(side, list) else side
     return None if isinstance(vector, str) else vector
 

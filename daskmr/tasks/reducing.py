@@ -67,8 +67,7 @@ def reducer_on_columns(
 def vectors_of(groups: WholeGroups, runner: ColumnRunner) -> tuple[Vector, Vector] | None:
     """The groups' keys and all their values, if there are enough groups to gain by that."""
     count = len(groups.bounds) - 1
-    values = None if is_few(count) else groups.values
-    found = TOO_FEW if values is None else runner.vectors(groups.keys, values)
+    found = TOO_FEW if is_few(count) else runner.vectors(groups.keys, groups.values)
     if isinstance(found, str):
         runner.note_in_python(count, found)
         return None

@@ -11,6 +11,7 @@ import numpy as np
 
 from daskmr.data.columns import Array
 from daskmr.data.keys import Descending
+from daskmr.vector.totals import as_floats
 from daskmr.vector.vectors import Fields, Numbers, Texts, Vector
 
 NAN_HAS_NO_ORDER = "NaN is neither smaller nor larger than any value"
@@ -51,16 +52,14 @@ class Top:
 def contenders(ranks: Vector, k: int, *, smallest: bool) -> Array | None:
     """Some rows, in order, among which are the best k. None if that cannot be told from a number in each."""
     fields = ranks.items if isinstance(ranks, Fields) else [ranks]
-    first = fields[0]
-    if not (
-        0 < k < len(ranks)
-        and isinstance(first, Numbers)
-        and all(isinstance(one, Numbers | Texts) for one in fields)
+    first = as_floats(fields[0])
+    if first is None or not (
+        0 < k < len(ranks) and all(isinstance(one, Numbers | Texts) for one in fields[1:])
     ):
         return None
     position = k - 1 if smallest else len(ranks) - k
-    bar = np.partition(first.values, position)[position]
-    return np.flatnonzero(first.values <= bar if smallest else first.values >= bar)
+    bar = np.partition(first, position)[position]
+    return np.flatnonzero(first <= bar if smallest else first >= bar)
 
 
 def has_nan(ranks: Sequence[Any]) -> bool:

@@ -16,7 +16,7 @@ from daskmr.errors import Place
 from daskmr.formats.text.reader import TextBlock
 from daskmr.kernels import spans
 from daskmr.vector.operations.dispatch import IMMUTABLE
-from daskmr.vector.tables import TableRows
+from daskmr.vector.tables import rows_of
 from daskmr.vector.vectors import (
     MAX_BYTES,
     Fields,
@@ -105,7 +105,7 @@ def vector_of(batch: AnyBatch) -> Vector | str:
     if isinstance(batch, TextBlock) and not batch.binary:
         return lines_of(batch)
     if isinstance(batch, Rows):
-        return TableRows(batch.table)
+        return rows_of(batch.table)
     if isinstance(batch, Pairs):
         return vector_of_column(columns.Tuples([batch.keys, batch.values]))
     records = records_of(batch)

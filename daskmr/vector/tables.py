@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmr.data import columns
 from daskmr.data.columns import Array
+from daskmr.vector.operations.times import Times
 from daskmr.vector.vectors import (
     Dicts,
     Lists,
@@ -24,41 +22,20 @@ from daskmr.vector.vectors import (
     replaced,
 )
 
-
-class TableRows(Dicts):
-    """All the rows of a table, or some `rows` of a `whole` that has them all."""
-
-    def __init__(
-        self, table: pa.Table | pa.RecordBatch, whole: TableRows | None = None, rows: Array | None = None
-    ) -> None:
-        names = table.schema.names if whole is None else whole.names
-        make = partial(_column, table) if whole is None or rows is None else partial(_rows_of, whole, rows)
-        super().__init__(names, make, table.num_rows if rows is None else len(rows))
-        self.table, self._whole, self._rows = table, whole, rows
-
-    def take(self, rows: Array) -> Vector:
-        return TableRows(
-            self.table, self._whole or self, rows if self._rows is None else self._rows.take(rows)
-        )
-
-    def tolist(self) -> list[Any]:
-        return (
-            self.table if self._rows is None else self.table.take(columns.to_arrow(self._rows))
-        ).to_pylist()
+_PLAIN_TIMES = (pa.date32(), *map(pa.timestamp, ("s", "ms", "us")))
+_FIRST_DAY, _LAST_DAY = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
 
 
-def _column(table: pa.Table | pa.RecordBatch, name: str) -> Vector:
-    return from_arrow(table.column(name))
-
-
-def _rows_of(whole: TableRows, rows: Array, name: str) -> Vector:
-    return whole.field(name).take(rows)
+def rows_of(table: pa.Table | pa.RecordBatch) -> Dicts:
+    return Dicts(table.schema.names, lambda name: from_arrow(table.column(name)), table.num_rows)
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
     """The vector of `array.to_pylist()`."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if array.type == pa.string_view():  # which Arrow cannot filter
+        array = array.cast(pa.large_string())
     if array.null_count:
         valid = _bools(pc.is_valid(array))
         return replaced(none_at(valid), valid, lambda rows: from_arrow(array.drop_null()))
@@ -75,6 +52,15 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
         return Numbers(_bools(array))
     if kind in (pa.string(), pa.large_string()):
         return Texts.from_arrow(array.cast(pa.large_string()))
+    if kind in _PLAIN_TIMES:
+        ticks = columns.numbers_of(array, np.int32 if kind == pa.date32() else np.int64)
+        moments = ticks.astype(np.int64).view(f"M8[{getattr(kind, 'unit', 'D')}]")
+        if (
+            len(moments)
+            and moments.min().astype("M8[D]") >= _FIRST_DAY
+            and moments.max().astype("M8[D]") <= _LAST_DAY
+        ):
+            return Times(moments)
     if types.is_list(kind) or types.is_large_list(kind):
         offsets = columns.numbers_of(array.offsets.cast(pa.int64()), np.int64)
         return Lists.of(from_arrow(array.flatten()), offsets - offsets[0])

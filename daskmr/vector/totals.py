@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from daskmr.vector.vectors import (
     Fields,
     Mixed,
     Numbers,
-    Objects,
     Texts,
     Vector,
     from_column,
@@ -46,9 +46,24 @@ IDENTITIES = {
 }
 
 
+UPDATES: dict[Update, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "min": min,
+    "max": max,
+    "late min": lambda total, term: min(term, total),
+    "late max": lambda total, term: max(term, total),
+}
+
+
 def identity_of(form: FoldForm) -> Any:
     slots = [IDENTITIES[update] for update in form.updates]
     return tuple(slots) if form.is_tuple else slots[0]
+
+
+def as_floats(numbers: Vector) -> Array | None:
+    """Ints and floats, the ints perhaps rounded."""
+    terms = _terms(numbers)
+    return None if terms is None or len(terms.values) < len(numbers) else terms.as_floats()[0]
 
 
 def can_start(totals: Vector) -> bool:
@@ -261,4 +276,4 @@ def has_simple_keys(keys: Vector) -> bool:
         return keys.kind is tuple and all(map(has_simple_keys, keys.items))
     if isinstance(keys, Mixed):
         return all(has_simple_keys(part) for _, part in keys.parts())
-    return isinstance(keys, Texts | Numbers) or (isinstance(keys, Objects) and keys.kind is dt.date)
+    return isinstance(keys, Texts | Numbers) or keys.kind is dt.date

@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501 (rows of sample values and programs)
 
+import datetime as dt
 import itertools
 import json
 import random
@@ -16,7 +17,7 @@ from daskmr.vector.compiler.program import Assign, walk
 from daskmr.vector.compiler.translate import translate
 from daskmr.vector.operations import table
 from daskmr.vector.operations.regex_programs import regex_program
-from daskmr.vector.tables import TableRows, from_arrow
+from daskmr.vector.tables import from_arrow, rows_of
 
 ASCII = [text for text in TEXTS if text.isascii()]
 SMALL = [number for number in INTS if abs(number) < 300]
@@ -284,6 +285,7 @@ def test_json_that_is_sound_or_damaged_is_read_or_refused_as_in_python(seed):
         pa.array([{"a": [{"b": "x"}]}, None, {"a": None}]),
         pa.array([0, None, 1], pa.timestamp("ms")),
         pa.array([b"a", b"", None]),
+        pa.array(["é", None, "a" * 20], pa.string_view()),
         pa.nulls(3),
     ],
     ids=lambda array: str(array.type),
@@ -292,7 +294,7 @@ def test_a_field_of_arrow_rows_is_what_the_reader_gives(array):
     whole = pa.table({"field": pa.chunked_array([array, array]), "other": range(6)})
     for rows in (whole, whole.slice(1, 2), whole.slice(4)):
         function = function_of("(x['field'], x) if x['other'] != 1 else x.get('absent')")
-        assert check(function, rows.to_pylist(), vector=TableRows(rows)) == (len(rows), len(rows))
+        assert check(function, rows.to_pylist(), vector=rows_of(rows)) == (len(rows), len(rows))
 
 
 @pytest.mark.parametrize(
@@ -306,3 +308,20 @@ def test_a_run_of_characters_may_end_anywhere_in_a_vector(pattern):
         ),
         texts,
     )[0]
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.date32(), pa.timestamp("s"), pa.timestamp("ms"), pa.timestamp("us")], ids=str
+)
+def test_the_parts_of_a_table_s_times_are_python_s(kind):
+    chance = random.Random(0)
+    times = [dt.datetime.min + (dt.datetime.max - dt.datetime.min) * chance.random() for _ in range(500)]
+    array = pa.array([dt.datetime.min, dt.datetime.max, *times]).cast(kind, safe=False)
+    for expression in (
+        "x, x.year, x.month, x.day, x.weekday()",
+        "x.hour, x.minute, x.second",
+        "x.date()",
+        "x.date().day",
+    ):
+        on_columns, answers = check(function_of(expression), array.to_pylist(), vector=from_arrow(array))
+        assert on_columns == answers

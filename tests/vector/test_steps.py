@@ -36,6 +36,7 @@ FOLDS = [
     "lambda n, x: n + x[1], 0, operator.add, 0",
     "lambda n, x: x[1] + n, 0.0, operator.add",
     "lambda n, x: n + x[1], 0",
+    "lambda n, x: (n[0] - x[1], max(x[1], n[1])), (0.0, 0)",
     "lambda n, x: n - int(x[1]), 0",
     "lambda n, x: n + x[1] + 1, 0, operator.add, 0",
     "lambda n, x: n + x[1] if x[1] != 1 else n, 0, lambda a, b: a + b, 0",
@@ -68,7 +69,8 @@ def random_pairs(chance):
     keys, records = chance.choice(KEYS), []
     for values in chance.choices(VALUES, [8, 6, 4, 1, 1, 1, 0.5, 0.5], k=chance.randint(1, 3)):
         records += [(chance.choice(keys), chance.choice(values)) for _ in range(chance.choice([5, 400]))]
-    return bag_of(records, chance.choice([1, 3]))
+    pairs = bag_of(records, chance.choice([1, 3]))
+    return pairs.map(lambda pair: pair) if chance.random() < 0.5 else pairs
 
 
 @pytest.mark.parametrize("fold", FOLDS)

@@ -19,7 +19,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from daskmr.vector.operations import containers, json_values, numbers, patterns, text
+from daskmr.vector.operations import containers, json_values, numbers, patterns, text, times
 from daskmr.vector.operations.dispatch import PureFunction, Result
 
 _Kernel = Callable[..., Result]
@@ -191,18 +191,20 @@ METHODS = _by_name(
     _method("group", patterns.group),
     _method("groups", patterns.groups),
     _method("groupdict", patterns.group_dict),
+    _method("date", times.date),
+    _method("weekday", times.weekday),
     *map(
         _method, ["title", "capitalize", "swapcase", "istitle", "zfill", "ljust", "rjust", "center", "format"]
     ),
     *map(_method, ["splitlines", "translate", "encode", "decode", "keys", "values", "items", "is_integer"]),
     *map(_method, ["start", "end", "span", "union", "intersection", "difference", "issubset", "isdisjoint"]),
-    *map(_method, ["date", "weekday", "isoweekday", "isoformat", "strftime", "timestamp", "total_seconds"]),
+    *map(_method, ["isoweekday", "isoformat", "strftime", "timestamp", "total_seconds"]),
 )
 
 ATTRIBUTES = {
-    name: PureFunction(name, operator.attrgetter(name))
+    name: PureFunction(name, operator.attrgetter(name), [times.part(name)] if name in times.PARTS else [])
     for name in (
-        *("year", "month", "day", "hour", "minute", "second", "days", "seconds"),
+        *(*times.PARTS, "days", "seconds"),
         *("scheme", "netloc", "hostname", "path", "query"),
     )
 }
