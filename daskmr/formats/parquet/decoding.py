@@ -26,6 +26,7 @@ BATCH_BYTES = 4 * 2**20
 _WORST_BATCH_BYTES = 2 * BATCH_BYTES
 # Writers cut pages and dictionaries at about a megabyte. Arrow holds each as stored, and as decoded.
 _PAGES_BYTES, _COPIES_OF_PAGES = 2**21, 3
+_FULL_DICTIONARY_BYTES = 2**20
 _ALWAYS_ALLOWED_BYTES = 2**25
 
 
@@ -68,7 +69,7 @@ class Decoder:
         coded = {
             leaf: chunk
             for leaf, chunk in self._chunks(group)
-            if chunk.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in one for one in chunk.encodings)
+            if chunk.physical_type == "BYTE_ARRAY" and _keeps_to_its_dictionary(chunk)
         }
         if not coded:
             return 0
@@ -111,6 +112,15 @@ class Decoder:
             yield pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
         for blob in blobs:
             blob.delete()
+
+
+def _keeps_to_its_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Text that is mostly distinct fills its dictionary and goes on plainly, so its stored size is true."""
+    if not any("DICTIONARY" in one for one in chunk.encodings):
+        return False
+    dictionary_bytes = chunk.data_page_offset - (chunk.dictionary_page_offset or chunk.data_page_offset)
+    is_repetitive = chunk.total_compressed_size - dictionary_bytes < chunk.num_values // 8
+    return is_repetitive or chunk.total_uncompressed_size < _FULL_DICTIONARY_BYTES + 4 * chunk.num_values
 
 
 def _spilled(batches: Iterator[pa.RecordBatch]) -> Blob[Rows, None]:
