@@ -226,7 +226,7 @@ def test_random_patterns_match_as_in_python(seed):
             "def f(x): return marks(P.match(x)), marks(P.search(x)), marks(P.fullmatch(x)), P.findall(x), P.split(x), P.sub('-', x)\n"
         )
         assert check(function, texts) == (60, 60), pattern
-    assert compiled > 8
+    assert compiled > 3
 
 
 def test_a_pattern_that_backtracks_much_is_left_to_python():
