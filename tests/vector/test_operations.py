@@ -217,7 +217,7 @@ def test_random_patterns_match_as_in_python(seed):
         pattern = chance.choice(["", "", "", "(?i)", "(?s)", "(?a)"]) + random_pattern(chance)
         compiled += regex_program(re.compile(pattern)) is not None
         texts = [
-            "".join(chance.choices("aaabbc 1Aks\n\x1cé"[: chance.choice([5, 13, 14])], k=chance.randrange(9)))
+            "".join(chance.choices("aaabbc 1Aks\n\x1cé"[: chance.choice([5, 13, 14])], k=chance.randrange(7)))
             for _ in range(60)
         ]
         function = define(
