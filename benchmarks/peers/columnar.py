@@ -1,5 +1,6 @@
 """DuckDB and Polars. Run as: columnar.py FUNCTION INPUT OUTPUT."""
 
+import os
 import sys
 
 _LINES = (
@@ -21,6 +22,8 @@ def duckdb_sort(source: str, output: str) -> None:
     import duckdb
 
     duckdb.sql(_COPY.format(f"SELECT line FROM {_LINES.format(source)} ORDER BY line", output))
+    with open(output, "rb") as file:  # daskmr flushes its parts too
+        os.fsync(file.fileno())
 
 
 def duckdb_query(query: str, output: str) -> None:
