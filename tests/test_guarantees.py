@@ -324,3 +324,15 @@ def test_several_outputs_share_their_work_and_are_committed_together(tmp_path):
     ]
     with pytest.raises(TypeError, match=r"Pass scheduler= to daskmr\.compute"):
         mr.write_text(rows, tmp_path / "d", compute=False, scheduler="sync")
+
+
+def test_a_yielded_value_that_is_nested_too_deep_is_refused_at_its_line(tmp_path):
+    def nest(line):
+        nested = []
+        for _ in range(int(line)):
+            nested = [nested]
+        yield "key", nested
+
+    (tmp_path / "depths").write_text("200\n5000\n")
+    with pytest.raises(mr.JobError, match=r"(?s)more than 200 levels deep.*depths, line 2"):
+        mr.map_reduce(mr.read_text(tmp_path / "depths"), nest).compute(scheduler="sync")

@@ -113,7 +113,7 @@ def test_the_schema_does_not_depend_on_the_partitioning(tmp_path):
         ["\ud800", None],
         [10**40, 1],
     ],
-    ids=ascii,
+    ids=lambda values: repr(values).partition(" at 0x")[0],
 )
 def test_values_that_no_type_holds_are_an_error(out, values, partitions):
     with pytest.raises(mr.JobError, match="write_parquet: field 'v'"):

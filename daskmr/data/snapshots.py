@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from daskmr.data.limits import MAX_DEPTH, too_deep
+
 T = TypeVar("T")
 
 #: Types whose values cannot change.
@@ -76,5 +78,7 @@ def _is_frozen(value: Any) -> bool:
 def _deep_copy(value: T) -> T:
     try:
         return copy.deepcopy(value)
-    except (TypeError, RecursionError):
+    except RecursionError:
+        raise ValueError(f"a value cannot be kept: {too_deep(MAX_DEPTH)}") from None
+    except TypeError:
         return value  # such as an open file: it is refused later, if it has to leave its task
