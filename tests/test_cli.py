@@ -3,6 +3,7 @@
 import gzip
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import FRAMEWORK, parts, report, write
@@ -127,3 +128,12 @@ def test_a_file_that_a_job_leaves_open_is_flushed(daskmr, tmp_path):
     write(tmp_path / "job.py", f"{source}        LOG.write(line)\n        yield line, 1\n")
     daskmr("run", "job.py", write(tmp_path / "line", "kept\n"), "--scheduler", "sync")
     assert (tmp_path / "log").read_text() == "kept"
+
+
+@pytest.mark.parametrize(("options", "on_columns"), [([], True), (["--no-vectorize"], False)])
+def test_functions_run_on_columns_unless_that_is_turned_off(daskmr, tmp_path, options, on_columns):
+    job = Path(__file__).parent.parent / "examples" / "word_count.py"
+    daskmr(
+        "run", job, write(tmp_path / "words", "a b\n" * 5000), "-o", "out", "--scheduler", "sync", *options
+    )
+    assert any(one["on_columns"] for one in report(tmp_path / "out").get("functions", ())) == on_columns

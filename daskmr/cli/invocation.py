@@ -97,6 +97,14 @@ _CLUSTER_OPTIONS = [
     click.option(
         "--cache-key", metavar="TEXT", help="Stands for what the cache cannot see, such as a database."
     ),
+    click.option(
+        "--no-vectorize",
+        "vectorize",
+        is_flag=True,
+        flag_value=False,
+        default=None,
+        help="Run every function in Python, and none on columns.",
+    ),
     click.option("--history", metavar="FOLDER", help="Where the run is recorded, or off."),
     click.option(
         "--overwrite", is_flag=True, help="Replace an earlier job's output, once the new one is whole."

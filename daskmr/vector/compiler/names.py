@@ -72,7 +72,7 @@ class Resolver:
             cell = function.__closure__[code.co_freevars.index(name)]
             value = self._read(lambda: _contents(cell))
         else:
-            builtins = function.__builtins__  # type: ignore[attr-defined]
+            builtins = function.__builtins__
             value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
         if value is _MISSING:
             raise UntranslatableError(f"{name} is not defined")
