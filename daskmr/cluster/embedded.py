@@ -51,7 +51,8 @@ class EmbeddedCluster:
         self.folder = ""
         self._environment, self._created = _driver_environment(), time.monotonic()
         self.host = subprocess.Popen(
-            [sys.executable, "-c", _START_HOST, *self._environment[1]],
+            # Unbuffered, since workers are killed at the end, and what a task printed would be lost.
+            [sys.executable, "-u", "-c", _START_HOST, *self._environment[1]],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -151,9 +151,12 @@ class _Reporter:
 def _peak_of_process() -> int:
     if sys.platform == "win32":
         return _this_process().memory_info().peak_wset
+    if sys.platform == "linux":  # where `ru_maxrss` starts at the size of the process that started this one
+        with open("/proc/self/status", "rb") as status:
+            return 1024 * int(status.read().partition(b"VmHWM:")[2].split()[0])
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 @cache

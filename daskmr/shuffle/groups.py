@@ -145,7 +145,10 @@ def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, columns.Arr
         starts = columns.run_starts(groups)[int(groups[0].as_py() == last) :]
         last = groups[-1].as_py()
         counters.count(counters.REDUCE_GROUPS, len(starts))
-        counters.count(counters.REDUCE_INPUT, len(block))
+        values = block.columns.get(VALUE)
+        counters.count(
+            counters.REDUCE_INPUT, values.total if isinstance(values, ValueBundles) else len(block)
+        )
         yield block, starts
 
 
@@ -157,6 +160,10 @@ class ValueBundles(CustomColumn):
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def total(self) -> int:
+        return int(self.offsets[-1] - self.offsets[0])
 
     def __getitem__(self, rows: slice) -> Self:
         start, stop, _ = rows.indices(len(self))

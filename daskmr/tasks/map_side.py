@@ -182,7 +182,6 @@ class _HeldPairs:
         order, ends = rows_by_group(codes, len(keys))
         longest = min(max(self.pairs * 2**17 // self.nbytes, 1), _MOST_BUNDLED)
         bounds = np.union1d(ends, np.arange(0, self.pairs, longest))
-        count_combined(self.pairs, len(bounds) - 1, is_combiner=False)
         yield columns.take(keys, codes[order[bounds[:-1]]]), ValueBundles(columns.take(values, order), bounds)
 
 

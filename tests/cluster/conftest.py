@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -86,10 +85,7 @@ def start(tmp_path):
         started.append(process)
         return process
 
-    # A shell makes its background jobs ignore Ctrl-C, and their children would inherit that.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield run
-    signal.signal(signal.SIGINT, before)
     for process in started:
         process.kill()
         process.wait()

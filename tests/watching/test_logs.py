@@ -44,7 +44,10 @@ def test_each_record_reaches_the_scripts_log_file_once(tmp_path, options):
     assert (tmp_path / "job.log").read_text() == f"INFO mine {where} read a\nWARNING root {where} 100% of a\n"
 
 
-def test_records_keep_their_fields_and_follow_each_loggers_level(client, caplog):
+def test_records_keep_their_fields_and_follow_each_loggers_level(client, caplog, monkeypatch):
+    # Only caplog gets these. pytest's own report could not hold the lone surrogate.
+    monkeypatch.setattr(logging.getLogger("mine"), "propagate", False)
+    monkeypatch.setattr(logging.getLogger("mine"), "handlers", [caplog.handler])
     caplog.set_level(logging.ERROR, "mine.noisy")
     caplog.set_level(logging.DEBUG, "mine")
 
