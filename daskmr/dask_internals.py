@@ -303,12 +303,12 @@ def render_in_frame(scheduler: Scheduler, page: str, title: str, template: str) 
 def _add_link(scheduler: Scheduler, page: str, title: str) -> None:
     from distributed.dashboard.components.scheduler import env
     from distributed.dashboard.scheduler import template_variables
-    from jinja2.filters import do_title
 
     pages = template_variables(scheduler)["pages"]  # the list that Dask's own pages hold
     if page not in pages:
         pages.insert(1, page)
-        env.filters["title"] = lambda name: title if name == page else do_title(name)
+        title_of = env.filters["title"]  # which may know another page already
+        env.filters["title"] = lambda name: title if name == page else title_of(name)
 
 
 def record_task_stream(scheduler: Scheduler) -> None:
