@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from dask.utils import format_bytes
 
 from daskmr.counters import printable
-from daskmr.plan.rewrites import RewrittenPlan, rewrite, title_of
+from daskmr.plan.rewrites import RewrittenPlan, title_of
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write, in_order
 
 _MOST_COLUMNS = 20
 
 
-def explain(last: Sequence[Step], plan: RewrittenPlan | None = None) -> str:
+def explain(last: Sequence[Step], plan: RewrittenPlan) -> str:
     """A numbered line for each step. It names its inputs unless it follows from the line above."""
     numbers = {step: number for number, step in enumerate(in_order(last), 1)}
-    plan = plan or rewrite(last)
     lines = []
     for step, number in numbers.items():
         inputs = [numbers[one] for one in step.inputs]

@@ -56,7 +56,6 @@ class RewrittenPlan:
 
 def rewrite(
     last: Sequence[Step],
-    listing_of: Callable[[Read], Listing] = lambda step: step.source.latest,
     *,
     vectorize: bool = True,
     keeps_rejects: bool = False,
@@ -70,7 +69,7 @@ def rewrite(
     steps = in_order(last)
     if not vectorize:
         return RewrittenPlan({step: step for step in steps}, dict.fromkeys(steps, ()))
-    listings = {step: listing_of(step) for step in steps if isinstance(step, Read)}
+    listings = {step: step.source.latest for step in steps if isinstance(step, Read)}
     rewriter = _Rewriter(steps, last, listings, is_cached)
     changes = {step: rewriter.changes_to(step) for step in steps}
     for step in last:

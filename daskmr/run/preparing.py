@@ -61,9 +61,7 @@ def files_of(steps: Sequence[Step]) -> list[InputFile]:
     return [file for step in in_order(steps) if isinstance(step, Read) for file in step.source.latest.files]
 
 
-def job_cache(steps: Sequence[Step], options: RunOptions, identifier: str) -> JobCache | None:
-    if (folder := cache_folder(options)) is None:
-        return None
+def job_cache(folder: CacheFolder, steps: Sequence[Step], options: RunOptions, identifier: str) -> JobCache:
     stores = {one.root: one for one in (*(file.location for file in files_of(steps)), folder.location)}
     return JobCache(folder, identifier, "cache_key" in options, list(stores.values()))
 
@@ -111,9 +109,9 @@ def explained(step: Step, options: RunOptions) -> str:
     """A plan as text, as a run with these options would take it."""
     check_options(options)
     steps = rewritten([step], _pinned)
-    if cache_folder(options) is None:
+    if (folder := cache_folder(options)) is None:
         return _rewritten(steps, options)[1]
-    cache = job_cache(steps, options, uuid.uuid4().hex)
+    cache = job_cache(folder, steps, options, uuid.uuid4().hex)
     plan, _, text, recipes = prepare(steps, options, "", cache, will_run=False)
-    assert cache is not None and recipes is not None
-    return "\n  ".join([f"{text}\nIn the cache {cache.folder.location}:", *recipes.explain(plan)])
+    assert recipes is not None
+    return "\n  ".join([f"{text}\nIn the cache {folder.location}:", *recipes.explain(plan)])

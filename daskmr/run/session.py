@@ -122,8 +122,7 @@ class Session:
     def _open_cache(self, steps: Sequence[Step]) -> JobCache | None:
         if (folder := cache_folder(self._options)) is None:
             return None
-        cache = job_cache(steps, self._options, self._folders.enter_context(running_job(folder)))
-        assert cache is not None
+        cache = job_cache(folder, steps, self._options, self._folders.enter_context(running_job(folder)))
         self._folders.enter_context(credentials_withheld(cache.stores))
         return cache
 

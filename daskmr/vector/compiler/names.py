@@ -16,7 +16,7 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from daskmr.vector.compiler.program import Known, UntranslatableError
 from daskmr.vector.operations.dispatch import IMMUTABLE
@@ -72,7 +72,7 @@ class Resolver:
             cell = function.__closure__[code.co_freevars.index(name)]
             value = self._read(lambda: _contents(cell))
         else:
-            builtins = function.__builtins__
+            builtins = cast(Any, function).__builtins__
             value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
         if value is _MISSING:
             raise UntranslatableError(f"{name} is not defined")

@@ -135,15 +135,6 @@ def walk(body: Body) -> Iterator[Statement]:
         yield from walk(getattr(statement, "otherwise", []))
 
 
-def operands_of(statement: Statement) -> Sequence[Operand]:
-    match statement:
-        case Assign(operands=operands) | Increment(operands=operands):
-            return operands
-        case If(test=operand) | For(lists=operand) | Emit(value=operand):
-            return [operand]
-    return []
-
-
 class UntranslatableError(Exception):
     """The message names a construct, and once it is `placed`, its file and line."""
 
