@@ -6,12 +6,16 @@ one of them is reached, so importing this module costs nothing.
 
 from __future__ import annotations
 
+import os
 import pickle
+import runpy
 import sys
 import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -149,6 +153,14 @@ def cache_versions() -> None:
     from distributed.versions import get_versions
 
     get_versions()
+
+
+@cache
+def system_memory() -> int:
+    """The bytes that this machine or its container allows, without the wait for `import distributed`."""
+    package = find_spec("distributed")
+    assert package is not None and package.origin is not None
+    return runpy.run_path(os.path.join(os.path.dirname(package.origin), "system.py"))["MEMORY_LIMIT"]
 
 
 def event_loop(client: Client) -> AbstractEventLoop:

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmr.cli import Invocation
+from daskmr.cli import Invocation, cluster_options, job_options
 
 from . import options as shared
-from .options import census_cluster, census_job
 
 if TYPE_CHECKING:
     import daskmr as mr
@@ -28,7 +27,7 @@ def census() -> None:
 
 
 @census.command("for-sale")
-@census_job
+@job_options
 @shared.regions
 @shared.ranking
 def for_sale(
@@ -55,7 +54,7 @@ def for_sale(
 
 
 @census.command()
-@census_job
+@job_options
 @shared.measure
 @shared.rate
 @click.option(
@@ -86,7 +85,7 @@ def rank(
 @census.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @shared.one_file
-@census_cluster
+@cluster_options
 @click.option(
     "--measure",
     "measures",
@@ -117,7 +116,7 @@ def table(inputs: tuple[str, ...], options: mr.RunOptions, **given: Any) -> None
 @click.argument("before", metavar="A")
 @click.argument("after", metavar="B")
 @shared.one_file
-@census_cluster
+@cluster_options
 @shared.together(shared.measure, shared.rate, shared.areas, shared.ends, shared.map_, shared.title)
 @click.option(
     "--years", type=shared.YEAR, nargs=2, metavar="YEAR_A YEAR_B", help="Of files that do not state theirs."
@@ -149,7 +148,7 @@ def compare(
 
 
 @census.command()
-@census_job
+@job_options
 @click.option(
     "--measure",
     "measures",

@@ -1,18 +1,13 @@
 """The options that several commands share. Each is passed on under the name that the Python twins use."""
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import click
 
-from daskmr.cli import cluster_options, job_options
-
 Command = Callable[..., Any]
 
-_PRELOAD = [f"{__package__}.warm_up"]
-census_job = partial(job_options, preload=_PRELOAD)
-census_cluster = partial(cluster_options, preload=_PRELOAD)
 COUNT = click.IntRange(min=1)
 YEAR = click.IntRange(1990, 2100)
 

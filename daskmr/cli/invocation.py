@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmr.cluster.embedded import start_early
+from daskmr.cluster.embedded import stand_by, start_early
 from daskmr.run.options import RunOptions
 
 if TYPE_CHECKING:
@@ -113,11 +112,10 @@ _CLUSTER_OPTIONS = [
 ]
 
 
-def cluster_options(function: Command, *, preload: Sequence[str] = ()) -> Command:
+def cluster_options(function: Command) -> Command:
     """Add the options that say where a job runs. The function gets them as `options` and `overwrite`.
 
-    The embedded cluster starts before the function does, so import Dask inside it and the two overlap.
-    The cluster imports the modules in `preload` once, before it forks its workers.
+    The embedded cluster's process starts first, so import Dask inside the function and the two overlap.
     """
 
     @functools.wraps(function)
@@ -126,8 +124,9 @@ def cluster_options(function: Command, *, preload: Sequence[str] = ()) -> Comman
         options: Any = {name: value for name in names if (value := given.pop(name)) is not None}
         if "cache_key" in options and "cache" not in options:
             raise click.UsageError("--cache-key needs --cache")
-        if "scheduler" not in options and not os.environ.get("DASK_SCHEDULER_ADDRESS"):
-            start_early(options.get("workers"), options.get("memory_limit"), preload)
+        if "scheduler" not in options:
+            size = options.get("workers"), options.get("memory_limit")
+            start_early(*size) if any(size) else stand_by()
         return function(options=options, **given)
 
     for option in reversed(_CLUSTER_OPTIONS):
@@ -135,7 +134,7 @@ def cluster_options(function: Command, *, preload: Sequence[str] = ()) -> Comman
     return command
 
 
-def job_options(function: Command, *, preload: Sequence[str] = ()) -> Command:
+def job_options(function: Command) -> Command:
     """Add INPUT..., -o and `cluster_options`. The function gets an `Invocation` as its first argument."""
 
     @functools.wraps(function)
@@ -146,7 +145,7 @@ def job_options(function: Command, *, preload: Sequence[str] = ()) -> Command:
 
     with_inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
     with_output = click.option("-o", "--output", metavar="OUT", help="The folder for part files.")
-    return with_inputs(with_output(cluster_options(command, preload=preload)))
+    return with_inputs(with_output(cluster_options(command)))
 
 
 def text_options(function: Command) -> Command:

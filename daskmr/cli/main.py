@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import os
 import sys
@@ -15,7 +14,6 @@ from daskmr.errors import JobError
 from daskmr.version import __version__
 
 _BUILT_IN = ("cache", "check", "history", "mrjob", "run", "sort", "streaming", "wordcount")
-_OWN_CODE_ONLY = ("census", "sort", "streaming", "wordcount")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
@@ -54,10 +52,6 @@ class _Commands(click.Group):
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, prog_name="daskmr")
-@click.pass_context
-def main(ctx: click.Context) -> None:
+def main() -> None:
     """MapReduce on Dask. Without -o, a job's records go to standard output."""
-    # Importing Dask makes no garbage. Looking for some then, and again at exit, takes a fifth of a second.
-    gc.set_threshold(50_000)
-    if ctx.invoked_subcommand in _OWN_CODE_ONLY:  # a user's open file is flushed only if it is collected
-        atexit.register(gc.freeze)
+    gc.set_threshold(200_000)  # importing Dask makes no garbage, and looking for some is slow

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from functools import partial
 
 import click
 
@@ -36,7 +35,7 @@ class _WithJobOptions(click.Command):
 
 @click.command("mrjob", cls=_WithJobOptions)
 @click.argument("target", metavar="JOB.PY[:CLASS]")
-@partial(job_options, preload=["daskmr.streaming.tasks", "daskmr.streaming.output"])
+@job_options
 def command(run: Invocation, target: str, job_arguments: list[str]) -> None:
     """Run the MRJob class in a file. An INPUT of - is standard input."""
     from daskmr.streaming.mrjob_jobs import lines_of, loading_script, steps_of

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from functools import partial
 
 import click
 
@@ -15,7 +14,7 @@ from daskmr.cli.job_files import JobCommand, load_job, set_option
 
 @click.command("run", cls=JobCommand)
 @click.argument("target", metavar="JOB.PY[:CLASS]")
-@partial(job_options, preload=["daskmr.job"])
+@job_options
 @click.option(
     "--reducers", metavar="N", type=click.IntRange(min=0), help="N parts by Hadoop's hash, or 0 to only map."
 )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import click
 
 import daskmr as mr
@@ -11,7 +9,7 @@ from daskmr.cli.invocation import Invocation, job_options
 
 
 @click.command("sort")
-@partial(job_options, preload=["daskmr.tasks.sorting"])
+@job_options
 def command(run: Invocation) -> None:
     """Sort lines by their bytes, as LC_ALL=C sort does."""
     run.emit(mr.sort(mr.read_text(run.inputs, encoding=None)))

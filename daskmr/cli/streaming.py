@@ -86,7 +86,7 @@ _ignored = partial(click.option, expose_value=False, hidden=True)
 @_ignored("-jt", "-libjars", "-mapdebug", "-reducedebug", multiple=True)
 @_ignored("-verbose", "-debug", is_flag=True)
 @click.help_option("-h", "--help", "-help", "-info")
-@partial(cluster_options, preload=["daskmr.streaming.tasks", "daskmr.streaming.output"])
+@cluster_options
 def command(options: RunOptions, overwrite: bool, **given: Any) -> None:
     """Run a Hadoop Streaming job. The arguments are those that follow hadoop jar hadoop-streaming.jar."""
     from daskmr.streaming.hadoop import Arguments, run

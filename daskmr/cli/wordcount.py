@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -18,7 +17,7 @@ _LARGEST_SPLIT = 2**30
 
 
 @click.command("wordcount")
-@partial(job_options, preload=["daskmr.tasks.words"])
+@job_options
 @click.option(
     "--top", metavar="N", type=click.IntRange(min=1), help="Only the N most used words, largest first."
 )

@@ -8,7 +8,6 @@ This module imports little: a program starts the cluster first and imports Dask 
 from __future__ import annotations
 
 import atexit
-import gc
 import json
 import os
 import shutil
@@ -17,11 +16,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from daskmr.collector import collector_paused
 from daskmr.dask_internals import cache_versions
 from daskmr.errors import ClusterError
 from daskmr.signals import uninterrupted
@@ -69,11 +69,11 @@ class EmbeddedCluster:
         is_recent = time.monotonic() - self._created < STANDBY_SECONDS
         return self.size is None and is_recent and self.alive and self._environment[2] == os.environ
 
-    def start(self, workers: int | None, memory_limit: int | str | None, preload: Sequence[str]) -> None:
+    def start(self, workers: int | None, memory_limit: int | str | None) -> None:
         """Ask for the scheduler and the workers, and do not wait for them."""
         assert self.host.stdin is not None
         self.size, self._environment = (workers, memory_limit), _driver_environment()
-        request = [workers, memory_limit, list(preload), *self._environment[:2]]
+        request = [workers, memory_limit, *self._environment[:2]]
         with suppress(BrokenPipeError):  # `connect` reports that
             self.host.stdin.write(f"{json.dumps(request)}\n".encode())
 
@@ -125,25 +125,13 @@ class EmbeddedCluster:
         return reply
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Importing Dask makes no garbage, and looking for some takes a sixth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def stand_by() -> None:
     """Have a host import Dask while this process does, in case a job needs the embedded cluster.
 
     It listens on nothing and writes nothing, and it ends by itself if no job comes.
     """
-    # A worker needs none, nor does a program with a cluster of its own. A command starts what it needs.
-    is_needless = any(module in sys.modules for module in ("distributed", "daskmr.cli")) or any(
+    # A worker needs none, nor does a program with a cluster of its own.
+    is_needless = "distributed" in sys.modules or any(
         os.environ.get(name) for name in ("DASK_SCHEDULER", "DASK_SCHEDULER_ADDRESS")
     )
     is_child = "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process()
@@ -153,10 +141,19 @@ def stand_by() -> None:
             _clusters.append(EmbeddedCluster())
 
 
-def start_early(
-    workers: int | None, memory_limit: int | str | None, preload: Sequence[str] = ()
-) -> EmbeddedCluster:
-    """The cluster of this size, started if need be. Its workers import `preload` once, before they fork."""
+def dismiss_standby() -> None:
+    """End a host that has not been needed, so that it takes no core from a job."""
+    for cluster in list(_clusters):
+        if cluster.size is None:
+            _close(cluster)
+
+
+def is_running() -> bool:
+    return any(cluster.size for cluster in _clusters)
+
+
+def start_early(workers: int | None, memory_limit: int | str | None) -> EmbeddedCluster:
+    """The cluster of this size, started if need be."""
     with _lock:
         for cluster in list(_clusters):
             if cluster.is_standing_by:
@@ -167,7 +164,7 @@ def start_early(
                 _close(cluster)
         else:
             _clusters.append(cluster := EmbeddedCluster())
-        cluster.start(workers, memory_limit, preload)
+        cluster.start(workers, memory_limit)
         return cluster
 
 

@@ -48,8 +48,6 @@ class Request(NamedTuple):
 
     workers: int | None
     memory_limit: int | str | None
-    #: Modules to import before the workers fork.
-    preload: list[str]
     working_folder: str
     import_path: list[str]
 
@@ -115,8 +113,7 @@ class Host:
         theirs.close()
         with ThreadPoolExecutor(1) as pool:  # so that the driver can connect while this process imports
             announced = pool.submit(self._announce_scheduler, news)
-            for module in ("daskmr.cluster.warm_up", *request.preload):
-                import_module(module)
+            import_module("daskmr.cluster.warm_up")
         address = announced.result()
         self._keep_workers(
             lambda: self._fork(nodes.run_worker, self._folder, address, memory_limit),

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import ctypes
-import gc
 import os
 import shutil
 import signal
@@ -22,6 +20,7 @@ from distributed.system import MEMORY_LIMIT as MEMORY_LIMIT
 
 from daskmr import crashes, dask_internals
 from daskmr.cluster.tls import security_in, write_certificate
+from daskmr.cluster.worker_process import collect_rarely, reuse_freed_memory
 from daskmr.dashboard import access, plugin
 
 LOOPBACK = "127.0.0.1"
@@ -29,8 +28,6 @@ LOOPBACK = "127.0.0.1"
 FAILED_TO_START = 78
 
 _HOST_CHECK_SECONDS = 0.5
-_MOST_FREED_BYTES = 64 * 2**20
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _CONFIG: dict[str, object] = {
     "distributed.worker.profile.enabled": False,
     # Dask's logs for debugging hold whole tasks, with their data, long after their jobs.
@@ -109,7 +106,7 @@ class _WorkerProcesses(SchedulerPlugin):
 
 def run_worker(folder: str, address: str, memory_limit: int) -> None:
     _prepare(folder)
-    _reuse_freed_memory(memory_limit)
+    reuse_freed_memory(memory_limit)
     if random := sys.modules.get("numpy.random"):
         random.seed()  # or every worker would draw the same numbers
     asyncio.run(_work(folder, address, memory_limit))
@@ -133,20 +130,9 @@ async def _work(folder: str, address: str, memory_limit: int) -> NoReturn:
     os._exit(0)  # without waiting for a task that may never end
 
 
-def _reuse_freed_memory(memory_limit: int) -> None:
-    """Have glibc keep buffers of some megabytes, since fresh pages cost more than the work done in them."""
-    is_set = any(name in os.environ for name in ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"))
-    if sys.platform == "linux" and not is_set and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
-        kept = min(memory_limit // 16, _MOST_FREED_BYTES)
-        set_option(_M_TRIM_THRESHOLD, kept)
-        set_option(_M_MMAP_THRESHOLD, kept // 4)
-
-
 def _prepare(folder: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    # Jobs make millions of tuples and lists and few cycles, so the collector's usual pace is mostly waste.
-    gc.set_threshold(200_000, 20, 20)
-    gc.enable()
+    collect_rarely()
     dask.config.set({**_CONFIG, "temporary-directory": folder})
 
 

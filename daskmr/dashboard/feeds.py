@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import tempfile
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urljoin
 
@@ -47,11 +48,12 @@ class ClusterFeed:
 
     file: str | None = None
 
-    def __init__(self, client: Client, outline: Outline) -> None:
+    def __init__(self, client: Client, outline: Outline, earlier: Sequence[Report]) -> None:
+        """`earlier` has the reports of the tasks that finished before the job came here."""
         from daskmr.dashboard.plugin import begin_job
 
         self._client, self._job_id = client, outline.id
-        path = client.run_on_scheduler(begin_job, encode(outline), client.id)
+        path = client.run_on_scheduler(begin_job, encode([outline, earlier]), client.id)
         reporter.driven_jobs[outline.id] = None
         self.link: str | None = None
         with harmless():
@@ -93,11 +95,14 @@ class LocalFeed:
 
     link: str | None = None
 
-    def __init__(self, outline: Outline, *, in_other_processes: bool) -> None:
+    def __init__(self, outline: Outline, *, in_other_processes: bool, may_move: bool) -> None:
+        """A job that `may_move` to a cluster has its reports kept for that."""
+        self._may_move = may_move
         self._view, self._lock = JobView(outline), threading.RLock()
         self._reports = tempfile.NamedTemporaryFile(prefix="daskmr-") if in_other_processes else None  # noqa: SIM115
         self.file = self._reports.name if self._reports else None
         self._unfinished_line = b""
+        self._received: list[Report] = []
         reporter.driven_jobs[outline.id] = self._receive
 
     def news(self, in_full: bool) -> News:
@@ -113,14 +118,18 @@ class LocalFeed:
                 self._reports.close()
             return News(self._view.end(ending), self._view.take_logs())
 
+    def hand_over(self) -> list[Report]:
+        """End this feed, and give its reports for another."""
+        self.end(Ending(self._view.id, "running"))
+        return self._received
+
     def _read_reports(self) -> None:
         if self._reports:
             *lines, self._unfinished_line = (self._unfinished_line + self._reports.read()).split(b"\n")
             for line in lines:
-                self._receive(Report.from_json(json.loads(line)))
+                self._receive(report := Report.from_json(json.loads(line)))
+                self._received += [report] * self._may_move
 
     def _receive(self, report: Report) -> None:
         with self._lock:
-            self._view.receive(report)
-            if report.event == "finished":
-                self._view.accept(report.task, report.worker)
+            self._view.take_as_final(report)

@@ -151,6 +151,12 @@ class JobView:
         if report.failure:
             self._fail(task, attempt, report.failure)
 
+    def take_as_final(self, report: Report) -> None:
+        """Receive a report from a scheduler that retries nothing, so that a finished task is done."""
+        self.receive(report)
+        if report.event == "finished":
+            self.accept(report.task, report.worker)
+
     def begin(self, number: int) -> None:
         """The scheduler gave a task to a worker, perhaps again because its result was lost."""
         task = self._tasks[number]

@@ -7,6 +7,7 @@ import json
 import math
 import time
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -69,8 +70,10 @@ class JobTracker(SchedulerPlugin):
             *(job.snapshot if job.summary["id"] in detailed else job.summary for job in self._finished),
         ]
 
-    def begin_job(self, outline: Outline, client: str) -> None:
+    def begin_job(self, outline: Outline, client: str, earlier: Iterable[Report] = ()) -> None:
         view, keys = JobView(outline), [task.key for task in outline.tasks]
+        for report in earlier:
+            view.take_as_final(report)
         self._running[view.id] = _RunningJob(view, client, list(keys))
         self._tasks.update({key: (view, number) for number, key in enumerate(keys)})
 
@@ -166,9 +169,10 @@ def install(scheduler: Scheduler) -> JobTracker:
     return tracker
 
 
-def begin_job(outline: bytes, client: str, dask_scheduler: Scheduler) -> str | None:
+def begin_job(message: bytes, client: str, dask_scheduler: Scheduler) -> str | None:
     """Runs on the scheduler, for a driver. Returns the page's path."""
-    install(dask_scheduler).begin_job(Outline.from_json(json.loads(outline)), client)
+    outline, earlier = json.loads(message)
+    install(dask_scheduler).begin_job(Outline.from_json(outline), client, map(Report.from_json, earlier))
     with harmless():
         return dask_internals.http_prefix(dask_scheduler) + PAGE
     return None

@@ -52,6 +52,8 @@ class RewrittenPlan:
     steps: Mapping[Step, Step]
     #: What `explain` says about each old step's functions.
     notes: Mapping[Step, Sequence[str]]
+    #: The user's functions that are known to have no effects.
+    translated: Sequence[Callable[..., Any]] = ()
 
 
 def rewrite(
@@ -84,7 +86,7 @@ def rewrite(
         new[step] = (
             replace(step, inputs=inputs, **changes[step]) if changes[step] or inputs != step.inputs else step
         )
-    return RewrittenPlan(new, rewriter.notes)
+    return RewrittenPlan(new, rewriter.notes, rewriter.translated)
 
 
 class _Rewriter:
@@ -106,6 +108,7 @@ class _Rewriter:
         self._feeding: set[Step] = set()
         self.shapes: dict[Step, Shape] = {}
         self.notes: dict[Step, list[str]] = {step: [] for step in steps}
+        self.translated: list[Callable[..., Any]] = []
 
     def changes_to(self, step: Step) -> dict[str, Any]:
         """The fields of a step that are to be replaced."""
@@ -147,6 +150,7 @@ class _Rewriter:
         except UntranslatableError as error:
             return self._refused(step, role, Translation(label, usage, {}), str(error)), None
         self.notes[step].append(f"{role} on columns".lstrip())
+        self.translated.append(function)
         if usage != "reducer":
             self._feeding.add(step.inputs[0])
         return Translation(label, usage, self._sources), program
@@ -175,6 +179,8 @@ class _Rewriter:
         usages: dict[str, Usage] = {"map": "items" if is_only_flattened else "value", "flatten": "mapper"}
         function = operation.function([NotSetYet] * len(step.inputs))
         translation, program = self._translate(step, "", function, usages.get(operation.kind, "test"))
+        if program and operation.call:
+            self.translated.append(operation.call.function)
         output = _output(program, shape)
         self.shapes[step] = output if operation.kind in usages else shape if program else OTHER
         return replace(operation, translation=translation)

@@ -7,7 +7,7 @@ import pickle
 import pkgutil
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -68,6 +68,8 @@ class Executor:
     lease: ExitStack | None = None
     #: Closes the client, if that was opened for this job.
     connection: ExitStack = field(default_factory=ExitStack)
+    #: The results of tasks that have run elsewhere already.
+    finished: Mapping[Key, object] = field(default_factory=dict)
 
     @property
     def is_in_process(self) -> bool:
@@ -113,7 +115,9 @@ class Executor:
                     (self.lease or stack).enter_context(worker_folder(client)) if self.on_workers else None
                 )
                 stack.callback(_release, futures)
-                for piece, held in _pieces(self._shipped(plan, settings, folder), [*keys, *kept]):
+                graph = self._shipped(plan, settings, folder)
+                graph.update({key: DataNode(key, value) for key, value in self.finished.items()})
+                for piece, held in _pieces(graph, [*keys, *kept]):
                     submitted = client.get(piece, held, sync=False, retries=RETRIES)
                     futures.update(zip(held, submitted, strict=True))
                 values = self._gathered(client, plan, {key: futures[key] for key in keys})
@@ -147,7 +151,7 @@ class Executor:
 
     def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Key]) -> list[Any]:
         over = threading.Event()
-        settings = replace(settings, threaded=self.get is named_schedulers["threads"])
+        settings = replace(settings, in_driver=True, threaded=self.get is named_schedulers["threads"])
         run = (
             run_task
             if self.get is named_schedulers["sync"]
@@ -219,11 +223,12 @@ def _tasks(plan: Plan, call: Sequence[Any], works: Sequence[Any]) -> dict[Key, G
 
 @contextmanager
 def open_executor(options: RunOptions) -> Iterator[Executor]:
-    """The given client or scheduler, else Dask's current one, else the embedded cluster."""
-    given = options.get("client") or options.get("scheduler")
-    workers, memory_limit = options.get("workers"), options.get("memory_limit")
-    if given is None and not (workers or memory_limit):
-        given = _current_scheduler()
+    """The chosen scheduler, or else the embedded cluster."""
+    given, workers, memory_limit = (
+        chosen_scheduler(options),
+        options.get("workers"),
+        options.get("memory_limit"),
+    )
     with ExitStack() as stack:
         if given is None:
             cluster = stack.enter_context(running_cluster(workers, memory_limit))
@@ -237,7 +242,11 @@ def open_executor(options: RunOptions) -> Iterator[Executor]:
         yield executor
 
 
-def _current_scheduler() -> Any:
+def chosen_scheduler(options: RunOptions) -> Any:
+    """The given client or scheduler, else Dask's current one. None stands for the embedded cluster."""
+    given = options.get("client") or options.get("scheduler")
+    if given is not None or options.get("workers") or options.get("memory_limit"):
+        return given
     if configured := dask.config.get("scheduler", None) or dask.config.get("scheduler-address", None):
         return configured
     if "distributed" not in sys.modules:

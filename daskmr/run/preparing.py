@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from dask.typing import Key
 
@@ -20,6 +21,7 @@ from daskmr.errors import JobError
 from daskmr.plan.explain import explain
 from daskmr.plan.fusion import Plan, make_plan
 from daskmr.plan.lowering import Lowering
+from daskmr.plan.purity import is_pure
 from daskmr.plan.rewrites import rewrite
 from daskmr.plan.steps import Read, Step, Write, in_order, rewritten
 from daskmr.run.options import RunOptions, check_options
@@ -34,6 +36,7 @@ class Prepared(NamedTuple):
     wanted: list[list[Key]]
     explained: str
     recipes: Recipes | None
+    is_pure: Callable[[], bool]
 
 
 def cache_folder(options: RunOptions) -> CacheFolder | None:
@@ -77,7 +80,8 @@ def prepare(
     will_run: bool = True,
 ) -> Prepared:
     """Rewrite, lower and fuse some pinned steps."""
-    steps, explained = _rewritten(steps, options)
+    steps, explained, translated = _rewritten(steps, options)
+    purity = partial(is_pure, steps, translated)
     lowering = Lowering()
     if cache:
         steps = split_by_file(steps, cache.folder, remember=will_run)
@@ -85,24 +89,26 @@ def prepare(
     kept = checkpoints(steps, lowering) if cache else []
     plan = make_plan(lowering, [key for keys in wanted for key in keys], job_id, kept)
     if cache is None:
-        return Prepared(plan, wanted, explained, None)
+        return Prepared(plan, wanted, explained, None, purity)
     try:
         salt = options.get("cache_key"), options.get("max_bad_records", 0) > 0
         recipes = Recipes(cache, lowering, salt, in_this_process=in_this_process)
     except NoFingerprintError as error:
         raise JobError(f"cache_key cannot be used: {error}") from None
-    return Prepared(plan, wanted, explained, recipes)
+    return Prepared(plan, wanted, explained, recipes, purity)
 
 
-def _rewritten(steps: Sequence[Step], options: RunOptions) -> tuple[list[Step], str]:
-    """The steps as they will run, and the plan as text."""
+def _rewritten(
+    steps: Sequence[Step], options: RunOptions
+) -> tuple[list[Step], str, Sequence[Callable[..., Any]]]:
+    """The steps as they will run, the plan as text, and the functions that were translated."""
     plan = rewrite(
         steps,
         vectorize=options.get("vectorize", True),
         keeps_rejects=options.get("max_bad_records", 0) > 0,
         is_cached=options.get("cache") is not None,
     )
-    return [plan.steps[step] for step in steps], explain(steps, plan)
+    return [plan.steps[step] for step in steps], explain(steps, plan), plan.translated
 
 
 def explained(step: Step, options: RunOptions) -> str:
@@ -112,6 +118,6 @@ def explained(step: Step, options: RunOptions) -> str:
     if (folder := cache_folder(options)) is None:
         return _rewritten(steps, options)[1]
     cache = job_cache(folder, steps, options, uuid.uuid4().hex)
-    plan, _, text, recipes = prepare(steps, options, "", cache, will_run=False)
+    plan, _, text, recipes, _ = prepare(steps, options, "", cache, will_run=False)
     assert recipes is not None
     return "\n  ".join([f"{text}\nIn the cache {folder.location}:", *recipes.explain(plan)])

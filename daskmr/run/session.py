@@ -5,11 +5,12 @@ from __future__ import annotations
 import datetime as dt
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from typing import Any, Self
 
+from dask.typing import Key
 from dask.utils import parse_bytes
 
 from daskmr import counters
@@ -18,9 +19,12 @@ from daskmr.cache.upkeep import running_job
 from daskmr.cluster.preflight import check_cluster
 from daskmr.context import Reject
 from daskmr.counters import Tally
+from daskmr.dashboard.messages import Outline
 from daskmr.errors import locate
+from daskmr.plan.fusion import Plan
 from daskmr.plan.steps import Step
-from daskmr.run.executors import open_executor
+from daskmr.run import head_start
+from daskmr.run.executors import Executor, chosen_scheduler, open_executor
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.outline import outline_of
 from daskmr.run.preparing import cache_folder, files_of, job_cache, pinned, prepare
@@ -28,6 +32,7 @@ from daskmr.run.result import Result
 from daskmr.run.scratch_space import lasting_space, scratch_space
 from daskmr.run.task import Counted, Settings
 from daskmr.run.watching import Watch
+from daskmr.shipping.records import Sealed
 from daskmr.signals import terminating_cleanly
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import Location, credentials_withheld
@@ -63,20 +68,33 @@ class Session:
             self._watch.begin()
             # Entered before the executor and so left after it: an interrupted job's workers end first.
             self._folders = stack.enter_context(ExitStack())
-            self._executor = stack.enter_context(open_executor(options))
-            scratch = self._folders.enter_context(
-                scratch_space(self._executor, options, self._shared_folder, self.job_id)
-            )
-            limit = options.get("memory_limit")
-            self._settings = Settings(
-                self.job_id, scratch, options.get("max_bad_records", 0), parse_bytes(limit) if limit else None
-            )
+            self._cluster = stack.enter_context(ExitStack())
+            # Only the plan can say whether the job gets a head start. Until then it has no scheduler.
+            self._executor = Executor()
+            self._is_waiting = chosen_scheduler(options) is None and head_start.is_possible(options)
+            if not self._is_waiting:
+                self._connect()
             stack.push(self._end)  # while the scheduler can still be told
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
+
+    def _connect(self) -> None:
+        self._executor = self._cluster.enter_context(open_executor(self._options))
+        self._settings = self._new_settings(self.job_id)
+
+    def _new_settings(self, folder_id: str) -> Settings:
+        """With new scratch space that suits the executor."""
+        options = self._options
+        scratch = self._folders.enter_context(
+            scratch_space(self._executor, options, self._shared_folder, folder_id)
+        )
+        limit = options.get("memory_limit")
+        return Settings(
+            self.job_id, scratch, options.get("max_bad_records", 0), parse_bytes(limit) if limit else None
+        )
 
     def _end(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._has_run:
@@ -93,7 +111,7 @@ class Session:
         steps = pinned(steps, self._options)
         self._inputs = files_of(steps)
         cache = self._open_cache(steps)
-        plan, wanted, explained, recipes = prepare(
+        plan, wanted, explained, recipes, is_pure = prepare(
             steps,
             self._options,
             self.job_id,
@@ -108,16 +126,40 @@ class Session:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1
         outline = outline_of(plan, self.job_id, self.name, explained)
         self._watch.begin(outline)
-        check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
-        with self._watch.running(self._executor, outline) as reporting:
-            settings = replace(self._settings, reporting=reporting, cache=cache)
-            values = dict(zip(plan.outputs, self._executor.run(plan, settings), strict=True))
+        has_head_start = self._is_waiting and head_start.is_short(plan, self._inputs) and is_pure()
+        results = self._run_ahead(plan, outline) if has_head_start else {}
+        if results and results.keys() >= set(plan.outputs.values()):
+            outputs = [results[key].open() for key in plan.outputs.values()]
+        else:
+            outputs = self._run_the_rest(plan, outline, cache, results)
+        values = dict(zip(plan.outputs, outputs, strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value
                 self._tally.add(value.tally, self._settings.max_bad_records)
                 values[key] = value.value
         self._has_run = True
         return [[values[key] for key in keys] for keys in wanted]
+
+    def _run_ahead(self, plan: Plan, outline: Outline) -> dict[Key, Sealed[Counted]]:
+        """The results of the tasks that finish in the head start."""
+        settings = self._settings = self._new_settings(f"{self.job_id}-start")
+        try:
+            start = head_start.HeadStart(plan)
+        except OSError:  # a large program may be refused a fork
+            return {}
+        with closing(start), self._watch.running(self._executor, outline) as reporting:
+            start.run(replace(settings, reporting=reporting), self._watch.expected_seconds)
+        return start.results
+
+    def _run_the_rest(
+        self, plan: Plan, outline: Outline, cache: JobCache | None, finished: Mapping[Key, object]
+    ) -> list[Any]:
+        if self._is_waiting:
+            self._connect()
+        self._executor.finished = finished
+        check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
+        with self._watch.running(self._executor, outline, finished) as reporting:
+            return self._executor.run(plan, replace(self._settings, reporting=reporting, cache=cache))
 
     def _open_cache(self, steps: Sequence[Step]) -> JobCache | None:
         if (folder := cache_folder(self._options)) is None:

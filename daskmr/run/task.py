@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -47,7 +48,8 @@ class Settings:
     memory_limit: int | None
     #: How running tasks report, if anything listens.
     reporting: Reporting | None = None
-    #: Whether a local scheduler runs tasks in threads.
+    #: Whether a local scheduler runs tasks in the driver's process, and whether it does so in threads.
+    in_driver: bool = False
     threaded: bool = False
     cache: JobCache | None = None
 
@@ -68,11 +70,22 @@ class Counted:
 
 def run_shipped(settings: Settings, bundle: Bundle, work: bytes, *inputs: Any) -> Sealed[Counted]:
     """Run a task with the code that the driver sent."""
+    with _sendable_errors(), bundle.opened(work, _new_context(settings).worker) as loaded:
+        return run_sealed(settings, loaded, *inputs)
+
+
+def run_sealed(settings: Settings, work: Work, *inputs: Any) -> Sealed[Counted]:
+    """Run a task in another process than the driver's."""
+    with _sendable_errors():
+        values = [one.open() if isinstance(one, Sealed) else adopted(one) for one in inputs]
+        result = run_task(settings, work, *values)
+        return Sealed(result, sizeof(result))
+
+
+@contextmanager
+def _sendable_errors() -> Iterator[None]:
     try:
-        with bundle.opened(work, _new_context(settings).worker) as loaded:
-            values = [one.open() if isinstance(one, Sealed) else adopted(one) for one in inputs]
-            result = run_task(settings, loaded, *values)
-            return Sealed(result, sizeof(result))
+        yield
     except JobError as error:
         # The message has it all, and the cause may be something that cannot be unpickled elsewhere.
         error.__cause__ = error.__context__ = None
@@ -141,8 +154,9 @@ def _new_context(settings: Settings) -> TaskContext:
         limit, threads = worker_resources(worker)
         task.worker = f"{worker.address} on {task.worker}"
     task.buffer_bytes = buffer_bytes(limit, threads)
-    # One task may take the results of thousands, and on a cluster they must all be sent to it.
-    task.held_bytes = min(task.buffer_bytes // 2, task.held_bytes if worker else _HELD_BYTES_IN_PROCESS)
+    # One task may take the results of thousands, and they must all be sent to its process.
+    held = _HELD_BYTES_IN_PROCESS if settings.in_driver else task.held_bytes
+    task.held_bytes = min(task.buffer_bytes // 2, held)
     return task
 
 

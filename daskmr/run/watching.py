@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
@@ -16,7 +16,7 @@ import dask
 from daskmr import context, logs
 from daskmr.dashboard.feeds import ClusterFeed, Feed, LocalFeed, News
 from daskmr.dashboard.job_view import JobView, ended
-from daskmr.dashboard.messages import Ending, Outline, Snapshot, harmless
+from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, harmless
 from daskmr.dashboard.reporter import Reporting
 from daskmr.errors import ErrorParts, JobError, failure_of
 from daskmr.history.store import UPDATE_SECONDS, RunRecord, history_folder
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _REFRESH_SECONDS, _UNSEEN_REFRESH_SECONDS = 0.25, 0.5
 #: How long the end of a job waits for the thread that follows it, which a silent scheduler may be holding.
 _JOIN_SECONDS = 1
+#: Before this, a phase's pace says little about its end.
+_STEADY_SECONDS = 1
 
 #: The pages whose links have been printed, and the history folders that have been complained of.
 _announced: set[str] = set()
@@ -54,6 +56,7 @@ class Watch:
         self._feed: Feed | None = None
         self._record: RunRecord | None = None
         self._latest: Snapshot = {"state": "running"}
+        self._seconds_left = 0.0
         self._lock = threading.RLock()
 
     def begin(self, outline: Outline | None = None) -> None:
@@ -64,12 +67,19 @@ class Watch:
             )
 
     @contextmanager
-    def running(self, executor: Executor, outline: Outline) -> Iterator[Reporting | None]:
-        """Follow the job until the block ends. This gives what its tasks need in order to report."""
+    def running(
+        self, executor: Executor, outline: Outline, finished: Container[object] = ()
+    ) -> Iterator[Reporting | None]:
+        """Follow the job until the block ends. This gives what its tasks need in order to report.
+
+        The tasks whose keys are in `finished` ran in an earlier block.
+        """
         display = reporting = None
         with harmless():
             if dask.config.get("daskmr.live", True):
-                self._feed = _feed_for(executor, outline)
+                earlier = self._feed.hand_over() if isinstance(self._feed, LocalFeed) else []
+                earlier = [report for report in earlier if outline.tasks[report.task].key in finished]
+                self._feed = _feed_for(executor, outline, earlier)
                 reporting = Reporting(self._job_id, logs.driver_levels(), self._feed.file)
                 display = self._display(self._feed.link)
         stopped = threading.Event()
@@ -86,6 +96,10 @@ class Watch:
             with harmless():
                 if display:
                     display.close()
+
+    def expected_seconds(self) -> float:
+        """How long the run will have taken when its present phase ends, by the last news of it."""
+        return time.time() - self._started + self._seconds_left
 
     def end(
         self,
@@ -147,6 +161,9 @@ class Watch:
             if records and display:
                 display.clear()
             logs.deliver(records)
+            phases = job["phases"] if job else ()
+            steady = [phase["seconds_left"] or 0 for phase in phases if phase["seconds"] >= _STEADY_SECONDS]
+            self._seconds_left = max(steady, default=0)
             if job and display and not in_full:
                 display.show(job)
             return job
@@ -193,10 +210,10 @@ def recording_refusals(options: RunOptions) -> Iterator[None]:
         raise
 
 
-def _feed_for(executor: Executor, outline: Outline) -> Feed:
+def _feed_for(executor: Executor, outline: Outline, earlier: Sequence[Report]) -> Feed:
     if executor.client is not None:
-        return ClusterFeed(executor.client, outline)
-    return LocalFeed(outline, in_other_processes=not executor.is_in_process)
+        return ClusterFeed(executor.client, outline, earlier)
+    return LocalFeed(outline, in_other_processes=not executor.is_in_process, may_move=executor.get is None)
 
 
 def _in_notebook() -> bool:

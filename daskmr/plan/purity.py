@@ -1,0 +1,80 @@
+"""Whether a plan runs any code but daskmr's own and functions that were translated.
+
+One that does not can be run anywhere, stopped at any point and run again, and nobody can tell. Everything
+that the steps refer to is looked at, so a new kind of step needs nothing here.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable, Sequence
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType
+
+import numpy as np
+import pyarrow as pa
+
+from daskmr.plan.steps import Foreign, Read, Step, in_order
+from daskmr.storage.location import Location
+from daskmr.vector.functions import Translation
+from daskmr.vector.operations.table import FUNCTIONS
+
+_SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, object})
+_CONTAINERS = frozenset({tuple, list, dict, set, frozenset, slice, CellType, MethodType})
+#: What their classes' instances do depends only on what those hold.
+_DATA_MODULES = ("collections", "datetime", "decimal", "fractions", "functools", "operator", "re")
+_OWN_PACKAGES = ("daskmr", "daskmr_census")
+#: Far more than a plan has, unless it holds its data.
+_MOST_OBJECTS = 200_000
+
+
+def is_pure(last: Sequence[Step], translated: Sequence[Callable[..., object]]) -> bool:
+    """It must also keep to local files, which need no connections."""
+    jobs = [function.__self__ for function in translated if isinstance(function, MethodType)]
+    seen: dict[int, object] = {id(known): known for known in (*translated, *jobs, *FUNCTIONS)}
+    pending: list[object] = list(in_order(last))
+    for _ in range(_MOST_OBJECTS):
+        if not pending:
+            return True
+        thing = pending.pop()
+        if type(thing) not in _SCALARS and id(thing) not in seen:
+            seen[id(thing)] = thing
+            if (parts := _parts(thing)) is None:
+                return False
+            pending += parts
+    return False
+
+
+def _parts(thing: object) -> Iterable[object] | None:
+    """What else must be pure, or None if this is not."""
+    kind = type(thing)
+    if issubclass(kind, type | FunctionType | BuiltinFunctionType):
+        if not _is_own(thing):
+            return None
+        return [thing.__closure__, thing.__defaults__, thing.__kwdefaults__] if kind is FunctionType else []  # type: ignore[attr-defined]
+    if issubclass(kind, Step):
+        return _parts_of_step(thing)  # type: ignore[arg-type]
+    if isinstance(thing, Location):
+        return [] if thing.is_local else None
+    if kind is np.ufunc or issubclass(kind, pa.Schema | pa.Field | pa.DataType | Translation):
+        return []
+    if kind in _CONTAINERS or _is_own(kind) or kind.__module__ in _DATA_MODULES:
+        return [part for part in gc.get_referents(thing) if part is not kind]
+    return None
+
+
+def _parts_of_step(step: Step) -> Iterable[object] | None:
+    if isinstance(step, Foreign):
+        return None
+    if not isinstance(step, Read):
+        return [value for name, value in vars(step).items() if name != "call"]  # which no task gets
+    listing = step.source.latest
+    if not all(file.location.is_local for file in listing.files):
+        return None
+    # There may be a great many files, and their splits are all alike.
+    return [listing.read, listing.lookback, listing.splits[:1] if listing.files else listing.splits]
+
+
+def _is_own(definition: object) -> bool:
+    module = str(getattr(definition, "__module__", ""))
+    is_streaming = module.startswith("daskmr.streaming")  # which runs the user's commands
+    return module.partition(".")[0] in _OWN_PACKAGES and not is_streaming
