@@ -15,7 +15,7 @@ from daskmr.errors import (
     UserCodeError,
 )
 from daskmr.formats import columnar
-from daskmr.formats.text.reader import Line
+from daskmr.formats.text.blocks import Line
 from daskmr.job import Job
 from daskmr.operators.count_words import count_words
 from daskmr.operators.dataframes import from_dask_dataframe, from_pandas, to_dask_dataframe

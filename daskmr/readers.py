@@ -16,7 +16,8 @@ from daskmr.formats.csv.values import Conversion
 from daskmr.formats.csv.writer import check_delimiter
 from daskmr.formats.json.lines import JsonReader, read_with_folders
 from daskmr.formats.parquet.listing import find_parquet, list_parquet
-from daskmr.formats.text.reader import MAX_LINE_BYTES, Line, LocatedLines, TextReader
+from daskmr.formats.text.blocks import Line, LocatedLines
+from daskmr.formats.text.reader import MAX_LINE_BYTES, TextReader
 from daskmr.formats.written import Outputs
 from daskmr.plan.steps import Read
 from daskmr.storage.files import InputFile

@@ -9,7 +9,7 @@ import pytest
 from support import FRAMEWORK, TINY, run, value, write
 
 import daskmr as mr
-from daskmr.tasks.word_table import WordTable
+from daskmr.data.word_table import WordTable
 
 ALPHABETS = ["ab", "a\0", "abcdefghij", "éßΣσİ東😀\x0b\xa0_1'"]
 

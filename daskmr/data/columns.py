@@ -23,6 +23,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from daskmr.data.pickling import estimate_bytes, measure_bytes
+from daskmr.kernels.native import kernels_are_loaded
 
 Column: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
@@ -31,6 +32,8 @@ Strings: TypeAlias = Any
 
 #: On fewer rows than this, Arrow is done before a kernel would have loaded.
 KERNEL_ROWS = 30_000
+#: Once kernels are loaded, they win from this many rows on.
+_FEW_ROWS = 2_000
 
 _NUMBER_CODES: dict[type, tuple[str, Any]] = {int: ("q", np.int64), float: ("d", np.float64)}
 
@@ -206,11 +209,11 @@ def strings(offsets: Array, data: Any) -> Strings:
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
-def buffers_of(array: Strings) -> tuple[Array, Array]:
+def buffers_of(array: Strings, width: type = np.int64) -> tuple[Array, Array]:
     """The offsets and bytes of large strings, as read-only views. The first offset may be above 0."""
     _, offsets, data = array.buffers()
     views = (
-        np.frombuffer(offsets, np.int64, array.offset + len(array) + 1)[array.offset :],
+        np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :],
         np.frombuffer(data or b"", np.uint8),
     )
     for view in views:
@@ -226,6 +229,15 @@ def bytes_of(array: Strings) -> Array:
 
 def join(*parts: Strings | bytes) -> Strings:
     """Join strings row by row. A `bytes` part stands in every row."""
+    varying = [at for at, part in enumerate(parts) if not isinstance(part, bytes)]
+    if len(varying) <= 2 and len(parts[varying[0]]) >= _FEW_ROWS and kernels_are_loaded():
+        from daskmr.kernels.strings import MOST_FIXED_BYTES, joined
+
+        first, last = varying[0], varying[-1]
+        fixed = [b"".join(some) for some in (parts[:first], parts[first + 1 : last], parts[last + 1 :])]
+        if max(map(len, fixed)) <= MOST_FIXED_BYTES:
+            second = buffers_of(parts[last]) if last > first else None
+            return strings(*joined(buffers_of(parts[first]), second, *fixed))
     arrays = [_scalar(part) if isinstance(part, bytes) else part.view(pa.large_binary()) for part in parts]
     return pc.binary_join_element_wise(*arrays, _scalar(b""))
 
@@ -237,5 +249,9 @@ def _scalar(value: bytes) -> Any:
 
 def run_starts(array: Strings) -> Array:
     """The rows that differ from the row before, with row 0."""
+    if len(array) >= _FEW_ROWS and kernels_are_loaded():
+        from daskmr.kernels.strings import run_starts
+
+        return run_starts(*buffers_of(array))
     changed = pc.indices_nonzero(pc.not_equal(array[1:], array[:-1]))
     return np.concatenate([np.zeros(1, np.int64), numbers_of(changed, np.int64) + 1])

@@ -5,8 +5,9 @@ A kernel gets the text's `tail` too: the bytes after its last whole 64, filled u
 
 from __future__ import annotations
 
-from daskmr.kernels.intrinsics import copy_bytes, count_ones, equal_mask
+from daskmr.kernels.intrinsics import count_ones, equal_mask
 from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
+from daskmr.kernels.strings import copy_in_order
 from daskmr.kernels.words import write_positions
 
 QUOTE, LF, CR = b'"\n\r'
@@ -83,10 +84,10 @@ def field_ends(
 
 @Kernel
 def copy_cells(
-    text: Pointer, ends: Pointer, rows: int, width: int, column: int, quoted: int, doubled: int,
+    text: Pointer, length: int, ends: Pointer, rows: int, width: int, column: int, quoted: int, doubled: int,
     offsets: Pointer, data: Pointer,
 ) -> int:  # fmt: skip
-    """Lay one column's cells end to end, without their quotes. It returns their bytes."""
+    """Lay one column's cells end to end, without their quotes. It returns their bytes, and spoils 32 more."""
     size = offsets[0] = 0
     for row in range(rows):
         start, end = ends[row * width + column] + 1, ends[row * width + column + 1] + 0
@@ -98,7 +99,6 @@ def copy_cells(
                 data[size] = text[start]
                 size, start = size + 1, start + 1 + (text[start] == QUOTE)
         else:
-            copy_bytes(data, size, text, start, end - start)
-            size += end - start
+            size = copy_in_order(data, size, text, length, start, end - start)
         offsets[row + 1] = size
     return size

@@ -14,7 +14,6 @@ from daskmr.kernels.table import (
     DISTINCT,
     LONG,
     SHORT,
-    SLOT,
     TWO,
     HashTable,
     fetch_slot,
@@ -25,9 +24,6 @@ from daskmr.kernels.table import (
     shift_for,
     short_key,
 )
-
-# A table this small is kept sparse, since a collision costs more than its memory does.
-_CACHED_BYTES = 2**19
 
 
 def number_groups(offsets: Pointer, data: Pointer) -> tuple[Pointer, Pointer]:
@@ -45,14 +41,12 @@ def number(
     rows, known, row = len(starts), len(table), 0
     codes, firsts = np.empty(rows, np.int64), np.empty(rows, np.int64)
     while row < rows:
-        slots, size = table.slots, len(table.slots)
-        room = size // SLOT // (4 if slots.nbytes < _CACHED_BYTES else 2)
         row = _number(
-            data, len(data), starts, ends, row, rows, tag, slots, size, room,
+            data, len(data), starts, ends, row, rows, tag, table.slots, len(table.slots), table.room,
             table.arena, len(table.arena), table.totals, table.work, codes, firsts, known, add,
         )  # fmt: skip
-        if len(table) + BATCH > room:
-            table.grow(4 if slots.nbytes < 16 * _CACHED_BYTES else 2)
+        if len(table) + BATCH > table.room:
+            table.grow()
         elif row < rows:
             table.reserve(int((ends[row : row + BATCH] - starts[row : row + BATCH]).sum()) + 64 * BATCH)
     return codes, firsts[: len(table) - known]

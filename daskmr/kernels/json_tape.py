@@ -8,7 +8,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from daskmr.kernels.intrinsics import below_mask, equal_mask, load_little_endian, trailing_zeros
+from daskmr.kernels.intrinsics import (
+    below_mask,
+    equal_mask,
+    load_little_endian,
+    range_mask,
+    store_little_endian,
+    trailing_zeros,
+)
 from daskmr.kernels.native import U64, Kernel, Pointer, helper
 from daskmr.kernels.spans import order_of
 
@@ -36,21 +43,23 @@ def _skip_spaces(data: Pointer, at: int, end: int) -> int:
 @helper
 def _skip_digits(data: Pointer, at: int, end: int) -> int:
     """The end of a run of digits, or past `end` if there is none."""
-    start = at
-    while at < end and 48 <= data[at] <= 57:
-        at += 1
+    start, length = at, 64
+    while at < end and length == 64:
+        length = trailing_zeros(~range_mask(data, at, 48, 10))
+        at = min(at + length, end)
     return at if at > start else end + 1
 
 
 @helper
-def _string(data: Pointer, at: int, end: int) -> tuple[int, int]:
+def _string(data: Pointer, specials: Pointer, at: int, end: int) -> tuple[int, int]:
     """From after an opening quote to after the closing one, or past `end` at a fault. Also the kind."""
     kind = STRING
     while at < end:
-        special = equal_mask(data, at, 34) | equal_mask(data, at, 92) | below_mask(data, at, 32)
-        at += trailing_zeros(special)
+        special = load_little_endian(specials, at >> 3) >> U64(at & 7)
         if not special:
+            at += 56
             continue
+        at += trailing_zeros(special)
         if data[at] == 34:
             return at + 1, kind
         kind, code = ESCAPED_STRING, data[at + 1]
@@ -67,10 +76,10 @@ def _string(data: Pointer, at: int, end: int) -> tuple[int, int]:
 
 
 @helper
-def _scalar(data: Pointer, at: int, end: int) -> tuple[int, int]:
+def _scalar(data: Pointer, specials: Pointer, at: int, end: int) -> tuple[int, int]:
     """The end of a value that is no container, or past `end` at a fault. Also its kind."""
     if data[at] == 34:
-        return _string(data, at + 1, end)
+        return _string(data, specials, at + 1, end)
     if data[at] > 57:
         word = load_little_endian(data, at)
         if word & U64(2**32 - 1) == _NULL:
@@ -89,7 +98,7 @@ def _scalar(data: Pointer, at: int, end: int) -> tuple[int, int]:
 
 
 @helper
-def _document(data: Pointer, at: int, end: int, tape: Pointer, node: int) -> int:
+def _document(data: Pointer, specials: Pointer, at: int, end: int, tape: Pointer, node: int) -> int:
     """Write one text's nodes from `node` on. Returns the node after them, or -1."""
     parent, depth, in_object = -1, 0, False  # while a container is open, its AFTER holds its own parent
     while True:
@@ -98,7 +107,7 @@ def _document(data: Pointer, at: int, end: int, tape: Pointer, node: int) -> int
             if data[at] != 34:
                 return -1
             tape[node + KEY_START] = at + 1
-            at, kind = _string(data, at + 1, end)
+            at, kind = _string(data, specials, at + 1, end)
             tape[node + KEY_END] = at - 1
             at = _skip_spaces(data, at, end)
             if at >= end or kind != STRING or data[at] != 58:
@@ -117,7 +126,7 @@ def _document(data: Pointer, at: int, end: int, tape: Pointer, node: int) -> int
             if data[at] != (125 if in_object else 93):
                 continue
         else:
-            at, kind = _scalar(data, at, end)
+            at, kind = _scalar(data, specials, at, end)
             tape[node + KIND], tape[node + END], tape[node + AFTER] = kind, at, node + NODE
             node += NODE
         while True:
@@ -136,14 +145,21 @@ def _document(data: Pointer, at: int, end: int, tape: Pointer, node: int) -> int
 
 @Kernel
 def scan(
-    data: Pointer, starts: Pointer, ends: Pointer, rows: int, tape: Pointer, room: int, roots: Pointer
-) -> int:
-    """Note each span's first node, or -1. Returns -1 if the tape has no room."""
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, size: int, specials: Pointer,
+    tape: Pointer, room: int, roots: Pointer,
+) -> int:  # fmt: skip
+    """Note each span's first node, or -1. Returns -1 if the tape has no room.
+
+    `specials` gets a bit for each of the data's `size` bytes, set where a string cannot simply go on.
+    """
+    for at in range(0, size - 63, 64):
+        special = equal_mask(data, at, 34) | equal_mask(data, at, 92) | below_mask(data, at, 32)
+        store_little_endian(specials, at >> 3, special)
     node = 0
     for row in range(rows):
         if node + NODE * ((ends[row] - starts[row]) // 2 + _MAX_DEPTH + 2) > room:
             return -1
-        after = _document(data, starts[row], ends[row], tape, node)
+        after = _document(data, specials, starts[row], ends[row], tape, node)
         roots[row] = node if after >= 0 else -1
         node = max(node, after)
     return node

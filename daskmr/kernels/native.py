@@ -63,6 +63,11 @@ class Kernel(Generic[_Parameters]):
         return self._entries[key](*values)
 
 
+def kernels_are_loaded() -> bool:
+    """Whether this process has paid for its first kernel. Each later one loads in a millisecond."""
+    return bool(_engine.cache_info().currsize)
+
+
 def helper(function: _Function) -> _Function:
     """Mark a function that only kernels call. It is compiled into each of them."""
     cast(Any, function).for_numba = cache(lambda: _jit(function))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from daskmr.kernels.intrinsics import leading_zeros, range_mask, trailing_zeros
 from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
-from daskmr.kernels.spans import first_bits
+from daskmr.kernels.spans import first_bits, next_match
 
 WIDTH = 5
 RANGES, TOO_MANY = 4, 254
@@ -139,18 +139,21 @@ def _attempt(
 
 @Kernel
 def run(
-    program: Pointer, sets: Pointer, opening: int, mode: int,
+    program: Pointer, sets: Pointer, opening: int, needle: Pointer, length: int, mode: int,
     data: Pointer, starts: Pointer, ends: Pointer, rows: int,
     marks: Pointer, width: int, stack: Pointer, found: Pointer, room: int, offsets: Pointer, unsure: Pointer,
 ) -> int:  # fmt: skip
-    """Append the `width` marks of each match to `found`. Returns the matches, or -1 if there is no room.
+    """Put each of a match's `width` marks in its own row of `found`. Returns the matches, or -1 if no room.
 
-    A match begins with a byte of the set `opening`. FIND_ALL is for patterns that cannot match nothing.
+    A match begins with a byte of the set `opening`, and has the needle in it. FIND_ALL is for patterns that
+    cannot match nothing.
     """
     count = offsets[0] = 0
     for row in range(rows):
         at, end = starts[row], ends[row]
         last = end if mode >= SEARCH else at
+        if length and mode >= SEARCH and next_match(data, at, end, needle, length) < 0:
+            unsure[row], last = 0, -1
         for mark in range(width):
             marks[mark] = -1
         while at <= last and not unsure[row]:
@@ -164,7 +167,7 @@ def run(
                 return -1
             marks[0], marks[1] = at, stop
             for mark in range(width):
-                found[count * width + mark], marks[mark] = marks[mark], -1
+                found[mark * room + count], marks[mark] = marks[mark], -1
             count += 1
             at = stop if mode == FIND_ALL else last + 1
         offsets[row + 1] = count

@@ -51,7 +51,7 @@ def order_of(left: Pointer, start: int, length: int, right: Pointer, other: int,
 
 
 @helper
-def _next_match(data: Pointer, position: int, end: int, needle: Pointer, length: int) -> int:
+def next_match(data: Pointer, position: int, end: int, needle: Pointer, length: int) -> int:
     """Where a needle that is not empty next begins, or -1."""
     while position + length <= end:
         found = equal_mask(data, position, needle[0]) & equal_mask(
@@ -68,19 +68,6 @@ def _next_match(data: Pointer, position: int, end: int, needle: Pointer, length:
 
 
 @Kernel
-def line_ends(data: Pointer, size: int, ends: Pointer) -> int:
-    """Note where each LF is. `ends` has eight entries to spare."""
-    found = 0
-    for position in range(0, size, 64):
-        feeds = equal_mask(data, position, 10) & first_bits(size - position)
-        ends[found] = position + trailing_zeros(
-            feeds
-        )  # most vectors have one at most, so this needs no branch
-        found = write_positions(feeds & feeds - ONE, position, ends, found + int(feeds != 0))
-    return found
-
-
-@Kernel
 def find(
     data: Pointer,
     starts: Pointer,
@@ -93,67 +80,85 @@ def find(
 ) -> int:
     """Note where in `data` the needle is first, or `last`, in each span, or -1."""
     for row in range(rows):
-        at = found[row] = _next_match(data, starts[row], ends[row], needle, length)
+        at = found[row] = next_match(data, starts[row], ends[row], needle, length)
         while last and at >= 0:
             found[row] = at
-            at = _next_match(data, at + 1, ends[row], needle, length)
+            at = next_match(data, at + 1, ends[row], needle, length)
     return 0
 
 
 @Kernel
 def split_at(
     data: Pointer, starts: Pointer, ends: Pointer, rows: int, needle: Pointer, length: int, most: int,
-    offsets: Pointer, piece_starts: Pointer, piece_ends: Pointer, room: int,
+    firsts: Pointer, lasts: Pointer, cuts: Pointer, room: int,
 ) -> int:  # fmt: skip
-    """Cut each span at a needle, `most` times if that is not negative. Returns -1 if there is no room."""
-    count = offsets[0] = 0
+    """Cut each span at a needle, `most` times if that is not negative.
+
+    Piece n is from `cuts[n] + length` to `cuts[n + 1]`, and a row has those from `firsts` up to `lasts`.
+    Returns the number of pieces, with any that lie between two rows, or -1 if there is no room.
+    """
+    count = 0
     for row in range(rows):
-        start, end, first = starts[row], ends[row], count
+        start, end = starts[row], ends[row]
         if count + end - start + 16 > room:
             return -1
-        piece_starts[count] = start
+        if not count or cuts[count - 1] != start - length:
+            cuts[count] = start - length
+            count += 1
+        first = count
         if length == 1:
             for position in range(start, end, 64):
                 found = equal_mask(data, position, needle[0]) & first_bits(end - position)
-                write_positions(found, position + 1, piece_starts, count + 1)
-                count = write_positions(found, position, piece_ends, count)
+                count = write_positions(found, position, cuts, count)
         else:
-            at = _next_match(data, start, end, needle, length)
+            at = next_match(data, start, end, needle, length)
             while at >= 0:
-                piece_ends[count], piece_starts[count + 1] = at, at + length
+                cuts[count] = at
                 count += 1
-                at = _next_match(data, at + length, end, needle, length)
+                at = next_match(data, at + length, end, needle, length)
         if 0 <= most < count - first:
             count = first + most
-        piece_ends[count] = end
+        cuts[count] = end
+        firsts[row], lasts[row] = first - 1, count
         count += 1
-        offsets[row + 1] = count
-    return count
+    return max(count - 1, 0)
 
 
 @Kernel
 def split_words(
     data: Pointer, starts: Pointer, ends: Pointer, rows: int, most: int,
-    offsets: Pointer, piece_starts: Pointer, piece_ends: Pointer, room: int,
+    offsets: Pointer, edges: Pointer, room: int,
 ) -> int:  # fmt: skip
-    """The same at runs of what `str.split` takes for spaces in ASCII: bytes 9 to 13 and 28 to 32."""
+    """The same at runs of what `str.split` takes for spaces in ASCII: bytes 9 to 13 and 28 to 32.
+
+    Word n is from `edges[2 * n]` to `edges[2 * n + 1]`.
+    """
     count = offsets[0] = 0
     for row in range(rows):
         start, end, first = starts[row], ends[row], count
         if count + end - start + 16 > room:
             return -1
-        begun, in_word = count, U64(0)
+        in_word = U64(0)
         for position in range(start, end + 1, 64):
             spaces = range_mask(data, position, 9, 5) | range_mask(data, position, 28, 5)
             letters = ~spaces & first_bits(end - position)
-            after_letter, in_word = letters << ONE | in_word, letters >> U64(63)
-            begun = write_positions(letters & ~after_letter, position, piece_starts, begun)
-            count = write_positions(~letters & after_letter, position, piece_ends, count)
-        if 0 <= most < count - first:
-            count = first + most + 1
-            piece_ends[count - 1] = end
-        offsets[row + 1] = count
-    return count
+            count = write_positions(letters ^ (letters << ONE | in_word), position, edges, count)
+            in_word = letters >> U64(63)
+        if 0 <= most < (count - first) // 2:
+            count = first + 2 * most + 2
+            edges[count - 1] = end
+        offsets[row + 1] = count // 2
+    return count // 2
+
+
+@Kernel
+def take_pieces(
+    edges: Pointer, step: int, gap: int, chosen: Pointer, rows: int, starts: Pointer, ends: Pointer
+) -> int:
+    """The spans of some of the pieces that a split found."""
+    for row in range(rows):
+        starts[row], ends[row] = edges[step * chosen[row]] + gap, edges[step * chosen[row] + 1]
+    return 0
 
 
 @Kernel

@@ -1,14 +1,28 @@
-"""Sorting, gathering and hashing byte strings, given as Arrow's offsets and data."""
+"""Sorting, gathering, joining and hashing byte strings, given as Arrow's offsets and data."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from daskmr.kernels.intrinsics import copy_bytes, leading_zeros, load_big_endian, prefetch
+from daskmr.kernels.intrinsics import (
+    copy_32_bytes,
+    copy_bytes,
+    equal_mask,
+    leading_zeros,
+    load_big_endian,
+    load_little_endian,
+    prefetch,
+    store_little_endian,
+    trailing_zeros,
+)
 from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
 
 _PREFIX_BYTES = 7
 _GOES_ON = U64(_PREFIX_BYTES + 1)
+#: The longest of the texts that `joined` puts in every row.
+MOST_FIXED_BYTES = 8
 _FEW = 24
 _MAX_DIGIT_BITS = 11
 
@@ -111,20 +125,31 @@ def _argsort(
     return 0
 
 
+@helper
+def copy_in_order(target: Pointer, to: int, data: Pointer, size: int, start: int, length: int) -> int:
+    """Copy from `size` bytes with no padding, and return where the copy ends. It may spoil the next 32."""
+    if length <= 32 and start + 32 <= size:
+        copy_32_bytes(target, to, data, start)
+    else:
+        copy_bytes(target, to, data, start, length)
+    return to + length
+
+
 def gather(offsets: Pointer, data: Pointer, rows: Pointer) -> tuple[Pointer, Pointer]:
     """The offsets and data of some rows. Unlike Arrow's `take`, it fetches ahead."""
     starts, new_offsets = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
-    new_data = np.empty(
-        _locate(offsets, np.ascontiguousarray(rows), len(rows), starts, new_offsets), np.uint8
-    )
-    _gather(data, starts, len(rows), new_offsets, new_data)
-    return new_offsets, new_data
+    size = _locate(offsets, np.ascontiguousarray(rows), len(rows), starts, new_offsets)
+    new_data = np.empty(size + 32, np.uint8)
+    _gather(data, len(data), starts, len(rows), new_offsets, new_data)
+    return new_offsets, new_data[:size]
 
 
 @Kernel
 def _locate(offsets: Pointer, rows: Pointer, size: int, starts: Pointer, new_offsets: Pointer) -> int:
     end = new_offsets[0] = 0
     for i in range(size):
+        if i + 24 < size:
+            prefetch(offsets, np.int64(rows[i + 24]))
         starts[i] = offsets[rows[i]]
         end += offsets[rows[i] + 1] - starts[i]
         new_offsets[i + 1] = end
@@ -132,12 +157,16 @@ def _locate(offsets: Pointer, rows: Pointer, size: int, starts: Pointer, new_off
 
 
 @Kernel
-def _gather(data: Pointer, starts: Pointer, size: int, new_offsets: Pointer, new_data: Pointer) -> int:
+def _gather(
+    data: Pointer, data_size: int, starts: Pointer, size: int, new_offsets: Pointer, new_data: Pointer
+) -> int:
     for i in range(size):
         if i + 12 < size:
             prefetch(data, starts[i + 12])
             prefetch(data, starts[i + 12] + new_offsets[i + 13] - new_offsets[i + 12])
-        copy_bytes(new_data, new_offsets[i], data, starts[i], new_offsets[i + 1] - new_offsets[i])
+        copy_in_order(
+            new_data, new_offsets[i], data, data_size, starts[i], new_offsets[i + 1] - new_offsets[i]
+        )
     return 0
 
 
@@ -154,3 +183,86 @@ def _hadoop_hash(offsets: Pointer, data: Pointer, hashes: Pointer, rows: int) ->
             value = (31 * value + np.int8(data[position])) & 0xFFFFFFFF
         hashes[row] = value
     return 0
+
+
+def joined(
+    first: tuple[Pointer, Pointer], second: tuple[Pointer, Pointer] | None, *fixed: bytes
+) -> tuple[Pointer, Pointer]:
+    """Each row of two columns, or of one, with three short texts before, between and after them."""
+    rows, columns = len(first[0]) - 1, [first, second or first]
+    size = sum(int(offsets[-1] - offsets[0]) for offsets, _ in columns[: 2 if second else 1])
+    size += rows * sum(map(len, fixed))
+    offsets, data = np.empty(rows + 1, np.int64), np.empty(size + 32, np.uint8)
+    words = np.frombuffer(b"".join(text.ljust(MOST_FIXED_BYTES, b"\0") for text in fixed), np.uint8)
+    given: list[Any] = [part for own, text in columns for part in (own, text, len(text))]
+    _join(*given, bool(second), words, np.array(list(map(len, fixed))), rows, offsets, data)
+    return offsets, data[:size]
+
+
+@helper
+def _append(target: Pointer, end: int, offsets: Pointer, data: Pointer, size: int, row: int) -> int:
+    return copy_in_order(target, end, data, size, offsets[row], offsets[row + 1] - offsets[row])
+
+
+@helper
+def _append_fixed(target: Pointer, end: int, words: Pointer, lengths: Pointer, which: int) -> int:
+    store_little_endian(target, end, load_little_endian(words, MOST_FIXED_BYTES * which))
+    return end + lengths[which]
+
+
+@Kernel
+def _join(
+    offsets: Pointer, data: Pointer, size: int, other_offsets: Pointer, other: Pointer, other_size: int,
+    has_other: int, words: Pointer, lengths: Pointer, rows: int, new_offsets: Pointer, target: Pointer,
+) -> int:  # fmt: skip
+    end = new_offsets[0] = 0
+    for row in range(rows):
+        end = _append(target, _append_fixed(target, end, words, lengths, 0), offsets, data, size, row)
+        end = _append_fixed(target, end, words, lengths, 1)
+        if has_other:
+            end = _append(target, end, other_offsets, other, other_size, row)
+        end = new_offsets[row + 1] = _append_fixed(target, end, words, lengths, 2)
+    return 0
+
+
+def run_starts(offsets: Pointer, data: Pointer) -> Pointer:
+    """The rows that differ from the row before, with row 0."""
+    starts = np.empty(len(offsets), np.int64)
+    return starts[: _run_starts(offsets, data, len(data), len(offsets) - 1, starts)]
+
+
+@Kernel
+def _run_starts(offsets: Pointer, data: Pointer, size: int, rows: int, starts: Pointer) -> int:
+    starts[0], found = 0, 1
+    for row in range(1, rows):
+        before, start, end = offsets[row - 1], offsets[row], offsets[row + 1]
+        differs, done = start - before != end - start, 0
+        while not differs and start + done < end:
+            ours = _prefix(data, size, start + done, end)
+            differs, done = ours != _prefix(data, size, before + done, start), done + _PREFIX_BYTES
+        starts[found] = row
+        found += differs
+    return found
+
+
+def without_line_feeds(text: bytes, lines: int) -> tuple[Pointer, Pointer]:
+    """The offsets and data of a text's lines, each of which ends in LF."""
+    offsets, data = np.empty(lines + 1, np.int64), np.empty(len(text) - lines, np.uint8)
+    _without_line_feeds(np.frombuffer(text, np.uint8), len(text), offsets, data)
+    return offsets, data
+
+
+@Kernel
+def _without_line_feeds(text: Pointer, size: int, offsets: Pointer, data: Pointer) -> int:
+    start = row = offsets[0] = 0
+    while start < size:
+        end = start
+        while end + 64 <= size and not equal_mask(text, end, 10):
+            end += 64
+        if end + 64 <= size:
+            end += trailing_zeros(equal_mask(text, end, 10))
+        while text[end] != 10:
+            end += 1
+        copy_bytes(data, start - row, text, start, end - start)
+        offsets[row + 1], start, row = end - row, end + 1, row + 1
+    return row

@@ -10,6 +10,8 @@ Slots are probed in order from the top bits of the hash. `size` is the length of
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from daskmr.kernels.intrinsics import leading_zeros, load_little_endian, prefetch
@@ -24,6 +26,8 @@ BATCH = 512
 #: Indexes into the array that holds a table's running totals.
 DISTINCT, ARENA_USED, KEY_BYTES = 0, 1, 2
 
+# A table this small is kept sparse, since a collision costs more than its memory does.
+_CACHED_BYTES = 2**19
 _SLOT = U64(SLOT)
 _MIX_HIGH, _MIX = U64(0xC2B2AE3D27D4EB4F), U64(0x9E3779B97F4A7C15)
 _LOW_MASKS = np.array([2 ** (8 * min(length, 8)) - 1 for length in range(SHORT + 1)], U64)
@@ -46,10 +50,20 @@ class HashTable:
     def nbytes(self) -> int:
         return self.slots.nbytes + 8 * int(self.totals[ARENA_USED])
 
-    def grow(self, times: int) -> None:
+    @property
+    def room(self) -> int:
+        """How many strings it may hold."""
+        return len(self.slots) // SLOT // (4 if self.slots.nbytes < _CACHED_BYTES else 2)
+
+    def grow(self, most_bytes: float = math.inf) -> bool:
+        """Returns False if that would take too much memory."""
+        times = 4 if 4 * self.slots.nbytes <= min(most_bytes, 64 * _CACHED_BYTES) else 2
+        if times * self.slots.nbytes > most_bytes:
+            return False
         larger = np.zeros(len(self.slots) * times, U64)
         _rehash(self.slots, len(self.slots), larger, len(larger))
         self.slots = larger
+        return True
 
     def reserve(self, text_bytes: int) -> None:
         """Make room in the arena for the long strings among so many bytes."""

@@ -63,47 +63,63 @@ def _add_one(table: Pointer, slot: Word, length: Word, totals: Pointer) -> None:
     table[slot + TWO] += ONE
 
 
+@helper
+def _count_batch(
+    text: Pointer, starts: Pointer, ends: Pointer, step: int, gap: int, first: int, words: int,
+    table: Pointer, size: int, arena: Pointer, totals: Pointer, work: Pointer, shift: int,
+) -> None:  # fmt: skip
+    """Count up to `BATCH` words. Word n is from `starts[step * n] + gap` to `ends[step * n + shift]`."""
+    short, hash_shift = 0, shift_for(size)
+    for word in range(first, first + words):
+        start = starts[step * word] + gap
+        length = ends[step * word + shift] - start
+        if length > SHORT:
+            digest = long_hash(text, start, length, U64(0))
+            slot = find_long(text, start, length, U64(0), digest, table, size, arena, totals)
+            _add_one(table, slot, length, totals)
+            continue
+        low, high = short_key(text, start, length)
+        work[short], work[short + 1] = low, high
+        work[short + 2] = fetch_slot(table, mix(low, high), hash_shift)
+        short += 3
+    for at in range(0, short, 3):
+        slot = find_short(work[at], work[at + 1], work[at + 2], table, size)
+        _add_one(table, slot, np.int64(work[at + 1] >> U64(56)), totals)
+
+
+@Kernel
+def count_spans(
+    text: Pointer, starts: Pointer, ends: Pointer, step: int, gap: int, shift: int, word: int, words: int,
+    table: Pointer, size: int, room: int, arena: Pointer, totals: Pointer, work: Pointer,
+) -> int:  # fmt: skip
+    """Count words that have been found already, from `word` on, and return the one at which it stopped."""
+    while word < words and totals[DISTINCT] + BATCH <= room:
+        some = min(BATCH, words - word)
+        _count_batch(text, starts, ends, step, gap, word, some, table, size, arena, totals, work, shift)
+        word += some
+    return word
+
+
 @Kernel
 def count(
-    text: Pointer, position: int, end: int, table: Pointer, size: int, arena: Pointer, totals: Pointer,
-    work: Pointer, edges: Pointer,
+    text: Pointer, position: int, end: int, table: Pointer, size: int, room: int, arena: Pointer,
+    totals: Pointer, work: Pointer, edges: Pointer,
 ) -> int:  # fmt: skip
     """Count the words of `text[position:end]`, and return where it stopped.
 
-    It stops early, at the start of a word, rather than let the table be more than half full.
+    It stops early, at the start of a word, rather than let the table have more than `room` words.
     The text is padded with separators, and the arena has room for it.
     """
-    shift = shift_for(size)
     found, in_word = 0, U64(0)
     while position <= end:
-        if totals[DISTINCT] + BATCH > size // SLOT // 2:
+        if totals[DISTINCT] + BATCH > room:
             return edges[0] if found else position
         while position <= end and found <= 2 * BATCH - 64:
             letters = ~_separators(text, position)
             found = write_positions(letters ^ (letters << ONE | in_word), position, edges, found)
             in_word = letters >> U64(63)
             position += 64
-
-        short = 0
-        for word in range(found // 2):
-            start, length = edges[2 * word], edges[2 * word + 1] - edges[2 * word]
-            if length > SHORT:
-                digest = long_hash(text, start, length, U64(0))
-                slot = find_long(text, start, length, U64(0), digest, table, size, arena, totals)
-                _add_one(table, slot, length, totals)
-                continue
-            low, high = short_key(text, start, length)
-            work[short], work[short + 1], work[short + 2] = (
-                low,
-                high,
-                fetch_slot(table, mix(low, high), shift),
-            )
-            short += 3
-
-        for at in range(0, short, 3):
-            slot = find_short(work[at], work[at + 1], work[at + 2], table, size)
-            _add_one(table, slot, np.int64(work[at + 1] >> U64(56)), totals)
-
+        _count_batch(text, edges, edges, 2, 0, 0, found // 2, table, size, arena, totals, work, 1)
         if found % 2:  # the last word has not ended yet
             edges[0] = edges[found - 1]
         found %= 2

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from daskmr import counters
 from daskmr.errors import JobError
-from daskmr.formats.text.reader import TextBlock
+from daskmr.formats.text.blocks import TextBlock
 from daskmr.storage.files import InputFile
 from daskmr.storage.splits import Span
 from daskmr.streaming.child import Command, piped

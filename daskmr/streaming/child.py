@@ -25,7 +25,8 @@ from daskmr import context
 from daskmr.counters import printable
 from daskmr.dask_internals import current_worker
 from daskmr.errors import UserCodeError
-from daskmr.formats.text.reader import BLOCK_BYTES, MAX_LINE_BYTES, LineTooLongError, TextBlock, whole_lines
+from daskmr.formats.text.blocks import TextBlock
+from daskmr.formats.text.reader import BLOCK_BYTES, MAX_LINE_BYTES, LineTooLongError, whole_lines
 from daskmr.streaming.process import PIPE_BYTES, Process, started
 from daskmr.streaming.stderr import StandardError
 

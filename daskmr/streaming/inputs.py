@@ -17,7 +17,8 @@ from dask.bag import Bag
 from daskmr.bag import from_splits
 from daskmr.data.columns import Array
 from daskmr.errors import InputError
-from daskmr.formats.text.reader import TextBlock, TextReader
+from daskmr.formats.text.blocks import TextBlock
+from daskmr.formats.text.reader import TextReader
 from daskmr.storage.files import InputFile
 from daskmr.storage.listing import list_files
 from daskmr.storage.location import Location

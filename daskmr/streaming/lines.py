@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from daskmr.data import columns
 from daskmr.data.columns import Array, Strings
-from daskmr.formats.text.reader import TextBlock
+from daskmr.formats.text.blocks import TextBlock
 
 TAB = b"\t"
 _LF, _CR = b"\n\r"

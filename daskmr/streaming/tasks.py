@@ -13,7 +13,8 @@ import dask.bag as db
 from daskmr import context, counters
 from daskmr.bag import Bag, plan_of
 from daskmr.data.batches import AnyBatch
-from daskmr.formats.text.reader import TextBlock, TextReader
+from daskmr.formats.text.blocks import TextBlock
+from daskmr.formats.text.reader import TextReader
 from daskmr.plan.steps import Shuffle, Transform
 from daskmr.shuffle.blocks import GROUP, Block
 from daskmr.shuffle.groups import KEY, VALUE, Routing, counted_groups

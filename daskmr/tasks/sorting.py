@@ -8,7 +8,7 @@ from typing import Any
 
 from daskmr.data.batches import AnyBatch
 from daskmr.data.sort_keys import encode_column, inverted
-from daskmr.formats.text.reader import TextBlock
+from daskmr.formats.text.blocks import TextBlock
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import VALUE, counted_groups, values_of
 from daskmr.shuffle.phases import Spreading

@@ -17,7 +17,7 @@ from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, Pairs, records_of
 from daskmr.data.columns import Array, Strings
 from daskmr.errors import JobError, preview
-from daskmr.formats.text.reader import TextBlock
+from daskmr.formats.text.blocks import TextBlock
 from daskmr.shuffle.blocks import PARTITION, Block
 from daskmr.shuffle.partitioners import hash_partitions
 from daskmr.storage.partitions import Records, batches_of
@@ -68,7 +68,7 @@ def _tallies(partition: Records) -> Iterator[tuple[Strings, Array]]:
     else:
         yield _tally_in_python(b" ".join(first))
         return
-    from daskmr.tasks.word_table import WordTable
+    from daskmr.data.word_table import WordTable
 
     table = WordTable(context.current().buffer_bytes)
     for text in chain(first, texts):

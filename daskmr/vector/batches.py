@@ -13,8 +13,9 @@ from daskmr.data.batches import AnyBatch, Batch, Pairs, Placed, Places, Rows, pl
 from daskmr.data.columns import Array, Column
 from daskmr.data.pickling import estimate_bytes
 from daskmr.errors import Place
-from daskmr.formats.text.reader import TextBlock
-from daskmr.kernels import spans
+from daskmr.formats.text.blocks import TextBlock
+from daskmr.kernels.intrinsics import PADDING
+from daskmr.kernels.lines import copy_and_find_ends
 from daskmr.vector.operations.dispatch import IMMUTABLE
 from daskmr.vector.tables import rows_of
 from daskmr.vector.vectors import (
@@ -100,7 +101,7 @@ def vector_of(batch: AnyBatch) -> Vector | str:
     """A batch's records, or the reason why they cannot be a vector."""
     if isinstance(batch, VectorBatch):
         return batch.vector
-    if isinstance(batch, Rows | TextBlock) and batch.nbytes > MAX_BYTES // 4:
+    if isinstance(batch, Rows | TextBlock) and _is_too_large(batch):
         return _TOO_LARGE
     if isinstance(batch, TextBlock) and not batch.binary:
         return lines_of(batch)
@@ -113,18 +114,25 @@ def vector_of(batch: AnyBatch) -> Vector | str:
     return first if isinstance(first, str) else _if_plain(pack, records)
 
 
+def _is_too_large(batch: Rows | TextBlock) -> bool:
+    # The exact size of a table takes long to work out.
+    at_most = batch.table.get_total_buffer_size() if isinstance(batch, Rows) else batch.nbytes
+    return at_most > MAX_BYTES // 4 and batch.nbytes > MAX_BYTES // 4
+
+
 def vector_of_column(column: Column) -> Vector | str:
     return _if_plain(from_column, column)
 
 
 def lines_of(block: TextBlock) -> Texts:
-    data = block.with_line_feeds()
-    ends = np.empty(len(block) + 16, np.int64)
-    text = Texts.over(data, ends, ends)
-    count = spans.line_ends(text.data, len(data), ends)
+    is_ascii, source = block.survey.is_ascii, np.frombuffer(block.with_line_feeds(), np.uint8)
+    data, ends = np.empty(len(source) + PADDING, np.uint8), np.empty(len(block) + 16, np.int64)
+    data[len(source) :] = 0
+    count = copy_and_find_ends(source, len(source), data, ends)
     starts = np.empty(count, np.int64)
-    starts[:1], starts[1:] = 0, ends[: count - 1] + 1
-    return text.between(starts, ends[:count])
+    starts[:1] = 0
+    np.add(ends[: count - 1], 1, out=starts[1:])
+    return Texts(data, starts, ends[:count], is_ascii)
 
 
 def is_plain(vector: Vector) -> bool:

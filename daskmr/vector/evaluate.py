@@ -35,7 +35,6 @@ from daskmr.vector.compiler.program import (
     walk,
 )
 from daskmr.vector.numbering import Numbering
-from daskmr.vector.operations.numbers import magnitude
 from daskmr.vector.totals import IDENTITIES, can_start, updated
 from daskmr.vector.vectors import (
     FAILED,
@@ -331,10 +330,11 @@ class _Run:
         frame.write(target, value)
         if value.kind is Failure:
             return self._give_up(frame, np.ones(len(value), np.bool_))
-        if isinstance(value, Mixed):
-            for tag, choice in enumerate(value.choices):
-                if choice.kind is Failure:
-                    return self._give_up(frame, value.tags == tag)
+        for rows, part in value.parts() if value.kind is None else ():
+            if part.kind is Failure:
+                failed = np.zeros(len(value), np.bool_)
+                failed[rows] = True
+                return self._give_up(frame, failed)
         return frame
 
     def _give_up(self, frame: _Frame, mask: Array) -> _Frame | None:
@@ -403,9 +403,7 @@ class _Run:
         group, name, amount = (
             value.spread() if isinstance(value := frame.read(one), Constant) else value for one in operands
         )
-        is_whole = (
-            isinstance(amount, Numbers) and amount.kind is not float and magnitude(amount.values) < 2**40
-        )
+        is_whole = isinstance(amount, Numbers) and amount.kind is not float and amount.magnitude < 2**40
         if not (is_whole and isinstance(amount, Numbers) and _are_names(group) and _are_names(name)):
             return self._give_up(frame, np.ones(frame.selection.size, np.bool_))
         given = [frame.read(one) for one in operands[:2]]

@@ -11,7 +11,8 @@ import numpy as np
 
 from daskmr.data.batches import AnyBatch
 from daskmr.formats.json.lines import parse_lines
-from daskmr.formats.text.reader import TextBlock, TextReader
+from daskmr.formats.text.blocks import TextBlock
+from daskmr.formats.text.reader import TextReader
 from daskmr.storage.splits import Split
 from daskmr.vector.batches import is_small, vector_of
 from daskmr.vector.evaluate import Outcome

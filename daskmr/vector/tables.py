@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmr.data import columns
+from daskmr.data.buffers import to_numpy
 from daskmr.data.columns import Array
 from daskmr.vector.operations.times import Times
 from daskmr.vector.vectors import (
@@ -22,6 +25,9 @@ from daskmr.vector.vectors import (
     replaced,
 )
 
+_NUMBERS = frozenset(
+    pa.type_for_alias(name) for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8")
+)
 _PLAIN_TIMES = (pa.date32(), *map(pa.timestamp, ("s", "ms", "us")))
 _FIRST_DAY, _LAST_DAY = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
 
@@ -37,21 +43,17 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
     if array.type == pa.string_view():  # which Arrow cannot filter
         array = array.cast(pa.large_string())
     if array.null_count:
-        valid = _bools(pc.is_valid(array))
-        return replaced(none_at(valid), valid, lambda rows: from_arrow(array.drop_null()))
+        valid = _bits(array, 0) if array.type in _NUMBERS else _bits(pc.is_valid(array), 1)
+        return replaced(none_at(valid), valid, partial(_without_nulls, array))
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
-        return coded_by(
-            from_arrow(array.dictionary), columns.numbers_of(array.indices.cast(pa.int64()), np.int64)
-        )
-    if types.is_integer(kind) and kind != pa.uint64():
-        return Numbers(columns.numbers_of(array.cast(pa.int64()), np.int64))
-    if kind in (pa.float32(), pa.float64()):
-        return from_floats(columns.numbers_of(array.cast(pa.float64()), np.float64))
+        return coded_by(from_arrow(array.dictionary), to_numpy(array.indices).astype(np.int64, copy=False))
+    if kind in _NUMBERS:
+        return _numbers(to_numpy(array))
     if types.is_boolean(kind):
-        return Numbers(_bools(array))
+        return Numbers(_bits(array, 1))
     if kind in (pa.string(), pa.large_string()):
-        return Texts.from_arrow(array.cast(pa.large_string()))
+        return Texts.from_arrow(array)
     if kind in _PLAIN_TIMES:
         ticks = columns.numbers_of(array, np.int32 if kind == pa.date32() else np.int64)
         moments = ticks.astype(np.int64).view(f"M8[{getattr(kind, 'unit', 'D')}]")
@@ -69,5 +71,18 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
     return pack(array.to_pylist())
 
 
-def _bools(array: pa.Array) -> Array:
-    return columns.numbers_of(array.cast(pa.uint8()), np.uint8).view(np.bool_)
+def _without_nulls(array: pa.Array, rows: Array) -> Vector:
+    return _numbers(to_numpy(array).take(rows)) if array.type in _NUMBERS else from_arrow(array.drop_null())
+
+
+def _numbers(values: Array) -> Vector:
+    if values.dtype.kind == "f":
+        return from_floats(values.astype(np.float64, copy=False))
+    return Numbers(values.astype(np.int64, copy=False))
+
+
+def _bits(array: pa.Array, buffer: int) -> Array:
+    """Buffer 0 has a bit for each row that is not null. Buffer 1 of booleans has their values."""
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[array.offset // 8 :]
+    skipped = array.offset % 8
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(np.bool_)

@@ -9,14 +9,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column
+from daskmr.data.word_table import WordTable
 from daskmr.kernels import folds as kernels
 from daskmr.vector.compiler.analysis import FoldForm, Update
 from daskmr.vector.numbering import Numbering
-from daskmr.vector.operations.numbers import magnitude
 from daskmr.vector.vectors import (
+    CodedTexts,
     Constant,
     Fields,
     Mixed,
@@ -99,7 +101,7 @@ def _terms(vector: Vector) -> _Terms | None:
     if not all(isinstance(part, Numbers) and part.kind is not bool for _, part in parts):
         return None
     largest = max(
-        (magnitude(part.values) for _, part in parts if isinstance(part, Numbers) and part.kind is int),
+        (part.magnitude for _, part in parts if isinstance(part, Numbers) and part.kind is int),
         default=0,
     )
     if isinstance(vector, Numbers):
@@ -243,16 +245,30 @@ class KeyedTotals:
         self._totals, self._numbering = Totals(form, start), Numbering()
         self._keys: list[Column] = []
         self._key_bytes = 0
+        is_sum = form.updates == ("add",) and not form.is_tuple
+        #: For as long as it only counts texts, the word kernel does that.
+        self._words = WordTable() if is_sum and (not start or _is(Constant(start[0], 1), 0)) else None
+        self._has_start = bool(start)
 
     def __len__(self) -> int:
-        return self._totals.groups
+        return self._totals.groups if self._words is None else len(self._words)
 
     @property
     def nbytes(self) -> int:
-        return self._numbering.nbytes + self._totals.nbytes + self._key_bytes
+        counted = 0 if self._words is None else self._words.nbytes
+        return self._numbering.nbytes + self._totals.nbytes + self._key_bytes + counted
 
     def add(self, keys: Vector, terms: Vector, records: Vector) -> bool:
         """Returns False, with nothing changed, if these cannot be folded here."""
+        if (words := self._words) is not None:
+            is_count = _is(terms, 1) and (self._has_start or _is(records, 1))
+            if is_count and isinstance(keys, Texts) and not isinstance(keys, CodedTexts):
+                words.add_spans(keys.data, len(keys), keys.most_bytes, *keys.spacing)
+                return True
+            self._words = None
+            if len(words):
+                found, counts = words.drain()
+                self.add(Texts.from_arrow(found), Numbers(counts), Numbers(counts))
         addition = self._totals.prepare(terms, records) if has_simple_keys(keys) else None
         if addition is None:
             return False
@@ -265,7 +281,14 @@ class KeyedTotals:
 
     def result(self) -> tuple[Column, Vector]:
         """The keys and their states. There must be some."""
+        if self._words is not None:
+            words, counts = self._words.drain()
+            return words.view(pa.large_string()), Numbers(counts)
         return columns.concat(self._keys), self._totals.states()
+
+
+def _is(vector: Vector, number: int) -> bool:
+    return isinstance(vector, Constant) and vector.kind is int and vector.value == number
 
 
 def has_simple_keys(keys: Vector) -> bool:

@@ -92,7 +92,10 @@ class Constant(Vector):
                 _short_text(self.value) if self.kind is str and len(self.value) < 100 else pack([self.value])
             )
             if isinstance(one, Numbers):
-                return Numbers(np.full(self.size, one.values[0]))
+                many = Numbers(np.full(self.size, one.values[0]))
+                if one.kind is int:
+                    many.magnitude = one.magnitude
+                return many
             if isinstance(one, Texts):
                 return CodedTexts(one, np.zeros(self.size, np.int64))
         return self
@@ -124,6 +127,11 @@ class Numbers(Vector):
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def magnitude(self) -> int:
+        """The largest absolute value of some ints."""
+        return max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))
 
     def take(self, rows: Array) -> Numbers:
         return Numbers(self.values.take(rows))
@@ -161,9 +169,10 @@ class Texts(Vector):
 
     @classmethod
     def from_arrow(cls, array: pa.Array) -> Texts:
-        """From large strings. A null becomes whatever text is in its place."""
-        offsets, data = columns.buffers_of(array)
-        bounds = offsets - offsets[0]
+        """From strings or large strings. A null becomes whatever text is in its place."""
+        width = np.int32 if array.type == pa.string() else np.int64
+        offsets, data = columns.buffers_of(array, width)
+        bounds = np.subtract(offsets, offsets[0], dtype=np.int64)
         return cls.over(data[offsets[0] : offsets[-1]], bounds[:-1], bounds[1:])
 
     def __len__(self) -> int:
@@ -178,6 +187,16 @@ class Texts(Vector):
     def sizes(self) -> Array:
         """Lengths in bytes."""
         return self.ends - self.starts
+
+    @property
+    def most_bytes(self) -> int:
+        """No less than the sum of the sizes."""
+        return int(self.sizes.sum())
+
+    @property
+    def spacing(self) -> tuple[Array, Array, int, int, int]:
+        """Where its rows are, as the word kernel takes that."""
+        return self.starts, self.ends, 1, 0, 0
 
     def between(self, starts: Array, ends: Array) -> Texts:
         """Other spans of the same data."""
@@ -238,6 +257,42 @@ class CodedTexts(Texts):
 
     def take(self, rows: Array) -> Texts:
         return CodedTexts(self.dictionary, self.codes.take(rows))
+
+
+class Pieces(Texts):
+    """What a split found. Piece n is from `edges[step * n] + gap` to `edges[step * n + 1]`.
+
+    That is a fraction of the memory of its spans, of which most functions use few.
+    """
+
+    def __init__(self, whole: Texts, edges: Array, step: int, gap: int, count: int) -> None:
+        self.data, self.is_ascii, self._whole = whole.data, whole.is_ascii, whole
+        self._edges, self._step, self._gap, self._count = edges, step, gap, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def starts(self) -> Array:  # type: ignore[override]
+        return np.add(self._edges[:: self._step][: self._count], self._gap, dtype=np.int64)
+
+    @cached_property
+    def ends(self) -> Array:  # type: ignore[override]
+        return self._edges[1 :: self._step][: self._count].astype(np.int64)
+
+    @property
+    def most_bytes(self) -> int:
+        return self._whole.most_bytes
+
+    @property
+    def spacing(self) -> tuple[Array, Array, int, int, int]:
+        return self._edges, self._edges, self._step, self._gap, 1
+
+    def take(self, rows: Array) -> Texts:
+        starts, ends = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+        chosen = np.ascontiguousarray(rows, np.int64)
+        spans.take_pieces(self._edges, self._step, self._gap, chosen, len(rows), starts, ends)
+        return self.between(starts, ends)
 
 
 def coded_by(dictionary: Vector, codes: Array) -> Vector:
@@ -425,34 +480,49 @@ class Objects(Vector):
 
 
 class Mixed(Vector):
-    """Values of several layouts. A row's value is `choices[tags[row]]` at `positions[row]`."""
+    """Values of several layouts, as a piece for each. No piece is empty."""
 
     kind = None
 
-    def __init__(self, choices: Sequence[Vector], tags: Array, positions: Array) -> None:
-        self.choices, self.tags, self.positions = choices, tags, positions
+    def __init__(self, size: int, pieces: Sequence[Piece]) -> None:
+        self._size, self._pieces = size, pieces
 
     def __len__(self) -> int:
-        return len(self.tags)
+        return self._size
+
+    @property
+    def choices(self) -> list[Vector]:
+        return [vector for _, vector in self._pieces]
 
     def take(self, rows: Array) -> Vector:
-        tags, positions = self.tags.take(rows), self.positions.take(rows)
-        if len(rows) and tags.min() == tags.max():
-            return self.choices[tags[0]].take(positions)
-        return Mixed(self.choices, tags, positions)
+        for own, vector in self._pieces:  # as after `if value is None`
+            if len(own) == len(rows) and np.array_equal(own, rows):
+                return vector
+        tags, positions = self._places
+        tags, pieces = tags.take(rows), []
+        for tag, vector in enumerate(self.choices):
+            if len(some := (tags == tag).nonzero()[0]):
+                chosen = rows if len(some) == len(rows) else rows.take(some)
+                pieces.append((some, vector.take(positions.take(chosen))))
+        return Mixed(len(rows), pieces) if pieces[1:] else pieces[0][1] if pieces else Constant(None, 0)
 
     def parts(self) -> Iterator[tuple[Array, Vector]]:
-        return iter(self._parts)
+        return iter(self._pieces)
 
     @cached_property
-    def _parts(self) -> list[Piece]:
-        found = [((self.tags == tag).nonzero()[0], choice) for tag, choice in enumerate(self.choices)]
-        return [(rows, choice.take(self.positions.take(rows))) for rows, choice in found if len(rows)]
+    def _places(self) -> tuple[Array, Array]:
+        """Each row's piece, and its position in that."""
+        tags, positions = np.zeros(self._size, np.int16), np.empty(self._size, np.int64)
+        for tag, (rows, _) in enumerate(self._pieces):
+            positions[rows] = np.arange(len(rows))
+            if tag:
+                tags[rows] = tag
+        return tags, positions
 
     def tolist(self) -> list[Any]:
         values = np.empty(len(self), object)
         for rows, part in self.parts():
-            values[rows] = columns.objects(part.tolist())
+            values[rows] = part.values if isinstance(part, Numbers) else columns.objects(part.tolist())
         return values.tolist()
 
 
@@ -467,12 +537,13 @@ def merge(size: int, pieces: Sequence[Piece]) -> Vector:
             groups.setdefault(part.layout(), []).append((rows if some is None else rows.take(some), part))
     if len(groups) <= 1:
         return next((group[0][1].merged(size, group) for group in groups.values()), Constant(None, 0))
-    choices, tags, positions = [], np.empty(size, np.int16), np.empty(size, np.int64)
-    for tag, group in enumerate(groups.values()):
-        rows = np.concatenate([rows for rows, _ in group])
-        tags[rows], positions[rows] = tag, np.arange(len(rows))
-        choices.append(concat([part for _, part in group]))
-    return Mixed(choices, tags, positions)
+    return Mixed(size, list(map(_end_to_end, groups.values())))
+
+
+def _end_to_end(pieces: Sequence[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    return np.concatenate([rows for rows, _ in pieces]), concat([vector for _, vector in pieces])
 
 
 def concat(vectors: Sequence[Vector]) -> Vector:
@@ -534,6 +605,8 @@ def pack(values: Sequence[Any]) -> Vector:
 
 
 def from_floats(values: Array) -> Vector:
+    if not np.isnan(values.min(initial=0)):
+        return Numbers(values)
     return replaced(
         Numbers(values), np.isnan(values), lambda rows: Objects(float, values[rows].astype(object))
     )

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from support import FRAMEWORK, write
 
-from daskmr.formats.text.reader import TextBlock
+from daskmr.formats.text.blocks import TextBlock
 from daskmr.streaming.child import ChildRules, Command, piped
 
 #: More than the pipes and queues hold.

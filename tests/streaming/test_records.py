@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import FRAMEWORK, write
 
-from daskmr.formats.text.reader import TextBlock
+from daskmr.formats.text.blocks import TextBlock
 from daskmr.streaming.lines import Framing
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "streaming"

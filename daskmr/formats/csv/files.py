@@ -16,7 +16,8 @@ from daskmr.errors import Place
 from daskmr.formats.csv.layout import Heading, Layout
 from daskmr.formats.csv.quotes import Effect, Quotes
 from daskmr.formats.csv.rows import Lines, RowBlock, cut_rows, rows_after_field, rows_of_files
-from daskmr.formats.text.reader import TextReader, count_lines
+from daskmr.formats.text.blocks import count_lines
+from daskmr.formats.text.reader import TextReader
 from daskmr.storage.compression import require_text
 from daskmr.storage.files import InputFile, read_ahead
 from daskmr.storage.splits import Span

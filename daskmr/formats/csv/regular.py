@@ -39,10 +39,12 @@ def regular_columns(
     rows = field_ends(text, length, tail, ord(dialect.delimiter), dialect.quoted, width, ends, doubled)
     if rows < 0:
         return None
-    free, columns = np.empty(length, np.uint8), []
+    free, columns = np.empty(length + 32, np.uint8), []
     for column in wanted:
         offsets = np.empty(rows + 1, np.int32)
-        size = copy_cells(text, ends, rows, width, column, dialect.quoted, int(doubled[0]), offsets, free)
+        size = copy_cells(
+            text, length, ends, rows, width, column, dialect.quoted, int(doubled[0]), offsets, free
+        )
         buffers, free = [None, pa.py_buffer(offsets), pa.py_buffer(free[:size])], free[size:]
         columns.append(pa.Array.from_buffers(pa.binary(), rows, buffers))
     return columns

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from daskmr.data.batches import Placed, Places
 from daskmr.data.limits import MAX_DEPTH, is_deeper, too_deep
 from daskmr.formats.bad_rows import reject_row
-from daskmr.formats.text.reader import TextBlock, TextReader
+from daskmr.formats.text.blocks import TextBlock
+from daskmr.formats.text.reader import TextReader
 from daskmr.formats.written import Outputs
 from daskmr.storage.files import read_ahead
 from daskmr.storage.splits import Split

@@ -8,17 +8,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, chain
-from typing import IO, Any, NamedTuple
+from itertools import chain
+from typing import IO
 
-import numpy as np
 from dask.utils import format_bytes
 
 from daskmr import context, counters
-from daskmr.data import columns
-from daskmr.data.batches import Batch
 from daskmr.data.memory import largest_record, memory_for
 from daskmr.errors import InputError, JobError, Place
+from daskmr.formats.text.blocks import TextBlock, count_lines
 from daskmr.storage.compression import require_text, stored_position
 from daskmr.storage.files import InputFile, read_ahead
 from daskmr.storage.splits import Span, Split
@@ -30,109 +28,6 @@ ERROR_MODES = ("strict", "replace", "ignore", "backslashreplace")
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _SEARCH_BYTES = 2**14
-_LF = ord("\n")
-_COUNTED_AT_ONCE = 2**19 + 2**16  # a usual block, and no more than stays in the cache
-
-
-class Line(NamedTuple):
-    """A line with its file, and the byte offset at which it starts there."""
-
-    path: str
-    offset: int
-    text: Any
-
-
-@dataclass
-class TextBlock(Batch):
-    """Whole lines, as they were in the file. `data` is valid UTF-8 unless the lines are `binary`."""
-
-    data: bytes
-    binary: bool = False
-    #: Where the first line was read: its place, and its byte offset in the file.
-    first: Place | None = None
-    offset: int = 0
-    #: The bytes that `data` was decoded from, where those differ.
-    original: bytes | None = None
-
-    @classmethod
-    def of(cls, lines: columns.Strings, *, binary: bool) -> TextBlock:
-        """The block that holds these lines, which have no line ends in them."""
-        block = cls(columns.bytes_of(columns.join(lines, b"\n")).tobytes(), binary)
-        block._length = len(lines)
-        return block
-
-    @cached_property
-    def _length(self) -> int:
-        return count_lines(self.data)
-
-    def __len__(self) -> int:
-        return self._length
-
-    @property
-    def nbytes(self) -> int:
-        return len(self.data)
-
-    def place(self, index: int) -> Place | None:
-        return self.first and replace(self.first, number=self.first.number + index)
-
-    def with_line_feeds(self) -> bytes:
-        """The lines, each ended by one LF."""
-        data = self.data
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return data if data.endswith(b"\n") or not data else data + b"\n"
-
-    def records(self) -> list[Any]:
-        data = self.with_line_feeds()
-        lines = data.split(b"\n") if self.binary else data.decode().split("\n")
-        lines.pop()
-        return lines
-
-    def lines(self) -> columns.Strings:
-        """The lines as an Arrow array of bytes."""
-        data = self.with_line_feeds()
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == _LF)
-        offsets = np.concatenate([np.zeros(1, np.int64), ends - np.arange(len(ends))])
-        return columns.strings(offsets, data.replace(b"\n", b""))
-
-
-@dataclass
-class LocatedLines(Batch):
-    """The lines of a block as `Line` records."""
-
-    block: TextBlock
-
-    def __len__(self) -> int:
-        return len(self.block)
-
-    @property
-    def nbytes(self) -> int:
-        return self.block.nbytes
-
-    def place(self, index: int) -> Place | None:
-        return self.block.place(index)
-
-    def records(self) -> list[Any]:
-        block = self.block
-        assert block.first is not None
-        lengths = map(len, (block.original or block.data).splitlines(keepends=True))
-        offsets = accumulate(lengths, initial=block.offset)
-        return [Line(block.first.path, *line) for line in zip(offsets, block.records(), strict=False)]
-
-
-def count_lines(data: bytes) -> int:
-    """The lines in some bytes, with a last one that has no end."""
-    ends, has_returns = 0, b"\r" in data
-    for start in range(0, len(data), _COUNTED_AT_ONCE):
-        codes = np.frombuffer(data, np.uint8)[start : start + _COUNTED_AT_ONCE + 1]
-        feeds = codes == _LF
-        ends += int(np.count_nonzero(feeds[:_COUNTED_AT_ONCE]))
-        if has_returns:
-            returns = codes == ord("\r")
-            ends += int(
-                np.count_nonzero(returns[:_COUNTED_AT_ONCE]) - np.count_nonzero(returns[:-1] & feeds[1:])
-            )
-    return ends + (data[-1:] not in (b"\n", b"\r", b""))
 
 
 @dataclass(frozen=True)
@@ -259,7 +154,7 @@ class TextReader:
             yield decoded
 
     def _as_utf8(self, block: TextBlock, codec: str) -> TextBlock:
-        if codec == "utf-8" and block.data.isascii():
+        if codec == "utf-8" and block.survey.is_ascii:
             return block
         text = block.data.decode(codec, self.errors)
         if codec == "utf-8" and self.errors == "strict":

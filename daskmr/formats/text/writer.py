@@ -21,7 +21,7 @@ from daskmr.data.frames import frame_of
 from daskmr.errors import OutputError, preview
 from daskmr.formats.encoder import Append, Encoder, Notes, bytes_of_lines, table_of_lines
 from daskmr.formats.json.writer import plain
-from daskmr.formats.text.reader import TextBlock
+from daskmr.formats.text.blocks import TextBlock
 from daskmr.storage.files import InputFile
 
 if TYPE_CHECKING:

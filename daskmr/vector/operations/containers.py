@@ -217,11 +217,7 @@ def _sums(lists: Lists, values: Array) -> Array:
 def total(lists: Lists, /) -> Result:
     """Floats are left to Python, whose way of adding them differs between versions."""
     items = lists.flat
-    if (
-        not isinstance(items, Numbers)
-        or items.kind is float
-        or numbers.magnitude(items.values) * len(items) >= 2**63
-    ):
+    if not isinstance(items, Numbers) or items.kind is float or items.magnitude * len(items) >= 2**63:
         return None
     return Numbers(_sums(lists, items.values))
 
@@ -265,7 +261,7 @@ def counted_up(stop: Numbers, /) -> Result:
 
 def counted_between(start: Numbers, stop: Numbers, /) -> Result:
     """`list(range(start, stop))`."""
-    if {start.kind, stop.kind} != {int} or max(map(numbers.magnitude, (start.values, stop.values))) > 2**32:
+    if {start.kind, stop.kind} != {int} or max(start.magnitude, stop.magnitude) > 2**32:
         return None
     sizes = np.maximum(stop.values - start.values, 0)
     offsets = offsets_of(sizes)

@@ -116,9 +116,10 @@ def loads(text: Texts, /) -> Partly | None:
     size, roots = int(text.sizes.sum()) + len(text), np.empty(len(text), np.int64)
     if max(size, len(text.data)) > MAX_BYTES:
         return None
+    specials = np.empty(len(text.data) // 8, np.uint8)
     for nodes in (size // 10 + 4096, 2 * size + 128):
         tape = np.empty(nodes * NODE, np.int32)
-        if json_tape.scan(*text.spans, tape, len(tape), roots) >= 0:
+        if json_tape.scan(*text.spans, len(text.data), specials, tape, len(tape), roots) >= 0:
             break
     return Partly(Documents(text, tape).found(roots, none_at(roots)), roots < 0)
 

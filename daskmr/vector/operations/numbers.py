@@ -17,17 +17,12 @@ _EXACT_IN_FLOAT = 2**53
 _INT_LIMIT = 2**63
 
 
-def magnitude(values: Array) -> int:
-    """The largest absolute value of some ints."""
-    return max(int(values.max(initial=0)), -int(values.min(initial=0)))
-
-
 def _as_ints(numbers: Numbers) -> Array:
     return numbers.values.astype(np.int64, copy=False)
 
 
 def _are_floats_exact(*operands: Numbers) -> bool:
-    return all(one.kind is not int or magnitude(one.values) <= _EXACT_IN_FLOAT for one in operands)
+    return all(one.kind is not int or one.magnitude <= _EXACT_IN_FLOAT for one in operands)
 
 
 def arithmetic(
@@ -38,14 +33,15 @@ def arithmetic(
     def kernel(left: Numbers, right: Numbers, /) -> Result:
         with np.errstate(all="ignore"):
             if bound and left.kind is not float and right.kind is not float:
-                operands = _as_ints(left), _as_ints(right)
-                if bound(*map(magnitude, operands)) >= _INT_LIMIT:
+                if bound(left.magnitude, right.magnitude) >= _INT_LIMIT:
                     return None
+                operands = _as_ints(left), _as_ints(right)
                 return Partly(Numbers(ufunc(*operands)), right.values == 0 if divides else None)
             if not _are_floats_exact(left, right):
                 return None
             values = ufunc(left.values, right.values, dtype=np.float64)
-        return Partly(Numbers(values), ~np.isfinite(values))
+        finite = np.isfinite(values)
+        return Partly(Numbers(values), None if finite.all() else ~finite)
 
     return kernel
 

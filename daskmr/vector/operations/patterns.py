@@ -29,29 +29,51 @@ _MODES = {"match": regex.MATCH, "fullmatch": regex.FULLMATCH, "search": regex.SE
 
 
 class Matches(Vector):
-    """What a pattern's `method` found in some texts. `marks` has each group's start and end, or -1."""
+    """What a pattern's `method` found in some texts.
+
+    `marks` has a row for each group's starts and one for its ends, with -1 where it took no part. Match n is
+    in `text` at `owners[n]`. Only the `chosen` matches are in the vector, or with None all of them.
+    """
 
     kind = re.Match
 
-    def __init__(self, pattern: re.Pattern[str], method: str, text: Texts, marks: Array) -> None:
-        self.pattern, self.method, self.text, self.marks = pattern, method, text, marks
+    def __init__(
+        self,
+        pattern: re.Pattern[str],
+        method: str,
+        text: Texts,
+        owners: Array,
+        marks: Array,
+        chosen: Array | None,
+    ) -> None:
+        self.pattern, self._method, self._text = pattern, method, text
+        self._owners, self._marks, self._chosen = owners, marks, chosen
 
     def __len__(self) -> int:
-        return len(self.marks)
+        return len(self._owners if self._chosen is None else self._chosen)
 
     def take(self, rows: Array) -> Vector:
-        return Matches(self.pattern, self.method, self.text.take(rows), self.marks.take(rows, axis=0))
+        chosen = rows if self._chosen is None else self._chosen.take(rows)
+        return Matches(self.pattern, self._method, self._text, self._owners, self._marks, chosen)
 
     def tolist(self) -> list[Any]:
-        return list(map(getattr(self.pattern, self.method), self.text.tolist()))
+        return list(
+            map(getattr(self.pattern, self._method), self._text.take(self._of(self._owners)).tolist())
+        )
 
     def group(self, number: int) -> Vector:
-        return replaced(_group(self.text, self.marks, number), self.marks[:, 2 * number] < 0, none_at)
+        starts, ends = self._of(self._marks[2 * number]), self._of(self._marks[2 * number + 1])
+        if starts.min(initial=0) >= 0:
+            return self._text.between(starts, ends)
+        return replaced(_group(self._text, starts, ends), starts < 0, none_at)
+
+    def _of(self, values: Array) -> Array:
+        return values if self._chosen is None else values.take(self._chosen)
 
 
-def _group(text: Texts, marks: Array, number: int) -> Texts:
+def _group(text: Texts, starts: Array, ends: Array) -> Texts:
     """A group that took no part is empty."""
-    return text.between(np.maximum(marks[:, 2 * number], 0), np.maximum(marks[:, 2 * number + 1], 0))
+    return text.between(np.maximum(starts, 0), np.maximum(ends, 0))
 
 
 class _Found(NamedTuple):
@@ -70,12 +92,19 @@ def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
     work = np.empty(width, np.int64), width, np.empty(regex.STACK, np.int64)
     room = int(text.sizes.sum()) // 6 + 16 if mode == regex.FIND_ALL else rows
     while True:
-        marks = np.empty((room, width), np.int64)
+        marks = np.empty((width, room), np.int64)
         results = marks, room, offsets, unsure.view(np.uint8)
-        arguments: tuple[Any, ...] = (*program[:3], mode, *text.spans, *work, *results)
+        arguments: tuple[Any, ...] = (
+            *program[:3],
+            *texts.needle_of(program.required),
+            mode,
+            *text.spans,
+            *work,
+            *results,
+        )
         count = regex.run(*arguments)
         if count >= 0:
-            return _Found(marks[:count], offsets, unsure)
+            return _Found(marks[:, :count], offsets, unsure)
         check_rows(room)
         room *= 4
 
@@ -86,7 +115,7 @@ def matcher(method: str) -> Callable[..., Result]:
             return None
         matched = found.offsets[1:] > found.offsets[:-1]
         matches = replaced(
-            none_at(matched), matched, lambda rows: Matches(pattern, method, text.take(rows), found.marks)
+            none_at(matched), matched, lambda rows: Matches(pattern, method, text, rows, found.marks, None)
         )
         return Partly(matches, found.unsure)
 
@@ -96,15 +125,18 @@ def matcher(method: str) -> Callable[..., Result]:
 def find_all(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
     if (found := _run(pattern, regex.FIND_ALL, text)) is None:
         return None
-    groups = [_group(text, found.marks, number) for number in range(1, pattern.groups + 1) or [0]]
+    groups = [
+        _group(text, *found.marks[2 * number : 2 * number + 2])
+        for number in range(1, pattern.groups + 1) or [0]
+    ]
     return Partly(Lists.of(Fields(tuple, groups) if groups[1:] else groups[0], found.offsets), found.unsure)
 
 
 def _between_matches(pattern: re.Pattern[str], text: Texts) -> tuple[Lists, Array] | None:
     if (found := _run(pattern, regex.FIND_ALL, text)) is None:
         return None
-    starts = np.insert(found.marks[:, 1], found.offsets[:-1], text.starts)
-    ends = np.insert(found.marks[:, 0], found.offsets[1:], text.ends)
+    starts = np.insert(found.marks[1], found.offsets[:-1], text.starts)
+    ends = np.insert(found.marks[0], found.offsets[1:], text.ends)
     return Lists.of(text.between(starts, ends), found.offsets + np.arange(len(text) + 1)), found.unsure
 
 

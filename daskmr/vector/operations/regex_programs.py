@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
 from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ class RegexProgram(NamedTuple):
     sets: Array
     #: The set of the bytes that a match can begin with.
     opening: int
+    #: A text that every match has in it, which may be empty.
+    required: str
     may_be_empty: bool
 
 
@@ -42,7 +45,23 @@ def regex_program(pattern: re.Pattern[str]) -> RegexProgram | None:
         writer.write(tree, repeated=False)
     except _UnsupportedError:
         return None
-    return writer.finish(may_be_empty=tree.getwidth()[0] == 0)
+    return writer.finish(
+        "" if pattern.flags & re.IGNORECASE else _required(tree), may_be_empty=tree.getwidth()[0] == 0
+    )
+
+
+def _required(items: Sequence[tuple[Any, Any]]) -> str:
+    """The longest run of plain characters that is in no repeat and no branch. One alone rules out little."""
+    runs = ("".join(run) for is_plain, run in groupby(_characters(items), bool) if is_plain)
+    return max((run for run in runs if len(run) > 1), key=len, default="")
+
+
+def _characters(items: Sequence[tuple[Any, Any]]) -> Iterator[str]:
+    for kind, given in items:
+        if kind.name == "SUBPATTERN":
+            yield from _characters(given[-1])
+        else:
+            yield chr(given) if kind.name == "LITERAL" else ""
 
 
 def _with_ranges(table: Array) -> Array:
@@ -79,7 +98,7 @@ class _RegexWriter:
             else:
                 raise _UnsupportedError
 
-    def finish(self, *, may_be_empty: bool) -> RegexProgram:
+    def finish(self, required: str, *, may_be_empty: bool) -> RegexProgram:
         self._steps.append([regex.DONE, 0, 0, 0, 0])
         for number, step in enumerate(self._steps):
             if step[0] == regex.RUN:
@@ -96,6 +115,7 @@ class _RegexWriter:
             np.array(self._steps, np.int64),
             np.concatenate(list(map(_with_ranges, self._sets))),
             opening,
+            required,
             may_be_empty,
         )
 

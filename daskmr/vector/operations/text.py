@@ -15,6 +15,7 @@ from daskmr.vector.vectors import (
     Fields,
     Lists,
     Numbers,
+    Pieces,
     Texts,
     Vector,
     check_rows,
@@ -62,21 +63,24 @@ def _wide_spaces(text: Texts) -> Array | None:
 
 
 def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
-    if sep == "" or abs(maxsplit) > FAR:
+    if sep == "" or abs(maxsplit) > FAR or len(text.data) + len(sep or "") * 4 >= 2**31:
         return None
-    offsets, size = np.empty(len(text) + 1, np.int64), int(text.sizes.sum()) + len(text)
-    for room in (size // 5 + 4096, 2 * size + 16):
-        pieces = offsets, np.empty(room, np.int64), np.empty(room, np.int64), room
+    rows, size = len(text), int(text.sizes.sum()) + len(text)
+    firsts, lasts = np.empty(rows + 1, np.int64), np.empty(rows, np.int64)
+    needle, gap = needle_of(sep or "")
+    for room in (size // 2 + 4096, 2 * size + 16):
+        edges = np.empty(room, np.int32)
         if sep is None:
-            count = spans.split_words(*text.spans, maxsplit, *pieces)
+            count = spans.split_words(*text.spans, maxsplit, firsts, edges, room)
         else:
-            needle, length = needle_of(sep)
-            count = spans.split_at(*text.spans, needle, length, maxsplit, *pieces)
+            count = spans.split_at(*text.spans, needle, gap, maxsplit, firsts, lasts, edges, room)
         if count >= 0:
             break
         check_rows(size // 8)
-    lists = Lists.of(text.between(pieces[1][:count], pieces[2][:count]), offsets)
-    return lists if sep else Partly(lists, _wide_spaces(text))
+    pieces = Pieces(text, edges, 1 if sep else 2, gap, count)
+    if sep is None:
+        return Partly(Lists.of(pieces, firsts), _wide_spaces(text))
+    return Lists(list, pieces, firsts[:rows], lasts, is_flat=np.array_equal(firsts[1:rows], lasts[:-1]))
 
 
 def _find(text: Texts, needle: str, *, last: bool = False) -> Array:

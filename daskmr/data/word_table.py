@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,11 +17,18 @@ from daskmr.kernels.table import ARENA_USED, KEY_BYTES, HashTable
 class WordTable:
     """Counts of words, in about `limit` bytes at most."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: float = math.inf) -> None:
         self._limit = limit
         self._text = np.empty(0, np.uint8)
         self._edges = np.empty(kernel.EDGES, np.int64)
         self._table = HashTable()
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes + int(self._table.totals[KEY_BYTES])
 
     def add(self, data: bytes) -> Iterator[tuple[Strings, Array]]:
         """Count the words of some text. Each time that the table is full, yield what it held."""
@@ -33,13 +41,19 @@ class WordTable:
             yield self.drain()
         table.reserve(end)
         position = 0
-        while True:
-            memory = table.slots, len(table.slots), table.arena, table.totals, table.work, self._edges
-            position = kernel.count(self._text, position, end, *memory)
-            if position >= end:
-                return
-            if not self._grow():
+        while (position := kernel.count(self._text, position, end, *self._memory(), self._edges)) < end:
+            if not table.grow(self._limit):
                 yield self.drain()
+
+    def add_spans(self, text: Array, words: int, size: int, *spans: Array | int) -> None:
+        """Count words of `size` bytes at most in all, however large the table then grows.
+
+        The text is padded, and `spans` say where the words are as the kernel takes that.
+        """
+        self._table.reserve(size)
+        word = 0
+        while (word := kernel.count_spans(text, *spans, word, words, *self._memory())) < words:  # type: ignore[arg-type]
+            self._table.grow()
 
     def drain(self) -> tuple[Strings, Array]:
         """Empty the table into its words and their counts."""
@@ -51,9 +65,6 @@ class WordTable:
         table.totals[:] = 0
         return columns.strings(offsets, data), counts
 
-    def _grow(self) -> bool:
-        for times in (4, 2):
-            if self._table.slots.nbytes * times <= self._limit:
-                self._table.grow(times)
-                return True
-        return False
+    def _memory(self) -> tuple[Array, int, int, Array, Array, Array]:
+        table = self._table
+        return table.slots, len(table.slots), table.room, table.arena, table.totals, table.work
