@@ -82,6 +82,49 @@ class CustomColumn(ABC):
     def concat(cls, columns: Sequence[Self]) -> Self: ...
 
 
+class IntsAndFloats(CustomColumn):
+    """Numbers of both types, as JSON has them. The ints are small enough to be exact as floats."""
+
+    LARGEST_INT = 2**53
+
+    def __init__(self, values: Array, are_ints: Array) -> None:
+        self.values, self.are_ints = values, are_ints
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(self.values[rows], self.are_ints[rows])
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.values.take(rows), self.are_ints.take(rows))
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.are_ints.nbytes
+
+    def tolist(self) -> list[Any]:
+        values = self.values.astype(object)
+        values[self.are_ints] = self.values[self.are_ints].astype(np.int64)
+        return values.tolist()
+
+    @classmethod
+    def concat(cls, columns: Sequence[Column]) -> Column:
+        each = [one if isinstance(one, cls) else cls._of(one) for one in columns]
+        if any(one is None for one in each):
+            return np.concatenate([objects(to_list(column)) for column in columns])
+        return cls(*(np.concatenate([getattr(one, name) for one in each]) for name in ("values", "are_ints")))
+
+    @classmethod
+    def _of(cls, column: Column) -> Self | None:
+        if not isinstance(column, np.ndarray) or column.dtype == object:
+            return None
+        are_ints = column.dtype == np.int64
+        if are_ints and not ((column <= cls.LARGEST_INT) & (column >= -cls.LARGEST_INT)).all():
+            return None
+        return cls(column.astype(np.float64), np.full(len(column), are_ints))
+
+
 def pack(values: Sequence[Any]) -> Column:
     """The most compact column from which `to_list` gives back the same values, of the same types."""
     kind = type(values[0]) if values else object

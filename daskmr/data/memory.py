@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from daskmr.context import MAX_BUFFER_BYTES
+from daskmr.context import MAX_BUFFER_BYTES, current
 
 # What a worker takes before it holds any data: Python, Dask, Arrow, pandas and Numba.
 _IDLE_WORKER_BYTES = 220 * 2**20
@@ -12,6 +12,7 @@ _MIN_BUFFER_BYTES = 2**16
 # A record is copied about nine times on its way through a task: decoded, packed, sorted and pickled.
 _COPIES_OF_A_RECORD = 9
 _ALWAYS_ALLOWED_BYTES = 2**24
+_ROOMY_BUFFER_BYTES, _LARGE_BATCH_SCALE = 2**27, 4
 
 
 def buffer_bytes(memory_limit: int | None, threads: int) -> int:
@@ -20,6 +21,11 @@ def buffer_bytes(memory_limit: int | None, threads: int) -> int:
         return MAX_BUFFER_BYTES
     spare = max(memory_limit - _IDLE_WORKER_BYTES, memory_limit // 8)
     return min(max(spare // (threads * _BUFFERS_PER_TASK), _MIN_BUFFER_BYTES), MAX_BUFFER_BYTES)
+
+
+def batch_scale() -> int:
+    """How many times the usual size a batch for functions on columns may be, in the running task."""
+    return _LARGE_BATCH_SCALE if current().buffer_bytes >= _ROOMY_BUFFER_BYTES else 1
 
 
 def largest_record(buffer: int) -> int:

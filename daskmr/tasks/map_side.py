@@ -20,7 +20,7 @@ from daskmr.vector.compiler.analysis import FoldForm, Update
 from daskmr.vector.functions import ColumnRunner
 from daskmr.vector.numbering import Numbering
 from daskmr.vector.totals import KeyedTotals, has_simple_keys, identity_of
-from daskmr.vector.vectors import Constant, Vector
+from daskmr.vector.vectors import Constant, Mixed, Vector
 
 ColumnChunk = tuple[Column, Column]
 #: Begins with some keys and their values.
@@ -142,7 +142,7 @@ def bundled(given: Iterator[AnyChunk]) -> Iterator[ColumnChunk]:
             yield from held.chunks()
             yield from map(as_columns, chain([chunk], chunks))
             return
-        held.add(keys, as_column(chunk[1]))
+        held.add(keys, (isinstance(chunk[1], Mixed) and chunk[1].as_numbers()) or as_column(chunk[1]))
         are_many = held.pairs < _TRIAL_PAIRS or held.pairs > 3 * len(held.numbering)
         if held.nbytes + held.numbering.nbytes > limit:
             yield from held.chunks()
@@ -173,7 +173,7 @@ class _HeldPairs:
         keys = columns.concat(self._keys)
         if self.pairs < _BUNDLED_FROM * len(keys):
             yield from (
-                (columns.take(keys, codes), values)
+                (columns.take(keys, codes), _unbundled(values))
                 for codes, values in zip(self._codes, self._values, strict=True)
             )
             return
@@ -183,6 +183,11 @@ class _HeldPairs:
         longest = min(max(self.pairs * 2**17 // self.nbytes, 1), _MOST_BUNDLED)
         bounds = np.union1d(ends, np.arange(0, self.pairs, longest))
         yield columns.take(keys, codes[order[bounds[:-1]]]), ValueBundles(columns.take(values, order), bounds)
+
+
+def _unbundled(values: Column) -> Column:
+    """Only inside a bundle may a column be `IntsAndFloats`."""
+    return columns.objects(values.tolist()) if isinstance(values, columns.IntsAndFloats) else values
 
 
 def as_vector(side: list[Any] | Vector) -> Vector | None:

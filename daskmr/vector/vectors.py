@@ -519,6 +519,19 @@ class Mixed(Vector):
                 tags[rows] = tag
         return tags, positions
 
+    def as_numbers(self) -> columns.IntsAndFloats | None:
+        """Its values, if they are only floats and ints that a float holds exactly."""
+        values, are_ints = np.empty(len(self), np.float64), np.zeros(len(self), np.bool_)
+        for rows, part in self.parts():
+            if not isinstance(part, Numbers) or part.kind is bool:
+                return None
+            if part.kind is int and part.magnitude > columns.IntsAndFloats.LARGEST_INT:
+                return None
+            values[rows] = part.values
+            if part.kind is int:
+                are_ints[rows] = True
+        return columns.IntsAndFloats(values, are_ints)
+
     def tolist(self) -> list[Any]:
         values = np.empty(len(self), object)
         for rows, part in self.parts():
@@ -616,6 +629,11 @@ def from_column(column: Column) -> Vector:
     """A vector of the values in a column of `data/`."""
     if isinstance(column, columns.Tuples):
         return Fields(tuple, list(map(from_column, column.fields)))
+    if isinstance(column, columns.IntsAndFloats):
+        values = column.values
+        return replaced(
+            from_floats(values), column.are_ints, lambda rows: Numbers(values[rows].astype(np.int64))
+        )
     if columns.is_arrow(column):
         return Texts.from_arrow(column) if column.type == pa.large_string() else pack(column.to_pylist())
     if column.dtype == object:

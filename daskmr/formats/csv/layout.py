@@ -133,7 +133,7 @@ class Heading:
         return None, None
 
     def _delimiter_of(self, top: Lines) -> str:
-        first, *later = filter(None, _QUOTED.sub(b"q", top.data[: 2**16]).splitlines())
+        first, *later = filter(None, _first_lines(top))
         counts = {delimiter: first.count(delimiter.encode()) for delimiter in _DELIMITERS}
         if self.names is not None:
             return next((one for one, count in counts.items() if count == len(self.names) - 1), ",")
@@ -153,9 +153,15 @@ class Heading:
         return likely[0]
 
 
+def _first_lines(top: Lines) -> list[bytes]:
+    """With a letter in place of each quoted field."""
+    head = top.data[: 2**16]
+    return (_QUOTED.sub(b"q", head) if b'"' in head else head).splitlines()
+
+
 def _is_spaced(top: Lines, delimiter: str) -> bool:
     """Whether a space follows each delimiter of the header, and so belongs to the delimiter."""
-    first = _QUOTED.sub(b"q", top.data[: 2**16]).splitlines()[0]
+    first = _first_lines(top)[0]
     return delimiter != " " and first.count(f"{delimiter} ".encode()) == first.count(delimiter.encode()) > 0
 
 

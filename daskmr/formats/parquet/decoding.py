@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import IO, TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmr import context
 from daskmr.data.batches import Rows
+from daskmr.data.columns import buffers_of
 from daskmr.data.pickling import dumps
-from daskmr.formats.parquet.footers import RowGroup, parquet_file
+from daskmr.formats.parquet.footers import RowGroup, parquet_file, plain_bytes
 from daskmr.storage.blobs import Blob, BlobWriter
 
 if TYPE_CHECKING:
@@ -34,28 +35,41 @@ class Decoder:
     """Reads those of some columns that a file has. Columns in `dictionary` are read as dictionaries."""
 
     def __init__(
-        self, source: IO[bytes] | pa.BufferReader, names: Sequence[str], dictionary: Collection[str]
+        self,
+        source: IO[bytes] | pa.BufferReader,
+        names: Sequence[str],
+        dictionary: Collection[str],
+        batch_bytes: int,
     ) -> None:
-        self._source = source
+        self._source, self._batch_bytes = source, batch_bytes
         self.parquet = parquet_file(source)
         self._paths: list[list[str]] = self.parquet.reader.column_paths
         present = {path[0] for path in self._paths}
         self.names = [name for name in names if name in present]
-        if coded := [name for name in dictionary if [name] in self._paths]:
-            self.parquet = parquet_file(source, metadata=self.parquet.metadata, read_dictionary=coded)
-        self._has_dictionaries = bool(coded)
+        self._coded = [name for name in dictionary if [name] in self._paths]
+        if self._coded:
+            self.parquet = parquet_file(source, metadata=self.parquet.metadata, read_dictionary=self._coded)
 
     def batches(self, group: RowGroup, most_rows: int) -> Iterator[tuple[pa.RecordBatch, int]]:
         """The batches of a row group, each with about the bytes that its values take."""
-        length = min(most_rows, group.rows, group.rows * BATCH_BYTES // group.plain_bytes)
+        # The listing counted columns that the plan may have dropped since.
+        group = group._replace(
+            plain_bytes=max(sum(plain_bytes(chunk) for _, chunk in self._chunks(group)), 1)
+        )
+        length = min(most_rows, group.rows, group.rows * self._batch_bytes // group.plain_bytes)
         longest = self._longest_row(group) if group.plain_bytes * length > _WORST_BATCH_BYTES else 0
-        length = max(min(length, _WORST_BATCH_BYTES // max(longest, 1)), 1)
+        length = _fitting(length, longest)
         sets = self._column_sets(group)
         for batch in (
             self._in_passes(group, sets, length) if len(sets) > 1 else self._read(group, self.names, length)
         ):
-            size = max(group.plain_bytes * len(batch) // group.rows, batch.get_total_buffer_size())
-            yield batch, max(size, longest * len(batch) * self._has_dictionaries // 2)
+            # A column that stays a dictionary takes little here, but a later step may decode it.
+            decoded = sum(_longest_value(batch.column(name)) for name in self._coded)
+            step = _fitting(len(batch), longest + decoded)
+            row_bytes = max(group.plain_bytes / group.rows, batch.get_total_buffer_size() / len(batch))
+            for start in range(0, len(batch), step):
+                some = batch if step == len(batch) else batch.slice(start, step)
+                yield some, int(max(row_bytes, (longest + decoded) / 2 * bool(self._coded)) * len(some))
 
     def _read(self, group: RowGroup, names: list[str], length: int) -> Iterator[pa.RecordBatch]:
         return self.parquet.iter_batches(length, [group.number], names, use_threads=False)
@@ -69,7 +83,9 @@ class Decoder:
         coded = {
             leaf: chunk
             for leaf, chunk in self._chunks(group)
-            if chunk.physical_type == "BYTE_ARRAY" and _keeps_to_its_dictionary(chunk)
+            if chunk.physical_type == "BYTE_ARRAY"
+            and self._paths[leaf][0] not in self._coded
+            and _keeps_to_its_dictionary(chunk)
         }
         if not coded:
             return 0
@@ -114,6 +130,10 @@ class Decoder:
             blob.delete()
 
 
+def _fitting(rows: int, longest: int) -> int:
+    return max(min(rows, _WORST_BATCH_BYTES // max(longest, 1)), 1)
+
+
 def _keeps_to_its_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
     """Text that is mostly distinct fills its dictionary and goes on plainly, so its stored size is true."""
     if not any("DICTIONARY" in one for one in chunk.encodings):
@@ -136,4 +156,7 @@ def _longest_value(array: pa.Array) -> int:
         array = array.field(0) if pa.types.is_struct(array.type) else array.values
     if not pa.types.is_dictionary(array.type):
         return 1
-    return (pc.max(pc.binary_length(array.dictionary)).as_py() or 0) + bool(len(array.dictionary))
+    if not len(values := array.dictionary):
+        return 0
+    is_large = values.type in (pa.large_string(), pa.large_binary())
+    return int(np.diff(buffers_of(values, np.int64 if is_large else np.int32)[0]).max()) + 1

@@ -104,11 +104,16 @@ def row_groups(parquet: pq.ParquetFile, wanted: Container[str] | None) -> list[R
         group, stored, plain = footer.row_group(number), 0, 0
         for chunk in map(group.column, leaves):
             stored += chunk.total_compressed_size
-            plain += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+            plain += plain_bytes(chunk)
         if group.num_rows:
             groups.append(RowGroup(number, first_row, group.num_rows, stored, max(plain, group.num_rows)))
         first_row += group.num_rows
     return groups
+
+
+def plain_bytes(chunk: pq.ColumnChunkMetaData) -> int:
+    """About what a column of a row group takes once it is decoded."""
+    return max(chunk.total_uncompressed_size, 8 * chunk.num_values)
 
 
 def survey(file: InputFile, folders: Mapping[str, str | None], wanted: Sequence[str] | None) -> Footer:

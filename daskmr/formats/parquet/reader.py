@@ -13,6 +13,7 @@ from daskmr import context, counters
 from daskmr.data.arrays import family_of
 from daskmr.data.buffers import from_numpy, repeated
 from daskmr.data.limits import beyond_python, can_be_beyond_python, fits_python
+from daskmr.data.memory import batch_scale
 from daskmr.data.tables import table_of
 from daskmr.errors import InputError, JobError, Place
 from daskmr.formats.numbered import NumberedRows
@@ -43,9 +44,14 @@ class ParquetReader:
         fields = [field for field in self.schema if field.name in used or field.name in checked]
         if columns is not None:
             fields = with_dictionaries(fields, _repetitive(pieces[0]))
-        for rows in read_pieces(pa.schema(fields), pieces):
+        # Functions on columns have a cost for each batch, and make no Python object for each row.
+        scale = 1 if columns is None else batch_scale()
+        for rows in read_pieces(
+            pa.schema(fields), pieces, _MAX_BATCH_ROWS * scale, BATCH_BYTES * min(scale, 2)
+        ):
             _reject_misfits(rows)
-            rows.table = rows.table.select([field.name for field in fields if field.name in used])
+            if checked:
+                rows.table = rows.table.select([field.name for field in fields if field.name in used])
             yield rows
 
 
@@ -92,12 +98,15 @@ def _repetitive(piece: Piece) -> set[str]:
 
 
 def read_pieces(
-    schema: pa.Schema, pieces: Sequence[Piece], most_rows: int = _MAX_BATCH_ROWS
+    schema: pa.Schema,
+    pieces: Sequence[Piece],
+    most_rows: int = _MAX_BATCH_ROWS,
+    most_bytes: int = BATCH_BYTES,
 ) -> Iterator[NumberedRows]:
     """The schema's columns of some pieces. Small files and row groups are joined into one batch."""
     held: list[tuple[pa.RecordBatch, Place]] = []
     rows = size = 0
-    for batch, place, plain_bytes in _batches(schema, pieces, most_rows):
+    for batch, place, plain_bytes in _batches(schema, pieces, most_rows, most_bytes):
         held.append((batch, place))
         rows, size = rows + batch.num_rows, size + plain_bytes
         if rows >= min(most_rows, _MAX_BATCH_ROWS // 2) or 2 * size >= BATCH_BYTES:
@@ -109,20 +118,21 @@ def read_pieces(
 
 def _joined(held: list[tuple[pa.RecordBatch, Place]]) -> NumberedRows:
     batches, places = zip(*held, strict=True)
-    table = pa.Table.from_batches(batches).combine_chunks()
+    table = pa.Table.from_batches(batches)
+    table = table.combine_chunks() if batches[1:] else table
     origins = list(zip(accumulate(map(len, batches), initial=0), places, strict=False))
     return NumberedRows(table, places[0], origins=origins, lines=range(len(table)))
 
 
 def _batches(
-    schema: pa.Schema, pieces: Sequence[Piece], most_rows: int
+    schema: pa.Schema, pieces: Sequence[Piece], most_rows: int, most_bytes: int
 ) -> Iterator[tuple[pa.RecordBatch, Place, int]]:
     """Batches of the schema, each with its place and about its size."""
     names = schema.names
     dictionary = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     for number, piece in enumerate(read_ahead(pieces)):
         with source_of(piece.file) as source:
-            decoder = Decoder(source, names, dictionary)
+            decoder = Decoder(source, names, dictionary, most_bytes)
             stored = decoder.names
             groups = piece.groups or row_groups(decoder.parquet, stored)
             rows = unread = sum(group.rows for group in groups)
@@ -157,8 +167,10 @@ def _reject_misfits(rows: NumberedRows) -> None:
     """Take out the rows that Python cannot hold, as bad records."""
     table = rows.table
     faults: dict[int, pa.Field] = {}
-    for field, column in zip(reversed(table.schema), reversed(table.columns), strict=True):
-        faults |= dict.fromkeys(beyond_python(column, context.current().max_bad_records + 1), field)
+    for number, field in reversed(list(enumerate(table.schema))):
+        if not (pa.types.is_integer(field.type) or pa.types.is_floating(field.type)):
+            most = context.current().max_bad_records + 1
+            faults |= dict.fromkeys(beyond_python(table.column(number), most), field)
     for row, field in sorted(faults.items()):
         is_text = not can_be_beyond_python(field.type)
         problem = "text that is not UTF-8" if is_text else "a value past Python's range, such as infinity"
