@@ -12,7 +12,6 @@ Only `compute`, the writers and `Job.run` run anything. Dask alone schedules, re
 import atexit
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from daskmr import collector as _collector
@@ -24,20 +23,51 @@ if TYPE_CHECKING:
 atexit.register(_collector.skip_last_collections)  # now, so that it runs after the program's own handlers
 
 
+#: The public names in each module. They load on first use: a job needs few of them, and the embedded
+#: cluster's process can start before Dask is imported.
+_NAMES = {
+    "bag": "Bag Item from_dask_bag from_sequence from_splits",
+    "cache.per_worker": "per_worker",
+    "counters": "increment",
+    "data.keys": "Descending",
+    "errors": "ClusterError InputError JobError OutputBusyError OutputError OutputExistsError UserCodeError "
+    "Place",
+    "formats": "columnar",
+    "formats.text.blocks": "Line",
+    "job": "Job",
+    "operators.count_words": "count_words",
+    "operators.dataframes": "from_dask_dataframe from_pandas to_dask_dataframe",
+    "operators.keyed": "distinct fold_by_key join top_by_key",
+    "operators.map_batches": "map_batches",
+    "operators.map_reduce": "map_reduce",
+    "operators.reduce_batches": "reduce_batches",
+    "operators.sort": "sort",
+    "readers": "read_csv read_jsonl read_lines read_parquet read_text",
+    "run.compute": "compute",
+    "run.options": "RunOptions",
+    "run.result": "Result",
+    "storage.files": "InputFile",
+    "storage.listing": "list_files",
+    "storage.splits": "pack_splits",
+    "tasks": "folds",
+    "tasks.folds": "Fold",
+    "writers": "write_csv write_jsonl write_parquet write_text",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+
 def __getattr__(name: str) -> Any:
-    # The names load on first use, so that the embedded cluster's process can start before Dask is imported.
-    if name == "__all__" or not (name.startswith("_") or find_spec(f"daskmr.{name}")):
-        embedded = import_module("daskmr.cluster.embedded")
-        # Only tasks' code may want `increment`, and a command knows what it needs.
-        if "__all__" not in globals() and name != "increment" and "daskmr.cli" not in sys.modules:
-            embedded.stand_by()
-        with _collector.collector_paused():
-            api = import_module("daskmr.api")
-        globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
-        if name in globals():
-            return globals()[name]
-    raise AttributeError(f"module 'daskmr' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'daskmr' has no attribute {name!r}")
+    # Only tasks' code may want `increment`, and a command knows what it needs.
+    if name != "increment" and not ("daskmr.run" in sys.modules or "daskmr.cli" in sys.modules):
+        import_module("daskmr.cluster.embedded").stand_by()
+    with _collector.collector_paused():
+        globals()[name] = getattr(__import__(f"daskmr.{_MODULES[name]}", fromlist=[name]), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return [*__getattr__("__all__"), "__version__"]
+    return [*_MODULES, "__version__"]

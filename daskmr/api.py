@@ -1,4 +1,4 @@
-"""Every public name, which `daskmr` loads from here when one is first used."""
+"""Every public name, for type checkers and for processes that import ahead of need."""
 
 from daskmr.bag import Bag, Item, from_dask_bag, from_sequence, from_splits
 from daskmr.cache.per_worker import per_worker

@@ -1,4 +1,7 @@
-"""Files as Bags. Each run lists the files again, so a Bag reads its input as it is then."""
+"""Files as Bags. Each run lists the files again, so a Bag reads its input as it is then.
+
+A format is imported by its reader, so that a job waits only for its own.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,8 @@ from typing import Any, TypeVar
 
 from daskmr.bag import Bag
 from daskmr.errors import InputError, JobError
-from daskmr.formats.csv.files import MAX_ROW_BYTES, CsvFiles, codec_of
-from daskmr.formats.csv.layout import Heading
-from daskmr.formats.csv.listing import list_csv
-from daskmr.formats.csv.values import Conversion
-from daskmr.formats.csv.writer import check_delimiter
+from daskmr.formats.csv import MAX_ROW_BYTES
 from daskmr.formats.json.lines import JsonReader, read_with_folders
-from daskmr.formats.parquet.listing import find_parquet, list_parquet
 from daskmr.formats.text.blocks import Line, LocatedLines
 from daskmr.formats.text.reader import MAX_LINE_BYTES, TextReader
 from daskmr.formats.written import Outputs
@@ -117,6 +115,12 @@ def read_csv(
     comma, semicolon, TAB or bar that the header has. `columns` keeps only those columns. The parts that
     `write_csv` wrote are read as their report says, without the apostrophes that guard against formulas.
     """
+    from daskmr.formats.csv.files import CsvFiles, codec_of
+    from daskmr.formats.csv.layout import Heading
+    from daskmr.formats.csv.listing import list_csv
+    from daskmr.formats.csv.values import Conversion
+    from daskmr.formats.csv.writer import check_delimiter
+
     if delimiter is not None:
         check_delimiter(delimiter)
     if decimal not in (".", ",") or skip_rows < 0:
@@ -140,6 +144,8 @@ def read_parquet(
     Only `columns` are read. Folders such as `state=01` add a column of text. Files whose schemas differ are
     widened to one, or refused. A task reads whole row groups, about `split_size` bytes once decompressed.
     """
+    from daskmr.formats.parquet.listing import find_parquet, list_parquet
+
     wanted = (
         None if columns is None else list(dict.fromkeys([columns] if isinstance(columns, str) else columns))
     )

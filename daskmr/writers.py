@@ -17,11 +17,9 @@ import pyarrow as pa
 from daskmr.bag import plan_of
 from daskmr.data.tables import as_schema
 from daskmr.errors import JobError
-from daskmr.formats.csv.writer import CsvEncoder, check_delimiter
 from daskmr.formats.encoder import Encoder
 from daskmr.formats.folders import Partitions, check_name
 from daskmr.formats.json.writer import JsonEncoder
-from daskmr.formats.parquet.writer import ParquetEncoder
 from daskmr.formats.text.writer import TextEncoder
 from daskmr.formats.written import WrittenAs
 from daskmr.output.part_sizes import plan_parts, write_sized
@@ -83,6 +81,8 @@ def write_parquet(
     `partition_by` makes folders such as `state=01`. With `overwrite="partitions"`, an old output keeps the
     folders that this job has no rows for.
     """
+    from daskmr.formats.parquet.writer import ParquetEncoder
+
     if compression is not None and compression not in _PARQUET_CODECS:
         raise JobError(f"compression must be one of {', '.join(_PARQUET_CODECS)}, not {compression!r}")
     source = plan_of(bag)
@@ -115,6 +115,8 @@ def write_csv(
     `columns` orders the fields of dicts and names those of tuples; a field that it lacks is an error.
     Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_csv` takes off.
     """
+    from daskmr.formats.csv.writer import CsvEncoder, check_delimiter
+
     check_delimiter(delimiter)
     if columns is not None and (isinstance(columns, str) or not columns or len(set(columns)) < len(columns)):
         raise JobError(f"write_csv: columns must be a list of different names, not {columns!r}")

@@ -2,5 +2,5 @@
 
 from importlib import import_module
 
-for module in ("daskmr.api", "llvmlite.binding"):
+for module in ("daskmr.api", "daskmr.run.caching", "llvmlite.binding", "pyarrow.compute"):
     import_module(module)

@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.errors import preview
 
 _FAMILIES = {

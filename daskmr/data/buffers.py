@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data.columns import Array, numbers_of, to_arrow
 
 

@@ -19,9 +19,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data.pickling import estimate_bytes, measure_bytes
 from daskmr.kernels.native import kernels_are_loaded
 
@@ -189,7 +189,7 @@ def take(column: Column, rows: Array) -> Column:
     if not is_arrow(column):
         return column.take(rows)
     if len(column) < KERNEL_ROWS or rows.dtype != np.uint32:
-        return pc.take(column, to_arrow(rows), boundscheck=False)
+        return pc.take_unchecked(column, to_arrow(rows))
     from daskmr.kernels.strings import gather
 
     return strings(*gather(*buffers_of(column), rows)).view(column.type)
@@ -282,7 +282,7 @@ def join(*parts: Strings | bytes) -> Strings:
             second = buffers_of(parts[last]) if last > first else None
             return strings(*joined(buffers_of(parts[first]), second, *fixed))
     arrays = [_scalar(part) if isinstance(part, bytes) else part.view(pa.large_binary()) for part in parts]
-    return pc.binary_join_element_wise(*arrays, _scalar(b""))
+    return pc.call("binary_join_element_wise", *arrays, _scalar(b""))
 
 
 @cache
@@ -296,5 +296,5 @@ def run_starts(array: Strings) -> Array:
         from daskmr.kernels.strings import run_starts
 
         return run_starts(*buffers_of(array))
-    changed = pc.indices_nonzero(pc.not_equal(array[1:], array[:-1]))
+    changed = pc.call("indices_nonzero", pc.call("not_equal", array[1:], array[:-1]))
     return np.concatenate([np.zeros(1, np.int64), numbers_of(changed, np.int64) + 1])

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data.arrays import MisfitError, array_of, is_missing
 from daskmr.data.rows import Fields, fields_of_records, records_of_fields, unique
 from daskmr.errors import JobError

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data.buffers import to_numpy
 
 #: Levels of lists and dicts in a record. Python cannot pickle or compare much more than twice as many.
@@ -100,7 +100,7 @@ def _is_utf8(array: pa.Array) -> bool:
 
 def _in_range(array: pa.Array) -> bool:
     kind = array.type
-    numbers = to_numpy(array.drop_null())
+    numbers = to_numpy(array.drop_null() if array.null_count else array)
     in_a_day = 1 if kind == pa.date32() else _DAY * _IN_A_SECOND[getattr(kind, "unit", "ms")]
     least, most = int(numbers.min()), int(numbers.max())
     if most == 2**63 - 1 or least <= 1 - 2**63:  # how DuckDB and PostgreSQL store infinity in any unit

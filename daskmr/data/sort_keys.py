@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns, keys
 from daskmr.data.columns import Array, Column, Strings
 from daskmr.data.unordered_keys import encode_any, has_order

@@ -25,8 +25,9 @@ from daskmr.data.buffers import (
     to_numpy,
 )
 from daskmr.errors import JobError
+from daskmr.formats.csv import MAX_ROW_BYTES
 from daskmr.formats.csv.cells import Cells
-from daskmr.formats.csv.files import MAX_ROW_BYTES, CsvFiles, codec_of
+from daskmr.formats.csv.files import CsvFiles, codec_of
 from daskmr.formats.csv.formulas import escaped
 from daskmr.formats.csv.layout import Heading
 from daskmr.formats.csv.quotes import Dialect

@@ -9,9 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from daskmr.formats.csv.reader import CsvReader
 from daskmr.formats.json.lines import JsonReader
-from daskmr.formats.parquet.reader import ParquetReader
 from daskmr.formats.text.reader import TextReader
 from daskmr.plan.steps import Read, Shuffle, Step, Transform, in_order
 from daskmr.storage.sources import InputSource, Listing
@@ -323,7 +321,7 @@ def _output(program: Program | None, shape: Shape) -> Shape:
 
 
 def _shape_of_rows(listing: Listing) -> Shape:
-    if listing.schema is None or not isinstance(listing.read, CsvReader | ParquetReader):
+    if listing.schema is None or not getattr(listing.read, "takes_columns", False):
         return OTHER
     whole = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_string, pa.types.is_large_string)
     names = [field.name for field in listing.schema if any(test(field.type) for test in whole)]

@@ -199,6 +199,10 @@ def rewritten(last: Sequence[Step], rewrite: Callable[[Step], Step]) -> list[Ste
     return [new[step] for step in last]
 
 
+def files_of(steps: Sequence[Step]) -> list[InputFile]:
+    return [file for step in in_order(steps) if isinstance(step, Read) for file in step.source.latest.files]
+
+
 def name_of(function: object, default: str) -> str:
     """A step's name, from the user's function."""
     name = getattr(getattr(function, "func", function), "__name__", "")

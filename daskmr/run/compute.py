@@ -15,9 +15,9 @@ from dask.task_spec import DataNode, Task
 from daskmr.output.commit import Output, claimed
 from daskmr.output.parts import REJECTS, Written, write_partition, write_rejects
 from daskmr.plan.dask_graphs import DaskCollection, Planned, step_of
-from daskmr.plan.steps import Step, Transform, Write
+from daskmr.plan.steps import Step, Transform, Write, files_of
 from daskmr.run.options import RunOptions, check_options
-from daskmr.run.preparing import files_of, pinned
+from daskmr.run.preparing import pinned
 from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.run.watching import recording_refusals

@@ -8,26 +8,24 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from dask.typing import Key
 from dask.utils import parse_bytes
 
 from daskmr import counters
-from daskmr.cache.attempts import JobCache
-from daskmr.cache.upkeep import running_job
 from daskmr.cluster.preflight import check_cluster
 from daskmr.context import Reject
 from daskmr.counters import Tally
 from daskmr.dashboard.messages import Outline
 from daskmr.errors import locate
 from daskmr.plan.fusion import Plan
-from daskmr.plan.steps import Step
+from daskmr.plan.steps import Step, files_of
 from daskmr.run import head_start
 from daskmr.run.executors import Executor, chosen_scheduler, open_executor
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.outline import outline_of
-from daskmr.run.preparing import cache_folder, files_of, job_cache, pinned, prepare
+from daskmr.run.preparing import caching_for, pinned, prepare
 from daskmr.run.result import Result
 from daskmr.run.scratch_space import lasting_space, scratch_space
 from daskmr.run.task import Counted, Settings
@@ -35,10 +33,13 @@ from daskmr.run.watching import Watch
 from daskmr.shipping.records import Sealed
 from daskmr.signals import terminating_cleanly
 from daskmr.storage.files import InputFile
-from daskmr.storage.location import Location, credentials_withheld
+from daskmr.storage.location import Location
 from daskmr.storage.worker_files import WorkerFolder
 from daskmr.vector import usage
 from daskmr.version import __version__
+
+if TYPE_CHECKING:
+    from daskmr.cache.attempts import JobCache
 
 #: The layout of `_report.json`. It changes only if a reader of the old one would misread the new.
 REPORT_FORMAT = 1
@@ -110,12 +111,13 @@ class Session:
         """Compute some or all partitions of each step, and keep their counters."""
         steps = pinned(steps, self._options)
         self._inputs = files_of(steps)
-        cache = self._open_cache(steps)
+        if caching := caching_for(self._options):
+            caching.open(steps, self._folders)
         plan, wanted, explained, recipes, is_pure = prepare(
             steps,
             self._options,
             self.job_id,
-            cache,
+            caching,
             partitions=partitions,
             in_this_process=self._executor.is_in_process,
         )
@@ -131,7 +133,7 @@ class Session:
         if results and results.keys() >= set(plan.outputs.values()):
             outputs = [results[key].open() for key in plan.outputs.values()]
         else:
-            outputs = self._run_the_rest(plan, outline, cache, results)
+            outputs = self._run_the_rest(plan, outline, caching and caching.job, results)
         values = dict(zip(plan.outputs, outputs, strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value
@@ -160,13 +162,6 @@ class Session:
         check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
         with self._watch.running(self._executor, outline, finished) as reporting:
             return self._executor.run(plan, replace(self._settings, reporting=reporting, cache=cache))
-
-    def _open_cache(self, steps: Sequence[Step]) -> JobCache | None:
-        if (folder := cache_folder(self._options)) is None:
-            return None
-        cache = job_cache(folder, steps, self._options, self._folders.enter_context(running_job(folder)))
-        self._folders.enter_context(credentials_withheld(cache.stores))
-        return cache
 
     def result(self, value: Any = None) -> Result:
         totals = self._counters()

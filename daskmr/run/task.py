@@ -12,14 +12,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, GraphNode
 from dask.typing import Key
 
 from daskmr import context
-from daskmr.cache.attempts import JobCache, run_with_cache
 from daskmr.context import TaskContext
 from daskmr.counters import Tally
 from daskmr.dashboard.reporter import Reporting, reporting
@@ -33,6 +32,9 @@ from daskmr.shipping.records import Sealed, adopted
 from daskmr.storage.location import Location
 from daskmr.storage.partitions import Partition
 from daskmr.threads import owning_threads
+
+if TYPE_CHECKING:
+    from daskmr.cache.attempts import JobCache
 
 _HELD_BYTES_IN_PROCESS = 2**23
 
@@ -113,6 +115,8 @@ def _attempt(settings: Settings, work: Work, task: TaskContext, inputs: Sequence
         if settings.cache is None:
             value, identity = evaluate(), None
         else:
+            from daskmr.cache.attempts import run_with_cache
+
             identities = [one.identity if isinstance(one, Counted) else None for one in inputs]
             value, identity = run_with_cache(
                 settings.cache, work.recipe, identities, work.label, task, evaluate

@@ -14,8 +14,8 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column, Strings
 
@@ -101,7 +101,7 @@ class Block:
         """The rows in key order. Rows with equal keys keep the order that they have."""
         size = len(self)
         if size < columns.KERNEL_ROWS:
-            return columns.numbers_of(pc.sort_indices(self.keys), np.int64)
+            return columns.numbers_of(pc.call("sort_indices", self.keys), np.int64)
         from daskmr.kernels.strings import argsort
 
         order = np.arange(size, dtype=np.uint32)

@@ -11,9 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from daskmr import context, counters
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.columns import Array, Strings
 from daskmr.data.pickling import dumps

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmr import context, counters
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.columns import Array
 from daskmr.data.sort_keys import encode_column

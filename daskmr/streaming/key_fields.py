@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.columns import Array, Strings
 from daskmr.data.sort_keys import encode_column, inverted

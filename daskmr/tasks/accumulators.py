@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.columns import Array, Column, Strings
 from daskmr.data.sort_keys import identities, may_collide
@@ -35,7 +35,7 @@ class Grouping(NamedTuple):
             from daskmr.kernels.groups import number_groups
 
             return cls(*number_groups(*columns.buffers_of(keys)))
-        return cls._of_codes(columns.numbers_of(pc.dictionary_encode(keys).indices, np.int32))
+        return cls._of_codes(columns.numbers_of(pc.call("dictionary_encode", keys).indices, np.int32))
 
     @classmethod
     def of_any_keys(cls, encoded: Strings, keys: Column) -> Grouping:

@@ -12,9 +12,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmr import context, counters
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, Pairs, Rows, place_in, records_of
 from daskmr.data.columns import Column

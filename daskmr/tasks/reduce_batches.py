@@ -13,9 +13,9 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmr import context, counters
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns, keys
 from daskmr.data.batches import AnyBatch, Rows, place_in, records_of
 from daskmr.data.buffers import from_numpy, run_starts, to_numpy

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.buffers import to_numpy
 from daskmr.data.columns import Array

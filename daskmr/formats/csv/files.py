@@ -22,7 +22,6 @@ from daskmr.storage.compression import require_text
 from daskmr.storage.files import InputFile, read_ahead
 from daskmr.storage.splits import Span
 
-MAX_ROW_BYTES = 32 * 2**20
 #: Large enough for the cost of a batch not to count, and small enough to stay in the cache.
 _BLOCK_BYTES = 2**21
 _TAIL_BYTES = 2**16

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmr import counters
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 
 GROUP, FORMULAS_ESCAPED = "CSV", "Formulas escaped"

@@ -6,12 +6,13 @@ import codecs
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmr import context
+from daskmr.data import arrow_compute as pc
 from daskmr.data.batches import Rows
 from daskmr.data.buffers import from_text, offsets_of, repeated, to_numpy
 from daskmr.errors import InputError, preview
@@ -33,6 +34,8 @@ class CsvReader:
     schema: pa.Schema
     #: The file whose columns all the others must have. None if the caller chose some columns.
     model: str | None
+
+    takes_columns: ClassVar = True
 
     def __call__(
         self, split: Sequence[Span], state: bool = False, columns: Sequence[str] | None = None
@@ -111,7 +114,7 @@ def _blame_repeated_headers(cells: Cells, layout: Layout) -> None:
     # The longest name is the least likely to be a value too. The first may have its file's BOM before it.
     position = max(cells.columns, key=lambda position: (bool(position), len(layout.header[position])))
     name, texts = layout.header[position], cells.columns[position]
-    same = pc.equal(texts, from_text([name])[0]) if position else pc.ends_with(texts, name)
+    same = pc.call("equal", texts, from_text([name])[0]) if position else pc.ends_with(texts, name)
     if not same.true_count:
         return
     header = _bare(layout.dialect.delimiter.join(layout.header).encode(layout.codec, "replace"))

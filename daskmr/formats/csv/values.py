@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data.arrays import family_of
 from daskmr.data.buffers import from_text, offsets_of
 from daskmr.data.limits import fits_python, refused_rows
@@ -26,7 +26,7 @@ class Conversion:
     def convert(self, texts: pa.Array, kind: pa.DataType, most_faults: int) -> tuple[pa.Array, list[int]]:
         """The values, and the rows that are not of the type, up to one more than `most_faults`."""
         if family_of(kind) in ("text", "bytes"):
-            return _without(texts, self.missing).cast(kind), []
+            return pc.cast(_without(texts, self.missing), kind), []
         if self.missing or not np.diff(offsets_of(texts)).all():
             texts = _without(pc.utf8_trim_whitespace(texts), ["", *self.missing])
         if self.decimal != "." and family_of(kind) == "number":

@@ -13,9 +13,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmr import context
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.arrays import family_of, is_missing
 from daskmr.data.batches import AnyBatch

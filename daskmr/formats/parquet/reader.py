@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,8 @@ class ParquetReader:
     """Reads pieces as rows of one schema."""
 
     schema: pa.Schema
+
+    takes_columns: ClassVar = True
 
     def __call__(
         self, pieces: Sequence[Piece], columns: Sequence[str] | None = None

@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
 from daskmr.data.batches import AnyBatch, Pairs, records_of
 from daskmr.data.columns import Column
@@ -184,7 +185,7 @@ def _as_text(column: Column, forbidden: bytes) -> columns.Strings | None:
     if columns.is_arrow(column):
         data = columns.bytes_of(column).tobytes()
         return None if any(byte in data for byte in forbidden) else column
-    return columns.to_arrow(column).cast(pa.large_string()) if column.dtype == np.int64 else None
+    return pc.cast(columns.to_arrow(column), pa.large_string()) if column.dtype == np.int64 else None
 
 
 def format_record(record: Any) -> bytes:
