@@ -49,11 +49,23 @@ class Timing:
 
 def measure(command: Sequence[object], output: Path | None = None, repeats: int = REPEATS) -> Timing:
     """Time a command from start to exit. `output` is removed before each run, off the clock."""
-    runs = []
+    return measure_in_turn([(command, output)], repeats)[0]
+
+
+def measure_in_turn(
+    commands: Sequence[tuple[Sequence[object], Path | None]], repeats: int = REPEATS
+) -> list[Timing]:
+    """`measure` for several commands. They take turns, so that a drift in the machine's speed hits all."""
+    runs: list[list[Timing]] = [[] for _ in commands]
     for _ in range(repeats):
-        if output is not None:
-            remove(output)
-        runs.append(_run_once([str(word) for word in command]))
+        for own, (command, output) in zip(runs, commands, strict=True):
+            if output is not None:
+                remove(output)
+            own.append(_run_once([str(word) for word in command]))
+    return list(map(_median, runs))
+
+
+def _median(runs: Sequence[Timing]) -> Timing:
     seconds = statistics.median(run.seconds for run in runs)
     return Timing(seconds, max(run.peak_mb for run in runs), max(run.processes for run in runs))
 
@@ -141,9 +153,8 @@ def contest(
 ) -> None:
     """Time some commands, check that they all wrote the same lines, and print the table."""
     outputs = {name: DATA / f"output-{number}" for number, name in enumerate(contestants)}
-    timings = {
-        name: measure(command(outputs[name]), outputs[name], repeats) for name, command in contestants.items()
-    }
+    commands = [(command(outputs[name]), outputs[name]) for name, command in contestants.items()]
+    timings = dict(zip(contestants, measure_in_turn(commands, repeats), strict=True))
     require_same(outputs.values(), ordered=ordered)
     for output in outputs.values():
         remove(output)

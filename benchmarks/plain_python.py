@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import corpora
-from harness import DATA, PEERS, digest, measure, remove, require_same
+from harness import DATA, PEERS, digest, measure_in_turn, remove, require_same
 
 MEGABYTES = int(os.environ.get("DASKMR_BENCH_MEGABYTES", 500))
 
@@ -96,9 +96,10 @@ def ratio(name: str) -> float:
     make_input, query = JOBS[name]
     source, outputs = make_input(MEGABYTES), [DATA / "output-python", DATA / "output-sql"]
     digest(source)  # so that neither contestant has to wait for the disk
-    ours = measure([sys.executable, PEERS / "tutorial_jobs.py", name, source, outputs[0]], outputs[0])
     sql = query.replace("$input", f"'{source}'")
-    theirs = measure([sys.executable, PEERS / "columnar.py", "duckdb_query", sql, outputs[1]], outputs[1])
+    job = [sys.executable, PEERS / "tutorial_jobs.py", name, source, outputs[0]]
+    peer = [sys.executable, PEERS / "columnar.py", "duckdb_query", sql, outputs[1]]
+    ours, theirs = measure_in_turn([(job, outputs[0]), (peer, outputs[1])])
     require_same(outputs, ordered=False)
     for output in outputs:
         remove(output)

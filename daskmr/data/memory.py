@@ -12,7 +12,7 @@ _MIN_BUFFER_BYTES = 2**16
 # A record is copied about nine times on its way through a task: decoded, packed, sorted and pickled.
 _COPIES_OF_A_RECORD = 9
 _ALWAYS_ALLOWED_BYTES = 2**24
-_ROOMY_BUFFER_BYTES, _LARGE_BATCH_SCALE = 2**27, 4
+_ROOMY_BUFFER_BYTES, _LARGE_BATCH_SCALE = 2**27, 2
 
 
 def buffer_bytes(memory_limit: int | None, threads: int) -> int:

@@ -20,7 +20,7 @@ from daskmr.vector.operations.table import FUNCTIONS
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, object})
 _CONTAINERS = frozenset({tuple, list, dict, set, frozenset, slice, CellType, MethodType})
-#: What their classes' instances do depends only on what those hold.
+#: Their code does nothing but work on the objects that it is given.
 _DATA_MODULES = ("collections", "datetime", "decimal", "fractions", "functools", "operator", "re")
 _OWN_PACKAGES = ("daskmr", "daskmr_census")
 #: Far more than a plan has, unless it holds its data.
@@ -49,15 +49,17 @@ def _parts(thing: object) -> Iterable[object] | None:
     kind = type(thing)
     if issubclass(kind, type | FunctionType | BuiltinFunctionType):
         if not _is_own(thing):
-            return None
+            return [] if _is_for_data(thing) else None
         return [thing.__closure__, thing.__defaults__, thing.__kwdefaults__] if kind is FunctionType else []  # type: ignore[attr-defined]
     if issubclass(kind, Step):
         return _parts_of_step(thing)  # type: ignore[arg-type]
     if isinstance(thing, Location):
         return [] if thing.is_local else None
-    if kind is np.ufunc or issubclass(kind, pa.Schema | pa.Field | pa.DataType | Translation):
+    if issubclass(kind, np.ufunc | np.dtype | pa.Schema | pa.Field | pa.DataType | Translation):
         return []
-    if kind in _CONTAINERS or _is_own(kind) or kind.__module__ in _DATA_MODULES:
+    if isinstance(thing, np.ndarray):
+        return None if thing.dtype.hasobject else []
+    if kind in _CONTAINERS or _is_own(kind) or _is_for_data(kind):
         return [part for part in gc.get_referents(thing) if part is not kind]
     return None
 
@@ -72,6 +74,10 @@ def _parts_of_step(step: Step) -> Iterable[object] | None:
         return None
     # There may be a great many files, and their splits are all alike.
     return [listing.read, listing.lookback, listing.splits[:1] if listing.files else listing.splits]
+
+
+def _is_for_data(definition: object) -> bool:
+    return str(getattr(definition, "__module__", "")).lstrip("_") in _DATA_MODULES
 
 
 def _is_own(definition: object) -> bool:

@@ -39,7 +39,6 @@ from daskmr.vector.json_lines import JsonVectorReader
 from daskmr.vector.pruning import PrunedReader
 from daskmr.vector.totals import UPDATES
 
-#: Each operation has a cost for each batch, so text for a translated function is read in larger blocks.
 _BLOCK_BYTES = 2**21
 _NOT_A_TOTAL = "it does more than count, add, or take the least or the greatest"
 
@@ -127,11 +126,9 @@ class _Rewriter:
     def listing_for(self, step: Read, *, prunes: bool) -> Listing:
         listing = self._listings[step]
         if isinstance(listing.read, JsonReader) and step in self._feeding:
-            return replace(
-                listing, read=JsonVectorReader(replace(listing.read.text, block_bytes=_BLOCK_BYTES))
-            )
+            return replace(listing, read=JsonVectorReader(_in_large_blocks(listing.read.text)))
         if isinstance(listing.read, TextReader) and step in self._feeding:
-            return replace(listing, read=replace(listing.read, block_bytes=_BLOCK_BYTES))
+            return replace(listing, read=_in_large_blocks(listing.read))
         (row,) = self.shapes[step]
         if prunes and isinstance(row, InputRow) and not row.is_used_whole and listing.schema is not None:
             used = [field for field in listing.schema if field.name in row.fields]
@@ -307,6 +304,11 @@ class _Rewriter:
             translation, _ = self._translate(step, "reducer", code.reducer, "reducer", unready)
             operation = replace(operation, reducer_translation=translation)
         return replace(operation, update=update, bundles=may_merge)
+
+
+def _in_large_blocks(reader: TextReader) -> TextReader:
+    """Each operation has a cost for each batch, so text for a translated function is read in larger ones."""
+    return replace(reader, block_bytes=_BLOCK_BYTES, may_scale=True)
 
 
 def title_of(step: Step) -> str:

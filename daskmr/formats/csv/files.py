@@ -12,6 +12,7 @@ from itertools import chain
 import numpy as np
 
 from daskmr import context, counters
+from daskmr.data.memory import batch_scale
 from daskmr.errors import Place
 from daskmr.formats.csv.layout import Heading, Layout
 from daskmr.formats.csv.quotes import Effect, Quotes
@@ -120,7 +121,8 @@ class CsvFiles:
 
     def _rows(self, span: Span, layout: Layout, inside: bool) -> Iterator[RowBlock]:
         onward = span if span.end is None else span._replace(end=span.file.size)
-        size = _BLOCK_BYTES if span.end is None else min(_BLOCK_BYTES, span.end - span.start + _TAIL_BYTES)
+        size = _BLOCK_BYTES * batch_scale()
+        size = size if span.end is None else min(size, span.end - span.start + _TAIL_BYTES)
         with closing(self._data(onward, layout, size)) as blocks:
             own = rows_after_field(blocks, layout.dialect, span.end) if inside else blocks
             for rows in cut_rows(own, layout.dialect, self.max_row_bytes):

@@ -49,9 +49,7 @@ class ParquetReader:
             fields = with_dictionaries(fields, _repetitive(pieces[0]))
         # Functions on columns have a cost for each batch, and make no Python object for each row.
         scale = 1 if columns is None else batch_scale()
-        for rows in read_pieces(
-            pa.schema(fields), pieces, _MAX_BATCH_ROWS * scale, BATCH_BYTES * min(scale, 2)
-        ):
+        for rows in read_pieces(pa.schema(fields), pieces, _MAX_BATCH_ROWS * scale**2, BATCH_BYTES * scale):
             _reject_misfits(rows)
             if checked:
                 rows.table = rows.table.select([field.name for field in fields if field.name in used])

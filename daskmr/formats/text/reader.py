@@ -14,7 +14,7 @@ from typing import IO
 from dask.utils import format_bytes
 
 from daskmr import context, counters
-from daskmr.data.memory import largest_record, memory_for
+from daskmr.data.memory import batch_scale, largest_record, memory_for
 from daskmr.errors import InputError, JobError, Place
 from daskmr.formats.text.blocks import TextBlock, count_lines
 from daskmr.storage.compression import require_text, stored_position
@@ -55,6 +55,8 @@ class TextReader:
     max_line_bytes: int = MAX_LINE_BYTES
     #: About how much a block holds. None means `BLOCK_BYTES`.
     block_bytes: int | None = None
+    #: Whether blocks may be larger than that where memory allows.
+    may_scale: bool = False
 
     def __post_init__(self) -> None:
         if self.errors not in ERROR_MODES:
@@ -101,7 +103,9 @@ class TextReader:
             limit = self.max_line_bytes
             if limit == MAX_LINE_BYTES:  # whoever sets another limit knows what the job can hold
                 limit = min(limit, largest_record(context.current().buffer_bytes))
-            block_bytes = min(self.block_bytes or BLOCK_BYTES, limit)
+            block_bytes = min(
+                (self.block_bytes or BLOCK_BYTES) * (batch_scale() if self.may_scale else 1), limit
+            )
             try:
                 for data in whole_lines(read, block_bytes, limit):
                     taken = len(data) if plain else min(stored_position(stream), file.size) - counted
