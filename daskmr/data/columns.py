@@ -255,7 +255,7 @@ def strings(offsets: Array, data: Any) -> Strings:
 def buffers_of(array: Strings, width: type = np.int64) -> tuple[Array, Array]:
     """The offsets and bytes of large strings, as read-only views. The first offset may be above 0."""
     _, offsets, data = array.buffers()
-    views = (
+    views: tuple[Array, Array] = (
         np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :],
         np.frombuffer(data or b"", np.uint8),
     )

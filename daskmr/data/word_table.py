@@ -52,7 +52,7 @@ class WordTable:
         """
         self._table.reserve(size)
         word = 0
-        while (word := kernel.count_spans(text, *spans, word, words, *self._memory())) < words:  # type: ignore[arg-type]
+        while (word := kernel.count_spans(text, *spans, word, words, *self._memory())) < words:  # type: ignore[arg-type, call-arg]
             self._table.grow()
 
     def drain(self) -> tuple[Strings, Array]:

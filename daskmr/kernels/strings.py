@@ -195,7 +195,8 @@ def joined(
     offsets, data = np.empty(rows + 1, np.int64), np.empty(size + 32, np.uint8)
     words = np.frombuffer(b"".join(text.ljust(MOST_FIXED_BYTES, b"\0") for text in fixed), np.uint8)
     given: list[Any] = [part for own, text in columns for part in (own, text, len(text))]
-    _join(*given, bool(second), words, np.array(list(map(len, fixed))), rows, offsets, data)
+    given += [bool(second), words, np.array(list(map(len, fixed))), rows, offsets, data]
+    _join(*given)
     return offsets, data[:size]
 
 

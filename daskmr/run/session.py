@@ -133,7 +133,7 @@ class Session:
         if results and results.keys() >= set(plan.outputs.values()):
             outputs = [results[key].open() for key in plan.outputs.values()]
         else:
-            outputs = self._run_the_rest(plan, outline, caching and caching.job, results)
+            outputs = self._run_the_rest(plan, outline, caching.job if caching else None, results)
         values = dict(zip(plan.outputs, outputs, strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value

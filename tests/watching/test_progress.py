@@ -14,7 +14,6 @@ import pytest
 
 import daskmr as mr
 from daskmr.dashboard import reporter
-from daskmr.dashboard.feeds import LocalFeed
 from daskmr.run import watching
 
 pty = pytest.importorskip("pty")
@@ -226,7 +225,8 @@ def test_progress_follows_the_records_that_the_function_has_finished(tmp_path, m
     elif source == "persisted":
         bag = bag.persist(**options)
     feeds, seen = [], []
-    monkeypatch.setattr(watching, "LocalFeed", lambda *a, **k: feeds.append(LocalFeed(*a, **k)) or feeds[0])
+    feed_for = watching._feed_for
+    monkeypatch.setattr(watching, "_feed_for", lambda *given: feeds.append(feed_for(*given)) or feeds[0])
 
     def gate(line):
         if line in ("010", "050", "090"):
