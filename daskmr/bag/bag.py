@@ -34,7 +34,7 @@ from daskmr.storage.location import Paths, StorageOptions
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks import in_order, summaries
 from daskmr.tasks.calls import Call, PerPartition, zipped
-from daskmr.tasks.folding import Binary
+from daskmr.tasks.folding import Binary, LeftFold, is_neutral
 from daskmr.tasks.per_record import Kind, PerRecord
 from daskmr.tasks.sorting import SortRecords
 
@@ -258,11 +258,10 @@ class Bag(Collection, db.Bag, Generic[T]):
         out_type: type = db.Item,
     ) -> Any:
         """`functools.reduce(binop, records, initial)`. With `combine`, partitions are folded side by side."""
-        start = [] if initial is no_default else [initial]
-        source = self
-        if combine is None or (start and not keyed.is_neutral(partial(snapshot, initial), combine)):
+        start, source = None if initial is no_default else partial(snapshot, initial), self
+        if combine is None or (start and not is_neutral(start, combine)):
             source = self._regrouped(1)
-        fold = summaries.Folded(binop, combine or binop, start)
+        fold = summaries.Folded(LeftFold(binop, start), combine or binop)
         return self._as(out_type, source._summarized("fold", fold, split_every, (fold,)))
 
     def reduction(

@@ -9,18 +9,19 @@ from typing import Any
 
 from dask.typing import no_default
 
-from daskmr.data.pickling import dumps
 from daskmr.data.snapshots import snapshot
 from daskmr.plan.steps import Gather, Shuffle, Step, Transform
 from daskmr.shuffle.groups import Routing
 from daskmr.shuffle.phases import Operation
 from daskmr.tasks import folds
 from daskmr.tasks.calls import Call
-from daskmr.tasks.folding import Binary, ColumnFolding, GroupFolding, Keying, LeftFold, RecordFolding, itself
+from daskmr.tasks.folding import Binary, GroupFolding, LeftFold, RecordFolding, is_neutral
 from daskmr.tasks.in_order import numbered
 from daskmr.tasks.joining import Join
+from daskmr.tasks.keying import Keying, itself
 from daskmr.tasks.per_record import PerRecord
 from daskmr.tasks.sorting import SortRecords
+from daskmr.tasks.stock_folding import ColumnFolding
 from daskmr.vector.operations.containers import get
 
 
@@ -63,15 +64,6 @@ def _starter(initial: Any) -> Callable[[], Any] | None:
     if initial is no_default:
         return None
     return initial if callable(initial) else partial(snapshot, initial)
-
-
-def is_neutral(start: Callable[[], Any], combine: Binary) -> bool:
-    """Whether every partition may start from its own `start()`. A sum that starts from 10 may not."""
-    try:
-        once, twice = start(), combine(start(), start())
-        return dumps(once) == dumps(twice) or bool(once == twice)
-    except Exception:
-        return True  # `combine` takes only states that have seen a record, so the start is in none of them
 
 
 def groupby(grouper: Any) -> Operation:

@@ -1,7 +1,7 @@
 """Columns: many values of one field, held without a Python object each where that loses nothing.
 
 A column is a NumPy array of int64, float64 or objects, an Arrow array of large strings or large binary, or
-`Tuples` of such columns.
+`Tuples` of such columns, or a `CustomColumn`.
 
 `pa.array`, `pa.scalar` and `to_numpy` import pandas, which costs a quarter of a second in every worker, so
 the columnar paths go through the buffer helpers here.
@@ -14,7 +14,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import countOf, itemgetter
+from itertools import repeat
+from operator import attrgetter, countOf, itemgetter
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -35,6 +36,8 @@ KERNEL_ROWS = 30_000
 #: Once kernels are loaded, they win from this many rows on.
 _FEW_ROWS = 2_000
 
+#: About what a dict takes for one field, with its value's object.
+_FIELD_BYTES = 64
 _NUMBER_CODES: dict[type, tuple[str, Any]] = {int: ("q", np.int64), float: ("d", np.float64)}
 
 
@@ -60,9 +63,11 @@ class Tuples:
 
 
 class CustomColumn(ABC):
-    """A kind of column that one operator defines for its own rows in the shuffle."""
+    """A compact form of some values that would otherwise be objects in the shuffle."""
 
     dtype: ClassVar = np.dtype(object)
+    #: Whether it holds any other kind of column, and so has the say when they are put end to end.
+    holds_columns: ClassVar = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -123,6 +128,37 @@ class IntsAndFloats(CustomColumn):
         if are_ints and not ((column <= cls.LARGEST_INT) & (column >= -cls.LARGEST_INT)).all():
             return None
         return cls(column.astype(np.float64), np.full(len(column), are_ints))
+
+
+class Dicts(CustomColumn):
+    """Dicts with the same keys in the same order, as the `Tuples` of their values."""
+
+    def __init__(self, names: tuple[str, ...], values: Column) -> None:
+        self.names, self.values = names, values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(self.names, self.values[rows])
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.names, self.values.take(rows))
+
+    @property
+    def nbytes(self) -> int:
+        # Blocks are cut by their weight, and these will be objects when they are read.
+        return size_of(self.values, thorough=True) + len(self) * len(self.names) * _FIELD_BYTES
+
+    def tolist(self) -> list[Any]:
+        return list(map(dict, map(zip, repeat(self.names), self.values.tolist())))
+
+    @classmethod
+    def concat(cls, columns: Sequence[Column]) -> Column:
+        names = {one.names if isinstance(one, cls) else None for one in columns}
+        if len(names) > 1:
+            return np.concatenate([objects(to_list(column)) for column in columns])
+        return cls(columns[0].names, concat([one.values for one in columns]))
 
 
 def pack(values: Sequence[Any]) -> Column:
@@ -196,9 +232,8 @@ def take(column: Column, rows: Array) -> Column:
 
 
 def concat(columns: Sequence[Column]) -> Column:
-    for column in columns:
-        if isinstance(column, CustomColumn):
-            return column.concat(columns)
+    if custom := [column for column in columns if isinstance(column, CustomColumn)]:
+        return max(custom, key=attrgetter("holds_columns")).concat(columns)
     if len(set(map(_kind_of, columns))) > 1:
         return np.concatenate([objects(to_list(column)) for column in columns])
     if isinstance(columns[0], Tuples):

@@ -41,7 +41,9 @@ def may_collide(column: Column) -> bool:
     """Whether some of these keys have no order, and so may share their bytes with unequal keys."""
     if isinstance(column, columns.Tuples):
         return any(map(may_collide, column.fields))
-    return not columns.is_arrow(column) and column.dtype == object and not all(map(has_order, column))
+    return (
+        not columns.is_arrow(column) and column.dtype == object and not all(map(has_order, column.tolist()))
+    )
 
 
 def identities(column: Column, *, any_key: bool = False) -> list[Hashable]:

@@ -49,3 +49,14 @@ def fold_floats(
         elif _replaces(how, term, totals[group]):
             totals[group], flags[group] = term, term_flags[row * step]
     return 0
+
+
+@Kernel
+def find_leaders(codes: Pointer, rows: int, terms: Pointer, best: Pointer, found: Pointer) -> int:
+    """Note the rows whose term is no less than any before it in its group. Returns how many there are."""
+    count = 0
+    for row in range(rows):
+        if terms[row] >= best[codes[row]]:
+            best[codes[row]], found[count] = terms[row], row
+            count += 1
+    return count

@@ -21,6 +21,8 @@ from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
 from daskmr.kernels.table import ONE
 from daskmr.kernels.words import write_positions
 
+#: A byte that no UTF-8 has.
+DELETED = 0xFF
 _ALL = U64(2**64 - 1)
 #: The UTF-8 of each space outside ASCII. They begin with 0xC2, or with 0xE1 to 0xE3.
 _WIDE_SPACES = np.array(
@@ -189,6 +191,21 @@ def count_characters(data: Pointer, starts: Pointer, ends: Pointer, rows: int, c
 
 
 @Kernel
+def advance(data: Pointer, starts: Pointer, ends: Pointer, rows: int, counts: Pointer, found: Pointer) -> int:
+    """Note where each span's first `counts` characters end, or its own end if it has fewer."""
+    for row in range(rows):
+        at, left = starts[row], counts[row]
+        while left > 0 and at < ends[row]:
+            plain = min(trailing_zeros(range_mask(data, at, 0x80, 0x80)), left)
+            if plain:
+                at, left = at + plain, left - plain
+            else:
+                at, left = at + 2 + (data[at] >= 0xE0) + (data[at] >= 0xF0), left - 1
+        found[row] = min(at, ends[row])
+    return 0
+
+
+@Kernel
 def compare(
     data: Pointer, starts: Pointer, ends: Pointer, rows: int,
     other: Pointer, other_starts: Pointer, other_ends: Pointer, step: int, orders: Pointer,
@@ -247,6 +264,26 @@ def flip_case(data: Pointer, size: int, first_letter: int, target: Pointer) -> i
     """Copy the data, with the 26 letters from `first_letter` on in their other case."""
     for position in range(size):
         target[position] = data[position] ^ (32 if np.uint8(data[position] - first_letter) < 26 else 0)
+    return 0
+
+
+@Kernel
+def translate(
+    data: Pointer,
+    starts: Pointer,
+    ends: Pointer,
+    rows: int,
+    table: Pointer,
+    target: Pointer,
+    offsets: Pointer,
+) -> int:
+    """Copy the spans end to end, each byte as its entry in a table, unless that is `DELETED`."""
+    size = offsets[0] = 0
+    for row in range(rows):
+        for position in range(starts[row], ends[row]):
+            byte = target[size] = table[data[position]]
+            size += byte != DELETED
+        offsets[row + 1] = size
     return 0
 
 

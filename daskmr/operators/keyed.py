@@ -13,9 +13,11 @@ from daskmr.errors import JobError, preview
 from daskmr.plan.steps import Shuffle
 from daskmr.shuffle.groups import Routing
 from daskmr.shuffle.phases import Operation
-from daskmr.tasks.folding import ColumnFolding, Keying, LeftFold, RecordFolding
+from daskmr.tasks.folding import LeftFold, RecordFolding
 from daskmr.tasks.folds import Fold
 from daskmr.tasks.joining import How, Join
+from daskmr.tasks.keying import Keying
+from daskmr.tasks.stock_folding import ColumnFolding
 from daskmr.tasks.top import Top
 
 

@@ -11,19 +11,22 @@ import pyarrow as pa
 
 from daskmr.formats.json.lines import JsonReader
 from daskmr.formats.text.reader import TextReader
-from daskmr.plan.steps import Read, Shuffle, Step, Transform, in_order
+from daskmr.plan.steps import Read, Regroup, Shuffle, Step, Transform, in_order
 from daskmr.storage.sources import InputSource, Listing
 from daskmr.tasks import folds
-from daskmr.tasks.folding import ColumnFolding, GroupFolding, Keying, LeftFold, RecordFolding, TermFold
+from daskmr.tasks.folding import GroupFolding, LeftFold, RecordFolding, TermFold, is_neutral
+from daskmr.tasks.keying import Keying
 from daskmr.tasks.map_reduce import MapReduce
 from daskmr.tasks.per_record import PerRecord
 from daskmr.tasks.sorting import SortRecords
-from daskmr.tasks.summaries import Count, Largest
+from daskmr.tasks.stock_folding import ColumnFolding
+from daskmr.tasks.summaries import Count, Folded, Largest
 from daskmr.vector.compiler.analysis import (
     OTHER,
     InputRow,
     Shape,
     fold_form,
+    is_associative,
     is_whole,
     output_of,
     part_of,
@@ -79,7 +82,7 @@ def rewrite(
             changes[step] = {
                 "source": InputSource.fixed(rewriter.listing_for(step, prunes=not keeps_rejects))
             }
-        inputs = tuple(new[one] for one in step.inputs)
+        inputs = tuple(new[one] for one in changes[step].pop("inputs", step.inputs))
         new[step] = (
             replace(step, inputs=inputs, **changes[step]) if changes[step] or inputs != step.inputs else step
         )
@@ -119,8 +122,14 @@ class _Rewriter:
         if isinstance(step, Shuffle):
             return {"operation": self._operation(step, step.operation, first)}
         if isinstance(step, Transform):
-            return {"function": self._function(step, step.function, first)}
+            function = self._function(step, step.function, first)
+            if _is_parallel_fold(step, function):
+                self.notes[step.inputs[0]].append("skipped, since the fold can be split")
+                return {"function": function, "inputs": step.inputs[0].inputs}
+            return {"function": function}
         used_whole(first)
+        if isinstance(step, Regroup):
+            self.shapes[step] = first
         return {}
 
     def listing_for(self, step: Read, *, prunes: bool) -> Listing:
@@ -163,6 +172,8 @@ class _Rewriter:
         if isinstance(owner, MapReduce):
             operation, self.shapes[step] = self._mapper(step, owner, shape, "mapper")
             return operation.map_only
+        if isinstance(owner, Folded):
+            return replace(owner, fold=self._fold(step, "binop", owner.fold, shape)).of
         if not isinstance(owner, Count):
             used_whole(shape)
         if isinstance(owner, Largest) and owner.key:
@@ -242,7 +253,8 @@ class _Rewriter:
             translation = self._refused(step, role, translation, _NOT_A_TOTAL)
         if not (form and fold.start):  # a record may then end up in a state
             used_whole(records)
-        return replace(fold, translation=translation, form=form)
+        is_exact = bool(program and form and is_associative(program, form, records))
+        return replace(fold, translation=translation, form=form, is_associative=is_exact)
 
     def _group_folding(
         self, step: Step, operation: GroupFolding, values: Shape
@@ -304,6 +316,17 @@ class _Rewriter:
             translation, _ = self._translate(step, "reducer", code.reducer, "reducer", unready)
             operation = replace(operation, reducer_translation=translation)
         return replace(operation, update=update, bundles=may_merge)
+
+
+def _is_parallel_fold(step: Step, function: Callable[..., object]) -> bool:
+    """Whether a `Bag.fold` that was to have all records in one partition can do without that."""
+    owner = getattr(function, "__self__", None)
+    if not (isinstance(owner, Folded) and isinstance(step.inputs[0], Regroup)):
+        return False
+    fold = owner.fold
+    # A partition that began with NaN would have NaN for its greatest value.
+    is_exact = fold.is_associative and fold.form is not None and fold.form.are_terms_whole
+    return is_exact and owner.combine is fold.add and (not fold.start or is_neutral(fold.start, fold.add))
 
 
 def _in_large_blocks(reader: TextReader) -> TextReader:

@@ -155,6 +155,8 @@ def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, columns.Arr
 class ValueBundles(CustomColumn):
     """Runs of one key's values, each as one row of the shuffle: `values[offsets[i]:offsets[i + 1]]`."""
 
+    holds_columns = True
+
     def __init__(self, values: Column, offsets: columns.Array) -> None:
         self.values, self.offsets = values, offsets
 

@@ -1,32 +1,25 @@
-"""Folding each key's values: record by record or on whole columns, before the shuffle or after it."""
+"""Folding each key's values with the user's function, before the shuffle or after it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice, starmap
-from operator import call, getitem
-from typing import Any, ClassVar, NamedTuple
+from operator import call
+from typing import Any, ClassVar
 
-import numpy as np
-import pyarrow as pa
-
-from daskmr import context, counters
-from daskmr.data import arrow_compute as pc
+from daskmr import context
 from daskmr.data import columns
-from daskmr.data.batches import AnyBatch, Pairs, Rows, place_in, records_of
-from daskmr.data.columns import Column
-from daskmr.data.pickling import MAX_CHUNK_RECORDS, estimate_bytes, measure_bytes
+from daskmr.data.batches import AnyBatch, place_in
+from daskmr.data.pickling import MAX_CHUNK_RECORDS, dumps, estimate_bytes, measure_bytes
 from daskmr.data.snapshots import snapshot
-from daskmr.data.sort_keys import encode_column, identities
-from daskmr.errors import JobError, blame, call_each, describe, preview
+from daskmr.data.sort_keys import identities
+from daskmr.errors import JobError, blame, describe, preview
 from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.groups import KEY, Groups, Routing, WholeGroups
+from daskmr.shuffle.groups import Groups, Routing, WholeGroups
 from daskmr.storage.partitions import Records
-from daskmr.tasks.accumulators import Grouping, Reduction, merge_sorted, merged
-from daskmr.tasks.folds import Columnar
+from daskmr.tasks.keying import Keyed, Keying
 from daskmr.tasks.map_side import (
     NOT_NUMBERS,
     ColumnFold,
@@ -36,68 +29,19 @@ from daskmr.tasks.map_side import (
     bundled,
     count_combined,
 )
-from daskmr.tasks.mapping import AnyChunk, Chunk, as_column, as_list, passed_through, sides_of, unzip
+from daskmr.tasks.mapping import AnyChunk, as_list, passed_through
 from daskmr.tasks.reducing import reduce_groups, reduce_output, vectors_of
-from daskmr.vector.batches import VectorBatch, is_few, without_places
+from daskmr.vector.batches import is_few, without_places
 from daskmr.vector.compiler.analysis import FoldForm
-from daskmr.vector.functions import Translation, completed
+from daskmr.vector.functions import Translation
 from daskmr.vector.totals import UPDATES, Totals
-from daskmr.vector.vectors import Constant, Fields, Vector
+from daskmr.vector.vectors import Fields, Vector
 
 Binary = Callable[[Any, Any], Any]
 
 # Two dict entries, a key's bytes, and the least that a state takes.
 _ENTRY_BYTES = 250
 _ABSENT = object()
-
-
-class Keyed(NamedTuple):
-    """The keys and the values of a batch."""
-
-    keys: list[Any] | Vector
-    values: list[Any] | Vector
-    batch: AnyBatch
-
-
-@dataclass(frozen=True)
-class Keying:
-    """Where a step finds its keys. By default the records are pairs. Otherwise each is its own value."""
-
-    step: str
-    key: Callable[[Any], Any] | None = None
-    #: The name of a field, or a tuple of names, if that is what `key` takes from a row.
-    fields: str | tuple[str, ...] | None = None
-    translation: Translation | None = None
-
-    def chunks(self, batches: Iterable[AnyBatch]) -> Iterator[Keyed]:
-        """Like `pairs` of each batch, but on columns where they can be."""
-        runner = self.translation.start(self.key) if self.translation and self.key else None
-        for batch in batches:
-            if runner and (found := runner.on(batch)):
-                (keys,) = completed(batch, *found, partial(self._key_of, batch))
-                yield Keyed(
-                    keys.vector if isinstance(keys, VectorBatch) else records_of(keys), found[0], batch
-                )
-            elif self.key is itself and isinstance(batch, VectorBatch):
-                yield Keyed(batch.vector, batch.vector, batch)
-            else:
-                yield Keyed(*(self.pairs(batch) if self.key else sides_of(self.step, batch)), batch)
-
-    def _key_of(self, batch: AnyBatch, record: Any, row: int) -> list[Any]:
-        assert self.key is not None
-        return call_each(f"{self.step}: key", self.key, [record], lambda _: place_in(batch)(row))
-
-    def pairs(self, batch: AnyBatch) -> Chunk:
-        if self.key is None:
-            return unzip(self.step, batch)
-        records = records_of(batch)
-        if self.key is itself:
-            return records, records
-        return call_each(f"{self.step}: key", self.key, records, place_in(batch)), records
-
-
-def itself(value: Any) -> Any:
-    return value
 
 
 @dataclass(frozen=True)
@@ -109,6 +53,8 @@ class LeftFold:
     translation: Translation | None = None
     #: What `add` does to its state, if that can be done on columns.
     form: FoldForm | None = None
+    #: Whether the fold of a run of values can stand for that run.
+    is_associative: bool = False
 
     def on_columns(self) -> ColumnFold | None:
         if self.translation is None:
@@ -122,6 +68,15 @@ class LeftFold:
     def __call__(self, values: Iterable[Any]) -> Any:
         values = iter(values)
         return reduce(self.add, values, self.begin(next(values)))
+
+
+def is_neutral(start: Callable[[], Any], combine: Binary) -> bool:
+    """Whether every partition may start from its own `start()`. A sum that starts from 10 may not."""
+    try:
+        once, twice = start(), combine(start(), start())
+        return dumps(once) == dumps(twice) or bool(once == twice)
+    except Exception:
+        return True  # `combine` takes only states that have seen a record, so the start is in none of them
 
 
 @dataclass(slots=True)
@@ -182,7 +137,15 @@ class GroupFolding:
         chunks: Iterator[AnyChunk] = (chunk[:2] for chunk in self.keying.chunks(passed_through(partition)))
         if isinstance(self.fold, TermFold) and (fold := self.fold.of_records.on_columns()):
             chunks = ((keys, _terms_or_records(fold, records)) for keys, records in chunks)
-        return starmap(self.routing.of_columns, bundled(chunks) if self.bundles else map(as_columns, chunks))
+        elif (
+            isinstance(self.fold, LeftFold) and self.fold.is_associative and (fold := self.fold.on_columns())
+        ):
+            totals = MapSideTotals(fold.form, [], fold, is_combiner=False)
+            chunks = yield from totals.take_in(chunks, self.routing.of_columns)
+            yield from starmap(self.routing.of_columns, totals.drain())
+        yield from starmap(
+            self.routing.of_columns, bundled(chunks) if self.bundles else map(as_columns, chunks)
+        )
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         return _folded_groups(self.routing.step, self.routing, self.fold, blocks)
@@ -290,132 +253,5 @@ def _folded_groups(
 def _folded_on_columns(fold: ColumnFold, groups: WholeGroups) -> list[AnyBatch] | None:
     if (found := vectors_of(groups, fold.runner)) is None:
         return None
-    (keys, values), totals = found, Totals(fold.form, fold.start)
-    terms = fold.terms(values)
-    if terms is None or (addition := totals.prepare(terms, values)) is None:
-        fold.runner.note_in_python(len(values), NOT_NUMBERS)
-        return None
-    totals.add(addition, np.repeat(np.arange(len(keys)), np.diff(groups.bounds)), groups.bounds[:-1])
-    fold.runner.note_on_columns(len(values))
-    return [without_places(Fields(tuple, [keys, totals.states()]))]
-
-
-@dataclass(frozen=True)
-class ColumnFolding:
-    """A stock fold, with no Python object for each record."""
-
-    routing: Routing
-    keying: Keying
-    fold: Columnar
-    #: Whether the fold only counts, and may do so in one table for the whole task.
-    counts_on_columns: bool = False
-
-    combines: ClassVar = True
-
-    @property
-    def _merges(self) -> list[Reduction]:
-        return [accumulator.merge for accumulator in self.fold.accumulators]
-
-    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
-        limit = context.current().buffer_bytes // 2
-        held: list[Block] = []
-        weight = 0
-        batches = passed_through(partition)
-        if self.counts_on_columns:
-            totals = MapSideTotals.of_values("add", is_combiner=True)
-            ones = (
-                chunk._replace(values=Constant(1, len(chunk.batch))) for chunk in self.keying.chunks(batches)
-            )
-            rest = yield from totals.take_in(ones, self._of_counts)
-            yield from starmap(self._of_counts, totals.drain())
-            batches = (Pairs(as_column(chunk.keys), np.ones(len(chunk.batch), np.int64)) for chunk in rest)
-        for batch in batches:
-            counters.count(counters.COMBINE_INPUT, len(batch))
-            with self._blamed():
-                held.append(self._gather(batch))
-            weight += held[-1].weight
-            if weight > limit:
-                held = [self._merge(held)]
-                weight = held[0].weight
-                if weight > limit // 2:
-                    weight = 0
-                    yield self._emitted(held.pop())
-        if held:
-            yield self._emitted(self._merge(held))
-
-    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
-        with self._blamed():
-            totals = merge_sorted(self.routing.distinguished(blocks), self._merges)
-            yield from reduce_output(map(self._finished, totals))
-
-    def _of_counts(self, keys: Column, counts: Column) -> Block:
-        return self.routing.addressed(encode_column(keys), keys, {"0": counts})
-
-    def _gather(self, batch: AnyBatch) -> Block:
-        keys, values_at = self._columns(batch)
-        encoded = encode_column(keys, any_key=self.routing.any_key)
-        grouping = self._grouping(encoded, keys)
-        states = {
-            str(number): part.gather(None if part.path is None else values_at(part.path), grouping)
-            for number, part in enumerate(self.fold.accumulators)
-        }
-        firsts = grouping.firsts
-        return self.routing.addressed(columns.take(encoded, firsts), columns.take(keys, firsts), states)
-
-    def _grouping(self, encoded: columns.Strings, keys: Column) -> Grouping:
-        return Grouping.of_any_keys(encoded, keys) if self.routing.any_key else Grouping.by_hashing(encoded)
-
-    def _columns(self, batch: AnyBatch) -> tuple[Column, Callable[[Any], Column]]:
-        """A batch's keys, and a function from a field's path to its values."""
-        fields = self.keying.fields
-        if isinstance(batch, Rows) and fields:
-            column = partial(_table_column, batch.table)
-            if isinstance(fields, str):
-                return column((fields,)), column
-            return columns.Tuples([column((name,)) for name in fields]), column
-        if isinstance(batch, Pairs) and (self.keying.key is None or self.counts_on_columns):
-            return batch.keys, partial(_field_column, batch.values)
-        keys, values = self.keying.pairs(batch) if self.keying.key else sides_of(self.keying.step, batch)
-        return as_column(keys), lambda path: _field_column(as_column(values), path)
-
-    def _merge(self, blocks: list[Block]) -> Block:
-        rows = Block.concat(blocks)
-        with self._blamed():
-            return merged(rows, self._grouping(rows.keys, rows.columns[KEY]), self._merges)
-
-    def _emitted(self, block: Block) -> Block:
-        counters.count(counters.COMBINE_OUTPUT, len(block))
-        return block
-
-    def _finished(self, block: Block) -> Pairs:
-        states = [block.columns[str(number)] for number in range(len(self.fold.accumulators))]
-        return Pairs(block.columns[KEY], self.fold.finish(*states))
-
-    @contextmanager
-    def _blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except JobError:
-            raise
-        except (TypeError, ValueError, LookupError, ArithmeticError) as error:
-            raise JobError(
-                f"{self.routing.step}: the values cannot be folded: {type(error).__name__}: {error}"
-            ) from error
-
-
-def _table_column(table: pa.Table | pa.RecordBatch, path: tuple[Any, ...]) -> Column:
-    if not path or path[0] not in table.schema.names:
-        wanted = (
-            f"there is no field {path[0]!r}" if path else "say which field to fold, as in folds.sum.of(name)"
-        )
-        raise LookupError(f"{wanted}. The fields are {', '.join(table.schema.names)}")
-    column = table.column(path[0])
-    return columns.from_arrow(pc.struct_field(column, list(path[1:])) if path[1:] else column)
-
-
-def _field_column(values: Column, path: tuple[Any, ...]) -> Column:
-    while path and isinstance(values, columns.Tuples) and path[0] in range(len(values.fields)):
-        values, path = values.fields[path[0]], path[1:]
-    return (
-        columns.pack([reduce(getitem, path, value) for value in columns.to_list(values)]) if path else values
-    )
+    states = fold.of_groups(fold.start, found[1], groups.bounds)
+    return None if states is None else [without_places(Fields(tuple, [found[0], states]))]

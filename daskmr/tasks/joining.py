@@ -21,7 +21,7 @@ from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import Groups, Routing, values_of
 from daskmr.shuffle.phases import Spreading
 from daskmr.storage.partitions import Records, Stored
-from daskmr.tasks.folding import Keying
+from daskmr.tasks.keying import Keying
 from daskmr.tasks.mapping import as_column, passed_through
 from daskmr.tasks.reducing import reduce_output
 

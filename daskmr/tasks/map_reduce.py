@@ -17,7 +17,7 @@ from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import KEY, VALUE, Groups, Routing, counted_groups
 from daskmr.storage.partitions import Records
 from daskmr.tasks.combining import combine
-from daskmr.tasks.map_side import ColumnChunk, MapSideTotals, as_columns, bundled
+from daskmr.tasks.map_side import ColumnChunk, MapSideTotals, as_columns, bundled, leaders
 from daskmr.tasks.mapping import (
     AnyChunk,
     as_generator,
@@ -125,6 +125,8 @@ class MapReduce:
             totals = MapSideTotals.of_values(self.update, is_combiner=self.combines)
             chunks = yield from totals.take_in(chunks)
             yield from totals.drain()
+            if self.update != "add":
+                chunks = leaders(chunks, self.update, is_combiner=self.combines)
         if code.combiner and self.combines:
             chunks = combine(self.name, code.combiner, chunks, self.combiner_translation)
         yield from bundled(chunks) if self.bundles else map(as_columns, chunks)

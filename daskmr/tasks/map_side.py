@@ -11,7 +11,9 @@ import numpy as np
 
 from daskmr import context, counters
 from daskmr.data import columns
+from daskmr.data.batches import AnyBatch
 from daskmr.data.columns import Array, Column
+from daskmr.kernels.folds import find_leaders
 from daskmr.shuffle.groups import ValueBundles
 from daskmr.tasks.combining import rows_by_group
 from daskmr.tasks.mapping import AnyChunk, as_column
@@ -19,8 +21,8 @@ from daskmr.vector.batches import TOO_FEW, is_few, vector_of
 from daskmr.vector.compiler.analysis import FoldForm, Update
 from daskmr.vector.functions import ColumnRunner
 from daskmr.vector.numbering import Numbering
-from daskmr.vector.totals import KeyedTotals, has_simple_keys, identity_of
-from daskmr.vector.vectors import Constant, Mixed, Vector
+from daskmr.vector.totals import KeyedTotals, Totals, as_floats, has_simple_keys, identity_of
+from daskmr.vector.vectors import Constant, Fields, Mixed, Vector
 
 ColumnChunk = tuple[Column, Column]
 #: Begins with some keys and their values.
@@ -59,6 +61,21 @@ class ColumnFold:
         """What each record adds to its state, or puts up against it."""
         outcome = self.runner.attempt(Constant(identity_of(self.form), len(records)), records)
         return None if outcome is None or len(outcome.unsure) else outcome.values
+
+    def of_groups(self, start: Sequence[Any], records: Vector, bounds: Array) -> Vector | None:
+        """The state of each run of records. Run n begins at `bounds[n]`."""
+        terms, totals = self.terms(records), Totals(self.form, start)
+        if terms is None or (addition := totals.prepare(terms, records)) is None:
+            self.runner.note_in_python(len(records), NOT_NUMBERS)
+            return None
+        totals.add(addition, np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), bounds[:-1])
+        self.runner.note_on_columns(len(records))
+        return totals.states()
+
+    def of_batch(self, start: Sequence[Any], batch: AnyBatch) -> list[Any] | None:
+        records = self.runner.records(batch)
+        states = records and self.of_groups(start, records, np.array([0, len(batch)]))
+        return states.tolist() if states else None
 
 
 class MapSideTotals:
@@ -129,6 +146,25 @@ class MapSideTotals:
             yield chunk
 
 
+def leaders(chunks: Iterable[AnyChunk], update: Update, *, is_combiner: bool) -> Iterator[AnyChunk]:
+    """For `min` or `max` of tuples: leave out each whose first field an earlier one of its key has beaten."""
+    limit, numbering, best = context.current().buffer_bytes // 4, Numbering(), np.empty(0)
+    for keys, values in chunks:
+        are_tuples = isinstance(values, Fields) and values.kind is tuple
+        ranks = as_floats(values.item(0)) if isinstance(values, Fields) and are_tuples else None
+        if ranks is None or isinstance(keys, list) or isinstance(values, list) or not has_simple_keys(keys):
+            yield keys, values
+            continue
+        if numbering.nbytes > limit:
+            numbering, best = Numbering(), np.empty(0)
+        codes, firsts = numbering.number(keys)
+        best, rows = np.append(best, np.full(len(firsts), -np.inf)), np.empty(len(codes), np.int64)
+        rows = rows[: find_leaders(codes, len(codes), ranks if update == "max" else -ranks, best, rows)]
+        count_combined(len(codes) - len(rows), 0, is_combiner=is_combiner)
+        if len(rows):
+            yield keys.take(rows), values.take(rows)
+
+
 def bundled(given: Iterator[AnyChunk]) -> Iterator[ColumnChunk]:
     """The same pairs, with each key's in order.
 
@@ -181,7 +217,8 @@ class _HeldPairs:
         self._values.clear()
         order, ends = rows_by_group(codes, len(keys))
         longest = min(max(self.pairs * 2**17 // self.nbytes, 1), _MOST_BUNDLED)
-        bounds = np.union1d(ends, np.arange(0, self.pairs, longest))
+        cuts = np.sort(np.concatenate([ends, np.arange(0, self.pairs, longest)]))
+        bounds = cuts[np.diff(cuts, prepend=-1) > 0]
         yield columns.take(keys, codes[order[bounds[:-1]]]), ValueBundles(columns.take(values, order), bounds)
 
 

@@ -13,7 +13,7 @@ from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import VALUE, counted_groups, values_of
 from daskmr.shuffle.phases import Spreading
 from daskmr.storage.partitions import Records
-from daskmr.tasks.folding import Keying, itself
+from daskmr.tasks.keying import Keying, itself
 from daskmr.tasks.mapping import as_column, passed_through
 from daskmr.tasks.reducing import reduce_output
 from daskmr.vector.functions import Translation

@@ -19,7 +19,8 @@ from daskmr.data.snapshots import snapshot
 from daskmr.errors import blame, call_each, describe
 from daskmr.storage.partitions import Records, as_sequence, batches_of, each_record
 from daskmr.tasks.accumulators import ExactSum, Grouping, exact_sums, rounded
-from daskmr.tasks.folding import Keying, itself
+from daskmr.tasks.folding import LeftFold
+from daskmr.tasks.keying import Keying, itself
 from daskmr.tasks.mapping import as_column, as_list
 from daskmr.tasks.top import NAN_HAS_NO_ORDER, Top, contenders, has_nan
 from daskmr.vector.batches import VectorBatch
@@ -205,18 +206,21 @@ class Reduction(Summary[list[Any]]):
 
 @dataclass(frozen=True)
 class Folded(Summary[list[Any]]):
-    """`Bag.fold`. The state, like `initial`, is a list of one value or of none."""
+    """`Bag.fold`. The state is a list of one value or of none."""
 
-    binop: Callable[[Any, Any], Any]
+    fold: LeftFold
     combine: Callable[[Any, Any], Any]
-    initial: list[Any]
 
     def of(self, partition: Records, number: int) -> list[Any]:
-        records = each_record(partition)
-        for first in records:
-            start = self.binop(snapshot(self.initial[0]), first) if self.initial else snapshot(first)
-            return [reduce(self.binop, records, start)]
-        return []
+        fold, on_columns = self.fold, self.fold.on_columns()
+        state: list[Any] = []
+        for batch in filter(len, batches_of(partition)):
+            if on_columns and (made := on_columns.of_batch(state or on_columns.start, batch)):
+                state = made
+            else:
+                records = iter(records_of(batch))
+                state = [reduce(fold.add, records, state[0] if state else fold.begin(next(records)))]
+        return state
 
     def merge(self, states: list[list[Any]]) -> list[Any]:
         values = list(chain.from_iterable(states))
@@ -224,9 +228,11 @@ class Folded(Summary[list[Any]]):
         return [reduce(self.combine, values[1:], snapshot(values[0]))] if values[1:] else values
 
     def finish(self, state: list[Any]) -> Any:
-        for value in state or snapshot(self.initial):
-            return value
-        raise TypeError("an empty Bag cannot be folded without an initial value")
+        if state:
+            return state[0]
+        if self.fold.start is None:
+            raise TypeError("an empty Bag cannot be folded without an initial value")
+        return self.fold.start()
 
 
 def _listed(result: Any) -> Any:

@@ -125,14 +125,18 @@ def vector_of_column(column: Column) -> Vector | str:
 
 
 def lines_of(block: TextBlock) -> Texts:
-    is_ascii, source = block.survey.is_ascii, np.frombuffer(block.with_line_feeds(), np.uint8)
+    survey = block.survey
+    source = np.frombuffer(block.data if survey.ends_with_feeds else block.with_line_feeds(), np.uint8)
     data, ends = np.empty(len(source) + PADDING, np.uint8), np.empty(len(block) + 16, np.int64)
     data[len(source) :] = 0
     count = copy_and_find_ends(source, len(source), data, ends)
     starts = np.empty(count, np.int64)
     starts[:1] = 0
     np.add(ends[: count - 1], 1, out=starts[1:])
-    return Texts(data, starts, ends[:count], is_ascii)
+    ends = ends[:count]
+    if survey.has_returns:
+        ends -= data.take(ends - 1) == ord("\r")
+    return Texts(data, starts, ends, survey.is_ascii)
 
 
 def is_plain(vector: Vector) -> bool:

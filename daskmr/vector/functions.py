@@ -59,12 +59,17 @@ class ColumnRunner:
 
     def on(self, batch: AnyBatch) -> tuple[Vector, Outcome] | None:
         """A batch's records and their outcome, with its counts added. None leaves all of it to the caller."""
+        vector = self.records(batch)
+        outcome = None if vector is None else self.run(vector)
+        return None if vector is None or outcome is None else (vector, outcome)
+
+    def records(self, batch: AnyBatch) -> Vector | None:
+        """A batch as a vector. If it cannot be one, it is noted as left to Python."""
         vector = self.obstacle or (TOO_FEW if is_small(batch) else vector_of(batch))
         if isinstance(vector, str):
             self.note_in_python(len(batch), vector)
             return None
-        outcome = self.run(vector)
-        return outcome and (vector, outcome)
+        return vector
 
     def vectors(self, keys: Column, values: Column) -> tuple[Vector, Vector] | str:
         """Two columns of the shuffle, or the reason why they cannot be vectors."""

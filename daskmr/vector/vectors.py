@@ -446,6 +446,13 @@ class Dicts(Vector):
         rows = zip(*(self.field(name).tolist() for name in self.names), strict=True)
         return list(map(dict, map(zip, repeat(self.names), rows)))
 
+    def column(self) -> Column:
+        if not self.names:
+            return super().column()
+        return columns.Dicts(
+            tuple(self.names), columns.Tuples([self.field(name).column() for name in self.names])
+        )
+
     def layout(self) -> Hashable:
         return Dicts, tuple(self.names)
 

@@ -16,6 +16,7 @@ from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, check, define
 from daskmr.vector.compiler.program import Assign, walk
 from daskmr.vector.compiler.translate import translate
 from daskmr.vector.operations import table
+from daskmr.vector.operations.dispatch import PureFunction
 from daskmr.vector.operations.regex_programs import regex_program
 from daskmr.vector.tables import from_arrow, rows_of
 
@@ -56,6 +57,8 @@ CASES = [
         x.isalnum() | x.isspace() | x.islower() | x.isupper()
         x.isascii() | x.title() | x.capitalize() | x.swapcase()
         x.istitle() | x.zfill(5) | x.ljust(3) | x.rjust(3)
+        x.translate(str.maketrans("ab", "b-", ", ")) | x.translate({97: "é"}) | x.translate({233: 97})
+        x.translate({97: "bb"}) | x.translate({97: 1.5}) | x.translate({})
         x.center(5) | "<{}>".format(x) | x.translate({97: None}) | x.encode().decode() | "%s!" % x | x * 2
         len(x) | bool(x) | not x | x[0] | x[-1] | x[2]
         x[:2] | x[1:] | x[-3:-1] | x[2:1] | x[::2] | x[:10**30] | list(x)
@@ -183,6 +186,39 @@ def test_every_character_is_a_space_or_not_as_in_python():
 
 
 @pytest.mark.parametrize("seed", range(2 * ROUNDS))
+def test_text_in_any_script_gives_what_python_gives(seed):
+    chance = random.Random(seed)
+    codes = [*range(0x80, 0x600), *range(0x1E00, 0x2200), *range(0xFB00, 0xFB20), *range(0x10400, 0x10450)]
+    wide = (
+        [*map(chr, codes), *"Σσς"]
+        if seed % 2
+        else [chr(chance.randrange(0xE000, 0x110000)) for _ in range(99)]
+    )
+    texts = [
+        "".join(chance.choice(wide if chance.random() < 0.3 else "aZ 1") for _ in range(size))
+        for size in chance.choices([1, 2, 4, 70], k=1500)
+    ]
+    for expression in (
+        "x.lower(), x.upper(), x.casefold(), x[1:-1], x[:65], x[-1], list(x)",
+        "x.isalpha(), x.isalnum(), x.isdigit(), x.isdecimal(), x.isnumeric(), x.isspace(), x.islower(), x.isupper()",
+        r"re.findall(r'\w+', x), re.sub(r'\b[^\W\d]', '', x), re.split(r'\s', x), re.findall('(?i)[α-ωa-z].', x)",
+    ):
+        assert check(function_of(expression), texts) == (1500, 1500)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["x.lower()", "x.upper()", "x.isalpha()", "x[3]", "x[-4:]", "list(x)", """re.findall(r"[\\w’']+", x)"""],
+)
+def test_accents_and_curly_quotes_need_no_python(expression, monkeypatch):
+    monkeypatch.delattr(PureFunction, "_in_python")
+    assert check(function_of(expression), ["“Déjà vu,” she’d say", "plain", "Привет, мир", "東京タワー"]) == (
+        4,
+        4,
+    )
+
+
+@pytest.mark.parametrize("seed", range(2 * ROUNDS))
 def test_decimal_numbers_are_parsed_and_rounded_as_in_python(seed):
     chance = random.Random(seed)
     texts = [
@@ -217,7 +253,11 @@ def test_random_patterns_match_as_in_python(seed):
         pattern = chance.choice(["", "", "", "(?i)", "(?s)", "(?a)"]) + random_pattern(chance)
         compiled += regex_program(re.compile(pattern)) is not None
         texts = [
-            "".join(chance.choices("aaabbc 1Aks\n\x1cé"[: chance.choice([5, 13, 14])], k=chance.randrange(7)))
+            "".join(
+                chance.choices(
+                    "aaabbc 1Aks\n\x1cé“ſ٣\u2003\u212a😀"[: chance.choice([5, 13, 20])], k=chance.randrange(7)
+                )
+            )
             for _ in range(60)
         ]
         function = define(

@@ -3,6 +3,7 @@
 import gc
 import json
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass
 from operator import add, itemgetter
@@ -50,6 +51,14 @@ FOLDS = [
     "lambda n, x: (n[1] + x[1], n[0]), (0, 0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0, 0)",
     "lambda a, b: (a[0], a[1] + b[1]), combine=lambda a, b: (a[0], a[1] + b[1])",
     "lambda a, b: (a[0], max(a[1], b[1])), combine=lambda a, b: (a[0], max(b[1], a[1]))",
+    "lambda a, b: (a[0], a[1] + b[1])",
+    "lambda a, b: (a[0], b[1] + a[1]), (None, 0.5)",
+    "lambda a, b: (a[0], a[1] - b[1])",
+    "lambda a, b: (a[0], a[1] + b[1] * 2)",
+    "lambda a, b: (a[0], a[1] + 1)",
+    "lambda a, b: (a[0], max(b[1], a[1]))",
+    "lambda a, b: (a[0], min(a[1], b[1]))",
+    "lambda a, b: (a[0], a[1] + b[1]) if b[1] > 0 else a",
 ]
 REDUCERS = [
     "yield key, sum(values)",
@@ -77,7 +86,78 @@ def random_pairs(chance):
 def test_a_fold_gives_the_same_on_columns(fold):
     foldby = define(f"f = lambda pairs: pairs.foldby(0, {fold})")
     for seed in range(8 * ROUNDS):
-        both_ways(foldby(random_pairs(random.Random(f"{fold} {seed}"))))
+        pairs = random_pairs(random.Random(f"{fold} {seed}"))
+        both_ways(foldby(pairs.map(lambda pair: (pair[0], int(pair[1]))) if seed % 4 == 3 else pairs))
+
+
+@pytest.mark.parametrize(
+    "fold",
+    [
+        "operator.add",
+        "operator.add, initial=10",
+        "operator.add, operator.add, 0.0",
+        "operator.sub",
+        "max",
+        "lambda a, b: min(b, a), initial=1",
+        "lambda n, x: n + 1, initial=0",
+        "lambda n, x: (n[0] + x, n[1] + 1), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0, 0)",
+    ],
+)
+def test_a_fold_of_a_whole_bag_gives_the_same_on_columns(fold):
+    folded = define(f"f = lambda values: values.fold({fold})")
+    for seed in range(6 * ROUNDS):
+        values = random_pairs(random.Random(f"{fold} {seed}")).pluck(1)
+        both_ways(
+            folded(
+                values.filter(lambda one: isinstance(one, (int, float)))
+                if seed % 2
+                else values.map(bool).map(int)
+            )
+        )
+
+
+def add_counts(first, second):
+    word, count = first
+    return word, count + second[1]
+
+
+def bigrams(line):
+    words = line.split()
+    for first, second in zip(words, words[1:]):  # noqa: B905, RUF007
+        yield (first, second), 1
+
+
+def longest(key, values):
+    yield key, max(values)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda lines: lines.map(str.split).flatten().map(lambda word: (word, 1)).foldby(0, add_counts),
+        lambda lines: mr.map_reduce(lines, bigrams, total),
+        lambda lines: mr.map_reduce(
+            lines, lambda line: [(line[0], (int(line.replace(" ", "")), line))], longest
+        ),
+        lambda lines: lines.map(len).fold(add),
+    ],
+    ids=["pairs with no start", "tuples as keys", "the greatest tuple", "a whole bag"],
+)
+def test_little_is_moved_between_tasks_where_a_function_only_adds_or_picks(tmp_path, job):
+    chance = random.Random(0)
+    lines = [" ".join(chance.choices("12345", k=5)) for _ in range(20_000)]
+    result = both_ways(job(mr.read_text(write(tmp_path / "a.txt", "\n".join(lines)), split_size="70kB")))
+    assert result.counters["Map-Reduce Framework"].get("Reduce shuffle bytes", 0) < 20_000
+    assert all(on_columns for name, (on_columns, _, _) in usage_of(result).items() if "reducer" not in name)
+
+
+@pytest.mark.parametrize("pick", ["min", "max"])
+def test_the_least_or_greatest_tuple_is_the_same_on_columns(pick):
+    reducer = define(f"def f(key, values):\n yield key, {pick}(values)")
+    for seed in range(16 * ROUNDS):
+        pairs = random_pairs(random.Random(f"{pick} {seed}"))
+        mapper = lambda pair: [(pair[1] == 1, (pair[1], pair[0]))]  # noqa: E731
+        both_ways(mr.map_reduce(pairs, mapper, reducer, combiner=reducer if seed % 2 else None))
 
 
 @pytest.mark.parametrize("body", REDUCERS)
@@ -238,6 +318,12 @@ def test_a_job_is_translated_with_what_its_setup_gave_it():
     assert result.value == [("ab", 1)] and usage_of(result) == {"Prefixed: mapper": (3, 0, 0)}
 
 
+def test_a_method_of_a_pattern_runs_on_columns():
+    found = bag_of(["a=1", "b"], 1).map(re.compile(r"(?P<name>\w)=").match).filter(None)
+    result = both_ways(found.map(lambda match: match.groupdict()))
+    assert result.value == [{"name": "a"}] and not any(rest for _, _, rest in usage_of(result).values())
+
+
 def test_arguments_of_map_starmap_and_pluck_are_constants():
     pairs = bag_of([(1, 2), (3, 4)], 1)
     scaled = pairs.starmap(lambda a, b, by: {"a": a * by, "b": b}, by=pairs.count()).pluck("c", 5).map(add, 1)
@@ -299,6 +385,23 @@ def test_only_the_columns_that_are_used_are_read(rows, chain, columns):
     assert isinstance(both_ways(bag), mr.Result)
 
 
+@pytest.mark.parametrize("options", [{}, TINY])
+def test_whole_rows_come_through_the_shuffle_as_they_were(rows, options):
+    shapes = rows.map(lambda row: row if row["b"] else {"b": None, "a": [row["a"]], "c": (row["c"], 0.5)})
+    for bag in (rows, shapes, shapes.filter(lambda row: not row["b"])):
+        both_ways(bag.groupby(lambda row: len(row["a"])), **options)
+        both_ways(mr.sort(bag, key=lambda row: row["a"][0]), **options)
+        both_ways(bag.map(lambda row: row).frequencies(), **options)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n", "\n\r"])
+@pytest.mark.parametrize("last", ["", "x", "\r"])
+def test_lines_end_where_they_do_in_python(tmp_path, end, last):
+    text = f"{end}é a{end}b\n" * 15_000 + last
+    lines = mr.read_text(write(tmp_path / "a.txt", text)).map(lambda line: line)
+    assert run(lines).value == text.splitlines()
+
+
 @pytest.mark.parametrize("max_bad_records", [0, 100])
 def test_an_error_or_a_reject_shows_the_whole_row(rows, max_bad_records):
     result = both_ways(
@@ -324,8 +427,8 @@ def test_json_lines_have_the_same_records_and_bad_lines(tmp_path, max_bad_record
 
 
 def test_a_mapper_that_repeats_a_long_record_for_each_of_its_words_runs_in_python():
-    result = run(bag_of(["w " * 20_000], 1).map(lambda line: [line for _ in line.split()]).map(len))
-    assert result.value == [20_000] and usage_of(result)["map(lambda)"] == (0, 0, 1)
+    result = run(bag_of(["w " * 6_000], 1).map(lambda line: [line for _ in line.split()]).map(len))
+    assert result.value == [6_000] and usage_of(result)["map(lambda)"] == (0, 0, 1)
 
 
 def test_a_batch_is_freed_without_the_garbage_collector(rows):

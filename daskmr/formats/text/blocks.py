@@ -118,6 +118,8 @@ class Survey(NamedTuple):
     #: With a last one that has no end.
     lines: int
     has_returns: bool
+    #: Whether each line is known to end with an LF, after a CR or not.
+    ends_with_feeds: bool
     is_ascii: bool
 
 
@@ -128,8 +130,8 @@ def surveyed(data: bytes) -> Survey:
         found = np.empty(2, np.int64)
         feeds = survey(np.frombuffer(data, np.uint8), len(data), found)
         lines = count_lines(data) if found[0] else feeds + (data[-1] != _LF)
-        return Survey(lines, bool(found[0]), not found[1])
-    return Survey(count_lines(data), b"\r" in data, data.isascii())
+        return Survey(lines, bool(found[0]), lines == feeds, not found[1])
+    return Survey(count_lines(data), b"\r" in data, False, data.isascii())
 
 
 def count_lines(data: bytes) -> int:

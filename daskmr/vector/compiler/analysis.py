@@ -7,9 +7,10 @@ variable is followed as the set of things that it may be.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from daskmr.vector.compiler.program import (
     OUTPUT,
@@ -26,6 +27,7 @@ from daskmr.vector.compiler.program import (
     Operand,
     Program,
     Raise,
+    Statement,
     Unreached,
     Update,
     walk,
@@ -63,6 +65,9 @@ WHOLE: Shape = frozenset({"whole"})
 OTHER: Shape = frozenset({"other"})
 
 _Variables: TypeAlias = dict[str, Shape]
+_OF_FOLDS = ("getitem", "unpack", "tuple display", "add", "min", "max")
+#: A loop could nest displays without end.
+_MOST_NESTED = 2
 _WHOLE_CONSTANTS = (int, bool, str, type(None))
 
 
@@ -140,6 +145,44 @@ def fold_form(program: Program, record: Shape) -> FoldForm | None:
     return FoldForm(tuple(updates), None not in slots, whole)
 
 
+def is_associative(program: Program, form: FoldForm, record: Shape) -> bool:
+    """Whether a run of records can be folded first, and its state then stand for it as one record.
+
+    Each slot must only be kept, or take in the same slot of the record. A sum must be of ints.
+    """
+    state, other = program.parameters
+    made: dict[Operand, Any] = {state: state, other: other}
+    for statement in _reached(program.body):
+        match statement:
+            case Assign(target, operation, operands, ()) if not operation or operation.name in _OF_FOLDS:
+                given = [(one.value,) if isinstance(one, Known) else made.get(one) for one in operands]
+                is_copy = not operation or (operation.name == "unpack" and given[2] == (-1,))
+                made[target] = (operation.name, *given) if operation and not is_copy else given[0]
+            case Emit(_, value):
+                made[OUTPUT] = made.get(value)
+            case _:
+                return False
+
+    def slot_of(name: str, slot: int) -> Hashable:
+        return ("getitem", name, (slot,)) if form.is_tuple else name
+
+    kind, *results = made[OUTPUT] if form.is_tuple else ("tuple display", made[OUTPUT])
+    if kind != "tuple display":
+        return False
+    for slot, (update, result) in enumerate(zip(form.updates, results, strict=True)):
+        own, term, name = slot_of(state, slot), slot_of(other, slot), (update or "").removeprefix("late ")
+        is_exact = update != "add" or is_whole(part_of(record, slot) if form.is_tuple else record)
+        if update and not (is_exact and result in ((name, own, term), (name, term, own))):
+            return False
+    return True
+
+
+def _reached(body: Body) -> Iterator[Statement]:
+    """The statements of a program with no branch, in the order that they run."""
+    for statement in takewhile(lambda one: not isinstance(one, Leave), body):
+        yield from _reached(statement.body) if isinstance(statement, Labelled) else [statement]
+
+
 def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
     """How a loop updates these variables, if that is all that it does with any of them."""
     flow = _Flow(
@@ -155,6 +198,11 @@ def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
             return {}
         (totals[name],) = updates
     return totals
+
+
+def _depth(shape: Shape) -> int:
+    inner = (item for one in shape if isinstance(one, Display) for _, item in one.items)
+    return max((1 + _depth(item) for item in inner), default=0)
 
 
 def _union(shapes: Iterable[Shape]) -> Shape:
@@ -246,10 +294,7 @@ class _Flow:
         has_fixed_key = (
             len(operands) > 1 and isinstance(operands[1], Known) and type(operands[1].value) in (int, str)
         )
-        # A loop could nest displays without end.
-        can_nest = not (
-            self._loop_depth and any(isinstance(one, Display) for shape in shapes for one in shape)
-        )
+        can_nest = not self._loop_depth or max(map(_depth, shapes)) < _MOST_NESTED
         if name in ("getitem", "get") and has_fixed_key and not isinstance(operands[0], Known):
             return _union([part_of(shapes[0], fixed[0]), *shapes[2:], *[WHOLE] * (name == "get")])
         if name == "pair" or (name == "unpack" and fixed[-1] < 0):

@@ -38,6 +38,8 @@ from daskmr.vector.operations.table import FUNCTIONS, GETITEM, ITERATORS, METHOD
 #: Functions that read an iterator to its end, and those that may stop before.
 _READ_ALL = (sum, min, max, list, tuple, sorted, set, frozenset, dict, math.fsum, enumerate, map, filter)
 _READ_SOME = (any, all, zip)
+#: Given constants, these are called once, in the translation.
+_MAKERS = (operator.itemgetter, operator.methodcaller, str.maketrans)
 _BUILT_IN_KINDS = (FunctionType, BuiltinMethodType, type, type(lru_cache(len)))
 _MAX_VARIABLES = 5_000
 _MAX_CALL_DEPTH = 12
@@ -85,6 +87,13 @@ class Iterated:
 class InnerLambda:
     node: ast.Lambda
     scope: Scope
+
+
+@dataclass(frozen=True)
+class _CharacterTable:
+    """From `str.maketrans`. Only `translate` may see it, since in Python each record has its own."""
+
+    table: dict[int, Any]
 
 
 Value: TypeAlias = Operand | Iterated | InnerLambda
@@ -220,7 +229,7 @@ class CallTranslator(ABC):
             receiver = self.apply(SYNTAX["of class"], arguments[0], Known(function.__objclass__))
             return self.method(receiver, function.__name__, arguments[1:], keywords)
         if (
-            kind is BuiltinMethodType
+            issubclass(kind, BuiltinMethodType)
             and function.__self__ is not None
             and self.resolver.is_plain(function.__self__)
         ):
@@ -239,6 +248,9 @@ class CallTranslator(ABC):
             raise UntranslatableError(f"the method {name}")
         if name == "join":
             arguments = list(map(self.read_through, arguments))
+        match name, arguments:
+            case "translate", [Known(_CharacterTable(table))]:
+                arguments = [Known(table)]
         return self.apply(METHODS[name], receiver, *arguments, **keywords)
 
     def _increment(self, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
@@ -254,15 +266,11 @@ class CallTranslator(ABC):
     def _built_in(
         self, function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value | None:
-        if function in (operator.itemgetter, operator.methodcaller) and all(
-            isinstance(one, Known) for one in arguments
-        ):
-            with suppress(TypeError):
-                return (
-                    None
-                    if keywords
-                    else Known(function(*(one.value for one in arguments if isinstance(one, Known))))
-                )
+        known = [one.value for one in arguments if isinstance(one, Known)]
+        if function in _MAKERS and len(known) == len(arguments) and not keywords:
+            with suppress(TypeError, ValueError):
+                made = function(*known) if self.resolver.is_plain(known) else None
+                return None if made is None else Known(_CharacterTable(made) if type(made) is dict else made)
         if function in (map, filter) and len(arguments) == 2 and not keywords:
             return self._mapped(*arguments, keep_items=function is filter)
         if function in WITH_KEYS and "key" in keywords and len(arguments) == 1:

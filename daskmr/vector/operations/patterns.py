@@ -1,4 +1,4 @@
-"""`re`. The kernel matches the rows that are ASCII, and Python the others."""
+"""`re`. The kernel matches ASCII, so any other character is replaced by one that the pattern takes alike."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 from daskmr.data.columns import Array
 from daskmr.kernels import regex
 from daskmr.vector.operations import text as texts
+from daskmr.vector.operations.characters import WideCharacters, are_many, not_ascii
 from daskmr.vector.operations.dispatch import Partly, Result
-from daskmr.vector.operations.regex_programs import regex_program
+from daskmr.vector.operations.regex_programs import NO_STAND_IN, RegexProgram, regex_program
 from daskmr.vector.vectors import (
     Constant,
     Dicts,
@@ -77,6 +78,8 @@ def _group(text: Texts, starts: Array, ends: Array) -> Texts:
 
 
 class _Found(NamedTuple):
+    #: The same texts, in the data that the marks are of.
+    text: Texts
     marks: Array
     #: Where each row's matches begin among the marks.
     offsets: Array
@@ -87,10 +90,23 @@ def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
     program = regex_program(pattern)
     if program is None or (mode == regex.FIND_ALL and program.may_be_empty):
         return None
-    rows, width, wide = len(text), 2 * (pattern.groups + 1), texts.not_ascii(text)
-    offsets, unsure = np.empty(rows + 1, np.int64), np.zeros(rows, np.bool_) if wide is None else wide
+    unsure = not_ascii(text)
+    if not are_many(unsure):
+        return _run_on_ascii(program, pattern, mode, text, unsure)
+    wide = WideCharacters(text)
+    stand_ins = wide.each(program.stand_in)
+    found = _run_on_ascii(program, pattern, mode, wide.narrowed(stand_ins), None)
+    unsure = found.unsure | wide.rows_of(stand_ins == NO_STAND_IN)
+    return _Found(wide.text, wide.widened(found.marks), found.offsets, unsure)
+
+
+def _run_on_ascii(
+    program: RegexProgram, pattern: re.Pattern[str], mode: int, text: Texts, others: Array | None
+) -> _Found:
+    rows, width = len(text), 2 * (pattern.groups + 1)
+    offsets, unsure = np.empty(rows + 1, np.int64), np.zeros(rows, np.bool_) if others is None else others
     work = np.empty(width, np.int64), width, np.empty(regex.STACK, np.int64)
-    room = int(text.sizes.sum()) // 6 + 16 if mode == regex.FIND_ALL else rows
+    room = int(text.sizes.sum()) // 4 + 16 if mode == regex.FIND_ALL else rows
     while True:
         marks = np.empty((width, room), np.int64)
         results = marks, room, offsets, unsure.view(np.uint8)
@@ -104,7 +120,7 @@ def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
         )
         count = regex.run(*arguments)
         if count >= 0:
-            return _Found(marks[:, :count], offsets, unsure)
+            return _Found(text, marks[:, :count], offsets, unsure)
         check_rows(room)
         room *= 4
 
@@ -115,7 +131,9 @@ def matcher(method: str) -> Callable[..., Result]:
             return None
         matched = found.offsets[1:] > found.offsets[:-1]
         matches = replaced(
-            none_at(matched), matched, lambda rows: Matches(pattern, method, text, rows, found.marks, None)
+            none_at(matched),
+            matched,
+            lambda rows: Matches(pattern, method, found.text, rows, found.marks, None),
         )
         return Partly(matches, found.unsure)
 
@@ -126,7 +144,7 @@ def find_all(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[typ
     if (found := _run(pattern, regex.FIND_ALL, text)) is None:
         return None
     groups = [
-        _group(text, *found.marks[2 * number : 2 * number + 2])
+        _group(found.text, *found.marks[2 * number : 2 * number + 2])
         for number in range(1, pattern.groups + 1) or [0]
     ]
     return Partly(Lists.of(Fields(tuple, groups) if groups[1:] else groups[0], found.offsets), found.unsure)
@@ -135,6 +153,7 @@ def find_all(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[typ
 def _between_matches(pattern: re.Pattern[str], text: Texts) -> tuple[Lists, Array] | None:
     if (found := _run(pattern, regex.FIND_ALL, text)) is None:
         return None
+    text = found.text
     starts = np.insert(found.marks[1], found.offsets[:-1], text.starts)
     ends = np.insert(found.marks[0], found.offsets[1:], text.ends)
     return Lists.of(text.between(starts, ends), found.offsets + np.arange(len(text) + 1)), found.unsure

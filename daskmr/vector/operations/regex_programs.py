@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import groupby
 from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from daskmr.data.columns import Array
 from daskmr.kernels import regex
 from daskmr.kernels.regex import RANGES, SET_BYTES, TOO_MANY, WIDTH
 
+#: A byte that is in no set.
+NO_STAND_IN = 128
 _MAX_STEPS = 500
 _UNBOUNDED = 2**40
 _ONE_CHARACTER = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
@@ -29,6 +31,8 @@ class RegexProgram(NamedTuple):
     #: A text that every match has in it, which may be empty.
     required: str
     may_be_empty: bool
+    #: From any character to the code of one in ASCII that is in all the same sets.
+    stand_in: Callable[[str], int]
 
 
 class _UnsupportedError(Exception):
@@ -64,6 +68,17 @@ def _characters(items: Sequence[tuple[Any, Any]]) -> Iterator[str]:
             yield chr(given) if kind.name == "LITERAL" else ""
 
 
+def _stand_ins(tests: Sequence[re.Pattern[str]]) -> Callable[[str], int]:
+    def answers(character: str) -> tuple[bool, ...]:
+        return tuple(bool(test.match(character)) for test in tests)
+
+    @cache
+    def by_answers() -> dict[tuple[bool, ...], int]:
+        return {answers(chr(code)): code for code in range(128) if code != ord("\n")}  # which `$` looks for
+
+    return lru_cache(2**14)(lambda character: by_answers().get(answers(character), NO_STAND_IN))
+
+
 def _with_ranges(table: Array) -> Array:
     edges = np.flatnonzero(np.diff(table[:128], prepend=0, append=0)).reshape(-1, 2)
     ranges = np.zeros((RANGES, 2), np.uint8)
@@ -81,6 +96,7 @@ class _RegexWriter:
         self._flags = flags
         self._steps: list[list[int]] = []
         self._sets: list[Array] = []
+        self._tests: list[re.Pattern[str]] = []
 
     def write(self, items: Sequence[tuple[Any, Any]], *, repeated: bool) -> None:
         for item in items:
@@ -117,6 +133,7 @@ class _RegexWriter:
             opening,
             required,
             may_be_empty,
+            _stand_ins(self._tests),
         )
 
     def _next_bytes(self, number: int) -> Array:
@@ -150,6 +167,7 @@ class _RegexWriter:
         state = _parser.State()
         state.flags = self._flags
         alone = _compiler.compile(_parser.SubPattern(state, [item]), self._flags)
+        self._tests.append(alone)
         table = np.zeros(256, np.uint8)
         table[list(map(ord, alone.findall("".join(map(chr, range(128))))))] = 1
         return self._keep(table)

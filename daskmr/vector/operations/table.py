@@ -19,7 +19,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from daskmr.vector.operations import containers, json_values, numbers, patterns, text, times
+from daskmr.vector.operations import characters, containers, json_values, numbers, patterns, text, times
 from daskmr.vector.operations.dispatch import PureFunction, Result
 
 _Kernel = Callable[..., Result]
@@ -104,7 +104,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(float, numbers.parse_float, numbers.to_float),
         _function(str, text.itself, numbers.format_int),
         _function(format, text.itself, numbers.format_int),
-        _function(len, text.length, containers.length, ints="always"),
+        _function(len, characters.length, containers.length, ints="always"),
         _function(round, numbers.to_int(np.rint), numbers.round_to, ints="of ints"),
         _function(
             min, containers.extreme_of_two(np.less), containers.extreme_of_list(np.minimum), ints="of ints"
@@ -163,15 +163,16 @@ METHODS = _by_name(
     _method("removesuffix", text.affix_remover(at_end=True)),
     _method("startswith", text.affix_test(at_end=False), ints="always"),
     _method("endswith", text.affix_test(at_end=True), ints="always"),
-    _method("lower", text.case_changer("A")),
-    _method("casefold", text.case_changer("A")),
-    _method("upper", text.case_changer("a")),
+    _method("lower", text.case_changer(str.lower, "A")),
+    _method("casefold", text.case_changer(str.casefold, "A")),
+    _method("upper", text.case_changer(str.upper, "a")),
     _method("find", text.finder(last=False), ints="always"),
     _method("rfind", text.finder(last=True), ints="always"),
     _method("index", text.finder(last=False, raises=True), ints="always"),
     _method("rindex", text.finder(last=True, raises=True), ints="always"),
     _method("count", text.count, ints="always"),
     _method("replace", text.replace),
+    _method("translate", text.translate),
     _method("join", text.join, containers.join_fields),
     _method("isdigit", text.character_test(str.isdigit, "1"), ints="always"),
     _method("isdecimal", text.character_test(str.isdecimal, "1"), ints="always"),
@@ -196,7 +197,7 @@ METHODS = _by_name(
     *map(
         _method, ["title", "capitalize", "swapcase", "istitle", "zfill", "ljust", "rjust", "center", "format"]
     ),
-    *map(_method, ["splitlines", "translate", "encode", "decode", "keys", "values", "items", "is_integer"]),
+    *map(_method, ["splitlines", "encode", "decode", "keys", "values", "items", "is_integer"]),
     *map(_method, ["start", "end", "span", "union", "intersection", "difference", "issubset", "isdisjoint"]),
     *map(_method, ["isoweekday", "isoformat", "strftime", "timestamp", "total_seconds"]),
 )

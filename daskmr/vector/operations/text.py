@@ -1,15 +1,23 @@
-"""The methods of `str`. Kernels work on bytes, so where characters matter they do only ASCII."""
+"""The methods of `str`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 
 from daskmr.data.columns import Array
 from daskmr.kernels import spans
 from daskmr.kernels.intrinsics import PADDING
+from daskmr.vector.operations.characters import (
+    NOT_ASCII,
+    WideCharacters,
+    advanced,
+    are_many,
+    length,
+    not_ascii,
+)
 from daskmr.vector.operations.dispatch import Partly, Result
 from daskmr.vector.vectors import (
     Fields,
@@ -24,7 +32,8 @@ from daskmr.vector.vectors import (
 )
 
 _ASCII = [chr(code) for code in range(128)]
-_NOT_ASCII = 128
+#: The first code points of two, three and four bytes, none of which has a case.
+_CASELESS = np.array([0x80, 0x800, 0x10000], np.uint32)
 _NO_BYTES = np.zeros(256, np.uint8)
 #: Past any real index, and far enough from 2 ** 63 that a position can be added to it.
 FAR = 2**60
@@ -39,19 +48,6 @@ def needle_of(text: str) -> tuple[Array, int]:
 
 def _is_utf8(*texts: str) -> bool:
     return all(text.encode(errors="ignore").decode() == text for text in texts)
-
-
-def length(text: Texts, /) -> Numbers:
-    if text.is_ascii:
-        return Numbers(text.sizes)
-    counts = np.empty(len(text), np.int64)
-    spans.count_characters(*text.spans, counts)
-    return Numbers(counts)
-
-
-def not_ascii(text: Texts) -> Array | None:
-    """A mask of the rows with other characters, or None if there can be none."""
-    return None if text.is_ascii else length(text).values != text.sizes
 
 
 def _wide_spaces(text: Texts) -> Array | None:
@@ -239,36 +235,78 @@ def stripper(*, left: bool, right: bool) -> Callable[..., Result]:
             return result
         if characters is None:
             return Partly(result, _wide_spaces(result))
-        return Partly(result, (text.data[result.starts] | text.data[result.ends - 1]) >= _NOT_ASCII)
+        return Partly(result, (text.data[result.starts] | text.data[result.ends - 1]) >= NOT_ASCII)
 
     return kernel
 
 
-def case_changer(first_letter: str) -> Callable[..., Result]:
+def case_changer(change: Callable[[str], str], first_letter: str) -> Callable[..., Result]:
+    def is_irregular(character: str) -> bool:
+        """Whether its size changes, or it is the one letter whose small form depends on its neighbours."""
+        return character == "Σ" or len(change(character).encode()) != len(character.encode())
+
     def kernel(text: Texts, /) -> Result:
+        unsure = not_ascii(text)
+        wide = WideCharacters(text) if are_many(unsure) else None
+        text = wide.text if wide else text
         data = np.empty_like(text.data)
         spans.flip_case(text.data, len(data), ord(first_letter), data)
-        return Partly(Texts(data, text.starts, text.ends, text.is_ascii), not_ascii(text))
+        if wide:
+            irregular = wide.each(is_irregular).view(np.bool_)
+            codes, unsure = wide.codes.copy(), wide.rows_of(irregular)
+            codes[irregular] = _CASELESS.take(np.searchsorted(_CASELESS, codes[irregular], "right") - 1)
+            changed = change(codes.tobytes().decode("utf-32-le"))
+            data[wide.places] = np.frombuffer(changed.encode(), np.uint8)
+        return Partly(Texts(data, text.starts, text.ends, text.is_ascii), unsure)
 
     return kernel
+
+
+def _class_of(test: Callable[[str], bool], passes_with: str, character: str) -> int:
+    """1 if it passes the test alone, and 2 if it makes a text fail that would have passed."""
+    return test(character) + 2 * (not test(passes_with + character))
 
 
 @cache
 def _classes(test: Callable[[str], bool], passes_with: str) -> Array:
-    """For each byte: 1 if it passes the test alone, and 2 if it makes a text fail that would have passed."""
-    bits = [test(one) + 2 * (not test(passes_with + one)) for one in _ASCII]
-    return np.array(bits + [_NOT_ASCII] * 128, np.uint8)
+    """The class of each byte. One past ASCII has that bit set, and stands for the class in its lowest two."""
+    bits = [_class_of(test, passes_with, one) for one in _ASCII]
+    return np.array(bits + [NOT_ASCII + code % 4 for code in range(128)], np.uint8)
 
 
 def character_test(test: Callable[[str], bool], passes_with: str) -> Callable[..., Result]:
     """Such as `isdigit` and `islower`. `passes_with` is a text that passes."""
 
-    def kernel(text: Texts, /) -> Result:
+    def classes_of(text: Texts) -> Array:
         classes = np.empty(len(text), np.uint8)
         spans.classify(*text.spans, _classes(test, passes_with), classes)
-        return Partly(Numbers(classes == 1), None if text.is_ascii else classes >= _NOT_ASCII)
+        return classes
+
+    def kernel(text: Texts, /) -> Result:
+        classes = classes_of(text)
+        if not text.is_ascii and len(rows := np.flatnonzero(classes >= NOT_ASCII)):
+            wide = WideCharacters(text.take(rows))
+            stand_ins = wide.each(partial(_class_of, test, passes_with)) + NOT_ASCII
+            classes[rows] = classes_of(wide.filled(stand_ins)) - NOT_ASCII
+        return Numbers(classes == 1)
 
     return kernel
+
+
+def translate(text: Texts, table: dict, /) -> Result:  # type: ignore[type-arg]
+    """With a table that only deletes ASCII characters, or replaces one by another."""
+    if not all(type(code) is int and 0 <= code < NOT_ASCII for code in table):
+        return None
+    try:
+        made = [one.translate(table).encode("ascii") for one in _ASCII]
+    except (TypeError, ValueError):
+        return None
+    if max(map(len, made)) > 1:
+        return None
+    bytes_made = np.array([*(one[0] if one else spans.DELETED for one in made), *range(128, 256)], np.uint8)
+    data, offsets = new_bytes(int(text.sizes.sum())), np.empty(len(text) + 1, np.int64)
+    spans.translate(*text.spans, bytes_made, data, offsets)
+    return Texts(data, offsets[:-1], offsets[1:], text.is_ascii)
 
 
 def is_ascii(text: Texts, /) -> Result:
@@ -313,26 +351,30 @@ def index_positions(whole: Texts | Lists, index: Numbers | int) -> tuple[Array, 
     return positions, (positions < whole.starts) | (positions >= whole.ends)
 
 
+def _by_characters(text: Texts) -> Texts:
+    """Spans as long as the rows are in characters, to work out indexes with."""
+    return text.between(np.zeros(len(text), np.int64), length(text).values)
+
+
 def sliced(text: Texts, start: Numbers | int | None, stop: Numbers | int | None, step: None, /) -> Result:
-    bounds = slice_bounds(text, start, stop)
-    return bounds and Partly(text.between(*bounds), not_ascii(text))
+    bounds = slice_bounds(text if text.is_ascii else _by_characters(text), start, stop)
+    return bounds and text.between(*(one if text.is_ascii else advanced(text, one) for one in bounds))
 
 
 def character(text: Texts, index: Numbers | int, /) -> Result:
-    if (found := index_positions(text, index)) is None:
+    if (found := index_positions(text if text.is_ascii else _by_characters(text), index)) is None:
         return None
     positions, outside = found
-    wide = not_ascii(text)
-    return Partly(text.between(positions, positions + 1), outside if wide is None else outside | wide)
+    bounds = positions, positions + 1
+    return Partly(text.between(*(one if text.is_ascii else advanced(text, one) for one in bounds)), outside)
 
 
 def characters(text: Texts, /) -> Result:
     check_rows(int(text.sizes.sum()))
     offsets, data = text.packed()
-    positions = np.arange(offsets[-1] + 1)
-    return Partly(
-        Lists.of(Texts(data, positions[:-1], positions[1:], text.is_ascii), offsets), not_ascii(text)
-    )
+    data[offsets[-1]] = 0
+    starts = np.flatnonzero(data[: offsets[-1] + 1] & 0xC0 != 0x80)
+    return Lists.of(Texts(data, starts[:-1], starts[1:], text.is_ascii), offsets_of(length(text).values))
 
 
 def itself(text: Texts, /) -> Vector:
