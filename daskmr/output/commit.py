@@ -12,6 +12,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from typing import Any
 
 from daskmr.errors import OutputError, OutputExistsError
@@ -179,18 +180,29 @@ class Output:
 
     def _existing(self, names: Set[str]) -> list[str]:
         found = {name: info for name in sorted(names) if (info := (self.location / name).info())}
-        inputs = {_real_path(file.location) for file in self._inputs} if found else set()
         for name, info in found.items():
             if info["type"] == "directory":
                 raise OutputError(f"{self.location / name}: cannot be replaced, since it is a folder")
-            if _real_path(self.location / name) in inputs:
+            if _real_path(self.location / name) in self._real_inputs:
                 raise OutputError(f"{self.location / name}: cannot be replaced, since it is an input")
         return list(found)
 
+    @cached_property
+    def _real_inputs(self) -> dict[str, InputFile]:
+        resolved = cache(os.path.realpath)  # a great many files may share a folder
+
+        def real_path(location: Location) -> str:
+            if not location.is_local or os.path.islink(location.path):
+                return _real_path(location)
+            folder, name = os.path.split(location.path)
+            return os.path.join(resolved(folder), name)
+
+        return {real_path(file.location): file for file in self._inputs}
+
     def _refuse_to_replace_inputs(self) -> None:
         inside = _real_path(self.location).rstrip("/") + "/"
-        for file in self._inputs:
-            if _real_path(file.location).startswith(inside):
+        for path, file in self._real_inputs.items():
+            if path.startswith(inside):
                 raise OutputError(
                     f"{self.location}: cannot be replaced, since it holds the input {file.name}"
                 )

@@ -304,17 +304,14 @@ class _Rewriter:
             operation = replace(operation, combiner_translation=translation)
         # A partitioner and `sort_values` are called for each pair, so they would see that some are gone.
         may_merge = bool(code.reducer and not (operation.combines or code.partitioner or code.sort_values))
-        if (
-            code.reducer
-            and may_merge
-            and not self._is_cached
-            and (use := use_of_values(code.reducer, self._sources))
-        ):
-            update = use.update if use.update != "add" or is_whole(part_of(pairs, 1)) else None
-            self.notes[step] += ["combined on the map side"] * bool(update)
         if code.reducer:
-            translation, _ = self._translate(step, "reducer", code.reducer, "reducer", unready)
+            translation, program = self._translate(step, "reducer", code.reducer, "reducer", unready)
             operation = replace(operation, reducer_translation=translation)
+            if may_merge and not self._is_cached and (use := use_of_values(code.reducer, self._sources)):
+                # A reducer that was not translated may have other ways to look at what it loops over.
+                is_exact = {"add": is_whole(part_of(pairs, 1)), "count": bool(program)}.get(use.update, True)
+                update = use.update if is_exact else None
+                self.notes[step] += ["combined on the map side"] * is_exact
         return replace(operation, update=update, bundles=may_merge)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from daskmr import counters
 from daskmr.data.batches import AnyBatch, Pairs
@@ -28,9 +28,10 @@ from daskmr.tasks.mapping import (
     read_pairs,
     unzip,
 )
-from daskmr.tasks.reducing import reduce_groups, reduce_output, reducer_on_columns
+from daskmr.tasks.reducing import given_counts, reduce_groups, reduce_output, reducer_on_columns
 from daskmr.vector.compiler.analysis import Update
 from daskmr.vector.functions import Translation
+from daskmr.vector.vectors import Constant
 
 Function = Callable[..., Any]
 
@@ -65,7 +66,7 @@ class MapReduce:
     reducer_translation: Translation | None = None
     combiner_translation: Translation | None = None
     #: How the map side may make one value of a run of a key's, in place of any combiner.
-    update: Update | None = None
+    update: Update | Literal["count"] | None = None
     #: Whether a run of a key's values may be shuffled as one row.
     bundles: bool = False
 
@@ -121,12 +122,15 @@ class MapReduce:
 
     def _combined(self, code: Code, partition: Records) -> Iterator[ColumnChunk]:
         chunks = self._pairs(code, partition)
+        if self.update == "count":
+            chunks = ((keys, Constant(1, len(keys))) for keys, _ in chunks)
         if self.update:
-            totals = MapSideTotals.of_values(self.update, is_combiner=self.combines)
+            update = "add" if self.update == "count" else self.update
+            totals = MapSideTotals.of_values(update, is_combiner=self.combines)
             chunks = yield from totals.take_in(chunks)
             yield from totals.drain()
-            if self.update != "add":
-                chunks = leaders(chunks, self.update, is_combiner=self.combines)
+            if update != "add":
+                chunks = leaders(chunks, update, is_combiner=self.combines)
         if code.combiner and self.combines:
             chunks = combine(self.name, code.combiner, chunks, self.combiner_translation)
         yield from bundled(chunks) if self.bundles else map(as_columns, chunks)
@@ -138,12 +142,12 @@ class MapReduce:
     def _reduced(self, code: Code, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
         if code.reducer:
             role, translation = f"{self.name}: reducer", self.reducer_translation
-            on_columns = (
-                partial(reducer_on_columns, role, code.reducer, translation.start(code.reducer))
-                if translation
-                else None
-            )
-            yield from reduce_groups(role, code.reducer, Groups(blocks), on_columns=on_columns)
+            reducer, are_counts, on_columns = code.reducer, self.update == "count", None
+            if translation:
+                runner = translation.start(reducer)
+                on_columns = partial(reducer_on_columns, role, reducer, runner, are_counts=are_counts)
+            reducer = given_counts(reducer) if are_counts else reducer
+            yield from reduce_groups(role, reducer, Groups(blocks), on_columns=on_columns)
         else:
             yield from (
                 Pairs(block.columns[KEY], block.columns[VALUE]) for block, _ in counted_groups(blocks)

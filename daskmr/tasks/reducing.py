@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, starmap
+from itertools import chain, repeat, starmap
 from typing import Any
 
 from daskmr import counters
@@ -16,7 +16,7 @@ from daskmr.shuffle.groups import Groups, Values, WholeGroups
 from daskmr.tasks.mapping import as_generator
 from daskmr.vector.batches import TOO_FEW, VectorBatch, is_few, without_places
 from daskmr.vector.functions import ColumnRunner, completed
-from daskmr.vector.vectors import Fields, Lists, Vector
+from daskmr.vector.vectors import MAX_ROWS, Constant, Fields, Lists, Vector, offsets_of
 
 
 def reduce_groups(
@@ -47,12 +47,29 @@ def reduce_groups(
             yield from in_python(run)
 
 
+def given_counts(reducer: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """For a reducer that only counts its values, where the map side has done that. It gets as many Nones."""
+    return lambda key, counts: reducer(key, Values(repeat(None, sum(counts))))
+
+
 def reducer_on_columns(
-    role: str, reducer: Callable[[Any, Any], Any], runner: ColumnRunner, groups: WholeGroups
+    role: str,
+    reducer: Callable[[Any, Any], Any],
+    runner: ColumnRunner,
+    groups: WholeGroups,
+    *,
+    are_counts: bool,
 ) -> Iterator[AnyBatch] | None:
     if (found := vectors_of(groups, runner)) is None:
         return None
-    lists = Lists.of(found[1], groups.bounds)
+    values, bounds = found[1], groups.bounds
+    if are_counts:
+        bounds = offsets_of(groups.values).take(bounds)
+        if bounds[-1] > MAX_ROWS:
+            runner.note_in_python(len(found[0]), "its keys have very many values")
+            return None
+        values = Constant(None, int(bounds[-1]))
+    lists = Lists.of(values, bounds)
     if (outcome := runner.run(found[0], lists)) is None:
         return None
 

@@ -67,6 +67,13 @@ REDUCERS = [
     "n = 0\n for value in values:\n  n += value\n yield key, n",
     "values = list(values)\n yield key, sum(values) / len(values)",
     "yield key, sum(1 for _ in values)",
+    "yield key, 6 // (len(list(values)) % 7)",
+    "n = 0\n for _ in values:\n  n += 2\n yield key, n",
+    "for value in values:\n  yield key",
+    "for value in values:\n  pass\n yield key, value",
+    "best = 0\n for value in values:\n  if value > best:\n   best = value\n yield key, best",
+    "best = None\n for one in values:\n  if best is None or one < best:\n   best = one\n yield key, best",
+    "best = 0\n for value in values:\n  if value > best:\n   best = value\n yield key, (best, value)",
     "yield key, sum(values), max(values)",
     "yield key, len(values)",
     "return [(key, list(values)[:3])]",
@@ -127,7 +134,19 @@ def bigrams(line):
         yield (first, second), 1
 
 
-def longest(key, values):
+def how_many(key, values):
+    yield key, sum(1 for _ in values)
+
+
+def least(key, values):
+    best = None
+    for value in values:
+        if best is None or value < best:
+            best = value
+    yield key, best
+
+
+def greatest(key, values):
     yield key, max(values)
 
 
@@ -137,11 +156,13 @@ def longest(key, values):
         lambda lines: lines.map(str.split).flatten().map(lambda word: (word, 1)).foldby(0, add_counts),
         lambda lines: mr.map_reduce(lines, bigrams, total),
         lambda lines: mr.map_reduce(
-            lines, lambda line: [(line[0], (int(line.replace(" ", "")), line))], longest
+            lines, lambda line: [(line[0], (int(line.replace(" ", "")), line))], greatest
         ),
+        lambda lines: mr.map_reduce(lines, lambda line: [(line[0], line)], how_many),
+        lambda lines: mr.map_reduce(lines, lambda line: [(line[0], int(line[2]) / 3)], least),
         lambda lines: lines.map(len).fold(add),
     ],
-    ids=["pairs with no start", "tuples as keys", "the greatest tuple", "a whole bag"],
+    ids=["pairs with no start", "tuples as keys", "the greatest tuple", "a count", "a loop", "a whole bag"],
 )
 def test_little_is_moved_between_tasks_where_a_function_only_adds_or_picks(tmp_path, job):
     chance = random.Random(0)
