@@ -38,8 +38,10 @@ def files(tmp_path):
     write(tmp_path / "cut.gz", gzip.compress(HELLO.encode())[:-12])
 
 
-def test_hadoops_example_on_the_embedded_cluster(daskmr, tmp_path):
-    done = daskmr("wordcount", "hello.txt", "-o", "out")
+@pytest.mark.parametrize("options", [[], ["--workers=2"]], ids=["in the head start", "on the cluster"])
+def test_hadoops_example(daskmr, tmp_path, options):
+    done = daskmr("wordcount", "hello.txt", "-o", "out", *options)
+    assert ("Dashboard: " in done.stderr) == bool(options)
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
         "_SUCCESS",
         "_report.json",

@@ -14,6 +14,7 @@ import dask.bag as db
 import pytest
 from dask.task_spec import Task
 from distributed import Client, LocalCluster, Scheduler
+from distributed.system import MEMORY_LIMIT
 from tornado import web
 from tornado.httpclient import AsyncHTTPClient
 
@@ -102,6 +103,10 @@ def test_a_worker_knows_its_memory_and_threads(client):
     found = client.submit(lambda: dask_internals.worker_resources(dask_internals.current_worker())).result()
     worker = next(iter(client.scheduler_info()["workers"].values()))
     assert found == (worker["memory_limit"], 2)
+
+
+def test_the_machines_memory_is_what_dask_takes_it_for():
+    assert dask_internals.system_memory() == MEMORY_LIMIT
 
 
 def test_a_class_that_cloudpickle_sends_is_known_by_an_id_that_can_be_changed():

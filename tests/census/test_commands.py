@@ -36,7 +36,7 @@ def acs(write):
     )
 
 
-def test_for_sale_on_the_embedded_cluster(daskmr, real, tmp_path):
+def test_for_sale_with_no_cluster_named(daskmr, real, tmp_path):
     done = daskmr("census", "for-sale", real / "aff-dp1-2010-tracts", "-o", "out")
     lines = (tmp_path / "out" / "part-00000").read_text(encoding="utf-8").splitlines()
     counts = [int(line.split("\t")[0]) for line in lines]

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import suppress
 
@@ -29,6 +30,23 @@ def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def run_program(folder, text):
+    """Run a script with a temporary folder of its own. It must leave that and standard error empty."""
+    (folder / "tmp").mkdir()
+    (folder / "program.py").write_text(textwrap.dedent(text))
+    environment = {**os.environ, "TMPDIR": str(folder / "tmp")}
+    done = subprocess.run(
+        [sys.executable, "program.py"],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=100,
+    )
+    assert (done.returncode, done.stderr, os.listdir(folder / "tmp")) == (0, "", []), done.stderr
+    return done.stdout
 
 
 class Cluster:

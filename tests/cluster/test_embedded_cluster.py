@@ -4,9 +4,6 @@ import ctypes
 import os
 import re
 import stat
-import subprocess
-import sys
-import textwrap
 import time
 import urllib.error
 import urllib.request
@@ -15,7 +12,7 @@ from pathlib import Path
 import dask.bag as db
 import psutil
 import pytest
-from cluster.stock import is_running, until
+from cluster.stock import is_running, run_program, until
 from distributed import Security, rpc
 
 import daskmr as mr
@@ -148,23 +145,6 @@ def test_a_worker_that_passes_its_memory_limit_is_stopped_and_that_is_said():
         mr.ClusterError, match=r"stopped for using nearly all of its memory limit, 250.00 MiB"
     ):
         mr.compute(db.range(1, npartitions=1).map(hoard), workers=1, memory_limit="250MiB")
-
-
-def run_program(folder, text):
-    """Run a script with a temporary folder of its own. It must leave that and standard error empty."""
-    (folder / "tmp").mkdir()
-    (folder / "program.py").write_text(textwrap.dedent(text))
-    environment = {**os.environ, "TMPDIR": str(folder / "tmp")}
-    done = subprocess.run(
-        [sys.executable, "program.py"],
-        cwd=folder,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=100,
-    )
-    assert (done.returncode, done.stderr, os.listdir(folder / "tmp")) == (0, "", [])
-    return done.stdout
 
 
 def test_workers_that_die_leave_no_traceback_and_no_folder(tmp_path):

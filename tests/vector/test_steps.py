@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from against_python import ROUNDS, TEXTS, both_ways, define, small_batches_too, usage_of  # noqa: F401
-from support import TINY, bag_of, run, total, words, write
+from support import TINY, bag_of, grouped, listed, run, total, words, write
 
 import daskmr as mr
 from daskmr.vector.vectors import Texts
@@ -481,3 +481,21 @@ def test_a_combiner_of_sums_and_counts_gives_the_same_on_columns(seed):
         mr.map_reduce(pairs, lambda pair: [(pair[0], (pair[1], 1))], combiner, combiner=combiner)
     )
     assert seed != 1 or usage_of(result)["combiner: combiner"][0]
+
+
+@pytest.mark.parametrize("later", [("a", 2), ("b", 0.5), (7, 1), (None, 1)])
+def test_a_count_of_words_goes_on_as_a_sum_of_anything(later):
+    pairs = bag_of([("a", 1), ("é", 1), ("b" * 40, 1)] * 200 + [later] * 200 + [("a", 1)] * 200, 1)
+    result = both_ways(pairs.foldby(0, lambda count, pair: count + pair[1], 0, add, 0))
+    assert dict(result.value)["é"] == 200
+
+
+@pytest.mark.parametrize("options", [{}, TINY])
+@pytest.mark.parametrize("rare", ["1", "1.0", str(2**53 + 1), "true", "null", '"1"'])
+def test_ints_and_floats_keep_their_types_through_the_shuffle(tmp_path, rare, options):
+    chance = random.Random(rare)
+    amounts = chance.choices(["1", "1.0", "-0.0", "0", "2.5"], k=3000) + [rare] + ["7"] * 1000
+    lines = [f'{{"key": {chance.randrange(3)}, "amount": {amount}}}' for amount in amounts]
+    rows = mr.read_jsonl(write(tmp_path / "a.jsonl", "\n".join(lines)), split_size="25kB")
+    result = both_ways(mr.map_reduce(rows, lambda row: [(row["key"], row["amount"])], listed), **options)
+    assert repr(result.value) == repr(grouped(map(itemgetter("key", "amount"), map(json.loads, lines))))
