@@ -6,6 +6,8 @@ import itertools
 import linecache
 import os
 import re
+import uuid
+from unittest import mock
 
 import pytest
 
@@ -135,17 +137,19 @@ def small_batches_too(monkeypatch):
 
 def both_ways(collection, **options):
     """The result on columns, once it is seen to be the one from Python. An error is returned."""
-    outcomes = []
+    outcomes, job_id = [], uuid.uuid4()
     for vectorize in (False, True):
         try:
-            outcomes.append(
-                mr.compute(collection, scheduler="sync", vectorize=vectorize, history=False, **options)
-            )
+            # Dask breaks ties by the tasks' names, which hold the job's. So the same task fails first.
+            with mock.patch("daskmr.run.session.uuid", uuid4=lambda: job_id):
+                outcomes.append(
+                    mr.compute(collection, scheduler="sync", vectorize=vectorize, history=False, **options)
+                )
         except mr.JobError as error:
             outcomes.append(error)
     plain, fast = outcomes
     if isinstance(plain, Exception) or isinstance(fast, Exception):
-        assert (type(fast), _message(fast)) == (type(plain), _message(plain)), f"{fast}\nis not\n{plain}"
+        assert type(fast) is type(plain) and _are_alike(str(fast), str(plain)), f"{fast}\nis not\n{plain}"
         return fast
     assert exactly(fast.value) == exactly(plain.value), (fast.value, plain.value)
     assert fast.rejects == plain.rejects, (fast.rejects, plain.rejects)
@@ -153,9 +157,13 @@ def both_ways(collection, **options):
     return fast
 
 
-def _message(error):
-    """Which reducer fails first depends on how the keys are shared out, and so on the shuffle's size."""
-    return str(error).partition("Error")[0] if "  key: " in str(error) else str(error)
+def _are_alike(fast, plain):
+    """Which of several bad keys fails first depends on where they are combined, and by which task."""
+    keys = {found[0] if (found := re.search("  key: .*", one)) else None for one in (fast, plain)}
+    if None in keys and "cannot be folded" not in plain:
+        return fast == plain
+    end = "Error" if len(keys) == 1 else " failed with"
+    return fast.partition(end)[0] == plain.partition(end)[0]
 
 
 def _lasting(counters):

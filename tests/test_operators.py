@@ -224,3 +224,9 @@ def test_distinct():
     assert value(mr.distinct(bag_of(pairs, 4), itemgetter(0)), **TINY) == [
         (key, items[0]) for key, items in grouped(pairs)
     ]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_infinities_of_both_signs_sum_to_nan_with_no_warning():
+    pairs = mr.from_sequence([("a", float("inf")), ("a", float("-inf"))], npartitions=2)
+    assert repr(mr.fold_by_key(pairs, mr.folds.sum).compute(scheduler="sync")) == "[('a', nan)]"

@@ -23,6 +23,7 @@ from daskmr.tasks.stock_folding import ColumnFolding
 from daskmr.tasks.summaries import Count, Folded, Largest
 from daskmr.vector.compiler.analysis import (
     OTHER,
+    FoldForm,
     InputRow,
     Shape,
     fold_form,
@@ -253,7 +254,9 @@ class _Rewriter:
             translation = self._refused(step, role, translation, _NOT_A_TOTAL)
         if not (form and fold.start):  # a record may then end up in a state
             used_whole(records)
-        is_exact = bool(program and form and is_associative(program, form, records))
+        is_exact = bool(
+            program and form and is_associative(program, form, records) and _adds_to_ints(fold, form)
+        )
         return replace(fold, translation=translation, form=form, is_associative=is_exact)
 
     def _group_folding(
@@ -313,6 +316,17 @@ class _Rewriter:
                 update = use.update if is_exact else None
                 self.notes[step] += ["combined on the map side"] * is_exact
         return replace(operation, update=update, bundles=may_merge)
+
+
+def _adds_to_ints(fold: LeftFold, form: FoldForm) -> bool:
+    """Ints that are added to a float are rounded one by one, so they cannot be summed first."""
+    if not fold.start:
+        return True
+    start = fold.start()
+    slots = start if form.is_tuple and type(start) is tuple else (start,)
+    return all(
+        type(slot) is int for slot, update in zip(slots, form.updates, strict=False) if update == "add"
+    )
 
 
 def _is_parallel_fold(step: Step, function: Callable[..., object]) -> bool:

@@ -75,7 +75,8 @@ def total(values: Column, grouping: Grouping) -> Array:
     if values.dtype == np.int64 and max(int(values.max()), -int(values.min())) * len(values) >= 2**63:
         values = values.astype(object)  # Python's ints do not overflow
     totals = np.zeros(len(grouping.firsts), values.dtype)
-    np.add.at(totals, grouping.codes, values)
+    with np.errstate(invalid="ignore"):  # infinities of both signs make NaN, silently in Python
+        np.add.at(totals, grouping.codes, values)
     return totals
 
 
@@ -131,8 +132,7 @@ def exact_sums(values: Column, grouping: Grouping) -> Array:
     if values.dtype == np.float64:
         finite = np.isfinite(values)
         scaled = exact_total(np.where(finite, values, 0), grouping)
-        with np.errstate(invalid="ignore"):
-            others = total(np.where(finite, 0, values), grouping)
+        others = total(np.where(finite, 0, values), grouping)
         return columns.objects(list(map(ExactSum, scaled.tolist(), others.tolist())))
     return total(columns.objects(list(map(addend, values))) if values.dtype == object else values, grouping)
 

@@ -223,7 +223,8 @@ class RecordFolding:
             raise
         except Exception as error:
             details = [f"key: {preview(keys[row])}", *describe(place_in(batch)(row), values[row], "value")]
-            raise blame(f"{self.routing.step}: add", error, details) from error
+            role = f"{self.routing.step}: add" if self.is_combiner else self.routing.step
+            raise blame(role, error, details) from error
         count_combined(len(keys), 0, is_combiner=self.is_combiner)
         return values
 

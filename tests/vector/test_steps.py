@@ -123,6 +123,20 @@ def test_a_fold_of_a_whole_bag_gives_the_same_on_columns(fold):
         )
 
 
+def test_ints_that_are_added_to_a_float_are_added_one_by_one():
+    ones = bag_of([1] * 600, 2).map(lambda one: int(one))
+    assert both_ways(ones.fold(add, initial=1e16)).value == 1e16
+    pairs = ones.map(lambda one: ("a", one)).foldby(0, lambda a, b: (b[0], a[1] + b[1]), ("", 1e16))
+    kept = ones.map(lambda one: ("a", one)).foldby(0, lambda a, b: (a[0], a[1] + b[1]), ("a", 1e16))
+    assert both_ways(pairs).value == both_ways(kept).value == [("a", ("a", 1e16))]
+
+
+def test_a_fold_that_moved_before_the_shuffle_fails_under_its_own_name():
+    pairs = bag_of([("a", 1), ("a", None)], 1)
+    error = both_ways(pairs.foldby(0, lambda most, pair: max(most, pair[1]), 0))
+    assert str(error).startswith("foldby failed with TypeError")
+
+
 def add_counts(first, second):
     word, count = first
     return word, count + second[1]
@@ -203,7 +217,10 @@ def test_keyed_methods_and_summaries_give_the_same_on_columns(seed):
         pairs.pluck(0).distinct(),
         pairs.topk(3, key=1),
         mr.fold_by_key(pairs, mr.folds.max),
-        mr.map_reduce(pairs, None, total, combiner=total),
+        # A combiner may run any number of times, so only sums that round nothing have one answer.
+        mr.map_reduce(
+            pairs.filter(lambda pair: pair[1] not in (0.1, 0.2, 1e16, 2**62)), None, total, combiner=total
+        ),
         mr.sort(pairs, key=lambda pair: str(pair[0]), reverse=True),
         mr.join(pairs.filter(lambda pair: pair[1] == 1), bag_of([(1, 2), ("a", 3)], 1)),
         values.sum(),
@@ -243,7 +260,7 @@ def test_errors_and_rejects_are_the_same_and_name_the_same_lines(tmp_path, seed,
         if chance.random() < 0.01
         else f"{chance.choice('ab')},{chance.randrange(78 - seed % 2)}"
         for _ in range(400)
-    ]
+    ] + ["no comma"]
     text = mr.read_text(write(tmp_path / "a.txt", "\n".join(lines)), split_size=1000)
     chain = text.map(parse).remove(lambda row: 1 / row["number"] > 0.5).map(numbers).flatten()
     for bag in (chain, Parse()(text), mr.map_reduce(text, Parse().mapper, reducers=0)):
