@@ -64,9 +64,8 @@ def skip_last_collections() -> None:
 
 def _may_hide_finalizers() -> bool:
     for name, module in list(sys.modules.items()):
-        loader = (
-            vars(module).get("__loader__") if type(module) is ModuleType else None
-        )  # a lazy one would load
+        # Asking a lazy module for its loader would load it.
+        loader = vars(module).get("__loader__") if type(module) is ModuleType else None
         if isinstance(loader, ExtensionFileLoader) and _package(name) not in _COMPILED_AND_KNOWN:
             return True
     # An open stream of Arrow's has a buffer.

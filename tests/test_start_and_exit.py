@@ -1,10 +1,9 @@
 """What is put off at start-up is there when it is wanted, and what is skipped at exit is never missed."""
 
 import gzip
-import subprocess
-import sys
 
 import pytest
+from cluster.stock import run_program
 
 import daskmr as mr
 from daskmr import api
@@ -13,13 +12,6 @@ from daskmr import api
 def test_the_names_that_load_late_are_those_that_type_checkers_see():
     assert sorted(api.__all__) == mr.__all__
     assert all(getattr(mr, name) is getattr(api, name) for name in api.__all__)
-
-
-def output_of(folder, program):
-    (folder / "program.py").write_text(f"import daskmr as mr\n{program}")
-    done = subprocess.run([sys.executable, "program.py"], cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
 
 
 LEFT_OPEN = {
@@ -42,7 +34,7 @@ LEFT_OPEN = {
 @pytest.mark.parametrize("holder", LEFT_OPEN)
 def test_what_a_program_leaves_open_is_flushed(tmp_path, holder):
     # A function makes a cycle of the program's globals, so only the collector can free them.
-    output_of(tmp_path, f"def function(): pass\n{LEFT_OPEN[holder]}")
+    run_program(tmp_path, f"import daskmr\ndef function(): pass\n{LEFT_OPEN[holder]}")
     written = (tmp_path / "out").read_bytes()
     assert (gzip.decompress(written) if holder == "gzip" else written) == b"kept"
 
@@ -50,9 +42,10 @@ def test_what_a_program_leaves_open_is_flushed(tmp_path, holder):
 def test_a_plain_job_loads_no_cluster_and_no_pandas_and_skips_the_last_collections(tmp_path):
     (tmp_path / "in.txt").write_text("a b a\n" * 5000)
     program = (
+        "import daskmr as mr\n"
         "print(mr.read_text('in.txt').map(str.split).flatten().frequencies().compute())\n"
         "import atexit, gc, sys\n"
         "atexit._run_exitfuncs()\n"
         "print(gc.get_freeze_count() > 0, {'distributed', 'pandas'} & sys.modules.keys())"
     )
-    assert output_of(tmp_path, program) == "[('a', 10000), ('b', 5000)]\nTrue set()\n"
+    assert run_program(tmp_path, program) == "[('a', 10000), ('b', 5000)]\nTrue set()\n"

@@ -8,6 +8,7 @@ import pytest
 
 from daskmr.formats.text.blocks import surveyed
 from daskmr.kernels import strings
+from daskmr.kernels.lines import without_line_feeds
 
 pytestmark = pytest.mark.parametrize("seed", range(20))
 
@@ -56,7 +57,7 @@ def test_run_starts(seed):
 
 def test_without_line_feeds(seed):
     lines = random_strings(random.Random(seed), 100)
-    assert unpacked(*strings.without_line_feeds(b"\n".join([*lines, b""]), 100)) == lines
+    assert unpacked(*without_line_feeds(b"\n".join([*lines, b""]), 100)) == lines
 
 
 def test_the_survey_of_a_large_block(seed):

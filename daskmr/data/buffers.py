@@ -12,12 +12,19 @@ from daskmr.data.columns import Array, numbers_of, to_arrow
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """A NumPy view of numbers or booleans. What stands in the place of a null is undefined."""
+    """A NumPy view of numbers, or a copy of booleans. What stands in the place of a null is undefined."""
     kind = array.type
     if pa.types.is_boolean(kind):
-        return to_numpy(array.cast(pa.uint8())).view(bool)
+        return bits_of(array, 1)
     letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
     return numbers_of(array, f"{letter}{kind.byte_width}")
+
+
+def bits_of(array: pa.Array, buffer: int) -> Array:
+    """Buffer 0 has a bit for each row that is not null. Buffer 1 of booleans has their values."""
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[array.offset // 8 :]
+    skipped = array.offset % 8
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(np.bool_)
 
 
 def from_numpy(array: Array) -> pa.Array:

@@ -117,7 +117,7 @@ class IntsAndFloats(CustomColumn):
     def concat(cls, columns: Sequence[Column]) -> Column:
         each = [one if isinstance(one, cls) else cls._of(one) for one in columns]
         if any(one is None for one in each):
-            return np.concatenate([objects(to_list(column)) for column in columns])
+            return _concat_as_objects(columns)
         return cls(*(np.concatenate([getattr(one, name) for one in each]) for name in ("values", "are_ints")))
 
     @classmethod
@@ -157,7 +157,7 @@ class Dicts(CustomColumn):
     def concat(cls, columns: Sequence[Column]) -> Column:
         names = {one.names if isinstance(one, cls) else None for one in columns}
         if len(names) > 1:
-            return np.concatenate([objects(to_list(column)) for column in columns])
+            return _concat_as_objects(columns)
         return cls(columns[0].names, concat([one.values for one in columns]))
 
 
@@ -235,7 +235,7 @@ def concat(columns: Sequence[Column]) -> Column:
     if custom := [column for column in columns if isinstance(column, CustomColumn)]:
         return max(custom, key=attrgetter("holds_columns")).concat(columns)
     if len(set(map(_kind_of, columns))) > 1:
-        return np.concatenate([objects(to_list(column)) for column in columns])
+        return _concat_as_objects(columns)
     if isinstance(columns[0], Tuples):
         return Tuples(list(map(concat, zip(*(column.fields for column in columns), strict=True))))
     if not is_arrow(columns[0]):
@@ -249,6 +249,10 @@ def concat(columns: Sequence[Column]) -> Column:
         np.add(own[1:], offsets[row] - own[0], out=offsets[row + 1 : row + len(own)])
         row += len(column)
     return strings(offsets, np.concatenate(pieces)).view(columns[0].type)
+
+
+def _concat_as_objects(columns: Sequence[Column]) -> Array:
+    return np.concatenate([objects(to_list(column)) for column in columns])
 
 
 def _kind_of(column: Column) -> Any:
@@ -287,8 +291,9 @@ def strings(offsets: Array, data: Any) -> Strings:
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
-def buffers_of(array: Strings, width: type = np.int64) -> tuple[Array, Array]:
-    """The offsets and bytes of large strings, as read-only views. The first offset may be above 0."""
+def buffers_of(array: Strings) -> tuple[Array, Array]:
+    """The offsets and bytes of strings, as read-only views. The first offset may be above 0."""
+    width = np.int32 if array.type in (pa.string(), pa.binary()) else np.int64
     _, offsets, data = array.buffers()
     views: tuple[Array, Array] = (
         np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :],

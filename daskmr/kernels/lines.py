@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from daskmr.kernels.intrinsics import (
     below_mask,
     copy_bytes,
@@ -50,3 +52,26 @@ def copy_and_find_ends(source: Pointer, size: int, data: Pointer, ends: Pointer)
                 found, feeds = found + int(feeds != 0), feeds & feeds - ONE
             found = write_positions(feeds, position, ends, found)
     return found
+
+
+def without_line_feeds(text: bytes, lines: int) -> tuple[Pointer, Pointer]:
+    """The offsets and data of a text's lines, each of which ends in LF."""
+    offsets, data = np.empty(lines + 1, np.int64), np.empty(len(text) - lines, np.uint8)
+    _without_line_feeds(np.frombuffer(text, np.uint8), len(text), offsets, data)
+    return offsets, data
+
+
+@Kernel
+def _without_line_feeds(text: Pointer, size: int, offsets: Pointer, data: Pointer) -> int:
+    start = row = offsets[0] = 0
+    while start < size:
+        end = start
+        while end + 64 <= size and not equal_mask(text, end, _LF):
+            end += 64
+        if end + 64 <= size:
+            end += trailing_zeros(equal_mask(text, end, _LF))
+        while text[end] != _LF:
+            end += 1
+        copy_bytes(data, start - row, text, start, end - start)
+        offsets[row + 1], start, row = end - row, end + 1, row + 1
+    return row

@@ -9,13 +9,11 @@ import numpy as np
 from daskmr.kernels.intrinsics import (
     copy_32_bytes,
     copy_bytes,
-    equal_mask,
     leading_zeros,
     load_big_endian,
     load_little_endian,
     prefetch,
     store_little_endian,
-    trailing_zeros,
 )
 from daskmr.kernels.native import U64, Kernel, Pointer, Word, helper
 
@@ -244,26 +242,3 @@ def _run_starts(offsets: Pointer, data: Pointer, size: int, rows: int, starts: P
         starts[found] = row
         found += differs
     return found
-
-
-def without_line_feeds(text: bytes, lines: int) -> tuple[Pointer, Pointer]:
-    """The offsets and data of a text's lines, each of which ends in LF."""
-    offsets, data = np.empty(lines + 1, np.int64), np.empty(len(text) - lines, np.uint8)
-    _without_line_feeds(np.frombuffer(text, np.uint8), len(text), offsets, data)
-    return offsets, data
-
-
-@Kernel
-def _without_line_feeds(text: Pointer, size: int, offsets: Pointer, data: Pointer) -> int:
-    start = row = offsets[0] = 0
-    while start < size:
-        end = start
-        while end + 64 <= size and not equal_mask(text, end, 10):
-            end += 64
-        if end + 64 <= size:
-            end += trailing_zeros(equal_mask(text, end, 10))
-        while text[end] != 10:
-            end += 1
-        copy_bytes(data, start - row, text, start, end - start)
-        offsets[row + 1], start, row = end - row, end + 1, row + 1
-    return row

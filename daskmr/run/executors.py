@@ -224,11 +224,8 @@ def _tasks(plan: Plan, call: Sequence[Any], works: Sequence[Any]) -> dict[Key, G
 @contextmanager
 def open_executor(options: RunOptions) -> Iterator[Executor]:
     """The chosen scheduler, or else the embedded cluster."""
-    given, workers, memory_limit = (
-        chosen_scheduler(options),
-        options.get("workers"),
-        options.get("memory_limit"),
-    )
+    given = chosen_scheduler(options)
+    workers, memory_limit = options.get("workers"), options.get("memory_limit")
     with ExitStack() as stack:
         if given is None:
             cluster = stack.enter_context(running_cluster(workers, memory_limit))

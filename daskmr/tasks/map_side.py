@@ -12,6 +12,7 @@ import numpy as np
 from daskmr import context, counters
 from daskmr.data import columns
 from daskmr.data.batches import AnyBatch
+from daskmr.data.buffers import run_starts
 from daskmr.data.columns import Array, Column
 from daskmr.kernels.folds import find_leaders
 from daskmr.shuffle.groups import ValueBundles
@@ -150,9 +151,11 @@ def leaders(chunks: Iterable[AnyChunk], update: Update, *, is_combiner: bool) ->
     """For `min` or `max` of tuples: leave out each whose first field an earlier one of its key has beaten."""
     limit, numbering, best = context.current().buffer_bytes // 4, Numbering(), np.empty(0)
     for keys, values in chunks:
-        are_tuples = isinstance(values, Fields) and values.kind is tuple
-        ranks = as_floats(values.item(0)) if isinstance(values, Fields) and are_tuples else None
-        if ranks is None or isinstance(keys, list) or isinstance(values, list) or not has_simple_keys(keys):
+        if (
+            isinstance(keys, list)
+            or not (isinstance(values, Fields) and values.kind is tuple and has_simple_keys(keys))
+            or (ranks := as_floats(values.item(0))) is None
+        ):
             yield keys, values
             continue
         if numbering.nbytes > limit:
@@ -218,7 +221,7 @@ class _HeldPairs:
         order, ends = rows_by_group(codes, len(keys))
         longest = min(max(self.pairs * 2**17 // self.nbytes, 1), _MOST_BUNDLED)
         cuts = np.sort(np.concatenate([ends, np.arange(0, self.pairs, longest)]))
-        bounds = cuts[np.diff(cuts, prepend=-1) > 0]
+        bounds = cuts[run_starts(cuts)]  # `np.union1d` would wait to import `numpy.ma`
         yield columns.take(keys, codes[order[bounds[:-1]]]), ValueBundles(columns.take(values, order), bounds)
 
 

@@ -26,9 +26,7 @@ from daskmr.storage.partitions import Records
 from daskmr.tasks.accumulators import Grouping, Reduction, merge_sorted, merged
 from daskmr.tasks.folds import Columnar
 from daskmr.tasks.keying import Keying
-from daskmr.tasks.map_side import (
-    MapSideTotals,
-)
+from daskmr.tasks.map_side import MapSideTotals
 from daskmr.tasks.mapping import as_column, passed_through, sides_of
 from daskmr.tasks.reducing import reduce_output
 from daskmr.vector.vectors import Constant

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from daskmr.data import arrow_compute as pc
 from daskmr.data import columns
-from daskmr.data.buffers import to_numpy
+from daskmr.data.buffers import bits_of, to_numpy
 from daskmr.data.columns import Array
 from daskmr.vector.operations.times import Times
 from daskmr.vector.vectors import (
@@ -43,7 +43,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
     if array.type == pa.string_view():  # which Arrow cannot filter
         array = array.cast(pa.large_string())
     if array.null_count:
-        valid = _bits(array, 0) if array.type in _NUMBERS else _bits(pc.is_valid(array), 1)
+        valid = bits_of(array, 0) if array.type in _NUMBERS else to_numpy(pc.is_valid(array))
         return replaced(none_at(valid), valid, partial(_without_nulls, array))
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
@@ -51,7 +51,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
     if kind in _NUMBERS:
         return _numbers(to_numpy(array))
     if types.is_boolean(kind):
-        return Numbers(_bits(array, 1))
+        return Numbers(to_numpy(array))
     if kind in (pa.string(), pa.large_string()):
         return Texts.from_arrow(array)
     if kind in _PLAIN_TIMES:
@@ -79,10 +79,3 @@ def _numbers(values: Array) -> Vector:
     if values.dtype.kind == "f":
         return from_floats(values.astype(np.float64, copy=False))
     return Numbers(values.astype(np.int64, copy=False))
-
-
-def _bits(array: pa.Array, buffer: int) -> Array:
-    """Buffer 0 has a bit for each row that is not null. Buffer 1 of booleans has their values."""
-    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[array.offset // 8 :]
-    skipped = array.offset % 8
-    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(np.bool_)

@@ -170,8 +170,7 @@ class Texts(Vector):
     @classmethod
     def from_arrow(cls, array: pa.Array) -> Texts:
         """From strings or large strings. A null becomes whatever text is in its place."""
-        width = np.int32 if array.type == pa.string() else np.int64
-        offsets, data = columns.buffers_of(array, width)
+        offsets, data = columns.buffers_of(array)
         bounds = np.subtract(offsets, offsets[0], dtype=np.int64)
         return cls.over(data[offsets[0] : offsets[-1]], bounds[:-1], bounds[1:])
 

@@ -158,5 +158,4 @@ def _longest_value(array: pa.Array) -> int:
         return 1
     if not len(values := array.dictionary):
         return 0
-    is_large = values.type in (pa.large_string(), pa.large_binary())
-    return int(np.diff(buffers_of(values, np.int64 if is_large else np.int32)[0]).max()) + 1
+    return int(np.diff(buffers_of(values)[0]).max()) + 1

@@ -82,7 +82,7 @@ class TextBlock(Batch):
         """The lines as an Arrow array of bytes."""
         data = self.with_line_feeds()
         if len(data) >= _KERNEL_BYTES:
-            from daskmr.kernels.strings import without_line_feeds
+            from daskmr.kernels.lines import without_line_feeds
 
             return columns.strings(*without_line_feeds(data, len(self)))
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == _LF)
