@@ -204,7 +204,7 @@ class CallTranslator(ABC):
         function, kind = callee.value, type(callee.value)
         again = partial(self.call, is_read_through=is_read_through)
         if function is NotSetYet:
-            return self.apply(SYNTAX["not known yet"], callee, *map(self.read_through, arguments), **keywords)
+            return self.apply(SYNTAX["unknown call"], callee, *map(self.read_through, arguments), **keywords)
         if function is counters.increment:
             return self._increment(arguments, keywords)
         if kind in _BUILT_IN_KINDS and (result := self._built_in(function, arguments, keywords)):

@@ -5,8 +5,10 @@ import __future__
 
 import ast
 import linecache
+import re
 import warnings
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import TypeAlias
@@ -17,6 +19,8 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 #: The driver fills this, and it travels with the tasks: workers have neither its scripts nor its notebook.
 Sources: TypeAlias = dict[CodeType, Definition]
 
+_NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
+
 
 def definition_of(function: FunctionType, sources: Sources) -> Definition:
     code = function.__code__
@@ -26,8 +30,21 @@ def definition_of(function: FunctionType, sources: Sources) -> Definition:
         if found is None:
             problem = "has changed since it was loaded" if text else "cannot be found"
             raise UntranslatableError(f"the source of {code.co_name} {problem}")
-        sources[code] = found
+        sources[code] = _mangled(found, code)
     return sources[code]
+
+
+def _mangled(definition: Definition, code: CodeType) -> Definition:
+    """In a class, Python compiles the name `__v` as `_Class__v`."""
+    classes = re.findall(r"(\w+)\.(?!<locals>)", code.co_qualname)
+    if not classes or not (prefix := classes[-1].lstrip("_")):
+        return definition
+    definition = deepcopy(definition)
+    for node in ast.walk(definition):
+        field = _NAME_FIELDS.get(type(node))
+        if field and (name := getattr(node, field)).startswith("__") and not name.endswith("__"):
+            setattr(node, field, f"_{prefix}{name}")
+    return definition
 
 
 def _find(code: CodeType, text: str) -> Definition | None:

@@ -105,7 +105,7 @@ class Translator(CallTranslator):
             ):
                 self.body.append(Emit(scope.growing[name], self.operand(self._value(value, scope))))
             case ast.Expr(value):
-                self._value(value, scope)
+                self.read_through(self._value(value, scope), to_the_end=False)
             case ast.Assign(targets, value):
                 self._assign(node, targets, value, scope)
             case ast.AnnAssign(target, _, value) if value:
@@ -137,34 +137,39 @@ class Translator(CallTranslator):
                 for handler in handlers:
                     with self.inside(unreached := Unreached([]), unreached.body):
                         self._block(handler.body, scope)
-            case ast.Raise(error):
-                with self.inside(unreached := Unreached([]), unreached.body):
-                    for argument in error.args if isinstance(error, ast.Call) else ():
-                        self.operand(self._value(argument, scope))
-                self.body.append(Raise())
-            case ast.Assert(test):
-                with self.when(self._negated(self._value(test, scope))):
-                    self.body.append(Raise())
-            case ast.Import([ast.alias(module, name)]) if module in sys.modules and "." not in module:
+            case ast.Raise(ast.Call(_, arguments, keywords), cause):
+                self._raise([*arguments, *(keyword.value for keyword in keywords), cause], scope)
+            case ast.Raise(error, cause):
+                self._raise([error, cause], scope)
+            case ast.Assert(test, message):
+                if __debug__:
+                    with self.when(self._negated(self._value(test, scope))):
+                        self._raise([message], scope)
+            case ast.Import([ast.alias(module, name)]) if sys.modules.get(module) and "." not in module:
                 self._bind(
                     name or module,
                     Known(sys.modules[module]),
                     scope,
-                    once=not _stores(scope.definition, name or module),
+                    once=_is_final(node, name or module, scope),
                 )
             case ast.Pass() | ast.AnnAssign():
                 pass
             case _:
                 raise _unknown(node)
 
+    def _raise(self, carried: Sequence[ast.expr | None], scope: Scope) -> None:
+        """Python raises the exception. An `except` clause may then do anything with the values in it."""
+        with self.inside(unreached := Unreached([]), unreached.body):
+            values = [self._value(one, scope) for one in carried if one]
+            if varying := [one for one in values if not isinstance(one, Known)]:
+                self.apply(SYNTAX["unknown call"], *varying)
+        self.body.append(Raise())
+
     def _assign(self, statement: ast.stmt, targets: Sequence[ast.expr], node: ast.expr, scope: Scope) -> None:
         value = self._value(node, scope)
         for target in targets:
             if isinstance(target, ast.Name):
-                always_runs = isinstance(scope.definition.body, list) and statement in scope.definition.body
-                self._bind(
-                    target.id, value, scope, once=always_runs and _stores(scope.definition, target.id) == 1
-                )
+                self._bind(target.id, value, scope, once=_is_final(statement, target.id, scope))
             else:
                 self._store(target, self.operand(value) if targets[1:] else value, scope)
 
@@ -195,7 +200,9 @@ class Translator(CallTranslator):
 
     def _return(self, node: ast.expr | None, scope: Scope) -> None:
         value = self._optional(node, scope)
-        if not scope.is_generator:
+        if scope.is_generator:
+            self.read_through(value, to_the_end=False)
+        else:
             self.move(scope.result, self.read_through(value) if scope.is_read_through else value)
         self.body.append(Leave(scope.result))
 
@@ -466,10 +473,19 @@ def _names(node: ast.AST, context: type) -> set[str]:
 
 
 def _stores(node: ast.AST, name: str) -> int:
+    """How many places bind a name."""
     return sum(
-        isinstance(one, ast.Name) and one.id == name and not isinstance(one.ctx, ast.Load)
+        (isinstance(one, ast.Name) and one.id == name and not isinstance(one.ctx, ast.Load))
+        or (isinstance(one, ast.alias) and (one.asname or one.name) == name)
+        or (isinstance(one, ast.ExceptHandler) and one.name == name)
         for one in ast.walk(node)
     )
+
+
+def _is_final(statement: ast.stmt, name: str, scope: Scope) -> bool:
+    """Whether a statement always runs, and is the only one that binds a name."""
+    body = scope.definition.body
+    return isinstance(body, list) and statement in body and _stores(scope.definition, name) == 1
 
 
 def _carried_names(loop: ast.For, scope: Scope) -> tuple[list[str], bool]:

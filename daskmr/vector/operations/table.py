@@ -11,10 +11,12 @@ import math
 import operator
 import os.path
 import re
+import sys
 import urllib.parse
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, Literal
 
 import numpy as np
@@ -27,7 +29,20 @@ _GivesInts = Literal["always", "of ints", ""]
 
 
 def _function(python: Callable[..., Any], *kernels: _Kernel, ints: _GivesInts = "") -> PureFunction:
-    return PureFunction(python.__name__, python, kernels, ints)
+    return PureFunction(getattr(python, "__name__", ""), python, kernels, ints)
+
+
+def _is_pythons_own(function: Callable[..., Any]) -> bool:
+    """A program may have put something else in a module before this table was made, as mocks do."""
+    if hasattr(type(function), "cache_info"):
+        function = function.__wrapped__  # type: ignore[attr-defined]
+    if isinstance(function, FunctionType):
+        module = function.__globals__.get("__name__")  # `functools.wraps` copies `__module__`
+    elif isinstance(function, BuiltinFunctionType | type):
+        module = function.__module__ or getattr(function, "__self__", function).__module__
+    else:
+        return False
+    return str(module).partition(".")[0] in sys.stdlib_module_names
 
 
 def _in_python(*functions: Callable[..., Any]) -> list[PureFunction]:
@@ -140,6 +155,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         *_in_python(urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.unquote),
         *_in_python(os.path.basename, os.path.dirname, os.path.splitext),
     ]
+    if _is_pythons_own(operation.python)
 }
 
 #: Functions that give iterators. Each gives a list here, so it is allowed only where it is at once read
@@ -229,8 +245,8 @@ SYNTAX = _by_name(
         "dict of zip", lambda names, values: dict(zip(names, values, strict=False)), [containers.named]
     ),
     PureFunction("pair", containers.pair_in_python, [containers.pair]),
-    # Only on the driver, for a call of what a job's `setup` is to provide.
-    PureFunction("not known yet", operator.call),
+    # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
+    PureFunction("unknown call", operator.call),
     PureFunction("of class", containers.of_class_in_python, [containers.of_class], looks_up=True),
     PureFunction("returned records", containers.returned_in_python, [containers.returned], "of ints"),
 )
