@@ -11,7 +11,7 @@ from support import bag_of, value, write
 
 import daskmr as mr
 from daskmr import context
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.pickling import chunked
 from daskmr.shuffle.blocks import Block
 from daskmr.storage.location import Location

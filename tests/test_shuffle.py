@@ -10,7 +10,7 @@ import pytest
 from support import FRAMEWORK, TINY, bag_of, grouped, listed, parts, run, total, value, words, write
 
 import daskmr as mr
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.shuffle.blocks import Block
 from daskmr.tasks.accumulators import Grouping
 
@@ -162,10 +162,10 @@ def test_the_kernels_sort_stably_and_group_any_bytes(seed):
     prefix = b"p" * chance.choice([0, 6, 7, 50])
     keys = [
         prefix + bytes(chance.choices(alphabet, k=chance.randrange(18)))
-        for _ in range(columns.KERNEL_ROWS + 5)
+        for _ in range(strings.KERNEL_ROWS + 5)
     ]
     offsets = np.fromiter(accumulate(map(len, keys), initial=0), np.int64)
-    block = Block.of(columns.strings(offsets, b"".join(keys))[5:])
+    block = Block.of(strings.of(offsets, b"".join(keys))[5:])
     order = block.order()
     assert order.tolist() == sorted(range(len(block)), key=keys[5:].__getitem__)
     assert block.take(order).keys.to_pylist() == sorted(keys[5:])

@@ -11,11 +11,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
-from daskmr.data import columns
-from daskmr.data.columns import Column
+from daskmr.data.arrow import rows_of
+from daskmr.data.buffers import Array
 from daskmr.data.pickling import estimate_bytes
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import pack
 from daskmr.errors import Place
 
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
@@ -34,6 +37,11 @@ class Places:
     def of(self, lines: Sequence[int]) -> Places:
         return Places(self.first, lines)
 
+    def at(self, rows: Array) -> Places:
+        """Those of some of the records."""
+        lines = self.lines
+        return self.of(rows * lines.step + lines.start if isinstance(lines, range) else np.take(lines, rows))  # type: ignore[arg-type]
+
 
 class Batch(ABC):
     """Records in a compact form."""
@@ -47,6 +55,9 @@ class Batch(ABC):
     @property
     @abstractmethod
     def nbytes(self) -> int: ...
+
+    def as_vector(self) -> Vector:
+        return pack(self.records())
 
     def place(self, index: int) -> Place | None:
         """Where in the input a record came from, if that is known."""
@@ -99,22 +110,42 @@ class Placed(Listed):
         return self.origin
 
 
-@dataclass
-class Pairs(Batch):
-    """`(key, value)` records, as two columns."""
+class VectorBatch(Batch):
+    """Records as a vector. Their places are worked out only if someone asks."""
 
-    keys: Column
-    values: Column
+    def __init__(self, vector: Vector, places: Callable[[], Places | None] | Places | None = None) -> None:
+        self.vector, self._places = vector, places
+        self._records: list[Any] | None = None
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.vector)
 
     def records(self) -> list[Any]:
-        return list(zip(columns.to_list(self.keys), columns.to_list(self.values), strict=True))
+        if self._records is None:
+            self._records = self.vector.tolist()
+        return self._records
+
+    def as_vector(self) -> Vector:
+        return self.vector
 
     @property
     def nbytes(self) -> int:
-        return columns.size_of(self.keys) + columns.size_of(self.values)
+        return self.vector.nbytes
+
+    def place(self, index: int) -> Place | None:
+        return self.places[index] if self.places else None
+
+    @property
+    def places(self) -> Places | None:
+        if callable(self._places):
+            self._places = self._places()
+        return self._places
+
+    def compact(self) -> VectorBatch:
+        return VectorBatch(self.vector.compact(), self.places)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return VectorBatch, (self.vector.compact(), self.places)
 
 
 @dataclass
@@ -129,6 +160,9 @@ class Rows(Batch):
 
     def records(self) -> list[Any]:
         return self.table.to_pylist()
+
+    def as_vector(self) -> Vector:
+        return rows_of(self.table)
 
     @property
     def nbytes(self) -> int:
@@ -174,8 +208,21 @@ def sliced(batch: AnyBatch, start: int, end: int) -> AnyBatch:
     """Some of a batch's records. All of them stay in the form that they have."""
     if start == 0 and end >= len(batch):
         return batch
+    if isinstance(batch, VectorBatch):
+        rows = np.arange(start, min(end, len(batch)))
+        return derived(batch, batch.vector.take(rows), lambda: rows)
     places = places_of(batch)
     return placed(records_of(batch)[start:end], places and places.of(places.lines[start:end]))
+
+
+def derived(source: AnyBatch, vector: Vector, rows: Callable[[], Array]) -> VectorBatch:
+    """A batch of values that were each made from some row of another."""
+    return VectorBatch(vector, lambda: (found := places_of(source)) and found.at(rows()))
+
+
+def vector_in(batch: AnyBatch) -> Vector:
+    """Any batch's records as a vector, if need be of objects."""
+    return batch.as_vector() if isinstance(batch, Batch) else pack(batch)
 
 
 def size_of(batch: AnyBatch) -> int:

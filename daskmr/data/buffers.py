@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from daskmr.data import arrow_compute as pc
-from daskmr.data.columns import Array, numbers_of, to_arrow
+
+Array: TypeAlias = NDArray[Any]
+
+
+def objects(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, object, len(values))
+
+
+def numbers_of(array: Any, dtype: Any) -> Array:
+    """A NumPy view of Arrow numbers that have no nulls."""
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + array.offset)[array.offset :]
 
 
 def to_numpy(array: pa.Array) -> Array:
@@ -29,7 +43,10 @@ def bits_of(array: pa.Array, buffer: int) -> Array:
 
 def from_numpy(array: Array) -> pa.Array:
     """An Arrow view of numbers or booleans."""
-    return to_arrow(array.view(np.uint8)).cast(pa.bool_()) if array.dtype == bool else to_arrow(array)
+    if array.dtype == bool:
+        return from_numpy(array.view(np.uint8)).cast(pa.bool_())
+    buffer = pa.py_buffer(np.ascontiguousarray(array))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, buffer])
 
 
 def from_bytes(cells: Iterable[bytes]) -> pa.Array:
@@ -91,3 +108,30 @@ def run_starts(values: Array) -> Array:
     begins = np.ones(len(values), bool)
     begins[1:] = values[1:] != values[:-1]
     return np.flatnonzero(begins)
+
+
+def bounds_of(sizes: Array) -> Array:
+    """Where each of some pieces begins when they are put end to end, and where the last one ends."""
+    bounds = np.empty(len(sizes) + 1, np.int64)
+    bounds[0] = 0
+    np.cumsum(sizes, out=bounds[1:])
+    return bounds
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """`range(start, start + size)` for each pair, end to end."""
+    bounds = bounds_of(sizes)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
+
+
+def scattered(size: int, pieces: Sequence[tuple[Array, Array]]) -> Array:
+    """One array of pieces, each given as its rows and their values."""
+    whole = np.empty(size, pieces[0][1].dtype)
+    for rows, values in pieces:
+        whole[rows] = values
+    return whole
+
+
+def inverse(size: int, pieces: Sequence[tuple[Array, object]]) -> Array:
+    """Where each row's value is, once pieces that are given with their rows are put end to end."""
+    return scattered(size, [(np.concatenate([rows for rows, _ in pieces]), np.arange(size))])

@@ -23,8 +23,9 @@ DATE, NAIVE_MOMENT, AWARE_MOMENT, DURATION, TUPLE, DESCENDING, UNORDERED = (
     bytes([tag]) for tag in range(6, 13)
 )
 STRING_END, ESCAPED_NUL = b"\x00\x00", b"\x00\xff"
-#: Follows a number that a float holds exactly.
-EXACT = b"\x00"
+#: One of these follows a number's float.
+EXACT, INEXACT = b"\x00", b"\x01"
+LEADING_DIGITS = 18
 
 INVERT = bytes(range(255, -1, -1))
 _SIGN = 1 << 63
@@ -113,33 +114,35 @@ def encode_string(tag: bytes, data: bytes) -> bytes:
 
 
 def encode_number(number: int | float | Decimal | Fraction) -> bytes:
-    """The largest float that is not above the number, then whatever is left over."""
+    """The largest float that is not above the number. Unless they are equal, the number's digits follow."""
     if number != number:
         raise not_a_number(number)
     try:
         floor = float(number)
     except OverflowError:
         floor = math.inf
-    if floor == number:
+    # Comparing a Decimal with a float would raise under the FloatOperation trap.
+    compared = Decimal.from_float(floor) if isinstance(number, Decimal) else floor
+    if compared == number:
         rest = EXACT
     elif math.isinf(floor):
         raise BadKeyError(f"a numeric key must be smaller than {sys.float_info.max:.1e} in size")
     else:
-        if floor > number:
-            floor = math.nextafter(floor, -math.inf)
-        rest = _remainder(Fraction(number) - Fraction(floor))
+        floor = math.nextafter(floor, -math.inf) if compared > number else floor
+        rest = INEXACT + (_digits(number) if number > 0 else _digits(number).translate(INVERT))
     (bits,) = struct.unpack(">Q", struct.pack(">d", floor + 0.0))  # adding 0.0 turns -0.0 into 0.0
     return NUMBER + (bits ^ (2**64 - 1 if bits & _SIGN else _SIGN)).to_bytes(8) + rest
 
 
-def _remainder(rest: Fraction) -> bytes:
-    whole, part = divmod(rest, 1)
-    size = (whole.bit_length() + 7) // 8
-    digits = bytearray()
-    while part:  # ends, since floats and decimals both have finite decimal expansions
-        digit, part = divmod(part * 100, 1)
-        digits.append(digit + 1)
-    return bytes([size + 1]) + whole.to_bytes(size) + digits + b"\x00"
+def _digits(number: int | float | Decimal | Fraction) -> bytes:
+    """The place of the first digit, the leading digits as one integer, any others as text, and a NUL."""
+    if isinstance(number, Fraction):  # one with a finite decimal expansion
+        places = number.denominator.bit_length()
+        number = Decimal(f"{number.numerator * 10**places // number.denominator}e-{places}")
+    exact = Decimal(number)
+    digits = "".join(map(str, exact.as_tuple().digits)).rstrip("0").ljust(LEADING_DIGITS, "0")
+    leading = struct.pack(">QQ", exact.adjusted() + _SIGN, int(digits[:LEADING_DIGITS]))
+    return leading + digits[LEADING_DIGITS:].encode() + b"\x00"
 
 
 def _time(key: dt.date | dt.timedelta) -> bytes:
@@ -153,4 +156,4 @@ def _time(key: dt.date | dt.timedelta) -> bytes:
         span, nanoseconds = key - dt.datetime(1970, 1, 1, tzinfo=zone), getattr(key, "nanosecond", 0)
     else:
         return DATE + key.toordinal().to_bytes(4)
-    return tag + (span // _MICROSECOND * 1000 + nanoseconds + 2**79).to_bytes(10)
+    return tag + (span // _MICROSECOND + 2**71).to_bytes(9) + nanoseconds.to_bytes(2)

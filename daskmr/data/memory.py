@@ -13,6 +13,7 @@ _MIN_BUFFER_BYTES = 2**16
 _COPIES_OF_A_RECORD = 9
 _ALWAYS_ALLOWED_BYTES = 2**24
 _ROOMY_BUFFER_BYTES, _LARGE_BATCH_SCALE = 2**27, 2
+_LARGE_TABLE_SCALE = 3
 
 
 def buffer_bytes(memory_limit: int | None, threads: int) -> int:
@@ -21,6 +22,11 @@ def buffer_bytes(memory_limit: int | None, threads: int) -> int:
         return MAX_BUFFER_BYTES
     spare = max(memory_limit - _IDLE_WORKER_BYTES, memory_limit // 8)
     return min(max(spare // (threads * _BUFFERS_PER_TASK), _MIN_BUFFER_BYTES), MAX_BUFFER_BYTES)
+
+
+def table_bytes(buffer: int) -> int:
+    """The most that a join's hash table may take. Unlike a buffer, it gains by being larger."""
+    return buffer * (_LARGE_TABLE_SCALE if buffer >= MAX_BUFFER_BYTES else 1)
 
 
 def batch_scale() -> int:

@@ -10,12 +10,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from daskmr.data import columns
 from daskmr.data.arrays import MisfitError, array_of, cast, field_names, widen
-from daskmr.data.batches import AnyBatch, Pairs, Rows, place_in, records_of
+from daskmr.data.batches import AnyBatch, Rows, VectorBatch, place_in, records_of
 from daskmr.data.frames import fields_of_table, is_table
 from daskmr.data.limits import MAX_FIELD_DEPTH, is_deeper, too_deep
 from daskmr.data.rows import Fields, check_width, fields_of_records, named, records_of_fields, row_of, unique
+from daskmr.data.arrow import to_arrow
+from daskmr.data.plain import SCALARS
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Struct
 from daskmr.errors import JobError, describe, preview
 
 _TYPES = {
@@ -33,11 +36,8 @@ def fields_of(batch: AnyBatch, names: Sequence[str] = ()) -> Iterator[Fields]:
     """A batch as runs of columns. `names` are for the fields that have none, as in a pair."""
     if isinstance(batch, Rows):
         yield fields_of_table(batch.table)
-    elif isinstance(batch, Pairs) and all(map(_is_plain, (batch.keys, batch.values))):
-        sides = [
-            side if columns.is_arrow(side) else columns.to_arrow(side) for side in (batch.keys, batch.values)
-        ]
-        yield named(["key", "value"], sides, names)
+    elif isinstance(batch, VectorBatch) and (fields := _fields_of_vector(batch.vector, names)):
+        yield fields
     else:
         records = records_of(batch)
         tables = set(filter(is_table, set(map(type, records))))
@@ -48,8 +48,25 @@ def fields_of(batch: AnyBatch, names: Sequence[str] = ()) -> Iterator[Fields]:
                 yield _fields_of_records(list(run), names)
 
 
-def _is_plain(column: columns.Column) -> bool:
-    return columns.is_arrow(column) or column.dtype != object
+def _fields_of_vector(records: Vector, names: Sequence[str]) -> Fields | None:
+    """The columns of records that all have one form, or else None."""
+    row = _opened(records)
+    if isinstance(row, tuple) and len(row) == 2:
+        key, value = map(_opened, row)
+        row = None if key is None or value is None or isinstance(key, dict) else (key, value)
+    if row is None:
+        return None
+    vectors = row_of(row, names)
+    return {name: one.tolist() if (array := to_arrow(one)) is None else array for name, one in vectors.items()}
+
+
+def _opened(vector: Vector) -> Any:
+    """A dict or a tuple of vectors for a vector of those. None if its rows may differ in their fields."""
+    if isinstance(vector, Struct) and vector.kind is not list:
+        items = vector.items
+        return tuple(items) if vector.kind is tuple else dict(zip(vector.keys, items, strict=True))
+    is_cell = all(part.kind in SCALARS or part.kind is list for _, part in vector.parts())
+    return vector if is_cell and not any(issubclass(part.kind, tuple) for _, part in vector.parts()) else None  # type: ignore[arg-type]
 
 
 def _fields_of_records(records: list[Any], names: Sequence[str]) -> Fields:

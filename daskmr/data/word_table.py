@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.columns import Array, Strings
 from daskmr.kernels import words as kernel
 from daskmr.kernels.intrinsics import PADDING
@@ -63,7 +63,7 @@ class WordTable:
         kernel.export(table.slots, len(table.slots), table.arena, offsets, data, counts)
         table.slots = np.zeros(len(table.slots), np.uint64)  # takes no memory until it is used
         table.totals[:] = 0
-        return columns.strings(offsets, data), counts
+        return strings.of(offsets, data), counts
 
     def _memory(self) -> tuple[Array, int, int, Array, Array, Array]:
         table = self._table

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.batches import AnyBatch
 from daskmr.data.buffers import repeated
 from daskmr.data.tables import of_step
@@ -88,8 +88,8 @@ class Encoder(ABC):
 def table_of_lines(data: bytes | memoryview, *, one_to_a_row: bool) -> pa.Table:
     """Finished lines as a table, in one cell unless they must be told apart."""
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1 if one_to_a_row else len(data)
-    return pa.Table.from_arrays([columns.strings(np.append(0, ends).astype(np.int64), data)], [LINES])
+    return pa.Table.from_arrays([strings.of(np.append(0, ends).astype(np.int64), data)], [LINES])
 
 
 def bytes_of_lines(tables: Iterable[pa.Table]) -> Iterator[memoryview]:
-    return (columns.bytes_of(chunk).data for table in tables for chunk in table[LINES].chunks if len(chunk))
+    return (strings.bytes_of(chunk).data for table in tables for chunk in table[LINES].chunks if len(chunk))

@@ -26,24 +26,20 @@ from daskmr.kernels.table import (
 )
 
 
-def number_groups(offsets: Pointer, data: Pointer) -> tuple[Pointer, Pointer]:
-    """Each row's group, and each group's first row, for Arrow's offsets and data."""
-    return number(HashTable(), data, offsets[:-1], offsets[1:])
-
-
 def number(
     table: HashTable, data: Pointer, starts: Pointer, ends: Pointer, tag: int = 0, *, add: bool = True
 ) -> tuple[Pointer, Pointer]:
     """The group of each `data[start:end]`, and the rows at which groups that are new to the table begin.
 
-    Strings with different tags, from 0 to 14, are in different groups. Without `add`, a new one gets -1.
+    Strings with different tags, from 0 to 14, are in different groups. Without `add`, a new one gets -1,
+    and the table is only read.
     """
     rows, known, row = len(starts), len(table), 0
-    codes, firsts = np.empty(rows, np.int64), np.empty(rows, np.int64)
+    codes, firsts, work = np.empty(rows, np.int64), np.empty(rows * add, np.int64), np.empty(3 * BATCH, U64)
     while row < rows:
         row = _number(
             data, len(data), starts, ends, row, rows, tag, table.slots, len(table.slots), table.room,
-            table.arena, len(table.arena), table.totals, table.work, codes, firsts, known, add,
+            table.arena, len(table.arena), table.totals, work, codes, firsts, known, add,
         )  # fmt: skip
         if len(table) + BATCH > table.room:
             table.grow()
@@ -76,16 +72,51 @@ def _number(
                     low, high = (low | shifted, high) if byte < 8 else (low, high | shifted)
             work[3 * i], work[3 * i + 1] = low, high | tag
             work[3 * i + 2] = fetch_slot(table, low if length > SHORT else mix(low, high | tag), shift)
-        if arena_needed > arena_size:
+        if add and arena_needed > arena_size:
             break
         for i in range(count):
             low, high = work[3 * i], work[3 * i + 1]
             if high >= LONG:
                 slot = find_long(
-                    data, starts[row], ends[row] - starts[row], tag, low, table, size, arena, totals
+                    data, starts[row], ends[row] - starts[row], tag, low, table, size, arena, totals, add
                 )
             else:
-                slot = find_short(low, high, work[3 * i + 2], table, size)
+                slot = find_short(low, high, work[3 * i + 2], table, size, add)
+            if not table[slot + TWO] and add:
+                firsts[totals[DISTINCT] - known] = row
+                totals[DISTINCT] += 1
+                table[slot + TWO] = totals[DISTINCT]
+            codes[row] = np.int64(table[slot + TWO]) - 1
+            row += 1
+    return row
+
+
+def number_ints(table: HashTable, values: Pointer, tag: int, *, add: bool = True) -> tuple[Pointer, Pointer]:
+    """`number`, for int64s."""
+    rows, known, row = len(values), len(table), 0
+    codes, firsts, slots = np.empty(rows, np.int64), np.empty(rows * add, np.int64), np.empty(BATCH, U64)
+    while row < rows:
+        row = _number_ints(
+            values.view(U64), row, rows, tag, table.slots, len(table.slots), table.room, table.totals, slots,
+            codes, firsts, known, add,
+        )  # fmt: skip
+        if len(table) + BATCH > table.room:
+            table.grow()
+    return codes, firsts[: len(table) - known]
+
+
+@Kernel
+def _number_ints(
+    values: Pointer, row: int, rows: int, kind: int, table: Pointer, size: int, room: int, totals: Pointer,
+    slots: Pointer, codes: Pointer, firsts: Pointer, known: int, add: int,
+) -> int:  # fmt: skip
+    shift, high = shift_for(size), U64(kind) << U64(60) | U64(8) << U64(56)
+    while row < rows and totals[DISTINCT] + BATCH <= room:
+        count = min(BATCH, rows - row)
+        for i in range(count):
+            slots[i] = fetch_slot(table, mix(values[row + i], high), shift)
+        for i in range(count):
+            slot = find_short(values[row], high, slots[i], table, size, add)
             if not table[slot + TWO] and add:
                 firsts[totals[DISTINCT] - known] = row
                 totals[DISTINCT] += 1
@@ -115,9 +146,11 @@ def _first_rows(codes: Pointer, rows: int, seen: Pointer, count: int, firsts: Po
     return found
 
 
-def sort_by_group(codes: Pointer, order: Pointer, ends: Pointer) -> None:
-    """A counting sort. It fills `order` with rows, and `ends`, all zero at first, with each group's end."""
-    _sort_by_group(codes, len(codes), order, ends, len(ends))
+def sort_by_group(codes: Pointer, count: int) -> tuple[Pointer, Pointer]:
+    """The rows in a stable order of their groups, and where each group begins in it and the last ends."""
+    order, bounds = np.empty(len(codes), np.uint32), np.zeros(count + 1, np.int64)
+    _sort_by_group(codes, len(codes), order, bounds[1:], count)
+    return order, bounds
 
 
 @Kernel

@@ -116,11 +116,13 @@ def next_slot(slot: Word, size: int) -> Word:
 
 
 @helper
-def find_short(low: Word, high: Word, slot: Word, table: Pointer, size: int) -> Word:
-    """A short string's slot, from `slot` on. If it is new, its number is zero and the caller sets that."""
+def find_short(low: Word, high: Word, slot: Word, table: Pointer, size: int, add: int) -> Word:
+    """A short string's slot, from `slot` on. If it is new its number is zero, and to `add` it the caller sets
+    that."""
     while (table[slot] ^ low) | (table[slot + ONE] ^ high):
         if not table[slot + TWO]:
-            table[slot], table[slot + ONE] = low, high
+            if add:
+                table[slot], table[slot + ONE] = low, high
             break
         slot = next_slot(slot, size)
     return slot
@@ -137,6 +139,7 @@ def find_long(
     size: int,
     arena: Pointer,
     totals: Pointer,
+    add: int,
 ) -> Word:
     """The same for a long string."""
     pieces = (length + 7) // 8
@@ -154,6 +157,8 @@ def find_long(
             if same:
                 return slot
         slot = next_slot(slot, size)
+    if not add:
+        return slot
     stored = totals[ARENA_USED]
     arena[stored] = U64(length) | tag
     for piece in range(pieces):

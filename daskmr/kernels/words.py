@@ -75,7 +75,7 @@ def _count_batch(
         length = ends[step * word + shift] - start
         if length > SHORT:
             digest = long_hash(text, start, length, U64(0))
-            slot = find_long(text, start, length, U64(0), digest, table, size, arena, totals)
+            slot = find_long(text, start, length, U64(0), digest, table, size, arena, totals, 1)
             _add_one(table, slot, length, totals)
             continue
         low, high = short_key(text, start, length)
@@ -83,7 +83,7 @@ def _count_batch(
         work[short + 2] = fetch_slot(table, mix(low, high), hash_shift)
         short += 3
     for at in range(0, short, 3):
-        slot = find_short(work[at], work[at + 1], work[at + 2], table, size)
+        slot = find_short(work[at], work[at + 1], work[at + 2], table, size, 1)
         _add_one(table, slot, np.int64(work[at + 1] >> U64(56)), totals)
 
 

@@ -11,14 +11,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns
-from daskmr.data.columns import Array, Column, Strings
+from daskmr.data import strings
+from daskmr.data.buffers import Array, numbers_of
+from daskmr.data.strings import Strings, order_of
+from daskmr.data.texts import Bytes, PackedTexts
+from daskmr.data.vector import Flat, Vector
+from daskmr.data.vectors import Lists, Struct, concat
 
+KEY, VALUE = "key", "value"
 #: A column of bytes that sort keys begin with. Rows that share them go to one reducer, as one group.
 GROUP = "group"
 #: A column of reducer numbers, for a shuffle that does not partition by range.
@@ -26,7 +32,6 @@ PARTITION = "partition"
 
 # What sorting takes for each row: its number and its prefix, twice over.
 _SORT_BYTES_PER_ROW = 24
-_STRING_TYPES = (pa.large_binary(), pa.large_string())
 
 
 @dataclass
@@ -34,22 +39,23 @@ class Block:
     """Sort keys, with named columns of the same length."""
 
     keys: Strings
-    columns: dict[str, Column]
+    columns: dict[str, Vector]
     #: Bytes of memory. Python objects are measured once, and after that shared out by row.
     weight: int
 
     @classmethod
-    def of(cls, keys: Strings, **named: Column) -> Block:
-        payload = sum(columns.size_of(column, thorough=True) for column in named.values())
-        return cls(keys, named, keys.nbytes + payload + _SORT_BYTES_PER_ROW * len(keys))
+    def of(cls, keys: Strings, **named: Vector) -> Block:
+        compact = {name: vector.compact() for name, vector in named.items()}
+        payload = sum(vector.nbytes for vector in compact.values())
+        return cls(keys, compact, keys.nbytes + payload + _SORT_BYTES_PER_ROW * len(keys))
 
     @classmethod
     def concat(cls, blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1:
             return blocks[0]
         return cls(
-            columns.concat([block.keys for block in blocks]),
-            {name: columns.concat([block.columns[name] for block in blocks]) for name in blocks[0].columns},
+            strings.concat([block.keys for block in blocks]),
+            {name: concat([block.columns[name] for block in blocks]) for name in blocks[0].columns},
             sum(block.weight for block in blocks),
         )
 
@@ -58,18 +64,25 @@ class Block:
 
     @property
     def groups(self) -> Strings:
-        return self.columns.get(GROUP, self.keys)
+        return self.strings(GROUP) if GROUP in self.columns else self.keys
+
+    def strings(self, name: str) -> Strings:
+        """A column of bytes."""
+        return cast(Bytes, self.columns[name]).array
+
+    def numbers(self, name: str) -> Array:
+        return cast(Flat, self.columns[name]).values
 
     def slice(self, start: int, end: int) -> Block:
         """A view of some rows. It keeps the whole block alive, and pickles as the whole."""
         if end - start == len(self):
             return self
-        named = {name: column[start:end] for name, column in self.columns.items()}
+        named = {name: column.slice(start, end) for name, column in self.columns.items()}
         return self._part(self.keys[start:end], named)
 
     def take(self, rows: Array) -> Block:
         """A copy of some rows."""
-        named = {name: columns.take(column, rows) for name, column in self.columns.items()}
+        named = {name: column.gather(rows) for name, column in self.columns.items()}
         return self._part(columns.take(self.keys, rows), named)
 
     def pieces(self, order: Array, size: int) -> Iterator[Block]:
@@ -98,35 +111,31 @@ class Block:
         return search(range(len(self)), key, key=lambda row: data[offsets[row] : offsets[row + 1]].tobytes())
 
     def order(self) -> Array:
-        """The rows in key order. Rows with equal keys keep the order that they have."""
-        size = len(self)
-        if size < columns.KERNEL_ROWS:
-            return columns.numbers_of(pc.call("sort_indices", self.keys), np.int64)
-        from daskmr.kernels.strings import argsort
+        return order_of(self.keys)
 
-        order = np.arange(size, dtype=np.uint32)
-        spare = np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty(size, np.uint64)
-        argsort(*columns.buffers_of(self.keys), order, *spare)
-        return order
-
-    def _part(self, keys: Strings, named: dict[str, Column]) -> Block:
+    def _part(self, keys: Strings, named: dict[str, Vector]) -> Block:
         """Some of its rows. They weigh their share, or more if they have more than their share of text."""
-        text = sum(array.nbytes for array in _strings_in([keys, *named.values()]))
+        text = keys.nbytes + sum(vector.nbytes for vector in _uneven(named.values()) if not isinstance(vector, Lists))
         return Block(keys, named, max(self.weight * len(keys) // max(len(self), 1), text))
 
     def _uneven_lengths(self, size: int) -> Array | None:
-        """The bytes of text in each row, if as many long rows as a piece has could be far over `size`."""
-        arrays = _strings_in([self.keys, *self.columns.values()])
-        offsets = [columns.buffers_of(array)[0] for array in arrays]
-        longest = sum(int(np.diff(one).max()) for one in offsets)
-        if longest * self.rows_in(size) <= 4 * size:
+        """The bytes of text and lists in each row, if as many long rows as a piece has could be far over `size`."""
+        lengths = list(map(_lengths, _uneven([Bytes(self.keys), *self.columns.values()])))
+        if sum(int(one.max()) for one in lengths) * self.rows_in(size) <= 4 * size:
             return None
-        return reduce(np.add, map(np.diff, offsets))
+        return reduce(np.add, lengths)
 
 
-def _strings_in(some: Iterable[Column]) -> Iterator[Strings]:
-    for column in some:
-        if isinstance(column, columns.Tuples):
-            yield from _strings_in(column.fields)
-        elif columns.is_arrow(column) and column.type in _STRING_TYPES:
-            yield column
+def _uneven(vectors: Iterable[Vector]) -> Iterator[Bytes | PackedTexts | Lists]:
+    """The vectors, at any depth of structs, whose rows differ in size."""
+    for vector in vectors:
+        if isinstance(vector, Struct):
+            yield from _uneven(vector.items)
+        elif isinstance(vector, Bytes | PackedTexts | Lists):
+            yield vector
+
+
+def _lengths(vector: Bytes | PackedTexts | Lists) -> Array:
+    if isinstance(vector, Lists):
+        return 8 * vector.sizes
+    return np.diff(strings.buffers_of(vector.array)[0])

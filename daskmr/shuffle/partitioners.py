@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from daskmr.data import columns, keys
-from daskmr.data.columns import Array, Column, Strings
+from daskmr.data import strings, keys
+from daskmr.data.columns import Array, Strings
+from daskmr.data.texts import Bytes, Texts
+from daskmr.data.vector import Numbers, Vector
 
 
-def hash_partitions(column: Column, reducers: int) -> Array:
+def hash_partitions(vector: Vector, reducers: int) -> Array:
     """Each key's reducer: where Hadoop sends it, for text and whole numbers."""
     if reducers == 1:
-        return np.zeros(len(column), np.int32)
-    if columns.is_arrow(column):
-        hashes = text_hashes(column, np.ones(len(column), np.int64))
+        return np.zeros(len(vector), np.int32)
+    if isinstance(vector, Texts | Bytes):
+        hashes = text_hashes(vector.array, np.ones(len(vector), np.int64))
+    elif isinstance(vector, Numbers) and vector.kind is int:
+        hashes = vector.values
     else:
-        hashes = column if column.dtype == np.int64 else np.fromiter(map(_hash, column.tolist()), np.int64)
+        hashes = np.fromiter(map(_hash, vector.tolist()), np.int64)
     return partitions_of(hashes, reducers)
 
 
@@ -26,7 +30,7 @@ def text_hashes(strings: Strings, hashes: Array) -> Array:
     """Carry int64 `hashes` on over each row's bytes, in place, by Hadoop's rule for `Text`."""
     from daskmr.kernels.strings import hadoop_hash
 
-    hadoop_hash(*columns.buffers_of(strings), hashes)
+    hadoop_hash(*strings.buffers_of(strings), hashes)
     return hashes
 
 

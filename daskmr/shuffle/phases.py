@@ -50,8 +50,11 @@ class Spreading:
     def can_spread(self, key: bytes) -> bool:
         return True
 
-    def uncount(self, rows: Sequence[int]) -> None:
-        """Take back what two reducers both counted for a key that has this many rows on each side."""
+    def correct_split_key_counters(self, rows: Sequence[int]) -> None:
+        """A hot key that was split between reducers was counted by each. Subtract the repeats.
+
+        `rows` is how many it has on each side.
+        """
 
 
 @dataclass(frozen=True)
@@ -125,4 +128,4 @@ class Phases:
             assert isinstance(self.operation, Spreading)
             counters.count(counters.REDUCE_GROUPS, -1)
             counters.count(counters.REDUCE_INPUT, sum(low.starts) - sum(low.ends))
-            self.operation.uncount(assignment.split_keys[low.key])
+            self.operation.correct_split_key_counters(assignment.split_keys[low.key])

@@ -14,7 +14,7 @@ import numpy as np
 
 from daskmr import context, counters
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.columns import Array, Strings
 from daskmr.data.pickling import dumps
 from daskmr.shuffle.blocks import PARTITION, Block
@@ -158,10 +158,11 @@ def _numbered(block: Block, reducers: int) -> Block:
     if PARTITION not in block.columns:
         return block
     named = dict(block.columns)
-    numbers, keys, width = named.pop(PARTITION), block.keys, number_width(reducers)
+    numbers, keys, width = block.numbers(PARTITION), block.keys, number_width(reducers)
+    del named[PARTITION]
     if width and len(block):
         digits = numbers.astype(">u4").view(np.uint8).reshape(-1, 4)[:, 4 - width :].flatten()
-        keys = columns.join(columns.strings(np.arange(len(block) + 1, dtype=np.int64) * width, digits), keys)
+        keys = strings.join(strings.of(np.arange(len(block) + 1, dtype=np.int64) * width, digits), keys)
     return Block(keys, named, block.weight)
 
 
@@ -177,7 +178,7 @@ def _samples(buffer: Block, order: Array) -> list[tuple[bytes, int]]:
     # Runs of like data would all give the same few keys, so each is sampled at offsets of its own.
     phase = buffer.weight * 0.6180339887 % 1
     picked = order[((np.arange(count) + phase) * len(order) / count).astype(np.int64)]
-    keys = columns.take(buffer.groups, picked).to_pylist()
+    keys = strings.take(buffer.groups, picked).to_pylist()
     if max(map(len, keys)) > _SAMPLE_TAIL_BYTES:
         keys = _shortened(keys)
     return [(key, buffer.weight // len(keys)) for key in keys]

@@ -13,7 +13,7 @@ from operator import length_hint
 from typing import Any
 
 from daskmr import context
-from daskmr.data.batches import AnyBatch, Placed, as_batch, place_in, records_of, size_of, sliced
+from daskmr.data.batches import AnyBatch, Placed, VectorBatch, as_batch, place_in, records_of, size_of, sliced
 from daskmr.data.pickling import chunked, dumps, estimate_bytes
 from daskmr.errors import preview
 from daskmr.shipping.job_modules import Definition
@@ -54,27 +54,33 @@ class Stored(Partition):
 
     def __init__(self, batches: Iterable[AnyBatch], folder: Location | None = None, limit: int = 0) -> None:
         task = context.current()
-        self.length = self._held_bytes = 0
+        #: `nbytes` is what all the batches take in memory.
+        self.length = self.nbytes = self._held_bytes = 0
         self._held: list[AnyBatch] = []
         self._blob: Blob[AnyBatch, int] | None = None
         #: The user's classes that the blob refers to. A later job that gets this handle is sent them too.
         self._definitions: set[Definition] = set()
         folder, limit = (folder, limit) if folder else (task.scratch, task.held_bytes)
-        unread = map(_concrete, filter(len, batches))
+        unread = (one.compact() if isinstance(one, VectorBatch) else _concrete(one) for one in batches if len(one))
         for batch in unread:
             self.length += len(batch)
             self._held.append(batch)
-            self._held_bytes += size_of(batch)
+            self.nbytes = self._held_bytes = self._held_bytes + size_of(batch)
             if folder and self._held_bytes > limit:
                 self._spill(unread, folder)
 
     def _spill(self, unread: Iterator[AnyBatch], folder: Location) -> None:
         writer: BlobWriter[AnyBatch, int] = BlobWriter(folder)
-        batches, self._held, self._held_bytes, self.length = chain(self._held, unread), [], 0, 0
+        batches, self._held, self._held_bytes = chain(self._held, unread), [], 0
+        self.length = self.nbytes = 0
         for batch in batches:
-            self.length += len(batch)
+            self.length, self.nbytes = self.length + len(batch), self.nbytes + size_of(batch)
             writer.append(dumps(batch, self._definitions), len(batch))
         self._blob = writer.finish()
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self._blob is None
 
     def batches(self) -> Iterator[AnyBatch]:
         return self.between(0, self.length)

@@ -20,9 +20,9 @@ import pyarrow as pa
 
 from daskmr import context, counters
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.columns import Array
-from daskmr.data.sort_keys import encode_column
+from daskmr.data.sort_keys import encode_vector
 from daskmr.errors import UserCodeError, preview
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import KEY, VALUE
@@ -31,16 +31,33 @@ from daskmr.streaming.lines import Records
 from daskmr.streaming.step import StreamingStep
 from daskmr.tasks.accumulators import ExactSum, Grouping, exact_total, extreme, merge_adjacent, merged, total
 
-# A row's columns beside its key and value: its function's code, and the sum and extremes of its numbers.
-_FUNCTION, _TOTAL, _LARGEST, _SMALLEST = "function", "0", "1", "2"
-_MERGES = total, partial(extreme, np.maximum), partial(extreme, np.minimum)
+#: What is folded for each key and value: the sum and the extremes of its numbers, and its first row.
+_TALLY = Together(
+    {
+        "row": OfField(0, First()),
+        "total": OfField(1, Sum()),
+        "largest": OfField(1, Best(Ranking(), is_single=True)),
+        "smallest": OfField(1, Best(Ranking(greatest=False), is_single=True)),
+    }
+)
 _INTEGER = r"^[+-]?[0-9]+$"
 _DOUBLE = r"^\s*[+-]?(NaN|Infinity|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?[dDfF]?)\s*$"
 
 
+class _Tallies(NamedTuple):
+    """Sorted rows of one function: one for each distinct value of each key."""
+
+    values: Strings
+    numbers: Dicts
+    keys: Grouping
+
+    def column(self, name: str) -> list[int]:
+        return self.numbers.item(name).tolist()
+
+
 class _Function(NamedTuple):
-    #: From sorted rows, one for each distinct value, to a state for each key.
-    states: Callable[[Block, Grouping], list[Any]]
+    #: Gives a state for each key.
+    states: Callable[[_Tallies], list[Any]]
     #: The state of a key that lies in two blocks.
     merge: Callable[[Any, Any], Any]
     report: Callable[[Any], bytes]
@@ -60,20 +77,20 @@ def java_double(number: float) -> bytes:
     return f"{mantissa}{'' if '.' in mantissa else '.0'}E{int(exponent)}".encode()
 
 
-def _double_sums(rows: Block, keys: Grouping) -> list[ExactSum]:
+def _double_sums(rows: _Tallies) -> list[ExactSum]:
     """Exact, so that no order matters."""
-    values, times = rows.columns[VALUE], rows.columns[_TOTAL]
-    text = pc.replace_substring_regex(values, r"[\s+]*([^\s]*[^\sdDfF])[dDfF]?\s*", r"\1", max_replacements=1)
-    doubles = columns.numbers_of(text.view(pa.large_string()).cast(pa.float64()), np.float64)
-    finite, each = np.isfinite(doubles), np.arange(len(doubles))
-    exact = exact_total(np.where(finite, doubles, 0), Grouping(each, each)) * times.astype(object)
-    others = np.bincount(keys.codes, np.where(finite, 0, doubles))
-    return list(map(ExactSum, total(exact, keys).tolist(), others.tolist()))
+    pattern = r"[\s+]*([^\s]*[^\sdDfF])[dDfF]?\s*"
+    text = pc.replace_substring_regex(rows.values, pattern, r"\1", max_replacements=1)
+    doubles, times = to_numpy(text.view(pa.large_string()).cast(pa.float64())), np.array(rows.column("total"))
+    sums = Sums()
+    for repeated, _ in repeats(times):
+        sums.update(rows.keys._replace(numbers=rows.keys.numbers.take(repeated)), from_floats(doubles.take(repeated)))
+    return sums.exact_totals()
 
 
-def _frequencies(rows: Block, keys: Grouping) -> list[Counter[int]]:
-    times = rows.columns[_TOTAL]
-    return [Counter(times[start:end].tolist()) for start, end in pairwise([*keys.firsts, len(times)])]
+def _frequencies(rows: _Tallies) -> list[Counter[int]]:
+    times = rows.column("total")
+    return [Counter(times[start:end]) for start, end in pairwise([*rows.keys.firsts, len(times)])]
 
 
 def _histogram_report(seen: Counter[int]) -> bytes:
@@ -89,26 +106,26 @@ def _histogram_report(seen: Counter[int]) -> bytes:
     return b"%d\t%d\t%d\t%d\t%b\t%b" % (values, ascending[0], median, ascending[-1], *spread)
 
 
-def _integers(column: str, rows: Block, keys: Grouping) -> list[int]:
-    return rows.columns[column].tolist()  # such a key has only one row
+def _integers(column: str, rows: _Tallies) -> list[int]:
+    return rows.column(column)  # such a key has only one row
 
 
-def _value_counts(rows: Block, keys: Grouping) -> list[int]:
-    return np.bincount(keys.codes).tolist()
+def _value_counts(rows: _Tallies) -> list[int]:
+    return np.bincount(rows.keys.numbers).tolist()
 
 
-def _first_values(rows: Block, keys: Grouping) -> list[bytes]:
-    return columns.take(rows.columns[VALUE], keys.firsts).to_pylist()
+def _first_values(rows: _Tallies) -> list[bytes]:
+    return strings.take(rows.values, rows.keys.firsts).to_pylist()
 
 
-def _last_values(rows: Block, keys: Grouping) -> list[bytes]:
-    return columns.take(rows.columns[VALUE], keys.firsts + np.bincount(keys.codes) - 1).to_pylist()
+def _last_values(rows: _Tallies) -> list[bytes]:
+    return strings.take(rows.values, rows.keys.firsts + np.bincount(rows.keys.numbers) - 1).to_pylist()
 
 
 _FUNCTIONS = {
-    "LongValueSum": _Function(partial(_integers, _TOTAL), operator.add, b"%d".__mod__),
-    "LongValueMax": _Function(partial(_integers, _LARGEST), max, b"%d".__mod__),
-    "LongValueMin": _Function(partial(_integers, _SMALLEST), min, b"%d".__mod__),
+    "LongValueSum": _Function(partial(_integers, "total"), operator.add, b"%d".__mod__),
+    "LongValueMax": _Function(partial(_integers, "largest"), max, b"%d".__mod__),
+    "LongValueMin": _Function(partial(_integers, "smallest"), min, b"%d".__mod__),
     "DoubleValueSum": _Function(_double_sums, operator.add, lambda exact: java_double(exact.divided_by(1))),
     "ValueHistogram": _Function(_frequencies, operator.add, _histogram_report),
     "UniqValueCount": _Function(_value_counts, operator.add, b"%d".__mod__),
@@ -121,20 +138,16 @@ _SUM, _MAX, _MIN, _DOUBLE_SUM, _HISTOGRAM = range(5)
 
 def tallied(step: StreamingStep, mapped: Iterable[Records]) -> Iterator[Block]:
     """The map side: one row for each distinct sort key of each bufferful."""
-    rows = (_folded(_rows(step, records)) for records in mapped)
-    for buffer in bufferfuls(rows, context.current().buffer_bytes // 3):  # hashing takes the rest
-        block = _folded(buffer)
-        counters.count(counters.COMBINE_OUTPUT, len(block))
-        yield step.routing.routed(block.keys, block.columns[KEY], block.columns)
+    table = Table("aggregate", _TALLY, is_combiner=True)
+    for _, sort_keys, states in table.states(_rows(step, records) for records in mapped if len(records.keys)):
+        (row,) = cast(Fields, cast(Fields, states).item(0)).items
+        keys = cast(Fields, row).item(0)
+        yield step.routing.routed(cast(Bytes, sort_keys).array, keys, {KEY: keys, VALUE: states})
 
 
-def _folded(block: Block) -> Block:
-    return merged(block, Grouping.by_hashing(block.keys), _MERGES)
-
-
-def _rows(step: StreamingStep, records: Records) -> Block:
+def _rows(step: StreamingStep, records: Records) -> Keyed:
+    """Under its sort key, each record's row of key, value and function, and its number."""
     keys, values = records
-    counters.count(counters.COMBINE_INPUT, len(keys))
     codes = np.full(len(keys), -1, np.int64)
     for code, name in enumerate(_FUNCTIONS):
         codes[_as_mask(pc.starts_with(keys, f"{name}:"))] = code
@@ -163,40 +176,48 @@ def _rows(step: StreamingStep, records: Records) -> Block:
         raise UserCodeError(f"aggregate: the mapper printed a number past 64 bits: {error}") from None
     values = pc.if_else(integers, b"", values)
     order = [step.comparator.sort_keys(keys)] if step.comparator else []
-    states = dict.fromkeys((_TOTAL, _LARGEST, _SMALLEST), columns.numbers_of(parsed, np.int64))
-    named = {KEY: keys, VALUE: values, _FUNCTION: codes, **states}
-    return Block.of(columns.join(*order, encode_column(keys), values), **named)
+    rows = pairs(Fields(tuple, [Bytes(keys), Bytes(values), Numbers(codes)]), Numbers(to_numpy(parsed)))
+    return Keyed(Bytes(strings.join(*order, encode_vector(Bytes(keys)), values)), VectorBatch(rows))
 
 
 def _as_mask(booleans: pa.BooleanArray) -> Array:
-    return columns.numbers_of(booleans.cast(pa.uint8()), np.bool_)
+    return numbers_of(booleans.cast(pa.uint8()), np.bool_)
 
 
 def reported(blocks: Iterable[Block]) -> Iterator[Records]:
     """The reduce side: each key's ID and result. Rows are merged by value, and then by key."""
-    states = map(_states, merge_adjacent(blocks, _MERGES))
-    for block in merge_adjacent(states, [_merge_states]):
-        yield Records(
-            columns.pack([key.partition(b":")[2] for key in block.keys.to_pylist()]),
-            columns.pack([function.report(state) for function, state in block.columns["0"]]),
-        )
+    held: list[tuple[bytes, _Function, Any]] = []
+    for batch in merged_groups("aggregate", _TALLY, group_starts(map(_by_sort_key, blocks))):
+        states = _states(cast(Dicts, cast(Fields, vector_in(batch)).item(1)))
+        if held and held[0][0] == states[0][0]:  # a key may lie in several batches
+            key, function, state = held.pop()
+            states[0] = key, function, function.merge(state, states[0][2])
+        *ended, last = *held, *states
+        yield from map(_records, [ended] * bool(ended))
+        held = [last]
+    yield from map(_records, [held] * bool(held))
 
 
-def _states(block: Block) -> Block:
-    """Each key of a sorted block, with its function and its state so far."""
-    codes, firsts = block.columns[_FUNCTION], columns.run_starts(block.columns[KEY])
+def _by_sort_key(block: Block) -> Block:
+    return Block(block.keys, {name: block.columns[name] for name in (KEY, VALUE)}, block.weight)
+
+
+def _states(tallies: Dicts) -> list[tuple[bytes, _Function, Any]]:
+    """Each key of some sorted rows, with its function and its state so far."""
+    keys, values, functions = cast(Fields, tallies.item("row")).items
+    codes, firsts = cast(Numbers, functions).values, strings.run_starts(cast(Bytes, keys).array)
     states = {}
-    for code in np.unique(codes).tolist():
-        rows = block.take(np.flatnonzero(codes == code))
-        states[code] = iter(_BY_CODE[code].states(rows, Grouping.of_sorted(rows.columns[KEY])))
-    pairs = columns.objects([(_BY_CODE[code], next(states[code])) for code in codes[firsts].tolist()])
-    return Block(columns.take(block.columns[KEY], firsts), {"0": pairs}, block.weight)
+    for code in set(codes.take(firsts).tolist()):
+        rows = np.flatnonzero(codes == code)
+        own_keys, own_values = (cast(Bytes, one).gather(rows).array for one in (keys, values))
+        grouping = Grouping.of_runs(strings.run_starts(own_keys), len(rows))
+        states[code] = iter(_BY_CODE[code].states(_Tallies(own_values, tallies.take(rows), grouping)))
+    found = zip(keys.gather(firsts).tolist(), codes.take(firsts).tolist(), strict=True)
+    return [(key, _BY_CODE[code], next(states[code])) for key, code in found]
 
 
-def _merge_states(pairs: Array, keys: Grouping) -> Array:
-    """Only a key that lay in two blocks has a second row."""
-    result = pairs[keys.firsts]
-    for row in np.delete(np.arange(len(pairs)), keys.firsts):
-        key, (function, state) = keys.codes[row], pairs[row]
-        result[key] = function, function.merge(result[key][1], state)
-    return result
+def _records(states: list[tuple[bytes, _Function, Any]]) -> Records:
+    return Records(
+        strings.of_bytes([key.partition(b":")[2] for key, _, _ in states]),
+        strings.of_bytes([function.report(state) for _, function, state in states]),
+    )

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.columns import Array, Strings
-from daskmr.data.sort_keys import encode_column, inverted
+from daskmr.data.sort_keys import encode_vector, inverted
 from daskmr.shuffle.partitioners import partitions_of, text_hashes
 from daskmr.streaming.lines import TAB, LineFields, fixed_width, text_of
 
@@ -77,14 +77,15 @@ class KeyFields:
         for selection in self.selections:
             selected, missing = selection.of(fields)
             part = (
-                _as_numbers(selected, self.separator) if "n" in selection.letters else encode_column(selected)
+                _as_numbers(selected, self.separator) if "n" in selection.letters else encode_vector(selected)
             )
             part = pc.if_else(missing, _MISSING, part)
             parts.append(inverted(part) if "r" in selection.letters else part)
-        return columns.join(*parts)
+        return strings.join(*parts)
 
-    def partitions(self, keys: Strings, reducers: int) -> Array:
+    def partitions(self, vector: Vector, reducers: int) -> Array:
         """Each key's reducer."""
+        keys = cast(Bytes, vector).array
         if not self.selections:
             return partitions_of(_java_string_hashes(keys), reducers)
         fields, hashes = LineFields(text_of(keys), self.separator), np.zeros(len(keys), np.int64)
@@ -100,15 +101,15 @@ def _as_numbers(texts: Strings, separator: bytes) -> Strings:
     negative = signed & ((digits > 0) | fractional)
     # Hadoop orders equal whole numbers by the signed byte after their digits, or else by their first byte.
     # That puts " 8" < "0" < "abc" < "007" < "7".
-    offsets, data = columns.buffers_of(columns.join(texts, separator))
+    offsets, data = strings.buffers_of(strings.join(texts, separator))
     ties = np.where(fractional | (signed & ~negative), np.uint8(ord("0")), data[offsets[:-1]])
-    ties[_lengths(following) > 0] = columns.bytes_of(following)
-    size = columns.join(fixed_width(digits.astype(">u4")), whole, fraction, b"\x00", fixed_width(ties ^ 0x80))
-    return pc.if_else(negative, columns.join(_NEGATIVE, inverted(size)), columns.join(_NOT_NEGATIVE, size))
+    ties[_lengths(following) > 0] = strings.bytes_of(following)
+    size = strings.join(strings.of_fixed_width(digits.astype(">u4")), whole, fraction, b"\x00", strings.of_fixed_width(ties ^ 0x80))
+    return pc.if_else(negative, strings.join(_NEGATIVE, inverted(size)), strings.join(_NOT_NEGATIVE, size))
 
 
 def _lengths(texts: Strings) -> Array:
-    return np.diff(columns.buffers_of(texts)[0])
+    return np.diff(strings.buffers_of(texts)[0])
 
 
 def _java_string_hashes(keys: Strings) -> Array:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.columns import Array, Strings
 from daskmr.formats.text.blocks import TextBlock
 
@@ -28,18 +28,12 @@ class Records(NamedTuple):
 
 def text_of(*parts: Strings | bytes) -> bytes:
     """The lines that are made of these parts, each ended by LF."""
-    return columns.bytes_of(columns.join(*parts, b"\n")).tobytes()
+    return strings.bytes_of(strings.join(*parts, b"\n")).tobytes()
 
 
 def as_text(numbers: Array) -> Strings:
     """Whole numbers in decimal."""
-    return columns.to_arrow(numbers).cast(pa.large_string()).view(pa.large_binary())
-
-
-def fixed_width(numbers: Array) -> Strings:
-    """The bytes of each number."""
-    offsets = np.arange(len(numbers) + 1, dtype=np.int64) * numbers.itemsize
-    return columns.strings(offsets, numbers.view(np.uint8))
+    return from_numpy(numbers).cast(pa.large_string()).view(pa.large_binary())
 
 
 class LineFields:
@@ -70,8 +64,8 @@ class LineFields:
         """A piece of each line."""
         offsets = np.empty(2 * len(starts) + 1, np.int64)
         offsets[:-1:2], offsets[1::2], offsets[-1] = starts, ends, len(self._text)
-        with_gaps = columns.strings(offsets, self._text)
-        return columns.take(with_gaps, np.arange(0, len(with_gaps), 2, dtype=np.uint32))
+        with_gaps = strings.of(offsets, self._text)
+        return strings.take(with_gaps, np.arange(0, len(with_gaps), 2, dtype=np.uint32))
 
 
 def _following(ends: Array) -> Array:

@@ -77,7 +77,7 @@ class StreamingStep:
     @property
     def routing(self) -> Routing:
         by_fields = self.partitioner and self.reducers != 1 and self.partitioner.partitions
-        return Routing(self.name, self.reducers, column_partitioner=by_fields or hash_partitions)
+        return Routing(self.name, self.reducers, vector_partitioner=by_fields or hash_partitions)
 
 
 def make_step(

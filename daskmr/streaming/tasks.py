@@ -75,24 +75,24 @@ def _rows(step: StreamingStep, records: Records, *, routed: bool = True) -> Bloc
     """Rows for the shuffle. The key is stored apart from the sort key only if the two differ."""
     keys, values = records
     order = step.comparator.sort_keys(keys) if step.comparator else keys
-    named = {KEY: keys, VALUE: values} if step.comparator else {VALUE: values}
+    named: dict[str, Vector] = {VALUE: Bytes(values), **({KEY: Bytes(keys)} if step.comparator else {})}
     if not routed:
         return Block.of(order, **named)
     if step.reducers is None and step.map_output.key_fields > 1:  # no range may end within a first field
         fields = LineFields(text_of(keys), step.map_output.separator)
-        named[GROUP] = fields.between(fields.start_of(1), fields.end_of(1))
-    return step.routing.routed(order, keys, named)
+        named[GROUP] = Bytes(fields.between(fields.start_of(1), fields.end_of(1)))
+    return step.routing.routed(order, Bytes(keys), named)
 
 
 def _rows_by_offset(step: StreamingStep, block: TextBlock) -> Block:
     """The identity mapper's keys are numbers, and are sorted and hashed as such."""
     offsets = line_offsets(block)
-    named = {KEY: as_text(offsets), VALUE: block.lines()}
-    return Routing(step.name, step.reducers).routed(fixed_width(offsets.astype(">u8")), offsets, named)
+    named: dict[str, Vector] = {KEY: Bytes(as_text(offsets)), VALUE: Bytes(block.lines())}
+    return Routing(step.name, step.reducers).routed(strings.of_fixed_width(offsets.astype(">u8")), Numbers(offsets), named)
 
 
 def _records_in(block: Block) -> Records:
-    return Records(block.columns.get(KEY, block.keys), block.columns[VALUE])
+    return Records(block.strings(KEY) if KEY in block.columns else block.keys, block.strings(VALUE))
 
 
 def _map_inputs(
@@ -169,7 +169,7 @@ def _reduce_side(step: StreamingStep, blocks: Iterator[Block], number: int) -> I
 
 def _grouped_by_key(block: Block) -> Block:
     """A group is a run of equal keys, whatever they were sorted by."""
-    return Block(block.keys, {GROUP: _records_in(block).keys, **block.columns}, block.weight)
+    return Block(block.keys, {GROUP: block.columns.get(KEY) or Bytes(block.keys), **block.columns}, block.weight)
 
 
 def _reduced(

@@ -25,6 +25,10 @@ def head(count: int, partitions: int | None, partition: Records, number: int) ->
             return
 
 
+def length(partition: Records, number: int) -> int:
+    return sum(map(len, batches_of(partition)))
+
+
 def starts(lengths: list[int]) -> list[int]:
     """How many records come before each partition."""
     return list(itertools.accumulate(lengths, initial=0))
@@ -36,9 +40,11 @@ def sampled(
     """A Bag's nth record is kept or not by the nth draw from one stream of random numbers."""
     draws = np.random.Generator(np.random.PCG64(seed).advance(before[number]))
     for batch in batches_of(partition):
-        kept, places = (draws.random(len(batch)) < probability).tolist(), places_of(batch)
-        records = list(itertools.compress(records_of(batch), kept))
-        yield placed(records, places and places.of(list(itertools.compress(places.lines, kept))))
+        rows, places = (draws.random(len(batch)) < probability).nonzero()[0], places_of(batch)
+        if isinstance(batch, VectorBatch):
+            yield VectorBatch(batch.vector.take(rows), places and places.at(rows))
+        else:
+            yield placed(list(map(records_of(batch).__getitem__, rows.tolist())), places and places.at(rows))
 
 
 def accumulated(
@@ -57,9 +63,3 @@ def _running(binop: Callable[[Any, Any], Any], state: Any, records: Iterator[Any
         yield state
 
 
-def numbered(partition: Records, number: int) -> Iterator[AnyBatch]:
-    """Each record after its position, which sorts in input order."""
-    positions = zip(itertools.repeat(number), itertools.count())
-    for batch in batches_of(partition):
-        rows = [(position, record) for record, position in zip(records_of(batch), positions, strict=False)]
-        yield placed(rows, places_of(batch))

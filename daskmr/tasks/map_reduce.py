@@ -62,13 +62,12 @@ class MapReduce:
     new_code: Callable[[], Code]
     reducers: int | None
     descending: bool
-    mapper_translation: Translation | None = None
-    reducer_translation: Translation | None = None
-    combiner_translation: Translation | None = None
+    #: The mapper, the combiner and the reducer that it has, by those names.
+    udfs: Mapping[str, Udf] = field(default_factory=dict)
     #: How the map side may make one value of a run of a key's, in place of any combiner.
     update: Update | Literal["count"] | None = None
-    #: Whether a run of a key's values may be shuffled as one row.
-    bundles: bool = False
+    #: What is needed of the values that are shuffled.
+    needs: Needs | None = field(default_factory=lambda: ALL)
 
     @property
     def combines(self) -> bool:
@@ -76,9 +75,15 @@ class MapReduce:
         return bool(self.code.combiner and not self.code.sort_values)
 
     @property
+    def may_merge(self) -> bool:
+        """Whether only the reducer sees the pairs. A partitioner and `sort_values` are called for each."""
+        code = self.code
+        return bool(code.reducer and not (self.combines or code.partitioner or code.sort_values))
+
+    @property
     def map_code(self) -> tuple[object, ...]:
         """For the cache: all that the map side's output depends on."""
-        code, how = self.code, (self.reducers, self.descending, self.update, self.bundles)
+        code, how = self.code, (self.reducers, self.descending, self.update, self.may_merge, self.needs)
         return code.mapper, code.combiner, code.partitioner, code.sort_values, code.setup, code.teardown, how
 
     @property
@@ -97,12 +102,7 @@ class MapReduce:
         def in_python(records: Records) -> Iterator[AnyBatch]:
             return chunked(map_records(self.name, mapper, records))
 
-        translation = self.mapper_translation
-        made = (
-            mapped_on_columns(self.name, mapper, translation, partition, in_python)
-            if translation
-            else in_python(partition)
-        )
+        made = mapped(self.name, mapper, self.udfs["mapper"], partition, in_python) if code.mapper else in_python(partition)
         for batch in self._between_hooks(code, made, list):
             counters.count(counters.MAP_OUTPUT, len(batch))
             yield batch
@@ -111,29 +111,28 @@ class MapReduce:
         code = self.new_code()
         routing = Routing(self.name, self.reducers, code.partitioner, self.descending, code.sort_values)
         for keys, values in self._between_hooks(code, self._combined(code, partition), self._hook_pairs):
-            yield routing.of_columns(keys, values)
+            yield routing.block(keys, values)
 
-    def _pairs(self, code: Code, partition: Records) -> Iterator[AnyChunk]:
-        if code.mapper and self.mapper_translation:
-            return map_pairs_on_columns(self.name, code.mapper, self.mapper_translation, partition)
-        return (
-            map_pairs(self.name, code.mapper, partition) if code.mapper else read_pairs(self.name, partition)
-        )
+    def _combined(self, code: Code, partition: Records) -> Iterator[tuple[Vector, Vector]]:
+        """The pairs to shuffle. If they `may_merge`, each has a list of values."""
+        if code.mapper:
+            keyed = mapped_pairs(self.name, code.mapper, self.udfs["mapper"], partition)
+        else:
+            keyed = Keying(self.name, "pair").of(passed_through(partition))
+        keyed = (Keyed(keys, pruned(values, self.needs)) for keys, values in keyed)
+        combiner = Combiner(self.name, code.combiner, self.udfs["combiner"]) if code.combiner and self.combines else None
+        if not (combiner or self.may_merge):
+            yield from ((keys, vector_in(values)) for keys, values in keyed)
+            return
+        table = Table(self.name, Reduced(self.update) if self.update else Collecting(), is_combiner=bool(combiner))
+        for aggregator, keys, states in table.states(keyed):
+            if not aggregator.keeps_values:
+                yield keys, self._as_rows(states)
+            else:
+                yield from combiner.of(keys, cast(Lists, states)) if combiner else [(keys, states)]
 
-    def _combined(self, code: Code, partition: Records) -> Iterator[ColumnChunk]:
-        chunks = self._pairs(code, partition)
-        if self.update == "count":
-            chunks = ((keys, Constant(1, len(keys))) for keys, _ in chunks)
-        if self.update:
-            update = "add" if self.update == "count" else self.update
-            totals = MapSideTotals.of_values(update, is_combiner=self.combines)
-            chunks = yield from totals.take_in(chunks)
-            yield from totals.drain()
-            if update != "add":
-                chunks = leaders(chunks, update, is_combiner=self.combines)
-        if code.combiner and self.combines:
-            chunks = combine(self.name, code.combiner, chunks, self.combiner_translation)
-        yield from bundled(chunks) if self.bundles else map(as_columns, chunks)
+    def _as_rows(self, values: Vector) -> Vector:
+        return Lists.of(values, np.arange(len(values) + 1)) if self.may_merge else values
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         code = self.new_code()
@@ -141,21 +140,16 @@ class MapReduce:
 
     def _reduced(self, code: Code, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
         if code.reducer:
-            role, translation = f"{self.name}: reducer", self.reducer_translation
-            reducer, are_counts, on_columns = code.reducer, self.update == "count", None
-            if translation:
-                runner = translation.start(reducer)
-                on_columns = partial(reducer_on_columns, role, reducer, runner, are_counts=are_counts)
-            reducer = given_counts(reducer) if are_counts else reducer
-            yield from reduce_groups(role, reducer, Groups(blocks), on_columns=on_columns)
+            reducer = Reducer(self.name, code.reducer, self.udfs["reducer"], are_counts=self.update == "count")
+            yield from reducer.of(Groups(blocks, bundled=self.may_merge))
         else:
-            yield from (
-                Pairs(block.columns[KEY], block.columns[VALUE]) for block, _ in counted_groups(blocks)
-            )
+            for block, _ in counted_groups(blocks):
+                yield VectorBatch(pairs(block.columns[KEY], block.columns[VALUE]))
 
-    def _hook_pairs(self, records: list[Any]) -> ColumnChunk:
+    def _hook_pairs(self, records: list[Any]) -> tuple[Vector, Vector]:
         counters.count(counters.MAP_OUTPUT, len(records))
-        return as_columns(unzip(self.name, records))
+        keys, values = sides_of(self.name, records)
+        return keys, self._as_rows(Constant(1, len(keys)) if self.update == "count" else vector_in(values))
 
     def _between_hooks(
         self, code: Code, work: Iterator[Any], convert: Callable[[list[Any]], Any]

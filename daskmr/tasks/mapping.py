@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from daskmr import context, counters
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.batches import AnyBatch, Pairs, place_in, records_of
 from daskmr.data.columns import Column
 from daskmr.data.pickling import ChunkGauge
@@ -24,9 +24,6 @@ from daskmr.vector.vectors import Constant, Fields, Vector
 
 T = TypeVar("T")
 Mapper = Callable[[Any], Iterable[Any]]
-#: Some keys, and their values.
-Chunk = tuple[list[Any], list[Any]]
-AnyChunk = tuple[list[Any] | Vector, list[Any] | Vector]
 
 _INPUT = (counters.FRAMEWORK, counters.MAP_INPUT)
 
@@ -60,7 +57,7 @@ def map_records(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator
             raise _blame_mapper(step, error, record) from error
 
 
-def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[Chunk]:
+def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[Keyed]:
     """The pairs that the mapper yields, about a megabyte at a time. This is the hot loop of a Python job."""
     task = context.current()
     mapper, counts = _prepared(mapper, task)
@@ -90,7 +87,7 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
                 if not room:
                     if gauge.is_full(keys, values):
                         counters.count(counters.MAP_OUTPUT, len(keys))
-                        yield keys, values
+                        yield Keyed(pack(keys), values)
                         keys, values = [], []
                     room = gauge.step
         except JobError:
@@ -99,13 +96,13 @@ def map_pairs(step: str, mapper: Mapper, partition: Iterable[Any]) -> Iterator[C
             raise _blame_mapper(step, error, record) from error
     counters.count(counters.MAP_OUTPUT, len(keys))
     if keys:
-        yield keys, values
+        yield Keyed(pack(keys), values)
 
 
-def mapped_on_columns(
+def mapped(
     step: str,
     mapper: Mapper,
-    translation: Translation,
+    udf: Udf,
     partition: Iterable[Any],
     in_python: Callable[[Iterable[Any]], Iterable[T]],
 ) -> Iterator[AnyBatch | T]:
@@ -113,14 +110,14 @@ def mapped_on_columns(
 
     `in_python` maps a partition of records that cannot be on columns.
     """
-    task, runner = context.current(), translation.start(mapper)
+    task, runner = context.current(), ColumnRunner(udf, mapper)
     prepared, counts = _prepared(mapper, task)
 
     def one(batch: AnyBatch, record: Any, row: int) -> list[Any]:
         task.cursor = context.Cursor([record], iter(()), lambda _: place_in(batch)(row))
         try:
             emitted = snapshots(prepared(record))
-            return list(map(_as_tuple, emitted) if translation.usage == "pair mapper" else emitted)
+            return list(map(_as_tuple, emitted) if udf.usage == "pair mapper" else emitted)
         except JobError:
             raise
         except Exception as error:
@@ -147,15 +144,15 @@ def mapped_on_columns(
         if ready:
             batch, records, outcome = ready.pop()
             counts[_INPUT] += len(batch)
-            yield from completed(batch, records, outcome, partial(one, batch))
+            # A value is what it was at the `yield`, though many rows may have one object.
+            yielded = outcome._replace(values=outcome.values.unshared())
+            yield from completed(batch, records, yielded, partial(one, batch))
 
 
-def map_pairs_on_columns(
-    step: str, mapper: Mapper, translation: Translation, partition: Iterable[Any]
-) -> Iterator[AnyChunk]:
+def mapped_pairs(step: str, mapper: Mapper, udf: Udf, partition: Iterable[Any]) -> Iterator[Keyed]:
     counters.count(counters.MAP_OUTPUT, 0)
-    for made in mapped_on_columns(step, mapper, translation, partition, partial(map_pairs, step, mapper)):
-        if isinstance(made, tuple):
+    for made in mapped(step, mapper, udf, partition, partial(map_pairs, step, mapper)):
+        if isinstance(made, Keyed):
             yield made
         elif len(made):
             counters.count(counters.MAP_OUTPUT, len(made))
@@ -167,60 +164,17 @@ def _as_tuple(pair: Any) -> tuple[Any, Any]:
     return key, value
 
 
-def sides_of(step: str, batch: AnyBatch) -> AnyChunk:
-    """`unzip`, but pairs that are vectors stay so."""
-    pairs = batch.vector if isinstance(batch, VectorBatch) else None
-    pairs = pairs.spread() if isinstance(pairs, Constant) else pairs
-    if isinstance(pairs, Fields) and pairs.width == 2:
-        return pairs.item(0), pairs.item(1)
-    return unzip(step, batch)
-
-
-def as_list(side: list[Any] | Vector) -> list[Any]:
-    return side if isinstance(side, list) else side.tolist()
-
-
-def as_column(side: list[Any] | Vector) -> Column:
-    return columns.pack(side) if isinstance(side, list) else side.column()
-
-
-def read_pairs(step: str, partition: Iterable[Any]) -> Iterator[AnyChunk]:
-    """The pairs of a partition, for a step that has no mapper."""
-    for batch in passed_through(partition):
-        yield sides_of(step, batch)
-
-
 def passed_through(partition: Iterable[Any]) -> Iterator[AnyBatch]:
     """The batches of a partition, counted as an identity mapper would count them."""
-    count_mapped(0, 0)
+    _count_mapped(0)
     for batch in batches_of(partition):
-        count_mapped(len(batch), len(batch))
+        _count_mapped(len(batch))
         yield batch
 
 
-def count_mapped(read: int, emitted: int) -> None:
-    counters.count(counters.MAP_INPUT, read)
-    counters.count(counters.MAP_OUTPUT, emitted)
-
-
-def unzip(step: str, batch: AnyBatch) -> Chunk:
-    """The keys and the values of a batch of pairs."""
-    if isinstance(batch, Pairs):
-        return columns.to_list(batch.keys), columns.to_list(batch.values)
-    pairs = records_of(batch)
-    if set(map(type, pairs)) != {tuple} or set(map(len, pairs)) != {2}:
-        try:
-            pairs = list(map(as_pair, pairs))
-        except TypeError as error:
-            raise JobError(f"{step}: {error}") from None
-    return list(map(itemgetter(0), pairs)), list(map(itemgetter(1), pairs))
-
-
-def as_pair(record: Any) -> Any:
-    # Unpacking alone would take the word "an" for the pair ("a", "n").
-    if not (isinstance(record, tuple | list) and len(record) == 2):
-        raise TypeError(f"expected a (key, value) pair, but got {preview(record)}")
-    return record
+def _count_mapped(records: int) -> None:
+    counters.count(counters.MAP_INPUT, records)
+    counters.count(counters.MAP_OUTPUT, records)
 
 
 def _prepared(mapper: Mapper, task: context.TaskContext) -> tuple[Mapper, context.Counts]:

@@ -36,25 +36,21 @@ class PerRecord:
     #: How errors name it, such as "map(parse)".
     title: str
     kind: Kind
+    udf: Udf
     #: None for `flatten`.
     call: Call | None = None
-    translation: Translation | None = None
 
     @property
     def calls_python(self) -> bool:
-        return self.translation is None or self.translation.obstacle is not None
-
-    def function(self, shared: Sequence[object]) -> Function:
-        return each_item if self.call is None else self.call.of_record(shared)
+        return not self.udf.label or self.udf.obstacle is not None
 
     def __call__(self, partition: Records, number: int, *shared: object) -> Iterator[AnyBatch]:
-        batches, function = batches_of(partition), self.function(shared)
-        runner = self.translation.start(function) if self.translation else None
-        if runner is None:
-            yield from self._in_python(function, batches)
+        function = self.call.of_record(shared) if self.call and shared else self.udf.function
+        runner, taken = ColumnRunner(self.udf, function), 0
+        if not self.udf.label:
+            yield from self._in_python(function, batches_of(partition))
             return
-        taken = 0
-        for batch in batches:
+        for batch in batches_of(partition):
             if found := runner.on(batch):
                 yield from self._on_columns(function, batch, *found)
             else:
@@ -64,10 +60,9 @@ class PerRecord:
     def _on_columns(
         self, function: Function, batch: AnyBatch, records: Vector, outcome: Outcome
     ) -> Iterator[AnyBatch]:
-        assert self.translation is not None
         if self.kind in ("filter", "remove"):
             outcome = _kept(records, outcome, self.kind == "filter")
-        give = partial(_gives, self.kind, self.translation.usage == "items", function)
+        give = partial(_gives, self.kind, self.udf.usage == "items", function)
         task = context.current()
         call = task.all_or_nothing(give) if task.max_bad_records else give
 

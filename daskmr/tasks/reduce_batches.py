@@ -16,11 +16,11 @@ import pyarrow as pa
 
 from daskmr import context, counters
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns, keys
+from daskmr.data import strings, keys
 from daskmr.data.batches import AnyBatch, Rows, place_in, records_of
 from daskmr.data.buffers import from_numpy, run_starts, to_numpy
 from daskmr.data.columns import Array, CustomColumn, Strings
-from daskmr.data.sort_keys import encode_column
+from daskmr.data.sort_keys import encode_vector
 from daskmr.data.tables import concat, converted, of_step, table_of, weight_of
 from daskmr.errors import JobError, describe, preview
 from daskmr.shuffle.blocks import Block
@@ -85,8 +85,8 @@ class ReduceBatches:
         # The shuffle counts each span as one record.
         counters.count(counters.SPILLED, len(table) - len(starts))
         firsts = starts if rows is None else rows[starts]
-        encoded = [columns.take(field.encoded, field.numbers[firsts]) for field in fields]
-        return Block.of(columns.join(*encoded), **{VALUE: RowSpans(table, np.append(starts, len(table)))})
+        encoded = [strings.take(field.encoded, field.numbers[firsts]) for field in fields]
+        return Block.of(strings.join(*encoded), **{VALUE: RowSpans(table, np.append(starts, len(table)))})
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         return reduce_output(batch for table in self._whole_groups(blocks) for batch in self._results(table))
@@ -95,11 +95,11 @@ class ReduceBatches:
         held: list[pa.Table] = []
         weight = 0
         for block, starts in counted_groups(blocks):
-            spans: RowSpans = block.columns[VALUE]
+            spans = cast(RowSpans, block.columns[VALUE])
             counters.count(counters.REDUCE_INPUT, len(spans.table) - len(spans))
             weight += spans.nbytes
             if weight >= _CALL_BYTES and len(starts):  # The block's last group may go on in the next.
-                ended, spans = spans[: starts[-1]], spans[starts[-1] :]
+                ended, spans = spans.slice(0, starts[-1]), spans.slice(starts[-1], len(spans))
                 if held := [*held, ended.table] if len(ended) else held:
                     yield self._joined(held)
                 weight = spans.nbytes
@@ -137,7 +137,7 @@ class _KeyField:
 
     @classmethod
     def of(cls, name: str, cells: pa.ChunkedArray) -> _KeyField:
-        null = columns.pack([keys.NONE])
+        null = strings.of_bytes([keys.NONE])
         if cells.null_count == len(cells):
             return cls(null, np.zeros(len(cells), np.int32))
         if pa.types.is_nested(cells.type):
@@ -149,7 +149,7 @@ class _KeyField:
         if coded.null_count:
             numbers = np.where(to_numpy(coded.is_valid()), numbers, len(coded.dictionary))
         try:
-            return cls(columns.concat([_encoded(coded.dictionary), null]), numbers)
+            return cls(strings.concat([_encoded(coded.dictionary), null]), numbers)
         except keys.BadKeyError as error:
             raise JobError(f"column {name!r}: {error}") from None
 
@@ -157,14 +157,10 @@ class _KeyField:
 def _encoded(values: pa.Array) -> Strings:
     """Dates and times are encoded as numbers, with no Python object each. A unit may differ between files."""
     kind = values.type
-    if pa.types.is_date(kind):
-        return encode_column(to_numpy(values.cast(pa.date32())).astype(np.int64))
-    if pa.types.is_temporal(kind) and hasattr(kind, "unit"):
+    if pa.types.is_temporal(kind) and hasattr(kind, "unit") and not pa.types.is_date(kind):
         seconds, rest = np.divmod(to_numpy(values).astype(np.int64), _TICKS_IN_A_SECOND[kind.unit])
-        return columns.join(
-            encode_column(seconds), encode_column(rest * (10**9 // _TICKS_IN_A_SECOND[kind.unit]))
-        )
-    return encode_column(columns.from_arrow(values))
+        return encode_vector(pairs(Numbers(seconds), Numbers(rest * (10**9 // _TICKS_IN_A_SECOND[kind.unit]))))
+    return encode_vector(from_arrow(values))
 
 
 def _group_numbers(fields: Sequence[_KeyField]) -> Array:
@@ -177,8 +173,10 @@ def _group_numbers(fields: Sequence[_KeyField]) -> Array:
     return numbers
 
 
-class RowSpans(CustomColumn):
-    """A column whose value `i` is the rows of a table from `offsets[i]` up to `offsets[i + 1]`."""
+class RowSpans(Vector):
+    """Value `i` is the rows of a table from `offsets[i]` up to `offsets[i + 1]`, in the table's own types."""
+
+    kind = pa.Table
 
     def __init__(self, table: pa.Table, offsets: Array) -> None:
         self.table, self.offsets = table, offsets
@@ -186,9 +184,14 @@ class RowSpans(CustomColumn):
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, rows: slice) -> Self:
-        start, stop, _ = rows.indices(len(self))
-        offsets = self.offsets[start : stop + 1]
+    def compact(self) -> Self:
+        return self
+
+    def layout(self) -> Hashable:
+        return RowSpans
+
+    def slice(self, start: int, end: int) -> Self:
+        offsets = self.offsets[start : end + 1]
         return type(self)(self.table.slice(offsets[0], offsets[-1] - offsets[0]), offsets - offsets[0])
 
     def take(self, rows: Array) -> Self:
@@ -209,11 +212,10 @@ class RowSpans(CustomColumn):
     def nbytes(self) -> int:
         return int(self.table.nbytes + self.offsets.nbytes)
 
-    @classmethod
-    def concat(cls, columns: Sequence[Self]) -> Self:
-        lengths = np.concatenate([[0], *(np.diff(spans.offsets) for spans in columns)])
+    def joined(self, vectors: Sequence[Self]) -> Self:
+        lengths = np.concatenate([np.diff(spans.offsets) for spans in vectors])
         with of_step("reduce_batches"):
-            return cls(concat([spans.table for spans in columns]), np.cumsum(lengths))
+            return type(self)(concat([spans.table for spans in vectors]), bounds_of(lengths))
 
     def __reduce__(self) -> tuple[object, ...]:
         # Pickle would take the whole buffers that a slice points into. Arrow's format takes the slice alone.

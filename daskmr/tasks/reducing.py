@@ -19,86 +19,52 @@ from daskmr.vector.functions import ColumnRunner, completed
 from daskmr.vector.vectors import MAX_ROWS, Constant, Fields, Lists, Vector, offsets_of
 
 
-def reduce_groups(
-    role: str,
-    reducer: Callable[[Any, Any], Any],
-    groups: Groups,
-    *,
-    copy: bool = True,
-    on_columns: Callable[[WholeGroups], Iterable[AnyBatch] | None] | None = None,
-) -> Iterator[AnyBatch]:
-    """All that the reducer yields, in batches. One of our own, which reuses nothing, needs no `copy`.
+class Reducer:
+    """A job's reducer in one task. If the values `are_counts`, it only counts them, and gets as many Nones."""
 
-    `on_columns` gives the same for some groups, or None to leave them to the reducer.
-    """
+    def __init__(self, step: str, reducer: Callable[[Any, Any], Any], udf: Udf, *, are_counts: bool) -> None:
+        self._role, self._runner, self._are_counts = f"{step}: reducer", ColumnRunner(udf, reducer), are_counts
+        self._reducer = as_generator(reducer)
 
-    def in_python(some: Iterable[tuple[Any, Values]]) -> Iterator[AnyBatch]:
-        records = chain.from_iterable(starmap(as_generator(reducer), some))
-        with _blamed(role, lambda: groups.key):
-            yield from chunked(snapshots(records) if copy else records)
+    def of(self, groups: Groups) -> Iterator[AnyBatch]:
+        """All that it yields."""
+        for run in groups.runs():
+            if isinstance(run, WholeGroups):
+                yield from self._on_columns(run) or self._in_python(groups.each_of(run), groups)
+            else:
+                yield from self._in_python(run, groups)
 
-    if on_columns is None:
-        yield from in_python(groups)
-        return
-    for run in groups.runs():
-        if isinstance(run, WholeGroups):
-            yield from on_columns(run) or in_python(groups.each_of(run))
-        else:
-            yield from in_python(run)
+    def _in_python(self, some: Iterable[tuple[Any, Values]], groups: Groups) -> Iterator[AnyBatch]:
+        if self._are_counts:
+            some = ((key, Values(repeat(None, sum(counts)))) for key, counts in some)
+        with self._blamed(lambda: groups.key):
+            yield from chunked(snapshots(chain.from_iterable(starmap(self._reducer, some))))
 
-
-def given_counts(reducer: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """For a reducer that only counts its values, where the map side has done that. It gets as many Nones."""
-    return lambda key, counts: reducer(key, Values(repeat(None, sum(counts))))
-
-
-def reducer_on_columns(
-    role: str,
-    reducer: Callable[[Any, Any], Any],
-    runner: ColumnRunner,
-    groups: WholeGroups,
-    *,
-    are_counts: bool,
-) -> Iterator[AnyBatch] | None:
-    if (found := vectors_of(groups, runner)) is None:
-        return None
-    values, bounds = found[1], groups.bounds
-    if are_counts:
-        bounds = offsets_of(groups.values).take(bounds)
-        if bounds[-1] > MAX_ROWS:
-            runner.note_in_python(len(found[0]), "its keys have very many values")
+    def _on_columns(self, groups: WholeGroups) -> Iterator[AnyBatch] | None:
+        keys, lists = groups.keys, groups.values
+        if self._are_counts:
+            bounds = bounds_of(cast(Numbers, spread(lists.flat)).values).take(bounds_of(lists.sizes))
+            lists = Lists.of(Constant(None, int(bounds[-1])), bounds)
+        if is_few(len(keys)) or len(lists.flat) > MAX_ROWS:
+            self._runner.note_in_python(len(keys), TOO_FEW if is_few(len(keys)) else "its keys have very many values")
             return None
-        values = Constant(None, int(bounds[-1]))
-    lists = Lists.of(values, bounds)
-    if (outcome := runner.run(found[0], lists)) is None:
-        return None
+        if (outcome := self._runner.run(keys, lists)) is None:
+            return None
 
-    def one(group: tuple[Any, list[Any]], row: int) -> list[Any]:
-        with _blamed(role, lambda: group[0]):
-            return list(snapshots(as_generator(reducer)(group[0], Values(group[1]))))
+        def one(group: tuple[Any, list[Any]], row: int) -> list[Any]:
+            with self._blamed(lambda: group[0]):
+                return list(snapshots(self._reducer(group[0], Values(group[1]))))
 
-    made = completed([], Fields(tuple, [found[0], lists]), outcome, one)
-    return (without_places(batch.vector) if isinstance(batch, VectorBatch) else batch for batch in made)
+        return completed([], pairs(keys, lists), outcome._replace(values=outcome.values.unshared()), one)
 
-
-def vectors_of(groups: WholeGroups, runner: ColumnRunner) -> tuple[Vector, Vector] | None:
-    """The groups' keys and all their values, if there are enough groups to gain by that."""
-    count = len(groups.bounds) - 1
-    found = TOO_FEW if is_few(count) else runner.vectors(groups.keys, groups.values)
-    if isinstance(found, str):
-        runner.note_in_python(count, found)
-        return None
-    return found
-
-
-@contextmanager
-def _blamed(role: str, key: Callable[[], Any]) -> Iterator[None]:
-    try:
-        yield
-    except JobError:
-        raise
-    except Exception as error:
-        raise blame(role, error, [f"key: {preview(key())}"]) from error
+    @contextmanager
+    def _blamed(self, key: Callable[[], Any]) -> Iterator[None]:
+        try:
+            yield
+        except JobError:
+            raise
+        except Exception as error:
+            raise blame(self._role, error, [f"key: {preview(key())}"]) from error
 
 
 def reduce_output(batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:

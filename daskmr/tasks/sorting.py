@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from daskmr.data.batches import AnyBatch
-from daskmr.data.sort_keys import encode_column, inverted
+from daskmr.data.sort_keys import encode_vector, inverted
 from daskmr.formats.text.blocks import TextBlock
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import VALUE, counted_groups, values_of
@@ -21,19 +21,32 @@ from daskmr.vector.functions import Translation
 
 @dataclass(frozen=True)
 class SortRecords(Spreading):
-    key: Callable[[Any], Any] | None
+    keying: Keying
     reverse: bool
-    translation: Translation | None = None
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
-        keying = Keying("sort", self.key or itself, translation=self.translation)
-        for keys, records, _ in keying.chunks(passed_through(partition)):
-            values = as_column(records)
-            encoded = encode_column(values if keys is records else as_column(keys))
-            yield Block.of(inverted(encoded) if self.reverse else encoded, **{VALUE: values})
+        for keys, values in self.keying.of(passed_through(partition)):
+            encoded = encode_vector(keys)
+            yield Block.of(inverted(encoded) if self.reverse else encoded, **{VALUE: vector_in(values)})
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
-        return reduce_output(values_of(block) for block, _ in counted_groups(blocks))
+        return _values_of(blocks)
+
+
+@dataclass(frozen=True)
+class SortBack(Spreading):
+    """Puts `(position, record)` pairs in the order of their positions, and gives the records."""
+
+    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
+        for positions, records in (cast(Fields, vector_in(batch)).items for batch in batches_of(partition)):
+            yield Block.of(strings.of_fixed_width(cast(Numbers, positions).values.astype(">u8")), **{VALUE: records})
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        return _values_of(blocks)
+
+
+def _values_of(blocks: Iterator[Block]) -> Iterator[AnyBatch]:
+    return reduce_output(VectorBatch(block.columns[VALUE]) for block, _ in counted_groups(blocks))
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ from daskmr.vector.vectors import (
     Vector,
     check_rows,
     merge,
-    offsets_of,
+    bounds_of,
 )
 
 # A loop that runs in turn costs the same for each round, however few rows are left in it.
@@ -253,7 +253,7 @@ def _in_order(emitted: Sequence[_Emitted]) -> _Emitted:
     check_rows(len(rows))
     order, places = np.argsort(rows, kind="stable"), np.empty(len(rows), np.int64)
     places[order] = np.arange(len(rows))
-    bounds = offsets_of(np.array([len(vector) for _, vector in emitted]))
+    bounds = bounds_of(np.array([len(vector) for _, vector in emitted]))
     pieces: list[Piece] = [
         (places[start:end], vector)
         for (_, vector), start, end in zip(emitted, bounds, bounds[1:], strict=False)
@@ -360,17 +360,12 @@ class _Run:
             sink, emitted = level.sinks.popitem()
             rows, values = _in_order(emitted)
             outer.sinks[sink].append((partial(_outer_rows, level, rows, outer), values))
+        if ended is None:  # the rounds that did not end are of records that are unsure already
+            return frame
         for name, total in totals.items():
-            # The rounds that did not end are of records that are unsure already.
-            owners = None if ended is None else lists.owners.take(ended.selection.rows())
-            result = (
-                total
-                if ended is None or owners is None
-                else updated(total, loop.totals[name], owners, ended.read(name))
-            )
-            if result is None:
+            if not can_update(total, loop.totals[name], terms := ended.read(name)):
                 return self._give_up(frame, np.ones(frame.selection.size, np.bool_))
-            frame.write(name, result)
+            frame.write(name, updated(total, loop.totals[name], lists.owners.take(ended.selection.rows()), terms))
         return frame
 
     def _in_turn(self, loop: For, start: _Frame) -> _Frame | None:
@@ -394,17 +389,15 @@ class _Run:
         rows, items = _in_order(level.sinks.pop(target, ()))
         if frame is None:
             return None
-        lists = Lists.of(items, offsets_of(np.bincount(rows(), minlength=level.size)))
+        lists = Lists.of(items, bounds_of(np.bincount(rows(), minlength=level.size)))
         return frame.write(
             target, lists if frame.selection.size == level.size else lists.take(frame.selection.rows())
         )
 
     def _increment(self, frame: _Frame, operands: Sequence[Operand]) -> _Frame | None:
-        group, name, amount = (
-            value.spread() if isinstance(value := frame.read(one), Constant) else value for one in operands
-        )
-        is_whole = isinstance(amount, Numbers) and amount.kind is not float and amount.magnitude < 2**40
-        if not (is_whole and isinstance(amount, Numbers) and _are_names(group) and _are_names(name)):
+        group, name, amount = (spread(frame.read(one)) for one in operands)
+        is_integer = isinstance(amount, Numbers) and amount.kind is not float and amount.magnitude < 2**40
+        if not (is_integer and isinstance(amount, Numbers) and _are_names(group) and _are_names(name)):
             return self._give_up(frame, np.ones(frame.selection.size, np.bool_))
         given = [frame.read(one) for one in operands[:2]]
         is_fixed = all(isinstance(one, Constant) for one in given)

@@ -26,7 +26,7 @@ class FunctionUsage(TypedDict):
 
 
 def note(label: str, how: str, records: int, reason: str = "") -> None:
-    if records:
+    if records and label:
         name = _SEPARATOR.join(filter(None, [label.replace("|", "/")[:200], how, reason]))
         counters.increment(GROUP, name[: counters.MAX_NAME_LENGTH], records)
 

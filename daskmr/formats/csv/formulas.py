@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from daskmr import counters
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns
+from daskmr.data import strings
 
 GROUP, FORMULAS_ESCAPED = "CSV", "Formulas escaped"
 # What starts a formula, also after blanks and in full width. Text that already has an apostrophe before
@@ -18,7 +18,7 @@ _NUMBER = r"^[+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 
 def escaped(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     """Texts with an apostrophe before each formula. Those are counted."""
-    offsets, data = columns.buffers_of(texts)
+    offsets, data = strings.buffers_of(texts)
     if data[offsets[:-1][np.diff(offsets) > 0]].tobytes().isalnum():
         return texts
     risky = pc.and_not(
@@ -27,7 +27,7 @@ def escaped(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     if not risky.true_count:
         return texts
     counters.increment(GROUP, FORMULAS_ESCAPED, risky.true_count)
-    return pc.if_else(risky, columns.join(b"'", texts).view(texts.type), texts)
+    return pc.if_else(risky, strings.join(b"'", texts).view(texts.type), texts)
 
 
 def unescaped(texts: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from daskmr import context
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.arrays import family_of, is_missing
 from daskmr.data.batches import AnyBatch
 from daskmr.data.buffers import from_text
@@ -126,7 +126,7 @@ class CsvEncoder(Encoder):
         lines = pc.binary_join_element_wise(*parts, _text(self.delimiter), null_handling="replace")
         blank = self.delimiter * (len(names) - 1)  # which readers would skip
         lines = pc.if_else(pc.equal(lines, _text(blank)), _text('""' + blank), lines)
-        return columns.bytes_of(columns.join(lines, b"\n")).data
+        return strings.bytes_of(strings.join(lines, b"\n")).data
 
     def read_back(self, stream: IO[bytes], schema: pa.Schema) -> pa.Table:
         """A file that was written from tables of this common schema, with its values as they were given."""
@@ -156,7 +156,7 @@ class CsvEncoder(Encoder):
 
     def _quoted(self, texts: pa.Array) -> pa.Array:
         special = f'"\r\n{_DELIMITERS}{self.delimiter}'
-        data = columns.bytes_of(texts).tobytes()
+        data = strings.bytes_of(texts).tobytes()
         # Empty text is quoted to tell it from None, and readers may drop a bare space or BOM at the start.
         tests = [pc.equal(texts, _text(""))]
         tests += [pc.starts_with(texts, one) for one in " \ufeff" if one.encode() in data]

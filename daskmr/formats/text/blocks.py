@@ -9,7 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmr.data import columns
+from daskmr.data import strings
+from daskmr.data.texts import Bytes, Texts
+from daskmr.data.vector import Vector
+from daskmr.kernels.intrinsics import PADDING
+from daskmr.kernels.lines import copy_and_find_ends
 from daskmr.data.batches import Batch
 from daskmr.errors import Place
 from daskmr.kernels.native import kernels_are_loaded
@@ -41,9 +45,9 @@ class TextBlock(Batch):
     original: bytes | None = None
 
     @classmethod
-    def of(cls, lines: columns.Strings, *, binary: bool) -> TextBlock:
+    def of(cls, lines: Strings, *, binary: bool) -> TextBlock:
         """The block that holds these lines, which have no line ends in them."""
-        block = cls(columns.bytes_of(columns.join(lines, b"\n")).tobytes(), binary)
+        block = cls(strings.bytes_of(strings.join(lines, b"\n")).tobytes(), binary)
         block._length = len(lines)
         return block
 
@@ -57,6 +61,22 @@ class TextBlock(Batch):
 
     def __len__(self) -> int:
         return self._length
+
+    def as_vector(self) -> Vector:
+        if self.binary:
+            return Bytes(self.lines())
+        survey = self.survey
+        source = np.frombuffer(self.data if survey.ends_with_feeds else self.with_line_feeds(), np.uint8)
+        data, ends = np.empty(len(source) + PADDING, np.uint8), np.empty(len(self) + 16, np.int64)
+        data[len(source) :] = 0
+        count = copy_and_find_ends(source, len(source), data, ends)
+        starts = np.empty(count, np.int64)
+        starts[:1] = 0
+        np.add(ends[: count - 1], 1, out=starts[1:])
+        ends = ends[:count]
+        if survey.has_returns:
+            ends -= data.take(ends - 1) == ord("\r")
+        return Texts(data, starts, ends, survey.is_ascii)
 
     @property
     def nbytes(self) -> int:
@@ -78,16 +98,16 @@ class TextBlock(Batch):
         lines.pop()
         return lines
 
-    def lines(self) -> columns.Strings:
+    def lines(self) -> Strings:
         """The lines as an Arrow array of bytes."""
         data = self.with_line_feeds()
         if len(data) >= _KERNEL_BYTES:
             from daskmr.kernels.lines import without_line_feeds
 
-            return columns.strings(*without_line_feeds(data, len(self)))
+            return strings.of(*without_line_feeds(data, len(self)))
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == _LF)
         offsets = np.concatenate([np.zeros(1, np.int64), ends - np.arange(len(ends))])
-        return columns.strings(offsets, data.replace(b"\n", b""))
+        return strings.of(offsets, data.replace(b"\n", b""))
 
 
 @dataclass

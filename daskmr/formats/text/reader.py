@@ -16,7 +16,7 @@ import pyarrow as pa
 from dask.utils import format_bytes
 
 from daskmr import context, counters
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.limits import fits_python
 from daskmr.data.memory import batch_scale, largest_record, memory_for
 from daskmr.errors import InputError, JobError, Place
@@ -184,7 +184,7 @@ class TextReader:
 
 def _is_utf8(data: bytes) -> bool:
     """Arrow checks nine times as fast as Python decodes."""
-    return fits_python(columns.strings(np.array([0, len(data)]), data).view(pa.large_string()))
+    return fits_python(strings.of(np.array([0, len(data)]), data).view(pa.large_string()))
 
 
 def _bad_lines(data: bytes, codec: str) -> Iterator[tuple[int, int, int]]:

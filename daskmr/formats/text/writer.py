@@ -15,9 +15,13 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr.data import arrow_compute as pc
-from daskmr.data import columns
-from daskmr.data.batches import AnyBatch, Pairs, records_of
-from daskmr.data.columns import Column
+from daskmr.data import strings
+from daskmr.data.arrow import to_arrow
+from daskmr.data.batches import AnyBatch, records_of, vector_in
+from daskmr.data.strings import Strings
+from daskmr.data.texts import Bytes, Texts
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import Fields, pack, spread
 from daskmr.data.frames import frame_of
 from daskmr.errors import OutputError, preview
 from daskmr.formats.encoder import Append, Encoder, Notes, bytes_of_lines, table_of_lines
@@ -132,40 +136,30 @@ def format_batch(batch: AnyBatch) -> tuple[bytes | memoryview, Shape]:
     """The lines of a batch, as a buffer of bytes."""
     if isinstance(batch, TextBlock):
         return batch.with_line_feeds(), Shape(frozenset({"text"}))
-    column = (
-        columns.Tuples([batch.keys, batch.values])
-        if isinstance(batch, Pairs)
-        else columns.pack(records_of(batch))
-    )
-    pairs = isinstance(column, columns.Tuples) and len(column.fields) == 2
-    shape = _shape_of(column)
+    vector = spread(vector_in(batch))
+    shape = _shape_of(vector)
     # A TAB may stand in a whole line, and in a value that is not itself fields.
-    loose = column.fields[1] if pairs else column
-    texts = [_as_text(field, b"\n\r" if field is loose else b"\t\n\r") for field in _leaves(column)]
+    is_loose = not shape.fields or (len(shape.fields) == 2 and not shape.fields[1].fields)
+    *fields, last = _leaves(vector)
+    texts = [*(_as_text(one, b"\t\n\r") for one in fields), _as_text(last, b"\n\r" if is_loose else b"\t\n\r")]
     if any(text is None for text in texts):
         return b"".join(map(format_record, records_of(batch))), shape
     parts = [part for text in texts for part in (b"\t", text)]
-    return columns.bytes_of(columns.join(*parts[1:], b"\n")).data, shape
+    return strings.bytes_of(strings.join(*parts[1:], b"\n")).data, shape
 
 
-def _leaves(column: Column) -> list[Column]:
-    return (
-        [leaf for field in column.fields for leaf in _leaves(field)]
-        if isinstance(column, columns.Tuples)
-        else [column]
-    )
+def _leaves(vector: Vector) -> list[Vector]:
+    if isinstance(vector, Fields) and vector.kind is tuple:
+        return [leaf for item in vector.items for leaf in _leaves(spread(item))]
+    return [vector]
 
 
-def _shape_of(column: Column) -> Shape:
-    if isinstance(column, columns.Tuples):
-        return Shape(fields=tuple(map(_shape_of, column.fields)))
-    if columns.is_arrow(column):
-        return Shape(frozenset({"text" if column.type == pa.large_string() else "bytes"}))
-    if column.dtype != object:
-        return Shape(frozenset({"int" if column.dtype == np.int64 else "float"}))
-    kinds = set(map(type, column))
-    if all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, column))) == 1:
-        fields = tuple(_shape_of(columns.objects(field)) for field in zip(*column, strict=True))
+def _shape_of(vector: Vector) -> Shape:
+    if isinstance(vector, Fields) and vector.kind is tuple:
+        return Shape(fields=tuple(map(_shape_of, vector.items)))
+    kinds = {part.kind or object for _, part in vector.parts()}
+    if all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, tuples := vector.tolist()))) == 1:
+        fields = tuple(_shape_of(pack(field)) for field in zip(*tuples, strict=True))
         return Shape(fields=fields, names=getattr(kinds.pop(), "_fields", ()) if len(kinds) == 1 else ())
     return Shape(frozenset(map(_kind_of, kinds)))
 
@@ -180,12 +174,13 @@ def _kind_of(kind: type) -> str:
     return _KINDS.get(kind, "text")
 
 
-def _as_text(column: Column, forbidden: bytes) -> columns.Strings | None:
-    """The column as strings, if Arrow writes them as `format_record` would."""
-    if columns.is_arrow(column):
-        data = columns.bytes_of(column).tobytes()
-        return None if any(byte in data for byte in forbidden) else column
-    return pc.cast(columns.to_arrow(column), pa.large_string()) if column.dtype == np.int64 else None
+def _as_text(vector: Vector, forbidden: bytes) -> Strings | None:
+    """The values as strings, if Arrow writes them as `format_record` would."""
+    if isinstance(vector, Texts | Bytes):
+        data = strings.bytes_of(array := vector.array).tobytes()
+        return None if any(byte in data for byte in forbidden) else array
+    is_int = isinstance(vector, Numbers) and vector.kind is int
+    return pc.cast(to_arrow(vector), pa.large_string()) if is_int else None
 
 
 def format_record(record: Any) -> bytes:

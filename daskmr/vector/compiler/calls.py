@@ -107,6 +107,9 @@ class CallTranslator(ABC):
         self.body: Body = []
         self._numbers = count()
         self._depth = self.loop_depth = 0
+        #: The variables that are expected to hold a tuple or a list of some length. Where a loop over one
+        #: is written out, the length is checked, so a wrong guess only leaves the record to Python.
+        self.lengths: dict[str, Lengths] = {}
 
     @abstractmethod
     def function_body(self, scope: Scope, arguments: Mapping[str, Value]) -> None: ...
@@ -135,11 +138,31 @@ class CallTranslator(ABC):
         if not operands:
             raise UntranslatableError(f"a call of {operation.name} with no arguments")
         self.body.append(Assign(target := self.new_name(), operation, operands, tuple(keywords)))
+        if self.lengths and not keywords:
+            self.lengths[target] = lengths_after(operation, operands, self.lengths)
         return target
 
     def move(self, target: str, value: Value) -> str:
         self.body.append(Assign(target, None, [self.operand(value)]))
+        if self.lengths and isinstance(value, str):
+            self.lengths[target] = self.lengths.get(value, ())
         return target
+
+    def items_of(self, value: Value) -> list[Value]:
+        """The items of a sequence whose length is known, or else none."""
+        variable = value.variable if isinstance(value, Iterated) else value
+        count = len(self.lengths.get(variable, ())) if isinstance(variable, str) else 0
+        if isinstance(variable, Known) and self.lengths and type(variable.value) is range:
+            return list(map(Known, variable.value)) if len(variable.value) <= Fields.MOST else []
+        items = count and self.apply(SYNTAX["unpack"], variable, Known(count), Known(-1))
+        return [self.apply(GETITEM, items, Known(position)) for position in range(count)] if items else []
+
+    def written_out(self, items: Iterable[Value], *sources: Value) -> Iterated:
+        """An iterator of a known length. Its items are translated here."""
+        start = len(self.body)
+        display = self.apply(SYNTAX["list display"], *items)
+        counts = any(isinstance(statement, Increment) for statement in walk(self.body[start:]))
+        return Iterated(display, counts or _any_counts(sources))
 
     def operand(self, value: Value) -> Operand:
         """A value that the program can hold."""
@@ -271,6 +294,15 @@ class CallTranslator(ABC):
             with suppress(TypeError, ValueError):
                 made = function(*known) if self.resolver.is_plain(known) else None
                 return None if made is None else Known(_CharacterTable(made) if type(made) is dict else made)
+        if self.lengths and keywords.keys() <= ({"strict"} if function is zip else set()) and (result := self._of_known_lengths(function, arguments)):
+            return result
+        if function is dict and keywords and len(arguments) <= 1:
+            named = [one for name, value in keywords.items() for one in (Known(name), value)]
+            copies = [self.apply(FUNCTIONS[dict], self.read_through(one)) for one in arguments]
+            return self.apply(SYNTAX["dict merge"], *copies, self.apply(SYNTAX["dict display"], *named))
+        if function in (min, max) and list(keywords) == ["key"]:
+            if len(pair := arguments if arguments[1:] else self.items_of(arguments[0])) == 2:
+                return self._better(operator.gt if function is max else operator.lt, *pair, keywords["key"])
         if function in (map, filter) and len(arguments) == 2 and not keywords:
             return self._mapped(*arguments, keep_items=function is filter)
         if function in WITH_KEYS and "key" in keywords and len(arguments) == 1:
@@ -294,10 +326,38 @@ class CallTranslator(ABC):
             return self.apply(FUNCTIONS[function], *arguments, **keywords)
         return None
 
+    def _of_known_lengths(self, function: Any, arguments: Sequence[Value]) -> Value | None:
+        """In a fold, this is what lets each field of a state be followed by itself."""
+        match arguments:
+            case [str(variable)] if function is len and (items := self.items_of(variable)):
+                self.apply(FUNCTIONS[len], variable)  # which an iterator refuses
+                return Known(len(items))
+            case [*bounds] if function is range and all(_is_int(one) for one in bounds) and 0 < len(bounds) < 3:
+                return Known(range(*(cast(Known, one).value for one in bounds)))
+            case [whole] if function is sum and 0 < len(items := self.items_of(whole)) <= 2:
+                # Python's sum of more floats than two differs between versions.
+                return reduce(partial(self.apply, FUNCTIONS[operator.add]), items, cast(Value, Known(0)))
+        sequences = arguments[function is map :] if function in (zip, map) else ()
+        columns = list(map(self.items_of, sequences))
+        if not columns or len(set(map(len, columns))) > 1 or not columns[0]:
+            return None
+        rows = zip(*columns, strict=True)
+        if function is zip:
+            return self.written_out((self.apply(SYNTAX["tuple display"], *row) for row in rows), *sequences)
+        return self.written_out((self.call(arguments[0], row, {}) for row in rows), *sequences)
+
+    def _better(self, beats: Callable[..., Any], first: Value, second: Value, key: Value) -> str:
+        """`max(first, second, key=key)`, or `min`."""
+        ranks = [one if _is_none(key) else self.call(key, [one], {}) for one in (first, second)]
+        with self.when(self.apply(FUNCTIONS[beats], ranks[1], ranks[0])) as branch:
+            result = self.move(self.new_name(), second)
+        with self.inside(branch, branch.otherwise):
+            return self.move(result, first)
+
     def _mapped(self, function: Value, iterable: Value, *, keep_items: bool) -> Iterated:
         lists = self.lists(iterable)
         with self.collecting() as collect, self.each_of(lists) as item:
-            is_identity = keep_items and isinstance(function, Known) and function.value is None
+            is_identity = keep_items and _is_none(function)
             result = item if is_identity else self.call(function, [item], {})
             if keep_items:
                 with self.when(result):
@@ -340,6 +400,14 @@ class CallTranslator(ABC):
             self.function_body(Scope(function, definition, names, result, is_read_through), given)
         self._depth -= 1
         return result
+
+
+def _is_none(value: Value) -> bool:
+    return isinstance(value, Known) and value.value is None
+
+
+def _is_int(value: Value) -> bool:
+    return isinstance(value, Known) and type(value.value) is int
 
 
 def _any_counts(values: Sequence[Value]) -> bool:

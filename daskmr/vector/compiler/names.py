@@ -22,33 +22,11 @@ from daskmr.vector.compiler.program import Known, UntranslatableError
 from daskmr.vector.operations.dispatch import IMMUTABLE
 
 _MISSING = object()
-_SCALARS = IMMUTABLE | {re.Pattern, re.RegexFlag, dt.timezone}
-_MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a look-up changes
-_COLLECTIONS = frozenset({tuple, list, set, frozenset})
-_CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
-_MAX_DEPTH = 20
 _TUPLE_FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[attr-defined]
 
 
 class NotSetYet:
     """Stands on the driver for an attribute that a job's `setup` is to give it."""
-
-
-def is_plain(values: Collection[Any], depth: int = 0) -> bool:
-    """Whether these hold only built-in values, so that no operation on them can run the user's code."""
-    kinds = set(map(type, values)) - _SCALARS
-    if not kinds:
-        return True
-    inner = []
-    for value in values:
-        kind = type(value)
-        if kind in _MAPPINGS:
-            inner += [value, value.values()]
-        elif kind in _COLLECTIONS:
-            inner.append(value)
-        elif kind in kinds and not (kind is type and value in _CLASSES):
-            return False
-    return depth < _MAX_DEPTH and is_plain(list(chain.from_iterable(inner)), depth + 1)
 
 
 class Resolver:

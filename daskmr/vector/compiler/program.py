@@ -127,6 +127,16 @@ class Program:
         return all(read() is value for read, value in self.bindings)
 
 
+def operands_of(statement: Statement) -> Sequence[Operand]:
+    """What a statement reads, apart from those inside it."""
+    match statement:
+        case Assign() | Increment():
+            return statement.operands
+        case If(one) | Emit(_, one) | For(_, one):
+            return [one]
+    return []
+
+
 def walk(body: Body) -> Iterator[Statement]:
     """Every statement, in the order of the text."""
     for statement in body:

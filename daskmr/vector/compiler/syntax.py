@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import groupby
 from os.path import basename
 from typing import Any
 
@@ -292,11 +293,12 @@ class Translator(CallTranslator):
                 return self.apply(
                     SYNTAX["tuple display" if isinstance(node, ast.Tuple) else "list display"], *values(items)
                 )
-            case ast.Dict(keys, items) if None not in keys:
-                return self.apply(
-                    SYNTAX["dict display"],
-                    *values([one for pair in zip(keys, items, strict=True) for one in pair]),
-                )
+            case ast.Dict(keys, items):
+                parts: list[Value] = []
+                for is_spread, run in groupby(zip(keys, items, strict=True), lambda pair: pair[0] is None):
+                    given = values([one for pair in run for one in pair if one])
+                    parts += given if is_spread else [self.apply(SYNTAX["dict display"], *given)]
+                return self.apply(SYNTAX["dict merge"], *parts) if None in keys else parts[0]
             case ast.JoinedStr(parts):
                 return (
                     self.apply(SYNTAX["f-string"], *values(parts))
@@ -431,6 +433,15 @@ class Translator(CallTranslator):
         first = self._value(loops[0].iter, scope)
         own = {name: self.new_name() for loop in loops for name in _names(loop.target, ast.Store)}
         scope = scope.with_names(own)
+        if not (loops[1:] or loops[0].ifs) and (items := self.items_of(first)):
+
+            def made(one: Value) -> Value:
+                if isinstance(target := loops[0].target, ast.Name) and isinstance(one, Known):
+                    return self._value(item, scope.with_names({target.id: one}))
+                self._store(target, one, scope)
+                return self._value(item, scope)
+
+            return self.written_out(map(made, items), first)
         with self.collecting() as collect, ExitStack() as nested:
             for loop in loops:
                 lists = self.lists(first if loop is loops[0] else self._value(loop.iter, scope))

@@ -22,13 +22,17 @@ Usage = Literal["value", "test", "items", "mapper", "pair mapper", "reducer", "f
 
 
 def translate(
-    function: Callable[..., Any], usage: Usage, sources: Sources, unready: object = None
+    function: Callable[..., Any], usage: Usage, sources: Sources, unready: object = None, lengths: Sequence[Lengths] = ()
 ) -> Program:
-    """Raises UntranslatableError. `unready` is a job whose `setup` has not run."""
+    """Raises UntranslatableError. `unready` is a job whose `setup` has not run.
+
+    `lengths` are those that the arguments are expected to have.
+    """
     resolver = Resolver(unready)
     translator = Translator(sources, resolver)
     names = [translator.new_name() for _ in range(2 if usage in ("reducer", "fold") else 1)]
     arguments: list[Value] = [*names]
+    translator.lengths.update(zip(names, lengths, strict=False))
     if usage == "reducer":
         arguments[1] = Iterated(names[1], counts=False)
     yields = usage in ("mapper", "pair mapper", "reducer")

@@ -12,7 +12,7 @@ import numpy as np
 from daskmr.data.columns import Array
 from daskmr.kernels import groups
 from daskmr.kernels.table import HashTable
-from daskmr.vector.operations import numbers, text
+from daskmr.vector.operations import decimals, numbers, text, times
 from daskmr.vector.operations.dispatch import Partly, Result
 from daskmr.vector.vectors import (
     MAX_ROWS,
@@ -27,7 +27,7 @@ from daskmr.vector.vectors import (
     check_rows,
     failed_at,
     merge,
-    offsets_of,
+    bounds_of,
     pack,
     replaced,
 )
@@ -48,21 +48,38 @@ def dict_display(*keys_and_values: Vector) -> Result:
     if not all(isinstance(key, Constant) and key.kind is str for key in keys):
         return None
     fields = {key.value: value for key, value in zip(keys, values, strict=True)}  # type: ignore[attr-defined]
-    return Dicts(list(fields), fields.__getitem__, len(keys_and_values[0]))
+    return Dicts.of(fields, len(keys_and_values[0]))
+
+
+def merged_in_python(*mappings: Any) -> dict[Any, Any]:
+    """`{**first, **second}`."""
+    merged: dict[Any, Any] = {}
+    for mapping in mappings:
+        merged = {**merged, **mapping}
+    return merged
+
+
+def merged_dicts(*dicts: Dicts) -> Result:
+    owners = {name: one for one in dicts for name in one.keys}
+    return Dicts(list(owners), lambda name: owners[name].item(name), len(dicts[0]))
+
+
+def copied_dicts(dicts: Dicts, /) -> Result:
+    return dicts
 
 
 def dict_field(dicts: Dicts, name: str, /) -> Result:
-    return dicts.field(name) if name in dicts.names else None
+    return dicts.item(name) if name in dicts.keys else None
 
 
 def dict_get(dicts: Dicts, name: str, default: Vector | None = None, /) -> Result:
-    if name in dicts.names:
-        return dicts.field(name)
+    if name in dicts.keys:
+        return dicts.item(name)
     return Constant(None, len(dicts)) if default is None else default
 
 
 def dict_contains(dicts: Dicts, name: str, /) -> Result:
-    return Constant(name in dicts.names, len(dicts))
+    return Constant(name in dicts.keys, len(dicts))
 
 
 def field_at(fields: Fields, index: int, /) -> Result:
@@ -93,15 +110,15 @@ def lists_slice(
 def length(whole: Lists | Fields | Dicts, /) -> Result:
     if isinstance(whole, Lists):
         return Numbers(whole.sizes)
-    return Constant(whole.width if isinstance(whole, Fields) else len(whole.names), len(whole))
+    return Constant(len(whole.keys), len(whole))
 
 
-def truth(value: Numbers | Texts | Lists | Fields | Dicts, /) -> Result:
-    if isinstance(value, Numbers):
+def truth(value: Numbers | Decimals | Texts | Lists | Fields | Dicts, /) -> Result:
+    if isinstance(value, Numbers | Decimals):
         return value if value.kind is bool else Numbers(value.values != 0)
     if isinstance(value, Texts | Lists):
         return Numbers(value.ends > value.starts)
-    return Constant(isinstance(value, Fields) or bool(value.names), len(value))
+    return Constant(bool(value.keys), len(value))
 
 
 def negation(value: Numbers, /) -> Result:
@@ -118,7 +135,7 @@ def against_none(answer: bool) -> Callable[..., Result]:
     """`==` or `!=`, of None and a value that is something else."""
 
     def kernel(value: Vector, none: None, /) -> Result:
-        return Constant(answer, len(value))
+        return Constant(answer, len(value)) if value.kind in SCALARS or not isinstance(value, Objects) else None
 
     return kernel
 
@@ -137,11 +154,8 @@ def is_among(container: Constant, item: Texts | Numbers, /) -> Result:
         return None
     known = pack(list(members))
     if isinstance(item, Numbers):
-        return (
-            Numbers(np.isin(item.values, known.values))
-            if isinstance(known, Numbers) and known.kind is item.kind
-            else None
-        )
+        is_alike = isinstance(known, Numbers) and known.kind is item.kind
+        return Numbers(np.isin(item.values, cast(Numbers, known).values)) if is_alike else None
     if not isinstance(known, Texts):
         return None
     if len(members) <= _FEW:
@@ -163,10 +177,12 @@ def listed(iterable: Any) -> list[Any]:
     return list(iterable)
 
 
-def as_lists(kind: type) -> Callable[..., Result]:
+def as_lists(kind: type, *, keeps_fields: bool = False) -> Callable[..., Result]:
     def kernel(whole: Lists | Fields, /) -> Result:
         if isinstance(whole, Lists):
             return whole if whole.kind is kind else Lists(kind, whole.items, whole.starts, whole.ends)
+        if keeps_fields:
+            return Fields(kind, whole.items)
         rows, width = len(whole), whole.width
         check_rows(rows * width)
         items = merge(
@@ -210,13 +226,15 @@ def _unpacked(lists: Lists, count: int, starred: int) -> Vector:
 
 
 def _sums(lists: Lists, values: Array) -> Array:
-    totals = offsets_of(values)[offsets_of(lists.sizes)]
+    totals = bounds_of(values)[bounds_of(lists.sizes)]
     return totals[1:] - totals[:-1]
 
 
 def total(lists: Lists, /) -> Result:
     """Floats are left to Python, whose way of adding them differs between versions."""
     items = lists.flat
+    if isinstance(items, Decimals) and decimals.are_exact(items.magnitude * len(items)):
+        return Partly(items.like(_sums(lists, items.values)), lists.sizes == 0)
     if not isinstance(items, Numbers) or items.kind is float or items.magnitude * len(items) >= 2**63:
         return None
     return Numbers(_sums(lists, items.values))
@@ -235,21 +253,29 @@ def quantifier(*, every: bool) -> Callable[..., Result]:
 def extreme_of_list(pick: np.ufunc) -> Callable[..., Result]:
     def kernel(lists: Lists, /) -> Result:
         items = lists.flat
-        if not isinstance(items, Numbers) or not lists.sizes.all():
+        if not isinstance(items, Numbers | Decimals | Times) or not lists.sizes.all():
             return None
-        best = pick.reduceat(items.values, offsets_of(lists.sizes)[:-1])
-        return Partly(Numbers(best), best == 0 if items.kind is float else None)  # 0.0 and -0.0 tie
+        best = pick.reduceat(items.values, bounds_of(lists.sizes)[:-1])
+        return Partly(items.like(best), best == 0 if items.kind is float else None)  # 0.0 and -0.0 tie
 
     return kernel
 
 
 def extreme_of_two(better: np.ufunc) -> Callable[..., Result]:
-    def kernel(first: Numbers, second: Numbers, /) -> Result:
-        wins = numbers.comparison(better)(second, first)
+    comparisons = (
+        (Numbers, numbers.comparison(better)),
+        (Times, times.comparison(better)),
+        (Texts, text.comparison(better)),
+        (Numbers | Decimals, decimals.comparison(better)),
+    )
+
+    def kernel(first: Numbers | Decimals | Times | Texts, second: Numbers | Decimals | Times | Texts, /) -> Result:
+        fitting = (compare for kind, compare in comparisons if isinstance(first, kind) and isinstance(second, kind))
+        wins = next((compare(second, first) for compare in fitting), None)
         if not isinstance(wins, Numbers):
             return None
-        if first.kind is second.kind:
-            return Numbers(np.where(wins.values, second.values, first.values))
+        if isinstance(first, Flat) and isinstance(second, Flat) and first.layout() == second.layout():
+            return first.like(np.where(wins.values, second.values, first.values))
         return replaced(first, wins.values, second.take)
 
     return kernel
@@ -264,7 +290,7 @@ def counted_between(start: Numbers, stop: Numbers, /) -> Result:
     if {start.kind, stop.kind} != {int} or max(start.magnitude, stop.magnitude) > 2**32:
         return None
     sizes = np.maximum(stop.values - start.values, 0)
-    offsets = offsets_of(sizes)
+    offsets = bounds_of(sizes)
     check_rows(offsets[-1])
     return Lists.of(Numbers(np.arange(offsets[-1]) + np.repeat(start.values - offsets[:-1], sizes)), offsets)
 
@@ -272,7 +298,7 @@ def counted_between(start: Numbers, stop: Numbers, /) -> Result:
 def enumerated(lists: Lists, /, start: int = 0) -> Result:
     if abs(start) > 2**32:
         return None
-    offsets = offsets_of(lists.sizes)
+    offsets = bounds_of(lists.sizes)
     positions = np.arange(start, start + offsets[-1]) - np.repeat(offsets[:-1], lists.sizes)
     return Lists.of(Fields(tuple, [Numbers(positions), lists.flat]), offsets)
 
@@ -280,7 +306,7 @@ def enumerated(lists: Lists, /, start: int = 0) -> Result:
 def zipped(*lists: Lists) -> Result:
     sizes = np.minimum.reduce([one.sizes for one in lists])
     items = [Lists(list, one.items, one.starts, one.starts + sizes).flat for one in lists]
-    return Lists.of(Fields(tuple, items), offsets_of(sizes))
+    return Lists.of(Fields(tuple, items), bounds_of(sizes))
 
 
 def joined_tuples(left: Fields, right: Fields, /) -> Result:

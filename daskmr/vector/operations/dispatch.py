@@ -37,11 +37,9 @@ from daskmr.vector.vectors import (
     replaced,
 )
 
-#: Types whose values never change, and whose methods run no code of the user's.
-IMMUTABLE = frozenset({
-    type(None), bool, int, float, str, bytes, range, Decimal, dt.date, dt.datetime, dt.time, dt.timedelta,
-    ParseResult, SplitResult,
-})  # fmt: skip
+#: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number or
+#: plain if all the arguments are.
+Gives = Literal["int", "number", "plain", "alike", ""]
 
 # With fewer rows, looking for repeated values costs more than it could save.
 _REPEATS_FROM = 200
@@ -69,8 +67,7 @@ class PureFunction:
     name: str
     python: Callable[..., Any]
     kernels: Sequence[Callable[..., Result]] = ()
-    #: Whether a result that is a number is always an int, or is one if all the arguments are.
-    gives_ints: Literal["always", "of ints", ""] = ""
+    gives: Gives = ""
     #: Whether it gives a part of its first argument, and makes nothing new.
     looks_up: bool = field(default=False, kw_only=True)
     #: Whether it only holds its arguments, so that their types do not matter to it.
@@ -135,6 +132,7 @@ class PureFunction:
 
     def _in_python(self, arguments: Sequence[Vector], keywords: tuple[str, ...]) -> Vector:
         """Python's answer, worked out once for each distinct value if only one argument varies."""
+        self._check_plain(arguments)
         varying = [argument for argument in arguments if not isinstance(argument, Constant)]
         if len(varying) == 1 and len(varying[0]) >= _REPEATS_FROM and _is_known_by_equality(varying[0]):
             codes, firsts = Numbering().number(varying[0])
@@ -143,6 +141,11 @@ class PureFunction:
                 if self.looks_up or not _is_shared_wrongly(distinct):
                     return coded_by(distinct, codes)
         return pack(self._results([argument.tolist() for argument in arguments], keywords))
+
+    def _check_plain(self, arguments: Sequence[Vector]) -> None:
+        """Python would call the methods of an object of the user's, which may have effects."""
+        if not (self.holds or all(isinstance(one, Constant) or one.is_plain for one in arguments)):
+            raise UnfitBatchError
 
     def _results(self, arguments: Sequence[Sequence[Any]], keywords: tuple[str, ...]) -> list[Any]:
         function, plain = self.python, len(arguments) - len(keywords)
@@ -171,20 +174,20 @@ class PureFunction:
 
 def _is_known_by_equality(vector: Vector) -> bool:
     """Whether equal values are alike in every way, as 0.0 and -0.0 are not."""
-    return isinstance(vector, Texts) or (isinstance(vector, Numbers) and vector.kind is not float)
+    return isinstance(vector, Texts | Numbers | Decimals | Times) and vector.kind is not float
 
 
 def _is_shared_wrongly(vector: Vector, *, lists: bool = False) -> bool:
     """Whether anyone could tell if rows shared these objects.
 
-    Unless `lists`, each row makes its lists anew.
+    Unless `lists`, each row makes its lists and dicts anew.
     """
     if isinstance(vector, Objects):
-        return vector.kind is float or (vector.kind not in IMMUTABLE and vector.kind.__module__ != "re")
-    if isinstance(vector, Fields | Lists):
-        inner = vector.items if isinstance(vector, Fields) else [vector.items]
-        return (lists and vector.kind is list) or any(_is_shared_wrongly(one, lists=lists) for one in inner)
-    return isinstance(vector, Mixed) and any(_is_shared_wrongly(one, lists=lists) for one in vector.choices)
+        return vector.kind is float or vector.kind not in SCALARS
+    if isinstance(vector, Struct | Lists):
+        inner = vector.items if isinstance(vector, Struct) else [vector.items]
+        return (lists and vector.kind is not tuple) or any(_is_shared_wrongly(one, lists=lists) for one in inner)
+    return isinstance(vector, Mixed) and any(_is_shared_wrongly(one, lists=lists) for _, one in vector.parts())
 
 
 def _fitted(

@@ -96,6 +96,9 @@ class JsonObjects(Vector):
     def tolist(self) -> list[Any]:
         return self.documents.decoded(self.nodes)
 
+    def compact(self) -> Vector:
+        return pack(self.tolist())
+
     def layout(self) -> Hashable:
         return self.documents
 

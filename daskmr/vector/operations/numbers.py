@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from daskmr.data import columns
+from daskmr.data import strings
 from daskmr.data.columns import Array
 from daskmr.kernels import digits
 from daskmr.vector.operations.dispatch import Partly, Result
@@ -103,7 +103,7 @@ def parse_float(text: Texts, /) -> Partly:
     values, unsure = np.empty(len(text), np.float64), np.empty(len(text), np.uint8)
     digits.parse_floats(*text.spans, values, unsure)
     if len(long := (unsure == digits.LONG).nonzero()[0]):  # Arrow rounds correctly, as Python does
-        values[long] = columns.numbers_of(text.take(long).column().cast(pa.float64()), np.float64)
+        values[long] = numbers_of(text.take(long).array.cast(pa.float64()), np.float64)
     return Partly(Numbers(values), unsure == 1)
 
 

@@ -62,6 +62,9 @@ class Matches(Vector):
             map(getattr(self.pattern, self._method), self._text.take(self._of(self._owners)).tolist())
         )
 
+    def compact(self) -> Vector:
+        return pack(self.tolist())
+
     def group(self, number: int) -> Vector:
         starts, ends = self._of(self._marks[2 * number]), self._of(self._marks[2 * number + 1])
         if starts.min(initial=0) >= 0:

@@ -21,15 +21,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from daskmr.vector.operations import characters, containers, json_values, numbers, patterns, text, times
+from daskmr.vector.operations import characters, containers, decimals, json_values, numbers, patterns, text, times
 from daskmr.vector.operations.dispatch import PureFunction, Result
 
 _Kernel = Callable[..., Result]
-_GivesInts = Literal["always", "of ints", ""]
 
 
-def _function(python: Callable[..., Any], *kernels: _Kernel, ints: _GivesInts = "") -> PureFunction:
-    return PureFunction(getattr(python, "__name__", ""), python, kernels, ints)
+def _function(python: Callable[..., Any], *kernels: _Kernel, gives: Gives = "") -> PureFunction:
+    return PureFunction(getattr(python, "__name__", ""), python, kernels, gives)
 
 
 def _is_pythons_own(function: Callable[..., Any]) -> bool:
@@ -49,17 +48,17 @@ def _in_python(*functions: Callable[..., Any]) -> list[PureFunction]:
     return list(map(_function, functions))
 
 
-def _method(name: str, *kernels: _Kernel, ints: _GivesInts = "") -> PureFunction:
+def _method(name: str, *kernels: _Kernel, gives: Gives = "plain") -> PureFunction:
     """A method that changes nothing, in any type that a translated function can meet."""
 
     def call(receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return getattr(receiver, name)(*arguments, **keywords)
 
-    return PureFunction(name, call, kernels, ints, looks_up=name == "get")
+    return PureFunction(name, call, kernels, gives, looks_up=name == "get")
 
 
 def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> PureFunction:
-    return _function(python, numbers.comparison(ufunc), text.comparison(ufunc), *more, ints="always")
+    return _function(python, decimals.comparison(ufunc), numbers.comparison(ufunc), text.comparison(ufunc), times.comparison(ufunc), *more, gives="int")
 
 
 def _listing(python: Callable[..., Any], *kernels: _Kernel) -> PureFunction:
@@ -82,24 +81,26 @@ FUNCTIONS: dict[Any, PureFunction] = {
             operator.add,
             numbers.arithmetic(np.add, operator.add),
             text.add,
+            decimals.additive(np.add),
+            times.add,
             containers.joined_tuples,
-            ints="of ints",
+            gives="alike",
         ),
-        _function(operator.sub, numbers.arithmetic(np.subtract, operator.add), ints="of ints"),
-        _function(operator.mul, numbers.arithmetic(np.multiply, operator.mul), ints="of ints"),
-        _function(operator.truediv, numbers.arithmetic(np.true_divide, None)),
-        _function(operator.floordiv, numbers.arithmetic(np.floor_divide, max, divides=True), ints="of ints"),
-        _function(operator.mod, numbers.arithmetic(np.remainder, max, divides=True), ints="of ints"),
-        _function(operator.neg, numbers.unary(np.negative), ints="of ints"),
-        _function(abs, numbers.unary(np.abs), ints="of ints"),
+        _function(operator.sub, numbers.arithmetic(np.subtract, operator.add), decimals.additive(np.subtract), times.subtract, gives="alike"),
+        _function(operator.mul, numbers.arithmetic(np.multiply, operator.mul), decimals.multiply, gives="alike"),
+        _function(operator.truediv, numbers.arithmetic(np.true_divide, None), gives="number"),
+        _function(operator.floordiv, numbers.arithmetic(np.floor_divide, max, divides=True), gives="alike"),
+        _function(operator.mod, numbers.arithmetic(np.remainder, max, divides=True), gives="alike"),
+        _function(operator.neg, numbers.unary(np.negative), decimals.unary(np.negative), gives="alike"),
+        _function(abs, numbers.unary(np.abs), decimals.unary(np.abs), gives="alike"),
         _comparison(operator.eq, np.equal, containers.against_none(False)),
         _comparison(operator.ne, np.not_equal, containers.against_none(True)),
         _comparison(operator.lt, np.less),
         _comparison(operator.le, np.less_equal),
         _comparison(operator.gt, np.greater),
         _comparison(operator.ge, np.greater_equal),
-        _function(operator.not_, containers.negation, ints="always"),
-        _function(operator.contains, *_CONTAINS, json_values.contains, ints="always"),
+        _function(operator.not_, containers.negation, gives="int"),
+        _function(operator.contains, *_CONTAINS, json_values.contains, gives="int"),
         PureFunction(
             "getitem",
             operator.getitem,
@@ -114,28 +115,30 @@ FUNCTIONS: dict[Any, PureFunction] = {
             looks_up=True,
         ),
         PureFunction("get", containers.get, [containers.dict_get, json_values.get], looks_up=True),
-        _function(bool, containers.truth, patterns.truth, json_values.truth, ints="always"),
-        _function(int, numbers.parse_int, numbers.to_int(np.trunc), ints="always"),
-        _function(float, numbers.parse_float, numbers.to_float),
-        _function(str, text.itself, numbers.format_int),
-        _function(format, text.itself, numbers.format_int),
-        _function(len, characters.length, containers.length, ints="always"),
-        _function(round, numbers.to_int(np.rint), numbers.round_to, ints="of ints"),
+        _function(bool, containers.truth, patterns.truth, json_values.truth, gives="int"),
+        _function(int, numbers.parse_int, numbers.to_int(np.trunc), decimals.to_int, gives="int"),
+        _function(float, numbers.parse_float, numbers.to_float, decimals.to_float, gives="number"),
+        _function(Decimal, decimals.of_int, gives="number"),
+        _function(operator.or_, containers.merged_dicts),
+        _function(str, text.itself, numbers.format_int, gives="plain"),
+        _function(format, text.itself, numbers.format_int, gives="plain"),
+        _function(len, characters.length, containers.length, gives="int"),
+        _function(round, numbers.to_int(np.rint), numbers.round_to, gives="alike"),
         _function(
-            min, containers.extreme_of_two(np.less), containers.extreme_of_list(np.minimum), ints="of ints"
+            min, containers.extreme_of_two(np.less), containers.extreme_of_list(np.minimum), gives="alike"
         ),
         _function(
-            max, containers.extreme_of_two(np.greater), containers.extreme_of_list(np.maximum), ints="of ints"
+            max, containers.extreme_of_two(np.greater), containers.extreme_of_list(np.maximum), gives="alike"
         ),
-        _function(sum, containers.total, ints="of ints"),
-        _function(any, containers.quantifier(every=False), ints="always"),
-        _function(all, containers.quantifier(every=True), ints="always"),
-        _function(list, containers.as_lists(list), text.characters, containers.empty(list)),
-        _function(dict, containers.empty(dict)),
-        _function(tuple, containers.as_lists(tuple)),
-        _function(isinstance, containers.is_instance, ints="always"),
-        _function(math.floor, numbers.to_int(np.floor), ints="always"),
-        _function(math.ceil, numbers.to_int(np.ceil), ints="always"),
+        _function(sum, containers.total, gives="alike"),
+        _function(any, containers.quantifier(every=False), gives="int"),
+        _function(all, containers.quantifier(every=True), gives="int"),
+        _function(list, containers.as_lists(list, keeps_fields=True), text.characters, containers.empty(list)),
+        _function(dict, containers.empty(dict), containers.copied_dicts),
+        _function(tuple, containers.as_lists(tuple, keeps_fields=True)),
+        _function(isinstance, containers.is_instance, gives="int"),
+        _function(math.floor, numbers.to_int(np.floor), gives="int"),
+        _function(math.ceil, numbers.to_int(np.ceil), gives="int"),
         _function(math.sqrt, numbers.square_root),
         _function(json.loads, json_values.loads),
         _function(re.match, patterns.compiling(patterns.matcher("match"))),
@@ -144,9 +147,9 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(re.findall, patterns.compiling(patterns.find_all)),
         _function(re.split, patterns.split_compiling),
         _function(re.sub, patterns.substitute_compiling),
-        *_in_python(operator.pow, operator.pos, operator.invert, operator.and_, operator.or_, operator.xor),
+        *_in_python(operator.pow, operator.pos, operator.invert, operator.and_, operator.xor),
         *_in_python(operator.lshift, operator.rshift, operator.truth, operator.concat, pow, divmod),
-        *_in_python(sorted, set, frozenset, repr, ascii, ord, chr, Decimal, re.compile, json.dumps),
+        *_in_python(sorted, set, frozenset, repr, ascii, ord, chr, re.compile, json.dumps),
         *_in_python(math.log, math.log2, math.log10, math.exp, math.sin, math.cos, math.tan, math.atan2),
         *_in_python(math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs, math.fsum),
         *_in_python(math.trunc, math.isnan, math.isinf, math.isfinite),
@@ -155,7 +158,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         *_in_python(urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.unquote),
         *_in_python(os.path.basename, os.path.dirname, os.path.splitext),
     ]
-    if _is_pythons_own(operation.python)
+    if operation.python is containers.get or _is_pythons_own(operation.python)
 }
 
 #: Functions that give iterators. Each gives a list here, so it is allowed only where it is at once read
@@ -177,59 +180,59 @@ METHODS = _by_name(
     _method("rstrip", text.stripper(left=False, right=True)),
     _method("removeprefix", text.affix_remover(at_end=False)),
     _method("removesuffix", text.affix_remover(at_end=True)),
-    _method("startswith", text.affix_test(at_end=False), ints="always"),
-    _method("endswith", text.affix_test(at_end=True), ints="always"),
+    _method("startswith", text.affix_test(at_end=False), gives="int"),
+    _method("endswith", text.affix_test(at_end=True), gives="int"),
     _method("lower", text.case_changer(str.lower, "A")),
     _method("casefold", text.case_changer(str.casefold, "A")),
     _method("upper", text.case_changer(str.upper, "a")),
-    _method("find", text.finder(last=False), ints="always"),
-    _method("rfind", text.finder(last=True), ints="always"),
-    _method("index", text.finder(last=False, raises=True), ints="always"),
-    _method("rindex", text.finder(last=True, raises=True), ints="always"),
-    _method("count", text.count, ints="always"),
+    _method("find", text.finder(last=False), gives="int"),
+    _method("rfind", text.finder(last=True), gives="int"),
+    _method("index", text.finder(last=False, raises=True), gives="int"),
+    _method("rindex", text.finder(last=True, raises=True), gives="int"),
+    _method("count", text.count, gives="int"),
     _method("replace", text.replace),
     _method("translate", text.translate),
     _method("join", text.join, containers.join_fields),
-    _method("isdigit", text.character_test(str.isdigit, "1"), ints="always"),
-    _method("isdecimal", text.character_test(str.isdecimal, "1"), ints="always"),
-    _method("isnumeric", text.character_test(str.isnumeric, "1"), ints="always"),
-    _method("isalpha", text.character_test(str.isalpha, "a"), ints="always"),
-    _method("isalnum", text.character_test(str.isalnum, "a"), ints="always"),
-    _method("isspace", text.character_test(str.isspace, " "), ints="always"),
-    _method("islower", text.character_test(str.islower, "a"), ints="always"),
-    _method("isupper", text.character_test(str.isupper, "A"), ints="always"),
-    _method("isascii", text.is_ascii, ints="always"),
-    _method("get", containers.dict_get, json_values.get),
+    _method("isdigit", text.character_test(str.isdigit, "1"), gives="int"),
+    _method("isdecimal", text.character_test(str.isdecimal, "1"), gives="int"),
+    _method("isnumeric", text.character_test(str.isnumeric, "1"), gives="int"),
+    _method("isalpha", text.character_test(str.isalpha, "a"), gives="int"),
+    _method("isalnum", text.character_test(str.isalnum, "a"), gives="int"),
+    _method("isspace", text.character_test(str.isspace, " "), gives="int"),
+    _method("islower", text.character_test(str.islower, "a"), gives="int"),
+    _method("isupper", text.character_test(str.isupper, "A"), gives="int"),
+    _method("isascii", text.is_ascii, gives="int"),
+    _method("get", containers.dict_get, json_values.get, gives=""),
     _method("match", patterns.matcher("match")),
     _method("fullmatch", patterns.matcher("fullmatch")),
     _method("search", patterns.matcher("search")),
     _method("findall", patterns.find_all),
     _method("sub", patterns.substitute),
-    _method("group", patterns.group),
-    _method("groups", patterns.groups),
-    _method("groupdict", patterns.group_dict),
+    _method("group", patterns.group, gives="alike"),
+    _method("groups", patterns.groups, gives="alike"),
+    _method("groupdict", patterns.group_dict, gives="alike"),
     _method("date", times.date),
     _method("weekday", times.weekday),
     *map(
         _method, ["title", "capitalize", "swapcase", "istitle", "zfill", "ljust", "rjust", "center", "format"]
     ),
-    *map(_method, ["splitlines", "encode", "decode", "keys", "values", "items", "is_integer"]),
-    *map(_method, ["start", "end", "span", "union", "intersection", "difference", "issubset", "isdisjoint"]),
-    *map(_method, ["isoweekday", "isoformat", "strftime", "timestamp", "total_seconds"]),
+    *map(_method, ["splitlines", "encode", "decode", "is_integer", "start", "end", "span"]),
+    *map(_method, ["issubset", "isdisjoint", "isoweekday", "isoformat", "strftime", "toordinal"]),
+    *(_method(name, gives="") for name in ("keys", "values", "items", "union", "intersection", "difference")),
+    *(_method(name, gives="number") for name in ("timestamp", "quantize")),
+    _method("total_seconds", times.total_seconds, gives="number"),
 )
 
-ATTRIBUTES = {
-    name: PureFunction(name, operator.attrgetter(name), [times.part(name)] if name in times.PARTS else [])
-    for name in (
-        *(*times.PARTS, "days", "seconds"),
-        *("scheme", "netloc", "hostname", "path", "query"),
-    )
-}
+_INT_ATTRIBUTES = {**{name: times.part(name) for name in times.PARTS}, "days": times.days, "seconds": times.seconds}
+ATTRIBUTES = _by_name(
+    *(PureFunction(name, operator.attrgetter(name), [kernel], "int") for name, kernel in _INT_ATTRIBUTES.items()),
+    *(PureFunction(name, operator.attrgetter(name)) for name in ("scheme", "netloc", "hostname", "path", "query")),
+)
 
 #: What Python's syntax does, where no function of Python's does it.
 SYNTAX = _by_name(
-    PureFunction("is", operator.is_, [containers.is_same], "always"),
-    PureFunction("slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice]),
+    PureFunction("is", operator.is_, [containers.is_same], "int"),
+    PureFunction("slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice], "alike"),
     PureFunction("tuple display", lambda *items: items, [containers.display(tuple)], holds=True),
     PureFunction("list display", lambda *items: list(items), [containers.display(list)], holds=True),
     PureFunction(
@@ -238,8 +241,9 @@ SYNTAX = _by_name(
         [containers.dict_display],
         holds=True,
     ),
-    PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate]),
-    PureFunction("iterate", containers.listed, [containers.as_lists(list), text.characters], "of ints"),
+    PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate], "plain"),
+    PureFunction("dict merge", containers.merged_in_python, [containers.merged_dicts]),
+    PureFunction("iterate", containers.listed, [containers.as_lists(list), text.characters], "alike"),
     PureFunction("unpack", containers.unpack_in_python, [containers.unpack]),
     PureFunction(
         "dict of zip", lambda names, values: dict(zip(names, values, strict=False)), [containers.named]
@@ -248,7 +252,7 @@ SYNTAX = _by_name(
     # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
     PureFunction("unknown call", operator.call),
     PureFunction("of class", containers.of_class_in_python, [containers.of_class], looks_up=True),
-    PureFunction("returned records", containers.returned_in_python, [containers.returned], "of ints"),
+    PureFunction("returned records", containers.returned_in_python, [containers.returned], "alike"),
 )
 
 #: `+=` and its kin, by the function of the plain operator.

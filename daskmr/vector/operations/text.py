@@ -23,12 +23,12 @@ from daskmr.vector.vectors import (
     Fields,
     Lists,
     Numbers,
-    Pieces,
+    SplitTexts,
     Texts,
     Vector,
     check_rows,
     new_bytes,
-    offsets_of,
+    bounds_of,
 )
 
 _ASCII = [chr(code) for code in range(128)]
@@ -73,7 +73,7 @@ def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
         if count >= 0:
             break
         check_rows(size // 8)
-    pieces = Pieces(text, edges, 1 if sep else 2, gap, count)
+    pieces = SplitTexts(text, edges, 1 if sep else 2, gap, count)
     if sep is None:
         return Partly(Lists.of(pieces, firsts), _wide_spaces(text))
     return Lists(list, pieces, firsts[:rows], lasts, is_flat=np.array_equal(firsts[1:rows], lasts[:-1]))
@@ -141,7 +141,7 @@ def join(separator: str, lists: Lists, /) -> Texts | None:
         return None
     joined = concatenate(items, separator)
     assert joined is not None
-    bounds = np.append(joined.starts, joined.ends[-1:] if len(joined) else 0)[offsets_of(lists.sizes)]
+    bounds = np.append(joined.starts, joined.ends[-1:] if len(joined) else 0)[bounds_of(lists.sizes)]
     starts = bounds[:-1]
     return joined.between(starts, np.maximum(bounds[1:] - needle_of(separator)[1], starts))
 
@@ -154,7 +154,7 @@ def concatenate(*parts: Texts | str) -> Texts | None:
         return None
     rows = len(varying[0])
     sizes = [part.sizes if isinstance(part, Texts) else needle_of(part)[1] for part in parts]
-    offsets = offsets_of(reduce(np.add, sizes, np.zeros(rows, np.int64)))
+    offsets = bounds_of(reduce(np.add, sizes, np.zeros(rows, np.int64)))
     data, positions = new_bytes(offsets[-1]), offsets[:-1].copy()
     for part, size in zip(parts, sizes, strict=True):
         if isinstance(part, Texts):
@@ -374,7 +374,7 @@ def characters(text: Texts, /) -> Result:
     offsets, data = text.packed()
     data[offsets[-1]] = 0
     starts = np.flatnonzero(data[: offsets[-1] + 1] & 0xC0 != 0x80)
-    return Lists.of(Texts(data, starts[:-1], starts[1:], text.is_ascii), offsets_of(length(text).values))
+    return Lists.of(Texts(data, starts[:-1], starts[1:], text.is_ascii), bounds_of(length(text).values))
 
 
 def itself(text: Texts, /) -> Vector:

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr import context, counters
-from daskmr.data import columns
+from daskmr.data import arrow_compute as pc
+from daskmr.data import strings
 from daskmr.data.batches import AnyBatch, Pairs, records_of
 from daskmr.data.columns import Array, Strings
 from daskmr.errors import JobError, preview
@@ -29,7 +30,6 @@ KERNEL_BYTES = 2**19
 
 _WORD = re.compile(rb"[^ \t\n\r\f]+")
 _LETTERS = re.compile(r"[^\W\d_]+")
-_COUNT = "0"
 _TOKENS_AT_A_TIME = 2**16
 
 
@@ -37,8 +37,6 @@ _TOKENS_AT_A_TIME = 2**16
 class CountWords:
     normalize: bool
     reducers: int | None
-
-    combines: ClassVar = True
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         for name in (counters.MAP_INPUT, counters.MAP_OUTPUT):
@@ -49,12 +47,15 @@ class CountWords:
             counters.count(counters.MAP_OUTPUT, int(counts.sum()))
             counters.count(counters.COMBINE_INPUT, int(counts.sum()))
             counters.count(counters.COMBINE_OUTPUT, len(counts))
-            routes = {PARTITION: hash_partitions(words, self.reducers)} if self.reducers else {}
-            yield Block.of(words, **{_COUNT: counts}, **routes)
+            yield Routing("count_words", self.reducers).routed(words, Bytes(words), {VALUE: Numbers(counts)})
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
-        totals = merge_sorted(blocks, [total])
-        return reduce_output(Pairs(one.keys.view(pa.large_string()), one.columns[_COUNT]) for one in totals)
+        return reduce_output(merged_groups("count_words", Count(), counted_groups(map(_with_words, blocks))))
+
+
+def _with_words(block: Block) -> Block:
+    """A word is its own sort key, so it is stored once."""
+    return Block(block.keys, {**block.columns, KEY: PackedTexts(block.keys.view(pa.large_string()))}, block.weight)
 
 
 def _tallies(partition: Records) -> Iterator[tuple[Strings, Array]]:
@@ -68,8 +69,6 @@ def _tallies(partition: Records) -> Iterator[tuple[Strings, Array]]:
     else:
         yield _tally_in_python(b" ".join(first))
         return
-    from daskmr.data.word_table import WordTable
-
     table = WordTable(context.current().buffer_bytes)
     for text in chain(first, texts):
         yield from table.add(text)
@@ -78,8 +77,7 @@ def _tallies(partition: Records) -> Iterator[tuple[Strings, Array]]:
 
 def _tally_in_python(text: bytes) -> tuple[Strings, Array]:
     seen = Counter(_WORD.findall(text))
-    offsets = np.fromiter(accumulate(map(len, seen), initial=0), np.int64)
-    return columns.strings(offsets, b"".join(seen)), np.fromiter(seen.values(), np.int64)
+    return strings.of_bytes(list(seen)), np.fromiter(seen.values(), np.int64)
 
 
 def _utf8(batch: AnyBatch) -> bytes:
@@ -110,5 +108,7 @@ def _normalized(tokens: Strings, counts: Array) -> tuple[Strings, Array]:
     words = pa.concat_arrays(pieces)
     if not len(words):
         return words, counts[:0]
-    grouping = Grouping.by_hashing(words)
-    return columns.take(words, grouping.firsts), total(np.repeat(counts, repeats), grouping)
+    coded = pc.call("dictionary_encode", words)
+    totals = np.zeros(len(coded.dictionary), np.int64)
+    np.add.at(totals, to_numpy(coded.indices), np.repeat(counts, repeats))
+    return coded.dictionary, totals
