@@ -18,6 +18,7 @@ from daskmr.plan.lowering import Lowering, Role
 
 if TYPE_CHECKING:
     from daskmr.cache.attempts import Recipe
+    from daskmr.run.random_streams import Streams
 
 _MAX_PREFIX_LENGTH = 100
 _NAMES_IN_LABEL = 4
@@ -39,6 +40,8 @@ class Work:
     number: int
     #: With a cache, how its result is looked up.
     recipe: Recipe | None = None
+    #: If its code reaches random number generators, how they are seeded.
+    streams: Streams | None = None
 
 
 @dataclass(frozen=True)
