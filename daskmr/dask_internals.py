@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import random
 import runpy
 import sys
 import time
@@ -33,6 +34,26 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 #: A path's pattern, its handler, and the handler's arguments.
 Route = tuple[str, "type[RequestHandler]", dict[str, Any]]
+
+# Random numbers.
+
+#: The modules of Dask that draw from `random`, and the name by which each does.
+DRAWING_MODULES = {
+    "dask.sizeof": "random",
+    "distributed.comm.core": "random",
+    "distributed.protocol.compression": "randint",
+    "distributed.scheduler": "random",
+    "distributed.utils_comm": "random",
+}
+
+
+def give_dask_its_own_generator() -> None:
+    """Dask's threads draw for many a message, and would take numbers out of the program's seeded stream."""
+    for module, name in DRAWING_MODULES.items():
+        names = vars(sys.modules[module]) if module in sys.modules else {}
+        if names.get(name) in (random, random.randint):
+            names[name] = random.Random().randint if name == "randint" else random.Random()
+
 
 # Graphs and Bags.
 
