@@ -94,7 +94,7 @@ def as_integer(key: Any) -> int | None:
     if is_numpy_number(key):
         key = key.item()
     if isinstance(key, int) or (
-        isinstance(key, float | Decimal) and abs(key) != math.inf and key == int(key)
+        isinstance(key, float | Decimal) and key not in (math.inf, -math.inf) and key == int(key)
     ):
         return int(key)
     return None
@@ -125,7 +125,7 @@ def encode_number(number: int | float | Decimal | Fraction) -> bytes:
     elif math.isinf(floor):
         raise BadKeyError(f"a numeric key must be smaller than {sys.float_info.max:.1e} in size")
     else:
-        if floor > number:
+        if Fraction(floor) > Fraction(number):  # a decimal context may trap a comparison with a float
             floor = math.nextafter(floor, -math.inf)
         rest = _remainder(Fraction(number) - Fraction(floor))
     (bits,) = struct.unpack(">Q", struct.pack(">d", floor + 0.0))  # adding 0.0 turns -0.0 into 0.0

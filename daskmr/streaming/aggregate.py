@@ -10,7 +10,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from decimal import Decimal
+from decimal import Context, Decimal
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -53,10 +53,10 @@ def java_double(number: float) -> bytes:
     [b'2.0', b'1.0000001E7', b'1.0E-4', b'-Infinity']
     """
     if not math.isfinite(number):
-        return str(Decimal(number)).encode()
+        return str(Decimal.from_float(number)).encode()
     if number == 0 or 1e-3 <= abs(number) < 1e7:
         return repr(number).encode()
-    mantissa, _, exponent = f"{Decimal(repr(number)).normalize():e}".partition("e")
+    mantissa, _, exponent = f"{Decimal(repr(number)).normalize(Context(prec=17)):e}".partition("e")
     return f"{mantissa}{'' if '.' in mantissa else '.0'}E{int(exponent)}".encode()
 
 
