@@ -13,11 +13,12 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
-from daskmr.plan.steps import Foreign, Gather, Shuffle, Step, Transform, in_order
+from daskmr.plan.steps import Gather, Shuffle, Step, Transform, in_order
 from daskmr.run.on_workers import WithFiles, unsealed
 from daskmr.run.options import RunOptions
 from daskmr.run.preparing import pinned
 from daskmr.run.session import Session
+from daskmr.run.totals import Persisted, Totals
 from daskmr.shipping.records import Sealed
 from daskmr.storage.location import Location
 from daskmr.storage.partitions import Partition, Stored, batches_of
@@ -61,8 +62,13 @@ def _close(cleanup: ExitStack, owner: int) -> None:
         cleanup.close()
 
 
-def stored_partitions(step: Step, options: RunOptions, *, for_jobs: bool = False) -> tuple[list[Any], Lease]:
-    """Run a step, and give its partitions. They can be read through the lease, for as long as it lives.
+def stored_partitions(step: Step, options: RunOptions) -> tuple[list[Any], Lease]:
+    """Run a step, and give its partitions. They can be read through the lease, for as long as it lives."""
+    return _stored(step, options, for_jobs=False)[:2]
+
+
+def _stored(step: Step, options: RunOptions, *, for_jobs: bool) -> tuple[list[Any], Lease, dict[str, Totals]]:
+    """The partitions, their lease, and what was counted.
 
     Those that are `for_jobs` may stay on the workers. Each is then a reference to a result that Dask holds,
     and makes again if it is lost.
@@ -74,19 +80,24 @@ def stored_partitions(step: Step, options: RunOptions, *, for_jobs: bool = False
             (partitions,) = session.run(
                 [Transform(name="persist", inputs=(step,), function=keep, phase="write")]
             )
-        return partitions, Lease(cleanup.pop_all())
+        return partitions, Lease(cleanup.pop_all()), session.totals()
 
 
-def persisted(step: Step, options: RunOptions) -> Foreign:
+def persisted(step: Step, options: RunOptions) -> Persisted:
     """Run a step, and give one that has the same partitions and runs nothing."""
-    partitions, lease = stored_partitions(step, options, for_jobs=True)
+    partitions, lease, totals = _stored(step, options, for_jobs=True)
     name = f"persisted-0{os.urandom(16).hex()}"
     graph: dict[Key, object] = {
         (name, number): Task((name, number), lease, one if isinstance(one, TaskRef) else DataNode(None, one))
         for number, one in enumerate(partitions)
     }
-    return Foreign(
-        name="persisted", graph=graph, keys=list(graph), layers=[graph], known_schema=step.schema()
+    return Persisted(
+        name="persisted",
+        graph=graph,
+        keys=list(graph),
+        layers=[graph],
+        known_schema=step.schema(),
+        totals=totals,
     )
 
 
@@ -107,7 +118,7 @@ def first_records(step: Step, count: int, partitions: int | None, options: RunOp
     start, end = 0, total if reads_all else 1
     while start < total and len(records) < count:
         heads = Transform(name="take", inputs=(step,), function=partial(head, count - len(records), None))
-        with Session(options) as session:
+        with Session(options, tells_of_rejects=start == 0) as session:
             for partition in session.run([heads], slice(start, end))[0]:
                 records += partition if len(records) < count else ()
         start, end = end, min(end * _GROWTH, total)

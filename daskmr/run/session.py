@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from dask.typing import Key
@@ -18,7 +19,7 @@ from daskmr.cluster.preflight import check_cluster
 from daskmr.context import Reject
 from daskmr.counters import Tally
 from daskmr.dashboard.messages import Outline
-from daskmr.errors import locate
+from daskmr.dask_internals import give_dask_its_own_generator
 from daskmr.plan.fusion import Plan
 from daskmr.plan.steps import Step, files_of
 from daskmr.run import head_start
@@ -26,9 +27,11 @@ from daskmr.run.executors import Executor, chosen_scheduler, open_executor
 from daskmr.run.options import RunOptions, check_options
 from daskmr.run.outline import outline_of
 from daskmr.run.preparing import caching_for, pinned, prepare
+from daskmr.run.random_streams import with_streams
 from daskmr.run.result import Result
 from daskmr.run.scratch_space import lasting_space, scratch_space
 from daskmr.run.task import Counted, Settings
+from daskmr.run.totals import Totals, earlier_runs, tell_of_rejects
 from daskmr.run.watching import Watch
 from daskmr.shipping.records import Sealed
 from daskmr.signals import terminating_cleanly
@@ -48,13 +51,17 @@ REPORT_FORMAT = 1
 class Session:
     """A scheduler and scratch space, held for one job. Partitions can be read only until it is closed."""
 
-    def __init__(self, options: RunOptions, shared_folder: Location | None = None) -> None:
+    def __init__(
+        self, options: RunOptions, shared_folder: Location | None = None, *, tells_of_rejects: bool = True
+    ) -> None:
         """`shared_folder` is one that all workers should see, and that the caller will remove."""
         check_options(options)
         self.job_id = uuid.uuid4().hex
         self.name = options.get("name")
         self._options, self._shared_folder = options, shared_folder
         self._tally = Tally()
+        self._earlier: dict[str, Totals] = {}
+        self._tells_of_rejects = tells_of_rejects
         self._inputs: list[InputFile] = []
         self._task_counts: dict[str, int] = {}
         self._started = time.time()
@@ -81,9 +88,13 @@ class Session:
 
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
+        if self._tells_of_rejects and self._has_run and exception[0] is None:
+            tell_of_rejects(self.name, self._rejects())
 
     def _connect(self) -> None:
+        give_dask_its_own_generator()
         self._executor = self._cluster.enter_context(open_executor(self._options))
+        give_dask_its_own_generator()  # also in the modules that connecting has imported
         self._settings = self._new_settings(self.job_id)
 
     def _new_settings(self, folder_id: str) -> Settings:
@@ -123,6 +134,8 @@ class Session:
         )
         if recipes:
             plan = recipes.attached(plan)
+        plan = with_streams(plan)
+        self._earlier = earlier_runs(steps)
         self.name = self.name or plan.name
         for task in plan.tasks:
             self._task_counts[task.work.label] = self._task_counts.get(task.work.label, 0) + 1
@@ -185,18 +198,16 @@ class Session:
             for label, tasks in self._task_counts.items()
         ]
 
+    def totals(self) -> dict[str, Totals]:
+        """Those of this run, and of each run whose persisted result it read, by the run's id."""
+        return {**self._earlier, self.job_id: self._own_totals}
+
+    @cached_property
+    def _own_totals(self) -> Totals:
+        return Totals.of(self._tally, self._inputs, self._settings.max_bad_records)
+
     def _counters(self) -> dict[str, dict[str, int]]:
-        counts = dict(self._tally.counts)
-        if self._settings.max_bad_records:
-            counts[counters.FRAMEWORK, counters.REJECTED] = len(self._tally.rejects)
-        return counters.by_group(counts)
+        return counters.by_group(Totals.joined(self.totals().values()).counts)
 
     def _rejects(self) -> list[Reject]:
-        placed = [reject for reject in self._tally.rejects if reject.place]
-        places = locate([reject.place for reject in placed if reject.place])
-        order = {file.name: number for number, file in enumerate(self._inputs)}
-        located = sorted(
-            zip(places, placed, strict=True), key=lambda pair: (order.get(pair[0].path, 0), pair[0].number)
-        )
-        others = sorted(reject for reject in self._tally.rejects if not reject.place)
-        return [*(reject._replace(place=place) for place, reject in located), *others]
+        return Totals.joined(self.totals().values()).rejects

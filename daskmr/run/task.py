@@ -7,10 +7,11 @@ so every count arrives once, and no extra task is needed to collect them.
 
 from __future__ import annotations
 
+import decimal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,8 @@ class Settings:
     in_driver: bool = False
     threaded: bool = False
     cache: JobCache | None = None
+    #: That of the thread that runs the job. Each task works under a copy.
+    decimal_context: decimal.Context = field(default_factory=lambda: decimal.getcontext().copy())
 
 
 @dataclass
@@ -111,7 +114,7 @@ def _attempt(settings: Settings, work: Work, task: TaskContext, inputs: Sequence
         for key, one in zip(work.inputs, inputs, strict=True)
     }
     evaluate = partial(_blamed, work, task, values, _has_siblings(settings))
-    with context.entered(task):
+    with context.entered(task), decimal.localcontext(settings.decimal_context):
         if settings.cache is None:
             value, identity = evaluate(), None
         else:
@@ -131,7 +134,10 @@ def _attempt(settings: Settings, work: Work, task: TaskContext, inputs: Sequence
 
 
 def _blamed(work: Work, task: TaskContext, values: dict[Key, Any], has_siblings: bool) -> object:
-    with owning_threads(task, has_siblings=has_siblings):
+    with (
+        work.streams.seeded() if work.streams else nullcontext(),
+        owning_threads(task, has_siblings=has_siblings),
+    ):
         try:
             return _evaluate(work.nodes, values)
         except JobError:

@@ -14,6 +14,8 @@ import io
 import marshal
 import os
 import pickle
+import pkgutil
+import random
 import sys
 import threading
 import uuid
@@ -21,13 +23,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 from dask.task_spec import GraphNode
 
 from daskmr.dask_internals import pickling_id, with_class_id
 from daskmr.errors import ClusterError, summarize
+from daskmr.shipping.generators import generator_in, name_of_default
 from daskmr.shipping.job_modules import (
     Definition,
     JobModules,
@@ -38,6 +41,9 @@ from daskmr.shipping.job_modules import (
 )
 from daskmr.shipping.local_modules import Source, find_source, imports_in, is_installed, is_local, text_of
 from daskmr.shipping.records import using
+
+if TYPE_CHECKING:
+    from daskmr.plan.fusion import Work
 
 _UNPICKLABLE = (pickle.PicklingError, TypeError, ValueError, RuntimeError, AttributeError)
 _LOCK, _REENTRANT_LOCK = type(threading.Lock()), type(threading.RLock())
@@ -84,9 +90,11 @@ class Bundle:
             return self._loaded
 
 
-def ship(tasks: Sequence[Any]) -> tuple[Bundle, list[bytes]]:
+def ship(tasks: Sequence[Work]) -> tuple[Bundle, list[bytes]]:
     """Pickle tasks, and the bundle that they need."""
-    shared: dict[int, tuple[int, Any]] = {}
+    # A task must seed the very generators that its functions have, and not copies of them.
+    generators = {id(one): one for task in tasks if task.streams for one, _ in task.streams.seeds}
+    shared = {identity: (number, one) for number, (identity, one) in enumerate(generators.items())}
     importlib.invalidate_caches()  # a module may have been written a moment ago
     try:
         with _local_modules_by_value():
@@ -131,7 +139,7 @@ class _TaskPickler(cloudpickle.Pickler):
         return file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
-        is_code = callable(value) or isinstance(value, ModuleType)
+        is_code = callable(value) or isinstance(value, ModuleType) or id(value) in self.shared
         if not is_code or value is _shared or isinstance(value, GraphNode):
             return NotImplemented
         return _shared, (self.shared.setdefault(id(value), (len(self.shared), value))[0],)
@@ -178,6 +186,10 @@ class _CodePickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(value),)
         if kind in (_LOCK, _REENTRANT_LOCK):  # it guards something in its own process
             return _new_lock, (kind is _REENTRANT_LOCK,)
+        if kind is random.SystemRandom:  # it has no state
+            return kind, ()
+        if generator_in(value) is not None and (name := name_of_default(value)):
+            return pkgutil.resolve_name, (name,)
         if kind is functools.cached_property:
             return kind, (value.func,), {"attrname": value.attrname}
         if kind is _CACHED_FUNCTION and not _is_importable(value):
