@@ -13,7 +13,16 @@ import pyarrow as pa
 from daskmr.bag import Bag, from_splits, plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.data.frames import fields_of_frame
-from daskmr.data.tables import Fields, as_schema, batch_of_fields, common_schema, converted, of_step, table_of
+from daskmr.data.tables import (
+    Fields,
+    as_schema,
+    batch_of_fields,
+    common_schema,
+    conform,
+    converted,
+    of_step,
+    table_of,
+)
 from daskmr.errors import JobError
 from daskmr.plan.dask_graphs import step_of
 from daskmr.plan.steps import Step, Transform
@@ -78,25 +87,31 @@ def to_dask_dataframe(
 
     The columns have Arrow's types, so ints with gaps stay exact. Without a `schema`, they are those of the
     table reader that made the Bag, or else of its first records, which are computed now. A later value that
-    does not fit them is an error.
+    would have given them other types is an error.
     """
     import dask.dataframe as dd
 
     source = plan_of(bag)
-    schema = _schema_of(source) if schema is None else as_schema(schema)
-    frames: db.Bag = Bag.of(
-        Transform(name=_STEP, inputs=(source,), function=partial(_frame, schema), phase="write")
-    )
-    meta = _frame(schema, [], 0)[0]
+    known = source.schema() if schema is None else as_schema(schema)
+    frame = partial(_frame, _sampled_schema(source) if known is None else known, known is None)
+    frames: db.Bag = Bag.of(Transform(name=_STEP, inputs=(source,), function=frame, phase="write"))
+    meta = frame([], 0)[0]
     return dd.from_delayed([one[0] for one in frames.to_delayed()], meta=meta, verify_meta=False)
 
 
-def _frame(schema: pa.Schema, partition: Records, number: int) -> list[pd.DataFrame]:
+def _frame(schema: pa.Schema, is_sampled: bool, partition: Records, number: int) -> list[pd.DataFrame]:
     import pandas as pd
 
     def fitted(fields: Fields) -> pa.Table:
         try:
-            return table_of(fields, schema)
+            if not is_sampled:
+                return table_of(fields, schema)
+            # 2.0 fits a column of ints, but with another split it would have made one of floats.
+            fitting = conform(table := table_of(fields), schema)
+            for field, wider in zip(schema, common_schema([schema, table.schema]), strict=True):
+                if field.type != wider.type:
+                    raise JobError(f"field {field.name!r}: it began as {field.type}, and needs {wider.type}")
+            return fitting
         except JobError as error:
             raise JobError(f"{error}. Pass a schema= that holds every record.") from None
 
@@ -104,9 +119,7 @@ def _frame(schema: pa.Schema, partition: Records, number: int) -> list[pd.DataFr
     return [pa.concat_tables(tables or [schema.empty_table()]).to_pandas(types_mapper=pd.ArrowDtype)]
 
 
-def _schema_of(source: Step) -> pa.Schema:
-    if (known := source.schema()) is not None:
-        return known
+def _sampled_schema(source: Step) -> pa.Schema:
     samples = Transform(name=_STEP, inputs=(source,), function=_first_schemas, phase="write")
     return common_schema(first_records(samples, 1, None, {"quiet": True}))
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import dask.bag as db
+import pyarrow as pa
 
 from daskmr.bag import Bag, plan_of
 from daskmr.errors import JobError, preview
+from daskmr.operators.map_batches import with_one_schema
 from daskmr.plan.steps import Shuffle, name_of
 from daskmr.tasks.map_batches import MapBatches
 from daskmr.tasks.reduce_batches import ReduceBatches
+from daskmr.tasks.tabulating import Tabulator
 
 
 def reduce_batches(
@@ -20,6 +23,7 @@ def reduce_batches(
     function: Callable[[Any], Any],
     *,
     format: Literal["arrow", "pandas"] = "arrow",
+    schema: pa.Schema | Mapping[str, type | pa.DataType] | None = None,
     npartitions: int | None = None,
     name: str | None = None,
 ) -> Bag[dict[str, Any]]:
@@ -29,6 +33,7 @@ def reduce_batches(
     groups come in key order, with a null key first, and each group's rows are in input order. A batch holds
     one group or many: the function should group it again, and not depend on where it ends. Each group must
     fit in a worker's memory; `fold_by_key` and `map_reduce` take larger ones.
+    `schema` is as in `map_batches`.
 
     >>> from daskmr import from_sequence
     >>> sales = from_sequence([{"shop": shop, "sold": sold} for shop, sold in zip("baba", [1, 2, 4, 8])])
@@ -43,5 +48,7 @@ def reduce_batches(
     if format not in ("arrow", "pandas"):
         raise JobError(f'reduce_batches: format must be "arrow" or "pandas", not {format!r}')
     name = name or name_of(function, "reduce_batches")
-    operation = ReduceBatches(tuple(map(str, columns)), MapBatches(name, function, format))
-    return Bag.of(Shuffle(name=name, inputs=(plan_of(bag),), operation=operation, ranges=npartitions))
+    keys = tuple(map(str, columns))
+    source, tabulator = with_one_schema(plan_of(bag), Tabulator(name, keys), schema)
+    operation = ReduceBatches(keys, MapBatches(name, function, format, tabulator))
+    return Bag.of(Shuffle(name=name, inputs=(source,), operation=operation, ranges=npartitions))

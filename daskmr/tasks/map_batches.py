@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from daskmr.data.batches import AnyBatch, place_in
+from daskmr.data.batches import AnyBatch, Rows
 from daskmr.data.frames import frame_of_table, values_of_series
-from daskmr.data.tables import (
-    Fields,
-    batch_of_fields,
-    concat,
-    converted,
-    fields_of_table,
-    is_table,
-    of_step,
-    table_of,
-    weight_of,
-)
+from daskmr.data.tables import Fields, batch_of_fields, concat, fields_of_table, is_table, of_step, weight_of
 from daskmr.errors import JobError, Place, blame, preview
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.mapping import count_mapped
+from daskmr.tasks.tabulating import Tabulator
 
 #: Smaller batches are joined, since a call costs about as much as thousands of rows.
 _MIN_BATCH_BYTES = 2**19
@@ -35,10 +26,11 @@ class MapBatches:
     step: str
     function: Callable[[Any], Any]
     format: Literal["arrow", "pandas"]
+    tabulator: Tabulator
 
     def __call__(self, partition: Records, number: int) -> Iterator[AnyBatch]:
         count_mapped(0, 0)
-        for tables, place in _gathered(self.step, partition):
+        for tables, place in _gathered(self.tabulator.tables(batches_of(partition))):
             with of_step(self.step):
                 table = concat(tables)
             count_mapped(table.num_rows, 0)
@@ -55,18 +47,17 @@ class MapBatches:
             yield batch
 
 
-def _gathered(step: str, partition: Records) -> Iterator[tuple[list[pa.Table], Place | None]]:
+def _gathered(batches: Iterable[Rows]) -> Iterator[tuple[list[pa.Table], Place | None]]:
     """Tables for one call, with the place of their first row."""
     held: list[pa.Table] = []
     weight, place = 0, None
-    for batch in batches_of(partition):
-        for table in filter(len, converted(step, table_of, (), [batch])):
-            place = place if held else place_in(batch)(0)
-            held.append(table)
-            weight += weight_of(table)
-            if weight >= _MIN_BATCH_BYTES:
-                yield held, place
-                held, weight = [], 0
+    for rows in batches:
+        place = place if held else rows.first
+        held.append(rows.table)
+        weight += weight_of(rows.table)
+        if weight >= _MIN_BATCH_BYTES:
+            yield held, place
+            held, weight = [], 0
     if held:
         yield held, place
 

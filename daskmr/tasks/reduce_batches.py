@@ -7,7 +7,7 @@ rows and copied in large pieces, and for tiny groups the shuffle is an ordinary 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,12 +17,12 @@ import pyarrow as pa
 from daskmr import context, counters
 from daskmr.data import arrow_compute as pc
 from daskmr.data import columns, keys
-from daskmr.data.batches import AnyBatch, Rows, place_in, records_of
+from daskmr.data.batches import AnyBatch
 from daskmr.data.buffers import from_numpy, run_starts, to_numpy
 from daskmr.data.columns import Array, CustomColumn, Strings
 from daskmr.data.sort_keys import encode_column
-from daskmr.data.tables import concat, converted, of_step, table_of, weight_of
-from daskmr.errors import JobError, describe, preview
+from daskmr.data.tables import concat, of_step, weight_of
+from daskmr.errors import JobError, preview
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.groups import VALUE, counted_groups
 from daskmr.storage.partitions import Records
@@ -49,29 +49,17 @@ class ReduceBatches:
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         held: list[pa.Table] = []
         weight, limit = 0, min(_GROUPED_BYTES, context.current().buffer_bytes // 4)
-        for table in converted(self.call.step, table_of, (), map(self._checked, passed_through(partition))):
-            if len(table):
-                held.append(_without_dictionaries(table))
-                weight += weight_of(held[-1])
+        for rows in self.call.tabulator.tables(passed_through(partition)):
+            held.append(_without_dictionaries(rows.table))
+            weight += weight_of(held[-1])
             if weight >= limit:
                 yield self._block(held)
                 held, weight = [], 0
         if held:
             yield self._block(held)
 
-    def _checked(self, batch: AnyBatch) -> AnyBatch:
-        """Refuse a record that lacks a key's field. In a table of others that have it, it would be a null."""
-        for index, record in enumerate(() if isinstance(batch, Rows) else records_of(batch)):
-            if isinstance(record, Mapping) and (lacking := [name for name in self.by if name not in record]):
-                problem = f"{self.call.step}: a record has no field {lacking[0]!r} to be grouped by"
-                raise JobError("\n  ".join([problem, *describe(place_in(batch)(index), record)]))
-        return batch
-
     def _block(self, tables: list[pa.Table]) -> Block:
         with of_step(self.call.step):
-            for names in (table.schema.names for table in tables):
-                if lacking := [name for name in self.by if name not in names]:
-                    raise JobError(f"there is no column {lacking[0]!r} to group by, only {preview(names)}")
             table = concat(tables)
             fields = [_KeyField.of(name, table[name]) for name in self.by]
         groups = _group_numbers(fields)
