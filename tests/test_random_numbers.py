@@ -16,6 +16,7 @@ from support import value, write
 
 import daskmr as mr
 from daskmr.dask_internals import DRAWING_MODULES
+from daskmr.shipping.generators import generators_of
 
 PYTHON, NUMPY, LEGACY = random.Random(), np.random.default_rng(), np.random.RandomState()
 HELD = {"generators": (NUMPY,)}
@@ -166,6 +167,11 @@ def test_a_run_takes_one_seed_from_each_generator_that_it_reaches_and_no_other()
     value(numbers().map(lambda n: random.Random(n).random() + np.random.default_rng(n).random()))
     value(Seeding()(numbers()))
     assert next_draws() == expected
+
+
+def test_code_that_draws_nothing_reaches_nothing_before_numpys_generator_is_loaded(monkeypatch):
+    monkeypatch.delitem(sys.modules, "numpy.random")
+    assert generators_of([lambda number: number + len("text")]) == []
 
 
 def test_dask_draws_from_a_generator_of_its_own(client):

@@ -79,12 +79,14 @@ def _reached(tasks: Sequence[PlannedTask]) -> dict[Key, list[Any]]:
         parts = [part for node in task.work.nodes if isinstance(node, Task) for part in _parts(node)]
         callables[task.work.label].update((id(part), part) for part in parts if callable(part))
         given[task.key] = {id(one): one for one in map(generator_in, parts) if one is not None}
-    held = {label: generators_of(some.values()) for label, some in callables.items()}
+    # Most jobs have none, and then their side data is searched only once.
+    has_any = generators_of(one for some in callables.values() for one in some.values())
+    held = {label: generators_of(some.values()) if has_any else [] for label, some in callables.items()}
     users = Counter(identity for some in given.values() for identity in some)
     reached: dict[Key, list[Any]] = {}
     for task in tasks:
         shared = [one for identity, one in given[task.key].items() if users[identity] > 1]
-        if generators := held[task.work.label] + generators_of(shared):
+        if generators := held[task.work.label] + shared:
             reached[task.key] = generators
     return reached
 

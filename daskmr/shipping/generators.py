@@ -72,24 +72,21 @@ class _Search:
         self, things: Iterable[object], stops_at: Callable[[object], bool] | None = None
     ) -> list[object]:
         """Look at all that some things hold. This returns those at which it stopped."""
-        pending, stops = list(things), []
-        while pending:
-            thing = pending.pop()
-            if id(thing) in self._seen:
-                continue
-            if type(thing) in _CONTAINERS:
-                parts: Iterable[object] = gc.get_referents(thing)
-            elif stops_at and stops_at(thing):
-                stops.append(thing)
-                continue
-            else:
-                parts = self._parts(thing)
-            self._seen[id(thing)] = thing
-            pending += filter(gc.is_tracked, parts)  # text and numbers hold nothing
+        level, stops = list(things), []
+        while level:  # a level at a time, so that large side data takes few steps of Python
+            new = {id(thing): thing for thing in level if id(thing) not in self._seen}
+            parts = gc.get_referents(*[thing for thing in new.values() if type(thing) in _CONTAINERS])
+            for thing in [thing for thing in new.values() if type(thing) not in _CONTAINERS]:
+                if stops_at and stops_at(thing):
+                    stops.append(new.pop(id(thing)))
+                else:
+                    parts += self._parts(thing)
+            self._seen |= new
+            level = list(filter(gc.is_tracked, parts))  # text and numbers hold nothing
         return stops
 
     def _parts(self, thing: Any) -> Iterable[object]:
-        kind = type(thing)
+        kind, numpy = type(thing), sys.modules.get("numpy.random")
         if (generator := generator_in(thing)) is not None:
             self._add(name_of_default(generator) or generator)
         elif kind is FunctionType:
@@ -105,7 +102,7 @@ class _Search:
                 self._add(_DEFAULTS[thing.__name__])
             elif is_local(thing.__name__, thing):
                 return [value for name, value in vars(thing).items() if not name.startswith("__")]
-        elif any(thing is getattr(sys.modules.get("numpy.random"), name, None) for name in _NUMPY_FUNCTIONS):
+        elif numpy and any(thing is getattr(numpy, name, ...) for name in _NUMPY_FUNCTIONS):
             self._add(_DEFAULTS["numpy.random"])
         elif not issubclass(kind, FrameType | ModuleType) and _package(_module_of(thing)) not in _PLUMBING:
             # A Cython function holds all of its module's names, whichever it uses.
