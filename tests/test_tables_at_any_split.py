@@ -7,7 +7,7 @@ import dask
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import TINY, bag_of, run, value
+from support import TINY, bag_of, parts, run, value
 
 import daskmr as mr
 
@@ -105,5 +105,7 @@ def test_writers_and_frames_do_not_depend_on_the_split(writer, tmp_path):
             bag = bag_of(records, partitions)
             written = writer(bag, tmp_path / "out", overwrite=True, scheduler="sync")
             frames = written.to_pandas(), run(bag).to_pandas()
-            seen.add(repr([(frame.to_dict(), frame.dtypes) for frame in frames]))
+            texts = [] if writer is mr.write_parquet else parts(tmp_path / "out")
+            lines = set(b"".join(texts).splitlines())  # each part has the header
+            seen.add(repr([sorted(lines), *((frame.to_dict(), frame.dtypes) for frame in frames)]))
         assert len(seen) == 1, seen
