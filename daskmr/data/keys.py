@@ -95,7 +95,7 @@ def as_integer(key: Any) -> int | None:
     if is_numpy_number(key):
         key = key.item()
     if isinstance(key, int) or (
-        isinstance(key, float | Decimal) and abs(key) != math.inf and key == int(key)
+        isinstance(key, float | Decimal) and key not in (math.inf, -math.inf) and key == int(key)
     ):
         return int(key)
     return None
