@@ -18,6 +18,17 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 _OURS = ("__main__", "daskmr", "daskmr_census")
+# Found now, since sysconfig reads files and variables at its first use. In a task, the cache's hooks would
+# see that and call `is_installed` again.
+_LIBRARY_FOLDERS = tuple(
+    os.path.realpath(folder) + os.sep
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        sysconfig.get_path("purelib"),
+        site.getusersitepackages(),
+        os.path.dirname(os.path.dirname(__file__)),
+    )
+)
 
 
 class Source(NamedTuple):
@@ -45,16 +56,9 @@ def _is_local(name: str, file: str | None, folders: Any) -> bool:
 
 @cache
 def is_installed(path: str) -> bool:
-    if "-packages" + os.sep in path or path.startswith(_library_folders()):
+    if "-packages" + os.sep in path or path.startswith(_LIBRARY_FOLDERS):
         return True
-    return os.path.realpath(path).startswith(_library_folders())
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), site.getusersitepackages()]
-    ours = os.path.dirname(os.path.dirname(__file__))
-    return tuple(os.path.realpath(folder) + os.sep for folder in [*folders, ours])
+    return os.path.realpath(path).startswith(_LIBRARY_FOLDERS)
 
 
 def imports_in(code: CodeType, package: str | None) -> Iterator[str]:
