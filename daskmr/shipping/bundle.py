@@ -28,6 +28,7 @@ from dask.task_spec import GraphNode
 
 from daskmr.dask_internals import pickling_id, with_class_id
 from daskmr.errors import ClusterError, summarize
+from daskmr.shipping.annotations import AnnotationPickler
 from daskmr.shipping.job_modules import (
     Definition,
     JobModules,
@@ -117,7 +118,7 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-class _TaskPickler(cloudpickle.Pickler):
+class _TaskPickler(AnnotationPickler):
     """Pickles a task's own data, and leaves its code to the bundle."""
 
     shared: dict[int, tuple[int, Any]]
@@ -137,7 +138,7 @@ class _TaskPickler(cloudpickle.Pickler):
         return _shared, (self.shared.setdefault(id(value), (len(self.shared), value))[0],)
 
 
-class _CodePickler(cloudpickle.Pickler):
+class _CodePickler(AnnotationPickler):
     """Pickles local code into a `JobModules`, and gathers what that code may import."""
 
     #: Stands for the `JobModules` that the worker makes.

@@ -20,10 +20,9 @@ from types import FunctionType
 from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
-import cloudpickle
-
 from daskmr.dask_internals import pickling_id, with_class_id, with_pickling_id
 from daskmr.errors import JobError, summarize
+from daskmr.shipping.annotations import AnnotationPickler
 from daskmr.shipping.job_modules import Definition, JobModules, Reference, attribute_at, reference_by_name
 
 T = TypeVar("T")
@@ -96,11 +95,11 @@ class Sealed(Generic[T]):
         return self._size
 
 
-class _RecordPickler(cloudpickle.Pickler):
+class _RecordPickler(AnnotationPickler):
     def __init__(self, file: io.BytesIO, definitions: set[Definition]) -> None:
         # cloudpickle's own table is a ChainMap, and a look into that costs more than pickling a record.
         self.dispatch_table = {
-            kind: way for one in cloudpickle.Pickler.dispatch_table.maps[::-1] for kind, way in one.items()
+            kind: way for one in AnnotationPickler.dispatch_table.maps[::-1] for kind, way in one.items()
         }
         super().__init__(file, protocol=5)
         self._job, self._definitions = _JOB.get(), definitions
