@@ -19,12 +19,13 @@ import threading
 import types
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, ForwardRef
 
 import pyarrow as pa
 
 from daskmr.cache.bytecode import Uses, globals_used, uses_of_first_argument
 from daskmr.errors import summarize
+from daskmr.shipping.annotations import annotations_of
 from daskmr.shipping.local_modules import find_source, imports_in, is_installed, is_local
 from daskmr.storage.location import Location
 from daskmr.storage.versions import DiskVersion
@@ -36,8 +37,11 @@ _DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 #: What Python keeps in a module or a class for its own use.
 _BOOKKEEPING = frozenset(
     [
+        "__annotate_func__",
+        "__annotations_cache__",
         "__builtins__",
         "__cached__",
+        "__classdictcell__",
         "__doc__",
         "__file__",
         "__firstlineno__",
@@ -202,6 +206,7 @@ class Fingerprint:
     def _class(self, kind: type) -> None:
         if _is_own(kind):
             self._add((kind.__module__, kind.__qualname__, type(kind), kind.__bases__, *_members(vars(kind))))
+            self._items("annotations", annotations_of(kind).items())
         else:
             self._installed(kind.__module__, kind.__qualname__)
 
@@ -282,6 +287,8 @@ def _parts(value: Any) -> Iterable[object]:
         return (str(value).encode(),)
     if isinstance(value, pa.Schema):
         return (value.to_string(truncate_metadata=False),)
+    if isinstance(value, ForwardRef):
+        return (value.__forward_arg__,)
     if isinstance(value, property):
         return value.fget, value.fset
     if isinstance(value, functools.cached_property):
