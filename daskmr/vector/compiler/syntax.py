@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from dataclasses import replace
 from os.path import basename
 from typing import Any
 
+from daskmr.shipping.annotations import signature_of
 from daskmr.vector.compiler.analysis import loop_totals
 from daskmr.vector.compiler.calls import CallTranslator, InnerLambda, Iterated, Scope, Value
 from daskmr.vector.compiler.program import (
@@ -451,7 +451,7 @@ def _unknown(node: ast.AST) -> UntranslatableError:
 
 def _needed_arguments(callee: Value) -> int:
     try:
-        parameters = inspect.signature(callee.value).parameters.values() if isinstance(callee, Known) else ()
+        parameters = signature_of(callee.value).parameters.values() if isinstance(callee, Known) else ()
     except (TypeError, ValueError):  # such as `max`
         return 2
     return sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters)
