@@ -17,10 +17,10 @@ from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.typing import Graph, no_default
-from dask.utils import parse_bytes, system_encoding, takes_multiple_arguments
+from dask.utils import parse_bytes, system_encoding
 
 from daskmr.bag import keyed
-from daskmr.bag.arguments import bound_call
+from daskmr.bag.arguments import bound_call, takes_items
 from daskmr.bag.collection import Collection, catchable_errors, run_options
 from daskmr.bag.item import Item
 from daskmr.data.batches import records_of
@@ -244,7 +244,7 @@ class Bag(Collection, db.Bag, Generic[T]):
     def topk(self, k: int, key: KeyLike = None, split_every: int | None = None) -> Bag[T]:
         """The k largest records, largest first. Ties keep input order, and NaN is an error."""
         rank = None if key is None else keyed.getter(key)
-        if callable(key) and takes_multiple_arguments(key):
+        if callable(key) and takes_items(key):
             rank = Call(key, starred=True).of_record(())
         top = summaries.Largest("topk", k, rank)
         return self._then(self._summarized("topk", top, split_every, (k, key), passes_rows_on=True))
