@@ -17,6 +17,8 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 _HISTORY = tempfile.TemporaryDirectory(prefix="daskmr-tests-")
 os.environ["DASKMR_HISTORY"] = _HISTORY.name
 
+collect_ignore = ["pairs/scripts"]  # looking for doctests would import them, and so run them
+
 
 @pytest.fixture(scope="session")
 def data():
