@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python >=3.11,<3.14
+  - python >=3.11,<3.15
   - backports.zstd >=1.0
   - bokeh >=3.1
   - click >=8.2
@@ -13,6 +13,7 @@ dependencies:
   - dask-core >=2026.8
   - distributed >=2026.8
   - fsspec >=2025.3
+  - llvmlite >=0.44
   - numba >=0.61
   - numpy >=2.0
   - openpyxl >=3.1
