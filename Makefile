@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP ?= $(BIN)/python -m pip
 
 .PHONY: demo test lint bench clean
 
@@ -12,8 +13,9 @@ demo: $(VENV)/.with-daskmr
 	@echo "== estimates, given here without their margins of error)"
 	$(BIN)/daskmr census for-sale examples/data/counties-2017.csv --top 10
 
+# One process for each core. There is a limit because many tests start a worker for each core too.
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 16 --dist loadfile $(PYTEST_OPTIONS)
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
@@ -33,9 +35,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.with-daskmr: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(PIP) install --quiet --editable .
 	touch $@
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(PIP) install --quiet --editable ".[$*]"
 	touch $@
