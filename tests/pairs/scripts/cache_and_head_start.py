@@ -11,7 +11,7 @@ expected = sorted(plain.COUNTS, key=itemgetter(1), reverse=True)[:2]
 # One process fills the cache after a head start. The next one has had none, and finds the same entries.
 if not plain.IS_RERUN:
     assert top.compute() == expected
-    assert not plain.has_cluster()
+    assert plain.had_head_start()
 result = mr.compute(top, cache="cache")
 assert result.value == expected
 plain.check_reuse(result)

@@ -22,4 +22,4 @@ top = (
 result = mr.compute(top)
 assert result.value == sorted(plain.CENTS, key=itemgetter(1), reverse=True)[:3]
 assert plain.ran_on_columns(result)
-assert not plain.has_cluster()
+assert plain.had_head_start()

@@ -22,4 +22,4 @@ for output in ("first", "second"):  # the second job's counters start from zero
     assert sorted(plain.pairs_in(output)) == plain.CENTS
     assert result.counters["Sales"] == dict(plain.COUNTS)
     assert result.counters["Map-Reduce Framework"]["Map input records"] == len(plain.ORDERS)
-assert not plain.has_cluster()
+assert plain.had_head_start()

@@ -6,7 +6,7 @@ import daskmr as mr
 
 cities = mr.read_text("sales", split_size="10kB").map(lambda line: line.split()[0])
 early = cities.frequencies().persist()
-assert not plain.has_cluster()
+assert plain.had_head_start()
 
 # A function with an effect needs the cluster, which reads what the head start has left.
 located = early.map(lambda pair: (pair, os.getpid())).compute()

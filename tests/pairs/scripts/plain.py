@@ -72,6 +72,16 @@ def ran_on_columns(result):
     return result.report["functions"][0]["on_columns"] > 0.9 * len(ORDERS)
 
 
+_forks = []
+if sys.platform == "linux":
+    os.register_at_fork(before=lambda: _forks.append(True))
+
+
+def had_head_start():
+    """Whether a job has begun in forks of this process. On a busy machine it may still end on the cluster."""
+    return bool(_forks)
+
+
 def has_cluster():
     return "distributed" in sys.modules
 

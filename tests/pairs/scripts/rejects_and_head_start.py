@@ -21,4 +21,4 @@ assert not os.path.exists("out")
 write_text(sales, "out", max_bad_records=3)
 assert plain.pairs_in("out") == [(order["city"], order["cents"]) for order in plain.ORDERS]
 assert plain.rejects_in("out") == plain.BAD_LINES
-assert not plain.has_cluster()
+assert plain.had_head_start()
