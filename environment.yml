@@ -8,7 +8,7 @@ dependencies:
   - backports.zstd >=1.0
   - bokeh >=3.1
   - click >=8.2
-  - cloudpickle >=3.0
+  - cloudpickle >=3.1.2
   - cryptography >=42
   - dask-core >=2026.8
   - distributed >=2026.8
