@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from harness import DATA
 
-from daskmr.data import columns
+from daskmr.data import strings
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 _VOCABULARY = 1_000_000
@@ -39,9 +39,7 @@ def _kept(name: str, chunks: Iterable[Any], megabytes: int | None = None) -> Pat
 
 def _random_strings(random: np.random.Generator, lengths: Any, alphabet: Any) -> Any:
     offsets = np.concatenate([[0], np.cumsum(lengths)])
-    return columns.strings(
-        offsets, alphabet[random.integers(len(alphabet), size=offsets[-1], dtype=np.uint8)]
-    )
+    return strings.of(offsets, alphabet[random.integers(len(alphabet), size=offsets[-1], dtype=np.uint8)])
 
 
 def _text(numbers: Any) -> Any:
@@ -61,8 +59,8 @@ def zipf_text(megabytes: int) -> Path:
             ends = np.cumsum(random.integers(4, 21, 200_000))
             drawn = words.take(np.searchsorted(odds, random.random(ends[-1]) * odds[-1]))
             lines = pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), drawn)
-            yield columns.bytes_of(
-                columns.join(pc.binary_join(lines, pa.scalar(b" ", pa.large_binary())), b"\n")
+            yield strings.bytes_of(
+                strings.join(pc.binary_join(lines, pa.scalar(b" ", pa.large_binary())), b"\n")
             )
 
     return _kept(f"zipf-{megabytes}.txt", chunks(), megabytes)
@@ -90,8 +88,8 @@ def sort_lines(megabytes: int, shape: str = "fixed") -> Path:
             lines = _random_strings(random, lengths, _PRINTABLE)
             if shape == "log":  # a long prefix that most lines share
                 seconds = pa.array(1_700_000_000 + random.integers(86_400, size=count), pa.timestamp("s"))
-                lines = columns.join(seconds.cast(pa.large_string()), b" INFO server.http ", lines)
-            yield columns.bytes_of(columns.join(lines, b"\n"))
+                lines = strings.join(seconds.cast(pa.large_string()), b" INFO server.http ", lines)
+            yield strings.bytes_of(strings.join(lines, b"\n"))
 
     return _kept(f"lines-{shape}-{megabytes}.txt", chunks(), megabytes)
 
@@ -104,7 +102,7 @@ def skewed_pairs(megabytes: int) -> Path:
         while True:
             keys = pc.if_else(random.random(count) < 0.9, "hot", _text(random.integers(10**5, size=count)))
             values = _random_strings(random, np.full(count, 90), _LETTERS)
-            yield columns.bytes_of(columns.join(keys, b"\t", values, b"\n"))
+            yield strings.bytes_of(strings.join(keys, b"\t", values, b"\n"))
 
     return _kept(f"skewed-{megabytes}.txt", chunks(), megabytes)
 
@@ -118,7 +116,7 @@ def clicks(millions: int) -> Path:
             user, second, page = (
                 _text(random.integers(top, size=count)) for top in (50_000 * millions, 21_600, 5_000)
             )
-            yield columns.bytes_of(columns.join(b"u", user, b"\t", second, b"\t/page/", page, b"\n"))
+            yield strings.bytes_of(strings.join(b"u", user, b"\t", second, b"\t/page/", page, b"\n"))
 
     return _kept(f"clicks-{millions}.txt", chunks())
 
@@ -128,7 +126,7 @@ def users(millions: int) -> Path:
     count = 50_000 * millions
     numbers = _text(np.random.default_rng(5).permutation(count) + count // 10)
     return _kept(
-        f"users-{millions}.txt", [columns.bytes_of(columns.join(b"u", numbers, b"\tname ", numbers, b"\n"))]
+        f"users-{millions}.txt", [strings.bytes_of(strings.join(b"u", numbers, b"\tname ", numbers, b"\n"))]
     )
 
 
@@ -169,7 +167,7 @@ def access_log(megabytes: int) -> Path:
         paths = [f"/{kind}/{number}" for number in range(1_000) for kind in ("items", "api/v1/users", "img")]
         agents = ["Mozilla/5.0 (X11; Linux x86_64) Firefox/128.0", "curl/8.5.0", "Googlebot/2.1"]
         while True:
-            lines = columns.join(
+            lines = strings.join(
                 *(_pick(random, hosts, count), b" - - ["),
                 pc.strftime(_moments(random, count), "%d/%b/%Y:%H:%M:%S +0000").cast(pa.large_string()),
                 *(b'] "', _pick(random, ["GET", "POST", "PUT"], count), b" ", _pick(random, paths, count)),
@@ -177,7 +175,7 @@ def access_log(megabytes: int) -> Path:
                 pc.if_else(random.random(count) < 0.05, "-", _text(random.integers(50_000, size=count))),
                 *(b' "-" "', _pick(random, agents, count), b'"\n'),
             )
-            yield columns.bytes_of(pc.if_else(random.random(count) < 0.001, b"log rotated\n", lines))
+            yield strings.bytes_of(pc.if_else(random.random(count) < 0.001, b"log rotated\n", lines))
 
     return _kept(f"access-{megabytes}.log", chunks(), megabytes)
 
@@ -191,8 +189,8 @@ def events(megabytes: int) -> Path:
         cities = ["Springfield", "Berlin", "Mumbai", "Osaka", "Lagos", "São Paulo", "Montr\\u00e9al"]
         tags = ['["new"]', "[]", '["sale", "mobile"]', '["mobile", "returning", "email"]', '["gift", "sale"]']
         while True:
-            yield columns.bytes_of(
-                columns.join(
+            yield strings.bytes_of(
+                strings.join(
                     *(b'{"id": ', _text(random.integers(10**12, size=count)), b', "time": "'),
                     *(_moments(random, count).cast(pa.large_string()), b'", "type": "'),
                     _pick(random, ["view", "click", "purchase", "refund"], count),
@@ -224,7 +222,7 @@ def sales(megabytes: int) -> Path:
                 _pick(random, ["shipped", "pending", "returned"], count),
             ]
             cells = [piece for field in fields for piece in (field, b",")]
-            yield columns.bytes_of(columns.join(*cells[:-1], b"\n"))
+            yield strings.bytes_of(strings.join(*cells[:-1], b"\n"))
 
     return _kept(f"sales-{megabytes}.csv", chunks(), megabytes)
 

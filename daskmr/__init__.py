@@ -49,8 +49,8 @@ _NAMES = {
     "storage.files": "InputFile",
     "storage.listing": "list_files",
     "storage.splits": "pack_splits",
-    "tasks": "folds",
-    "tasks.folds": "Fold",
+    "tasks.aggregate": "folds",
+    "tasks.aggregate.folds": "Fold",
     "writers": "write_csv write_jsonl write_parquet write_text",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -31,8 +31,8 @@ from daskmr.run.result import Result
 from daskmr.storage.files import InputFile
 from daskmr.storage.listing import list_files
 from daskmr.storage.splits import pack_splits
-from daskmr.tasks import folds
-from daskmr.tasks.folds import Fold
+from daskmr.tasks.aggregate import folds
+from daskmr.tasks.aggregate.folds import Fold
 from daskmr.writers import write_csv, write_jsonl, write_parquet, write_text
 
 __all__ = [

@@ -170,7 +170,7 @@ def _bag(
     pinned = [
         one.path if (one := Location.parse(path, options)).is_local else os.fspath(path) for path in given
     ]
-    return Bag.of(Read(name=name, source=InputSource(partial(find, pinned, options), cut)))
+    return Bag.of(Read(name=name, source=InputSource(partial(find, pinned, options), cut), is_of_files=True))
 
 
 def _by_lines(

@@ -21,12 +21,14 @@ import numpy as np
 from daskmr.bag import Bag, from_dask_bag, from_splits
 from daskmr.data.batches import Listed
 from daskmr.errors import JobError, Place, preview
-from daskmr.plan.steps import Shuffle, Step, in_order, rewritten
+from daskmr.plan.nodes import GroupMap
+from daskmr.plan.steps import Step, in_order, rewritten
 from daskmr.run.compute import compute
 from daskmr.run.result import Result
 from daskmr.shuffle.groups import Values
-from daskmr.tasks.map_reduce import Code, MapReduce
-from daskmr.tasks.mapping import as_generator, as_pair
+from daskmr.tasks.keying import as_pair
+from daskmr.tasks.map_reduce import Code
+from daskmr.tasks.mapping import as_generator
 
 __all__ = ["CheckError", "Trial", "check_job", "run_job"]
 
@@ -151,7 +153,7 @@ def _graph(job: AnyJob, sample: _Sample, trial: Trial) -> tuple[Bag[Any], bool]:
 
 
 def _with_combiner(mode: Combiner, step: Step) -> Step:
-    if not (isinstance(step, Shuffle) and isinstance(step.operation, MapReduce) and step.operation.combines):
+    if not (isinstance(step, GroupMap) and step.operation.combines):
         return step
     new_code = partial(_altered, step.operation.new_code, mode)
     return replace(step, operation=replace(step.operation, new_code=new_code))

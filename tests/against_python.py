@@ -13,9 +13,10 @@ import pytest
 
 import daskmr as mr
 from daskmr import context
+from daskmr.data.vector import UnfitBatchError
+from daskmr.data.vectors import pack
 from daskmr.vector.compiler.translate import translate
 from daskmr.vector.evaluate import evaluate
-from daskmr.vector.vectors import UnfitBatchError, pack
 
 #: Times as many seeds, for a long round.
 ROUNDS = int(os.environ.get("DASKMR_TEST_ROUNDS", 1))

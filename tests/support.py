@@ -6,8 +6,11 @@ from pathlib import Path
 
 import daskmr as mr
 from daskmr.bag import plan_of
-from daskmr.plan.fusion import make_plan
+from daskmr.plan.fusion import task_graph
+from daskmr.plan.logical import Plan
 from daskmr.plan.lowering import Lowering
+from daskmr.plan.optimiser import optimised
+from daskmr.plan.physical import physical
 
 FRAMEWORK = "Map-Reduce Framework"
 CONFORMANCE = Path(__file__).parent / "conformance"
@@ -25,7 +28,7 @@ def value(collection, **options):
 
 def planned(bag):
     lowering = Lowering()
-    return make_plan(lowering, lowering.keys(plan_of(bag)), "0" * 32)
+    return task_graph(lowering, lowering.keys(*physical(optimised(Plan([plan_of(bag)])))), "0" * 32)
 
 
 def parts(folder):

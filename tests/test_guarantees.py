@@ -19,6 +19,9 @@ from support import TINY, listed, run, value, write
 
 import daskmr as mr
 from daskmr import folds
+from daskmr.plan.logical import Plan
+from daskmr.plan.optimiser import optimised
+from daskmr.plan.physical import physical
 
 WRITERS = {"jsonl": mr.write_jsonl, "csv": mr.write_csv, "parquet": mr.write_parquet, "text": mr.write_text}
 
@@ -282,7 +285,7 @@ def test_reducers_agree_on_their_ranges_when_the_barrier_runs_again(client):
 
     bag = mr.map_reduce(mr.from_sequence(range(2000), npartitions=4).map_partitions(shuffled_sizes), None)
     lowering = Lowering()
-    keys = lowering.keys(plan_of(bag))
+    keys = lowering.keys(*physical(optimised(Plan([plan_of(bag)]))))
     (barrier,) = (key for key, role in lowering.roles.items() if role.phase == "plan")
     first, assignment = client.get(lowering.nodes, [keys[0], barrier], sync=False)
     assignment.result()

@@ -15,9 +15,9 @@ import pytest
 from support import listed, total, value
 
 import daskmr as mr
-from daskmr.data import strings
 from daskmr.data.keys import encode
 from daskmr.data.sort_keys import encode_vector
+from daskmr.data.vectors import pack
 
 NUMBERS = [
     0,
@@ -96,8 +96,8 @@ def test_a_column_is_encoded_as_its_keys_are_one_by_one():
     for pool in pools:
         for size in (1, 1, 2, 3, 5, 20):
             keys = chance.choices(pool, k=size)
-            assert encode_vector(columns.pack(keys)).to_pylist() == list(map(encode, keys))
-            assert list(map(repr, columns.to_list(columns.pack(keys)))) == list(map(repr, keys))
+            assert encode_vector(pack(keys)).to_pylist() == list(map(encode, keys))
+            assert list(map(repr, pack(keys).tolist())) == list(map(repr, keys))
 
 
 class State(enum.StrEnum):

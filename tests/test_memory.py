@@ -68,7 +68,7 @@ def test_a_chunk_ends_soon_after_its_records_grow(record):
 
 def test_pieces_of_a_block_are_cut_by_their_own_bytes():
     keys = [b"x"] * 5000 + [b"y" * 10_000] * 100
-    pieces = list(Block.of(columns.pack(keys)).pieces(np.arange(len(keys)), 50_000))
+    pieces = list(Block.of(strings.of_bytes(keys)).pieces(np.arange(len(keys)), 50_000))
     assert [key for piece in pieces for key in piece.keys.to_pylist()] == keys
     assert max(piece.keys.nbytes for piece in pieces) < 70_000
 

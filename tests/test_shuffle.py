@@ -12,7 +12,7 @@ from support import FRAMEWORK, TINY, bag_of, grouped, listed, parts, run, total,
 import daskmr as mr
 from daskmr.data import strings
 from daskmr.shuffle.blocks import Block
-from daskmr.tasks.accumulators import Grouping
+from daskmr.tasks.aggregate.protocol import Grouping
 
 
 @pytest.fixture(autouse=True)

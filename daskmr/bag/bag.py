@@ -7,13 +7,12 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from operator import itemgetter
 from random import Random
 from typing import Any, Generic, TypeVar
 
 import dask.bag as db
 from dask.base import is_dask_collection
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.typing import Graph, no_default
@@ -23,20 +22,31 @@ from daskmr.bag import keyed
 from daskmr.bag.arguments import bound_call, takes_items
 from daskmr.bag.collection import Collection, catchable_errors, run_options
 from daskmr.bag.item import Item
+from daskmr.bag.sequences import sequence_step
 from daskmr.data.batches import records_of
 from daskmr.data.snapshots import snapshot
 from daskmr.formats.text.named_files import NamedFileWriter, name_files
 from daskmr.plan.dask_graphs import dask_name, foreign_step, graph_of, step_of
-from daskmr.plan.steps import Foreign, Gather, Regroup, Shuffle, Step, Transform, Write, name_of
+from daskmr.plan.nodes import Aggregate, Filter, Flatten, Join, Limit, Map, Sort, Summary
+from daskmr.plan.steps import Foreign, Gather, Regroup, Step, Transform, Write, name_of
 from daskmr.run.compute import PendingOutput
 from daskmr.run.persisting import first_records, stored_partitions
 from daskmr.storage.location import Paths, StorageOptions
 from daskmr.storage.partitions import Records, batches_of
-from daskmr.tasks import in_order, summaries
+from daskmr.tasks import in_order
+from daskmr.tasks.aggregate.best import Best, Ranking
+from daskmr.tasks.aggregate.collecting import Collecting
+from daskmr.tasks.aggregate.protocol import Aggregator
+from daskmr.tasks.aggregate.python_fold import Binary
+from daskmr.tasks.aggregate.summaries import Truth, Variance
+from daskmr.tasks.aggregate.sums import Count, Mean, Sum
 from daskmr.tasks.calls import Call, PerPartition, zipped
-from daskmr.tasks.folding import Binary, LeftFold, is_neutral
-from daskmr.tasks.per_record import Kind, PerRecord
-from daskmr.tasks.sorting import SortRecords
+from daskmr.tasks.join.matching import Matching
+from daskmr.tasks.keying import Keying
+from daskmr.tasks.per_record import each_item
+from daskmr.tasks.reduction import Reduction
+from daskmr.vector.compiler.names import NotSetYet
+from daskmr.vector.udf import Udf
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -112,48 +122,59 @@ class Bag(Collection, db.Bag, Generic[T]):
                 needs_whole_partitions=True,
                 call=(),
             )
-        return self._per_record("map", "map", call, (source, *values), name_of(func, "lambda"))
+        return self._mapped("map", call, (source, *values), name_of(func, "lambda"))
 
     def starmap(self, func: Callable[..., U], **kwargs: Any) -> Bag[U]:
         """`func(*record, **kwargs)`."""
         call, bags, values = bound_call(func, (), kwargs, starred=True)
         if bags:
             raise TypeError("starmap takes no Bag as an argument. Use map.")
-        return self._per_record("starmap", "map", call, (self.step, *values), name_of(func, "lambda"))
+        return self._mapped("starmap", call, (self.step, *values), name_of(func, "lambda"))
 
     def filter(self, predicate: Callable[[T], object] | None) -> Bag[T]:
         """The records for which `predicate` is true."""
-        return self._per_record("filter", "filter", Call(predicate or bool), (self.step,))
+        return self._filtered("filter", predicate, keeps=True)
 
     def remove(self, predicate: Callable[[T], object] | None) -> Bag[T]:
         """The records for which `predicate` is false."""
-        return self._per_record("remove", "remove", Call(predicate or bool), (self.step,))
+        return self._filtered("remove", predicate, keeps=False)
 
     def pluck(self, key: Any, default: Any = no_default) -> Bag[Any]:
         """`record[key]`, or for a list of keys a tuple. With a `default`, a missing one is no error."""
-        take = keyed.field_getter(key, default)
-        operation = PerRecord(f"pluck({key!r})", "map", Call(take))
+        take = Udf(keyed.field_getter(key, default))
         return self._then(
-            Transform(name="pluck", inputs=(self.step,), function=operation, call=(key, default))
+            Map(name="pluck", inputs=(self.step,), title=f"pluck({key!r})", udf=take, call=(key, default))
         )
 
     def flatten(self) -> Bag[Any]:
         """The items of each record."""
-        operation = PerRecord("flatten", "flatten")
-        return self._then(Transform(name="flatten", inputs=(self.step,), function=operation, call=()))
+        items = Udf(each_item, "mapper")
+        return self._then(Flatten(name="flatten", inputs=(self.step,), title="flatten", udf=items, call=()))
 
-    def _per_record(
-        self, method: builtins.str, kind: Kind, call: Call, inputs: tuple[Step, ...], name: builtins.str = ""
+    def _mapped(
+        self, method: builtins.str, call: Call, inputs: tuple[Step, ...], name: builtins.str
     ) -> Bag[Any]:
-        operation = PerRecord(f"{method}({name_of(call.function, 'lambda')})", kind, call)
-        step = Transform(
-            name=name or method,
-            inputs=inputs,
-            function=operation,
-            passes_rows_on=kind != "map",
-            call=(operation,),
+        udf = Udf(call.of_record([NotSetYet] * len(inputs)), wraps=call.function)
+        bound = call if inputs[1:] else None
+        return self._then(
+            Map(name=name, inputs=inputs, title=f"{method}({name})", udf=udf, bound=bound, call=(call,))
         )
-        return self._then(step)
+
+    def _filtered(
+        self, method: builtins.str, predicate: Callable[[T], object] | None, *, keeps: bool
+    ) -> Bag[T]:
+        test = predicate or bool
+        title = f"{method}({name_of(test, 'lambda')})"
+        return self._then(
+            Filter(
+                name=method,
+                inputs=(self.step,),
+                title=title,
+                udf=Udf(test, "test"),
+                keeps=keeps,
+                call=(test,),
+            )
+        )
 
     def map_partitions(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Bag[Any]:
         """`func(partition, *args, **kwargs)`. A partition is a list, or if it is very large a sequence."""
@@ -192,17 +213,28 @@ class Bag(Collection, db.Bag, Generic[T]):
         >>> from_sequence([1, 2, 3, 4]).foldby(lambda n: n % 2, add, 0, add).compute(scheduler="sync")
         [(0, 6), (1, 4)]
         """
-        operation = keyed.foldby(key, binop, initial, combine, combine_initial)
+        fold = keyed.user_fold(
+            "foldby", binop, keyed.starter(initial), combine, keyed.starter(combine_initial)
+        )
         call = key, binop, initial, combine, combine_initial
-        return self._then(Shuffle(name="foldby", inputs=(self.step,), operation=operation, call=call))
+        return self._then(
+            Aggregate(
+                name="foldby",
+                inputs=(self.step,),
+                keying=keyed.keying("foldby", key),
+                aggregator=fold,
+                call=call,
+            )
+        )
 
     def frequencies(self, split_every: int | None = None, sort: bool = False) -> Bag[tuple[T, int]]:
         """`(record, count)` for each distinct record. With `sort`, the most frequent come first."""
-        step = Shuffle(
-            name="frequencies", inputs=(self.step,), operation=keyed.frequencies(), call=(split_every,)
+        keying = Keying("frequencies", "record")
+        step: Step = Aggregate(
+            name="frequencies", inputs=(self.step,), keying=keying, aggregator=Count(), call=(split_every,)
         )
         if sort:
-            step = Shuffle(name="sort", inputs=(step,), operation=SortRecords(itemgetter(1), True), call=())
+            step = Sort(name="sort", inputs=(step,), keying=keyed.keying("sort", 1), reverse=True, call=())
         return self._then(step)
 
     def groupby(
@@ -215,9 +247,16 @@ class Bag(Collection, db.Bag, Generic[T]):
         shuffle: builtins.str | None = None,
     ) -> Bag[tuple[Any, list[T]]]:
         """`(key, list of its records)`. One key's list must fit in memory."""
-        operation, call = keyed.groupby(grouper), (grouper, npartitions, max_branch)
+        keying, call = keyed.keying("groupby", grouper), (grouper, npartitions, max_branch)
         return self._then(
-            Shuffle(name="groupby", inputs=(self.step,), operation=operation, ranges=npartitions, call=call)
+            Aggregate(
+                name="groupby",
+                inputs=(self.step,),
+                keying=keying,
+                aggregator=Collecting(),
+                ranges=npartitions,
+                call=call,
+            )
         )
 
     def distinct(self, key: KeyLike = None) -> Bag[T]:
@@ -227,16 +266,23 @@ class Bag(Collection, db.Bag, Generic[T]):
     def join(self, other: Any, on_self: KeyLike, on_other: KeyLike = None) -> Bag[tuple[Any, T]]:
         """`(other record, own record)` wherever their keys are equal, in this Bag's order.
 
-        Another Bag may be of any size. An iterable or a Delayed is sent to each worker, with no shuffle.
+        Either side may be of any size.
         """
         if not (is_dask_collection(other) or isinstance(other, Iterable)):
             raise TypeError(f"join takes a Bag, a Delayed or an iterable, not {type(other).__name__}")
-        right = step_of(
-            other if is_dask_collection(other) else delayed(list(other), pure=True, traverse=False)
-        )
+        right = step_of(other) if is_dask_collection(other) else sequence_step(list(other), npartitions=1)
         on_other = on_self if on_other is None else on_other
+        matching = Matching(
+            keyed.keying("join", on_self, "left key"), keyed.keying("join", on_other, "right key")
+        )
         return self._then(
-            keyed.join(self.step, right, on_self, on_other, broadcast=not isinstance(other, db.Bag))
+            Join(
+                name="join",
+                inputs=(self.step, right),
+                matching=matching,
+                order="left",
+                call=(on_self, on_other),
+            )
         )
 
     # One value from all the records.
@@ -246,7 +292,9 @@ class Bag(Collection, db.Bag, Generic[T]):
         rank = None if key is None else keyed.getter(key)
         if callable(key) and takes_items(key):
             rank = Call(key, starred=True).of_record(())
-        top = summaries.Largest("topk", k, rank)
+        top = Best(
+            Ranking(max(k, 0)), "topk", rank and Udf(rank, role="key", wraps=key if callable(key) else None)
+        )
         return self._then(self._summarized("topk", top, split_every, (k, key), passes_rows_on=True))
 
     def fold(
@@ -258,11 +306,10 @@ class Bag(Collection, db.Bag, Generic[T]):
         out_type: type = db.Item,
     ) -> Any:
         """`functools.reduce(binop, records, initial)`. With `combine`, partitions are folded side by side."""
-        start, source = None if initial is no_default else partial(snapshot, initial), self
-        if combine is None or (start and not is_neutral(start, combine)):
-            source = self._regrouped(1)
-        fold = summaries.Folded(LeftFold(binop, start), combine or binop)
-        return self._as(out_type, source._summarized("fold", fold, split_every, (fold,)))
+        fold = keyed.user_fold(
+            "fold", binop, None if initial is no_default else partial(snapshot, initial), combine
+        )
+        return self._as(out_type, self._summarized("fold", fold, split_every, (binop, combine, initial)))
 
     def reduction(
         self,
@@ -273,63 +320,69 @@ class Bag(Collection, db.Bag, Generic[T]):
         name: builtins.str | None = None,
     ) -> Any:
         """`aggregate` of what `perpartition` gives for each partition that has records."""
-        summary, name = summaries.Reduction(perpartition, aggregate), name or name_of(aggregate, "reduction")
-        return self._as(out_type, self._summarized(name, summary, split_every, (perpartition, aggregate)))
+        reduction, name = Reduction(perpartition, aggregate), name or name_of(aggregate, "reduction")
+        both: dict[builtins.str, Any] = {"name": name, "call": (perpartition, aggregate, split_every)}
+        results = Transform(inputs=(self.step,), function=reduction.of, needs_whole_partitions=True, **both)
+        step = Gather(
+            inputs=(results,),
+            merge=reduction.merge,
+            finish=reduction.finish,
+            fan_in=_fan_in(split_every),
+            **both,
+        )
+        return self._as(out_type, step)
 
     def count(self, split_every: int | None = None) -> Item[int]:
-        return Item.of(self._summarized("count", summaries.Count(), split_every))
+        return Item.of(self._summarized("count", Count(), split_every))
 
     def sum(self, split_every: int | None = None) -> Item[Any]:
         """The exact sum. With a float among the records it is a float, rounded once."""
-        return Item.of(self._summarized("sum", summaries.Sum(), split_every))
+        return Item.of(self._summarized("sum", Sum(), split_every))
 
     def mean(self) -> Item[Any]:
         """The exact sum over the count, rounded once."""
-        return Item.of(self._summarized("mean", summaries.Mean()))
+        return Item.of(self._summarized("mean", Mean(of_floats=False)))
 
     def var(self, ddof: int = 0) -> Item[float]:
         """The exact variance, rounded once."""
-        return Item.of(self._summarized("var", summaries.Variance(ddof), call=(ddof,)))
+        return Item.of(self._summarized("var", Variance(ddof), call=(ddof,)))
 
     def std(self, ddof: int = 0) -> Item[float]:
         return self.var(ddof).apply(math.sqrt)
 
     def max(self, split_every: int | None = None) -> Item[T]:
         """The first of the largest records. NaN is an error."""
-        return Item.of(self._summarized("max", summaries.Extreme("max", 1), split_every))
+        return Item.of(self._summarized("max", Best(Ranking(), "max", is_single=True), split_every))
 
     def min(self, split_every: int | None = None) -> Item[T]:
         """The first of the smallest records. NaN is an error."""
-        return Item.of(self._summarized("min", summaries.Extreme("min", 1, smallest=True), split_every))
+        return Item.of(
+            self._summarized("min", Best(Ranking(greatest=False), "min", is_single=True), split_every)
+        )
 
     def any(self, split_every: int | None = None) -> Item[bool]:
-        return Item.of(self._summarized("any", summaries.Truth(any), split_every))
+        return Item.of(self._summarized("any", Truth(every=False), split_every))
 
     def all(self, split_every: int | None = None) -> Item[bool]:
-        return Item.of(self._summarized("all", summaries.Truth(all), split_every))
+        return Item.of(self._summarized("all", Truth(every=True), split_every))
 
     def _summarized(
         self,
         name: builtins.str,
-        summary: summaries.Summary[Any],
+        aggregator: Aggregator,
         split_every: int | None = None,
         call: tuple[object, ...] = (),
         *,
         passes_rows_on: bool = False,
     ) -> Step:
-        fan_in = None if split_every is False else max(split_every or _FAN_IN, 2)
-        both: dict[builtins.str, Any] = {
-            "name": name,
-            "passes_rows_on": passes_rows_on,
-            "call": (*call, split_every),
-        }
-        states = Transform(
+        return Summary(
+            name=name,
             inputs=(self.step,),
-            function=summary.of,
-            needs_whole_partitions=isinstance(summary, summaries.Reduction),
-            **both,
+            aggregator=aggregator,
+            fan_in=_fan_in(split_every),
+            passes_rows_on=passes_rows_on,
+            call=(*call, split_every),
         )
-        return Gather(inputs=(states,), merge=summary.merge, finish=summary.finish, fan_in=fan_in, **both)
 
     def _as(self, out_type: type, step: Step) -> Bag[Any] | Item[Any]:
         return Item.of(step) if issubclass(out_type, db.Item) else self._then(step)
@@ -342,8 +395,10 @@ class Bag(Collection, db.Bag, Generic[T]):
             raise ValueError(f"only {self.npartitions} partitions, take received {npartitions}")
         limit = None if npartitions < 0 else npartitions
         if not compute:
-            heads = self._streamed("take", partial(in_order.head, k, limit), (k, limit))
-            return heads._regrouped(1)._streamed("take", partial(in_order.head, k, None), (k,))
+            heads = self._then(
+                Limit(name="take", inputs=(self.step,), count=k, partitions=limit, call=(k, limit))
+            )
+            return self._then(Limit(name="take", inputs=(heads._regrouped(1).step,), count=k, call=(k,)))
         with catchable_errors():
             records = first_records(self.step, k, limit, {})
         if warn and len(records) < k:
@@ -358,14 +413,23 @@ class Bag(Collection, db.Bag, Generic[T]):
         lengths = Transform(
             name="count",
             inputs=(self.step,),
-            function=summaries.Count().of,
+            function=in_order.length,
             needs_whole_partitions=True,
             call=(),
         )
         starts = Gather(
             name="random_sample", inputs=(lengths,), merge=in_order.starts, is_barrier=True, call=()
         )
-        return self._streamed("random_sample", partial(in_order.sampled, prob, seed), (prob, seed), starts)
+        return self._then(
+            Transform(
+                name="random_sample",
+                inputs=(self.step, starts),
+                function=partial(in_order.sampled, prob, seed),
+                needs_whole_partitions=True,
+                passes_rows_on=True,
+                call=(prob, seed),
+            )
+        )
 
     def accumulate(self, binop: Binary, initial: Any = no_default) -> Bag[Any]:
         """`itertools.accumulate`. One task does all of it."""
@@ -394,21 +458,6 @@ class Bag(Collection, db.Bag, Generic[T]):
     def _regrouped(self, count: int) -> Bag[T]:
         """In `count` partitions, whatever the input has become by the time that it is read."""
         return self._then(Regroup(name="repartition", inputs=(self.step,), count=count, call=(count,)))
-
-    def _streamed(
-        self, name: builtins.str, function: Callable[..., object], call: tuple[object, ...], *shared: Step
-    ) -> Bag[T]:
-        inputs = self.step, *shared
-        return self._then(
-            Transform(
-                name=name,
-                inputs=inputs,
-                function=function,
-                needs_whole_partitions=True,
-                passes_rows_on=True,
-                call=call,
-            )
-        )
 
     # Running it.
 
@@ -444,6 +493,10 @@ class Bag(Collection, db.Bag, Generic[T]):
         with catchable_errors():
             pending.compute(**run_options(kwargs))
         return [(folder / name).path for name in names]
+
+
+def _fan_in(split_every: int | None) -> int | None:
+    return None if split_every is False else max(split_every or _FAN_IN, 2)
 
 
 def _records_in(partition: object) -> Iterable[Any]:

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import dask.bag as db
 
-from daskmr import context
 from daskmr.bag.bag import Bag
-from daskmr.data.batches import Placed, Places
-from daskmr.data.pickling import chunked
-from daskmr.errors import JobError, Place
+from daskmr.bag.sequences import sequence_step
 from daskmr.plan.dask_graphs import step_of
 from daskmr.plan.steps import Read, Step
 from daskmr.storage.files import InputFile
@@ -61,30 +55,5 @@ def from_splits(
 def from_sequence(
     seq: Iterable[T], partition_size: int | None = None, npartitions: int | None = None
 ) -> Bag[T]:
-    """A Bag of records that are in memory. With neither size, it is partitioned as in Dask."""
-    records = list(seq)
-    if (partition_size is not None and partition_size < 1) or (npartitions is not None and npartitions < 1):
-        raise JobError("from_sequence: partition_size and npartitions must be at least 1")
-    if npartitions and not partition_size:
-        count = max(min(npartitions, len(records)), 1)
-        cuts = [-(-len(records) * number // count) for number in range(count)]
-    else:
-        cuts = list(range(0, len(records), partition_size or math.ceil(math.sqrt(len(records)) / 10) or 1))
-    pieces = [_Slice(records[start:end], start) for start, end in pairwise([*cuts, len(records)])]
-    return from_splits(_Slice.batches, pieces, name="from_sequence")
-
-
-@dataclass(frozen=True)
-class _Slice:
-    records: list[Any]
-    start: int
-
-    def __str__(self) -> str:
-        return f"records {self.start + 1:,} to {self.start + len(self.records):,} of a sequence"
-
-    def batches(self) -> Iterator[Placed]:
-        number = self.start + 1
-        for chunk in chunked(self.records):
-            context.current().input_read = (number - self.start - 1 + len(chunk)) / len(self.records)
-            yield Placed(chunk, Places(Place("the sequence", number, "record"), range(len(chunk))))
-            number += len(chunk)
+    """A Bag of records that are in memory. By default it has up to 100 partitions, or more if it is large."""
+    return Bag.of(sequence_step(list(seq), partition_size, npartitions))

@@ -16,7 +16,7 @@ from daskmr.cache.fingerprints import Fingerprint, NoFingerprintError
 from daskmr.cache.packages import distributions_of
 from daskmr.cache.splits import is_of_files
 from daskmr.counters import printable
-from daskmr.plan.fusion import Plan, PlannedTask
+from daskmr.plan.fusion import PlannedTask, TaskGraph
 from daskmr.plan.lowering import Lowering, Role
 from daskmr.plan.steps import Gather, Read, Regroup, Shuffle, Step, Transform, in_order
 
@@ -83,7 +83,7 @@ class Recipes:
         is_free = len(task.roles) == len(nodes) and all(map(self._is_free, task.roles))
         return Recipe(f"{code} {own}", distributions, inputs, not is_free, self._obstacle([*codes, own]))
 
-    def attached(self, plan: Plan) -> Plan:
+    def attached(self, plan: TaskGraph) -> TaskGraph:
         """The plan, ready to run. Its code is noted, so that `explain` can tell new code from new input."""
         tasks = [replace(task, work=replace(task.work, recipe=self.of(task))) for task in plan.tasks]
         with suppress(OSError):
@@ -91,7 +91,7 @@ class Recipes:
                 (self._cache.folder.location / NOTES / f"code-{digest}").write(b"")
         return replace(plan, tasks=tasks)
 
-    def explain(self, plan: Plan) -> list[str]:
+    def explain(self, plan: TaskGraph) -> list[str]:
         """A line for each kind of task, with how many would be reused, and why the others would not."""
         identities: dict[Key, str | None] = {}
         outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -140,7 +140,7 @@ class Recipes:
             listing = role.step.source.latest
             return role.split, () if self._is_free(role) else listing.files
         arguments = [_shape(one, numbers) for one in node.args]
-        if isinstance(role.step, Shuffle) and role.phase == "map":
+        if isinstance(role.step, Shuffle) and role.phase == "map" and not role.step.numbers_maps:
             del arguments[1]
         elif isinstance(role.step, Transform) and not role.step.needs_whole_partitions:
             del arguments[role.step.aligned]

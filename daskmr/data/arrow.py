@@ -23,7 +23,10 @@ _UNITS = ("s", "ms", "us")
 _TIMES = {
     pa.date32(): (np.dtype("M8[D]"), dt.date.min, dt.date.max),
     **{pa.timestamp(unit): (np.dtype(f"M8[{unit}]"), dt.datetime.min, dt.datetime.max) for unit in _UNITS},
-    **{pa.duration(unit): (np.dtype(f"m8[{unit}]"), dt.timedelta(-(10**8)), dt.timedelta(10**8)) for unit in _UNITS},
+    **{
+        pa.duration(unit): (np.dtype(f"m8[{unit}]"), dt.timedelta(-(10**8)), dt.timedelta(10**8))
+        for unit in _UNITS
+    },
 }
 _TIME_TYPES = {dt.date: pa.date32(), dt.datetime: pa.timestamp("us"), dt.timedelta: pa.duration("us")}
 _MOST_SCALE = 18
@@ -109,7 +112,9 @@ def to_arrow(vector: Vector) -> pa.Array | None:
         if array is None:
             return None
         return pa.concat_arrays([array, pa.nulls(len(vector) - len(array), array.type)]).take(
-            from_numpy(inverse(len(vector), sorted(vector.parts(), key=lambda one: one[1] is not parts[0][1])))
+            from_numpy(
+                inverse(len(vector), sorted(vector.parts(), key=lambda one: one[1] is not parts[0][1]))
+            )
         )
     if isinstance(vector, Numbers):
         return from_numpy(vector.values)

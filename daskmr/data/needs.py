@@ -57,7 +57,9 @@ def of_item(needs: Needs, index: int | None = None, length: int = 0) -> Needs | 
     """Of one item of a tuple or a list of some length, or with no index of every item."""
     if not all(type(key) is int or key in (EACH, LENGTH) for key in needs):
         return ALL
-    keys = [key for key in needs if key is not LENGTH and (index is None or key in (EACH, index, index - length))]
+    keys = [
+        key for key in needs if key is not LENGTH and (index is None or key in (EACH, index, index - length))
+    ]
     return combined(needs[key] for key in keys) if keys else None
 
 
@@ -69,7 +71,11 @@ def projected(vector: Vector, needs: Needs | None) -> Vector:
         return vector
     if isinstance(vector, Dicts):
         names = [name for name in vector.keys if name in needs] if are_of_fields(needs) else None
-        return vector if names is None else Dicts(names, lambda name: projected(vector.item(name), needs[name]), len(vector))
+        return (
+            vector
+            if names is None
+            else Dicts(names, lambda name: projected(vector.item(name), needs[name]), len(vector))
+        )
     if isinstance(vector, Struct):
 
         def item(index: int) -> Vector:

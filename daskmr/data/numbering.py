@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from daskmr.data import keys, strings
-from daskmr.data.buffers import Array, bounds_of, objects
+from daskmr.data.buffers import Array, bounds_of
 from daskmr.data.sort_keys import encode_vector, identities, may_collide
 from daskmr.data.strings import Strings
 from daskmr.data.texts import CodedTexts, Texts
 from daskmr.data.unordered_keys import has_order
-from daskmr.data.vector import Decimals, Flat, Numbers, Objects, Times, Vector
-from daskmr.data.vectors import Constant, Fields, Lists, Mixed, pack, spread
+from daskmr.data.vector import Decimals, Flat, Numbers, Objects, Vector
+from daskmr.data.vectors import Constant, Fields, Lists, Mixed, pack
 from daskmr.kernels import groups
 from daskmr.kernels.table import HashTable
 
@@ -172,7 +172,11 @@ def _in_usual_forms(vector: Vector, any_key: bool) -> list[tuple[Array, Vector]]
         ints, rest = np.divmod(vector.values, 10**-vector.exponent)
         whole = rest == 0
     elif isinstance(vector, Numbers):
-        whole = (np.floor(vector.values) == vector.values) & (vector.values < 2.0**63) & (vector.values >= -(2.0**63))
+        whole = (
+            (np.floor(vector.values) == vector.values)
+            & (vector.values < 2.0**63)
+            & (vector.values >= -(2.0**63))
+        )
         ints = np.where(whole, vector.values, 0).astype(np.int64)
     elif isinstance(vector, Objects):
         usual = [_usual(key, any_key) for key in vector.tolist()]

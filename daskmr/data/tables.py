@@ -11,12 +11,12 @@ from typing import Any
 import pyarrow as pa
 
 from daskmr.data.arrays import MisfitError, array_of, cast, field_names, widen
+from daskmr.data.arrow import to_arrow
 from daskmr.data.batches import AnyBatch, Rows, VectorBatch, place_in, records_of
 from daskmr.data.frames import fields_of_table, is_table
 from daskmr.data.limits import MAX_FIELD_DEPTH, is_deeper, too_deep
-from daskmr.data.rows import Fields, check_width, fields_of_records, named, records_of_fields, row_of, unique
-from daskmr.data.arrow import to_arrow
 from daskmr.data.plain import SCALARS
+from daskmr.data.rows import Fields, check_width, fields_of_records, records_of_fields, row_of, unique
 from daskmr.data.vector import Vector
 from daskmr.data.vectors import Struct
 from daskmr.errors import JobError, describe, preview
@@ -57,7 +57,9 @@ def _fields_of_vector(records: Vector, names: Sequence[str]) -> Fields | None:
     if row is None:
         return None
     vectors = row_of(row, names)
-    return {name: one.tolist() if (array := to_arrow(one)) is None else array for name, one in vectors.items()}
+    return {
+        name: one.tolist() if (array := to_arrow(one)) is None else array for name, one in vectors.items()
+    }
 
 
 def _opened(vector: Vector) -> Any:

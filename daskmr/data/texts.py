@@ -219,7 +219,11 @@ class CodedTexts(Texts):
     def compact(self) -> Vector:
         if 2 * len(self.dictionary) > len(self):
             return super().compact()
-        return self if isinstance(self.dictionary, PackedTexts) else _coded(self.dictionary.compact(), self.codes)
+        return (
+            self
+            if isinstance(self.dictionary, PackedTexts)
+            else _coded(self.dictionary.compact(), self.codes)
+        )
 
     def tolist(self) -> list[Any]:
         if len(self.dictionary) > len(self):

@@ -94,7 +94,9 @@ class Vector:
     def joined(self, vectors: Sequence[Self]) -> Vector:
         """Vectors end to end."""
         bounds = bounds_of(np.array(list(map(len, vectors)), np.int64))
-        return self.merged(int(bounds[-1]), list(zip(map(np.arange, bounds, bounds[1:]), vectors, strict=False)))
+        return self.merged(
+            int(bounds[-1]), list(zip(map(np.arange, bounds, bounds[1:]), vectors, strict=False))
+        )
 
 
 class Flat(Vector):

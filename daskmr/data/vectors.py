@@ -483,10 +483,14 @@ def _containers(values: Sequence[Any], level: int) -> Vector | None:
         return None
     if kind is dict:
         names = list(values[0])
-        is_table = is_even and 0 < width <= min(Dicts.MOST, len(values) // 2) and set(map(type, names)) == {str}
+        is_table = (
+            is_even and 0 < width <= min(Dicts.MOST, len(values) // 2) and set(map(type, names)) == {str}
+        )
         if not is_table or countOf(map(list, values), names) < len(values):
             return None
-        return Dicts.of({name: pack(list(map(itemgetter(name), values)), level) for name in names}, len(values))
+        return Dicts.of(
+            {name: pack(list(map(itemgetter(name), values)), level) for name in names}, len(values)
+        )
     if kind is tuple and is_even and 0 < width <= Fields.MOST:
         return Fields(tuple, [pack(list(map(itemgetter(at), values)), level) for at in range(width)])
     if sum(sizes) > MAX_ROWS:  # one long list may stand in many rows
@@ -525,7 +529,9 @@ def _durations(values: Sequence[dt.timedelta]) -> Times | None:
 
 
 def _moments(values: Sequence[dt.datetime]) -> Vector | None:
-    if set(map(attrgetter("fold"), values)) != {0} or countOf(map(attrgetter("tzinfo"), values), None) < len(values):
+    if set(map(attrgetter("fold"), values)) != {0} or countOf(map(attrgetter("tzinfo"), values), None) < len(
+        values
+    ):
         return None
     since = _durations(list(map(sub, values, repeat(_EPOCH))))
     return since and Times(since.values.view("M8[us]"))

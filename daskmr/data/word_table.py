@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from daskmr.data import strings
-from daskmr.data.columns import Array, Strings
+from daskmr.data.buffers import Array
+from daskmr.data.strings import Strings
 from daskmr.kernels import words as kernel
 from daskmr.kernels.intrinsics import PADDING
 from daskmr.kernels.table import ARENA_USED, KEY_BYTES, HashTable

@@ -52,7 +52,9 @@ def fold_floats(
 
 
 @Kernel
-def add_exactly(codes: Pointer, rows: int, terms: Pointer, totals: Pointer, lost: Pointer, left: Pointer) -> int:
+def add_exactly(
+    codes: Pointer, rows: int, terms: Pointer, totals: Pointer, lost: Pointer, left: Pointer
+) -> int:
     """Group n's total is `totals[2 * n] + totals[2 * n + 1]`: a float, and the sum of its rounding errors.
 
     What even those two cannot hold is put in `left`, with its group in `lost`. Returns how many there are.

@@ -6,7 +6,7 @@ import dask.bag as db
 
 from daskmr.bag import Bag, plan_of
 from daskmr.plan.steps import Shuffle
-from daskmr.tasks.words import CountWords
+from daskmr.tasks.aggregate.words import CountWords
 
 
 def count_words(

@@ -14,7 +14,6 @@ from daskmr.bag import Bag, from_splits, plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.data.frames import fields_of_frame
 from daskmr.data.tables import (
-    Fields,
     as_schema,
     batch_of_fields,
     common_schema,
@@ -23,6 +22,7 @@ from daskmr.data.tables import (
     of_step,
     table_of,
 )
+from daskmr.data.vectors import Fields
 from daskmr.errors import JobError
 from daskmr.plan.dask_graphs import step_of
 from daskmr.plan.steps import Step, Transform

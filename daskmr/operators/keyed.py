@@ -8,17 +8,14 @@ from typing import Any
 import dask.bag as db
 
 from daskmr.bag import Bag, keyed, plan_of
-from daskmr.data.keys import encode
 from daskmr.errors import JobError, preview
-from daskmr.plan.steps import Shuffle
-from daskmr.shuffle.groups import Routing
-from daskmr.shuffle.phases import Operation
-from daskmr.tasks.folding import LeftFold, RecordFolding
-from daskmr.tasks.folds import Fold
-from daskmr.tasks.joining import How, Join
+from daskmr.plan.nodes import Aggregate, Join
+from daskmr.tasks.aggregate.best import Best, Ranking
+from daskmr.tasks.aggregate.folds import Fold
+from daskmr.tasks.aggregate.protocol import Aggregator
+from daskmr.tasks.join.matching import How, Matching
 from daskmr.tasks.keying import Keying
-from daskmr.tasks.stock_folding import ColumnFolding
-from daskmr.tasks.top import Top
+from daskmr.vector.udf import Udf
 
 
 def fold_by_key(
@@ -42,20 +39,29 @@ def fold_by_key(
     """
     if not isinstance(fold, Fold):
         raise TypeError(f"expected a Fold, such as daskmr.folds.sum, not {preview(fold)}")
-    routing = Routing(name, reducers)
-    keying = Keying(name) if key is None else keyed.keying(name, key if isinstance(key, str) else list(key))
-    operation: Operation
-    if fold.columnar:
-        operation = ColumnFolding(routing, keying, fold.columnar)
-    else:
-        operation = RecordFolding(routing, keying, LeftFold(fold.add, fold.new_state), fold.merged)
-    return Bag.of(Shuffle(name=name, inputs=(plan_of(pairs),), operation=operation, reducers=reducers))
+    keying = (
+        Keying(name, "pair")
+        if key is None
+        else keyed.keying(name, key if isinstance(key, str) else list(key))
+    )
+    return _aggregated(name, pairs, keying, fold.aggregator(name), reducers)
+
+
+def _aggregated(
+    name: str, bag: db.Bag, keying: Keying, aggregator: Aggregator, reducers: int | None = None
+) -> Bag[Any]:
+    inputs = (plan_of(bag),)
+    return Bag.of(
+        Aggregate(
+            name=name, inputs=inputs, keying=keying, aggregator=aggregator, reducers=reducers, any_key=False
+        )
+    )
 
 
 def top_by_key(pairs: db.Bag, k: int, key: Callable[[Any], Any] | None = None) -> Bag[Any]:
     """Keep the k largest values of each key, largest first. With `key=`, the largest by `key(value)`.
 
-    The same as grouping, sorting each group and slicing it, but a task holds at most 2k values a key.
+    The same as grouping, sorting each group and slicing it, but a task holds only the best values of each key.
     Ties keep input order. Values are ordered as keys are, so NaN is an error.
 
     >>> from daskmr import from_sequence
@@ -64,11 +70,8 @@ def top_by_key(pairs: db.Bag, k: int, key: Callable[[Any], Any] | None = None) -
     """
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}")
-
-    def add(top: Top, value: Any) -> Top:
-        return top.add([encode(key(value) if key else value)], [value])
-
-    return fold_by_key(pairs, Fold(lambda: Top(k), add, Top.merge, Top.best), name="top_by_key")
+    best = Best(Ranking(k, as_keys=True), "top_by_key", key and Udf(key, role="key"))
+    return _aggregated("top_by_key", pairs, Keying("top_by_key", "pair"), best)
 
 
 def distinct(bag: db.Bag, key: Callable[[Any], Any] | None = None) -> Bag[Any]:
@@ -90,8 +93,8 @@ def join(
     The output is in key order, then left order, then right order. Neither side need fit in memory.
     The counter group "Join" has the numbers of matched keys, and of each side's unmatched keys.
 
-    With `broadcast=True` the right side must be small. It is sent once to each worker, and the left side is
-    not shuffled, so it keeps its order. That allows "inner" and "left", and counts unmatched left records.
+    With `broadcast=True` the output is in the order of the left side, which is not shuffled if the right side
+    fits in a worker's memory. That allows "inner" and "left", and counts unmatched left records.
 
     >>> from daskmr import from_sequence
     >>> names, sales = from_sequence([(1, "Ada"), (2, "Bo")]), from_sequence([(1, 9.5), (3, 2.0)])
@@ -100,10 +103,14 @@ def join(
     """
     if how not in ("inner", "left", "right", "full"):
         raise JobError(f"join: how must be inner, left, right or full, not {how!r}")
-    operation = Join(Routing("join", reducers), how, Keying("join"), Keying("join"))
-    if not broadcast:
-        inputs = plan_of(right), plan_of(left)
-        return Bag.of(Shuffle(name="join", inputs=inputs, operation=operation, reducers=reducers))
-    if how in ("right", "full") or reducers is not None:
+    if broadcast and (how in ("right", "full") or reducers is not None):
         raise JobError('join: a broadcast join has no reducers, so it can only be "inner" or "left"')
-    return Bag.of(keyed.broadcast_join(operation, plan_of(left), plan_of(right)))
+    matching = Matching(
+        Keying("join", "pair"), Keying("join", "pair"), how, "records" if broadcast else "keys"
+    )
+    inputs, order = (plan_of(left), plan_of(right)), "left" if broadcast else "key"
+    return Bag.of(
+        Join(
+            name="join", inputs=inputs, matching=matching, order=order, broadcast=broadcast, reducers=reducers
+        )
+    )  # type: ignore[arg-type]

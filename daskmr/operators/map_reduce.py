@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import dask.bag as db
 
 from daskmr.bag import Bag, plan_of
 from daskmr.errors import JobError
-from daskmr.plan.steps import Shuffle, Transform, name_of
+from daskmr.plan.nodes import GroupMap
+from daskmr.plan.steps import name_of
 from daskmr.tasks.map_reduce import Code, Function, MapReduce
+from daskmr.vector.compiler.translate import Usage
+from daskmr.vector.udf import Udf
 
 
 def map_reduce(
@@ -51,6 +55,13 @@ def apply(operation: MapReduce, bag: db.Bag) -> Bag[Any]:
     name, inputs, reducers = operation.name, (plan_of(bag),), operation.reducers
     if operation.code.partitioner and not reducers:
         raise JobError(f"{name}: a partitioner needs to know the number of reducers. Set reducers=N.")
-    if reducers == 0:
-        return Bag.of(Transform(name=name, inputs=inputs, function=operation.map_only, phase="map"))
-    return Bag.of(Shuffle(name=name, inputs=inputs, operation=operation, reducers=reducers))
+    code, unready = operation.code, getattr(operation.code.setup, "__self__", None)
+    functions: dict[str, tuple[Function | None, Usage]] = {
+        "mapper": (code.mapper, "mapper" if reducers == 0 else "pair mapper"),
+        "combiner": (code.combiner if operation.combines and reducers != 0 else None, "reducer"),
+        "reducer": (code.reducer if reducers != 0 else None, "reducer"),
+    }
+    udfs = {role: Udf(one, usage, role, unready=unready) for role, (one, usage) in functions.items() if one}
+    return Bag.of(
+        GroupMap(name=name, inputs=inputs, operation=replace(operation, udfs=udfs), reducers=reducers or None)
+    )

@@ -8,10 +8,9 @@ from typing import Any
 import dask.bag as db
 
 from daskmr.bag import Bag, plan_of
-from daskmr.formats.text.reader import TextReader
-from daskmr.plan.steps import Read, Shuffle
-from daskmr.shuffle.phases import Operation
-from daskmr.tasks.sorting import SortLines, SortRecords
+from daskmr.plan.nodes import Sort
+from daskmr.tasks.keying import Keying
+from daskmr.vector.udf import Udf
 
 
 def sort(bag: db.Bag, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> Bag[Any]:
@@ -24,9 +23,5 @@ def sort(bag: db.Bag, key: Callable[[Any], Any] | None = None, reverse: bool = F
     >>> sort(from_sequence(["pear", "fig", "plum"]), key=len, reverse=True).compute(scheduler="sync")
     ['pear', 'plum', 'fig']
     """
-    source = plan_of(bag)
-    reader = source.source.latest.read if isinstance(source, Read) else None
-    operation: Operation = SortRecords(key, reverse)
-    if isinstance(reader, TextReader) and key is None and not reverse:
-        operation = SortLines(binary=reader.encoding is None)
-    return Bag.of(Shuffle(name="sort", inputs=(source,), operation=operation, passes_rows_on=True))
+    keying = Keying("sort", Udf(key, role="key") if key else "record")
+    return Bag.of(Sort(name="sort", inputs=(plan_of(bag),), keying=keying, reverse=reverse))

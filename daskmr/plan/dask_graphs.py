@@ -19,8 +19,11 @@ from dask.task_spec import GraphNode
 from dask.typing import Graph, Key, NestedKeys
 from dask.utils import key_split
 
+from daskmr.plan.logical import Plan
 from daskmr.plan.lowering import Lowering
-from daskmr.plan.steps import Foreign, Step, in_order
+from daskmr.plan.optimiser import optimised
+from daskmr.plan.physical import physical
+from daskmr.plan.steps import Foreign, Step, in_order, listed_now, rewritten
 
 _tokens: WeakKeyDictionary[Step, str] = WeakKeyDictionary()
 
@@ -52,7 +55,8 @@ class PlanLayer(Layer):
     @cached_property
     def _nodes(self) -> dict[Key, GraphNode]:
         lowering = Lowering(dask_name)
-        exposed = lowering.expose(self.step, self.output_keys)
+        (step,) = physical(optimised(Plan(rewritten([self.step], listed_now))))
+        exposed = lowering.expose(step, self.output_keys)
         return lowering.nodes | exposed
 
     def is_materialized(self) -> bool:
@@ -85,7 +89,7 @@ def dask_name(last: Step) -> str:
         if isinstance(step, Foreign):
             _tokens[step] = tokenize(step.keys)
         elif step.call is None:
-            _tokens[step] = step.identifier
+            _tokens[step] = step.origin
         else:
             _tokens[step] = tokenize(repr(step), [_tokens[one] for one in step.inputs], step.call)
     return f"{last.name}-{_tokens[last]}"

@@ -2,47 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dask.utils import format_bytes
 
 from daskmr.counters import printable
-from daskmr.plan.rewrites import RewrittenPlan, title_of
-from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write, in_order
+from daskmr.data.needs import ALL, EACH, Needs
+from daskmr.plan.analysis import title_of
+from daskmr.plan.logical import Plan, counted
+from daskmr.plan.nodes import Aggregate, GroupMap, Join, Limit, Node, Sort, Summary
+from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write
+from daskmr.storage.sources import Listing
+from daskmr.tasks.aggregate.python_fold import Deferred, PythonFold
+from daskmr.tasks.aggregate.user_folds import UserFold
 
 _MOST_COLUMNS = 20
 
 
-def explain(last: Sequence[Step], plan: RewrittenPlan) -> str:
+def explain(plan: Plan) -> str:
     """A numbered line for each step. It names its inputs unless it follows from the line above."""
-    numbers = {step: number for number, step in enumerate(in_order(last), 1)}
+    numbers = {step: number for number, step in enumerate(plan.steps, 1)}
     lines = []
     for step, number in numbers.items():
         inputs = [numbers[one] for one in step.inputs]
         after = f" of {' and '.join(map(str, inputs))}" if inputs not in ([], [number - 1]) else ""
-        details = "; ".join([*_details(plan.steps[step]), *plan.notes[step]])
+        details = "; ".join(
+            [*_details(step, inputs), *step.notes, *(_functions(step) if plan.vectorize else ())]
+        )
         lines.append(printable(f"{number}. {title_of(step)}{after}{f': {details}' if details else ''}"))
     return "\n".join(lines)
 
 
-def _details(step: Step) -> list[str]:
-    partitions = _counted(step.npartitions, "partition")
+def _details(step: Step, inputs: Sequence[int]) -> list[str]:
+    partitions = counted(step.npartitions, "partition")
+    shuffle = f"shuffle by {'hash' if getattr(step, 'reducers', None) else 'range'} into {partitions}"
     match step:
         case Read():
-            listing = step.source.latest
-            size = format_bytes(sum(file.size for file in listing.files))
-            details = [f"{_counted(len(listing.files), 'file')} of {size}"] if listing.files else []
-            details.append(_counted(len(listing.splits), "split"))
-            if listing.schema is not None:
-                names = listing.schema.names
-                more = f" and {len(names) - _MOST_COLUMNS:,} more" if len(names) > _MOST_COLUMNS else ""
-                details.append(f"columns {', '.join(names[:_MOST_COLUMNS])}{more}" if names else "no columns")
-            return details
+            return _of_reader(step.source.latest)
+        case Join():
+            strategy = f"hash table of {inputs[step.hashed == 'right']}" if step.hashed else shuffle
+            sorts_back = step.order == "left" and step.hashed != "right"
+            order = (
+                ["in any order"]
+                if not step.order
+                else [f"sorted back to the order of {inputs[0]}"] * sorts_back
+            )
+            sides = zip(inputs, (step.matching.left, step.matching.right), strict=True)
+            return [
+                strategy,
+                *order,
+                *(f"{kept} of {number}" for number, keying in sides for kept in _kept(keying.needs)),
+            ]
+        case GroupMap(operation=operation):
+            combines = operation.combines or operation.update is not None
+            return (
+                []
+                if operation.reducers == 0
+                else [shuffle, *["combined on the map side"] * combines, *_kept(operation.needs)]
+            )
+        case Aggregate():
+            if step.aggregator.chosen.keeps_values:
+                return [shuffle, *_kept(step.keying.needs)]
+            return [shuffle, "combined on the map side"]
+        case Sort():
+            return [shuffle, *_kept(step.keying.needs)]
         case Shuffle():
-            combining = ["combined on the map side"] if getattr(step.operation, "combines", False) else []
-            return [f"shuffle by {'hash' if step.reducers else 'range'} into {partitions}", *combining]
-        case Gather():
+            return [shuffle]
+        case Summary() if step.aggregator.chosen.keeps_values:
+            return ["in one task"]
+        case Gather() | Summary():
             return ["gathered into one task"]
+        case Limit():
+            return [f"the first {step.count:,} of each partition"]
         case Regroup():
             return [partitions]
         case Write():
@@ -52,5 +83,39 @@ def _details(step: Step) -> list[str]:
     return []
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def _of_reader(listing: Listing) -> list[str]:
+    size = format_bytes(sum(file.size for file in listing.files))
+    details = [f"{counted(len(listing.files), 'file')} of {size}"] if listing.files else []
+    details.append(counted(len(listing.splits), "split"))
+    if listing.schema is not None:
+        details.append(f"columns {_listed(listing.schema.names)}" if listing.schema else "no columns")
+    return details
+
+
+def _kept(needs: Needs | None) -> list[str]:
+    """What is carried of a value, unless that is all of it."""
+    return [] if needs == ALL else [f"keeps {_listed(sorted(_paths(needs or {}))) or 'only the keys'}"]
+
+
+def _paths(needs: Needs) -> Iterator[str]:
+    for key, inner in needs.items():
+        if type(key) in (int, str):
+            yield from [f"{key}.{path}" for path in _paths(inner)] or [str(key)]
+        elif key is EACH:
+            yield from _paths(inner)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_COLUMNS:,} more" if len(names) > _MOST_COLUMNS else ""
+    return ", ".join(names[:_MOST_COLUMNS]) + more
+
+
+def _functions(step: Step) -> Iterator[str]:
+    fold = getattr(step, "aggregator", None)
+    for udf in step.udfs if isinstance(step, Node) else ():
+        if isinstance(fold, UserFold) and udf.usage == "fold":
+            if udf is fold.combine:
+                continue
+            chosen = fold.chosen.fold if isinstance(fold.chosen, Deferred) else fold.chosen
+            udf = chosen.udf if isinstance(chosen, PythonFold) and chosen.udf else udf
+        yield f"{udf.role} {f'in Python ({udf.obstacle})' if udf.obstacle else 'on columns'}".lstrip()

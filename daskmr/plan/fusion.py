@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _MAX_PREFIX_LENGTH = 100
 _NAMES_IN_LABEL = 4
+# Each node of a task is a few frames of Python's stack.
+_LONGEST_CHAIN = 64
 # Dask's own reductions have two halves, which fuse only if there is one partition. The label is the same.
 _HALF = re.compile(r"(-part|-aggregate|(?<=^foldby)-[ab])$")
 
@@ -59,7 +61,7 @@ class PlannedTask:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TaskGraph:
     """Tasks, each after those that it needs."""
 
     tasks: list[PlannedTask]
@@ -74,7 +76,9 @@ class Plan:
         return names or (self.tasks[0].work.label if self.tasks else "compute")
 
 
-def make_plan(lowering: Lowering, wanted: Sequence[Key], job_id: str, unfused: Sequence[Key] = ()) -> Plan:
+def task_graph(
+    lowering: Lowering, wanted: Sequence[Key], job_id: str, unfused: Sequence[Key] = ()
+) -> TaskGraph:
     """The tasks that compute some keys. A node that is `unfused` ends its task."""
     chains = _chains(lowering, wanted, unfused)
     tasks: list[PlannedTask] = []
@@ -97,7 +101,7 @@ def make_plan(lowering: Lowering, wanted: Sequence[Key], job_id: str, unfused: S
         work = Work(label, chain, inputs, inherits, len(tasks))
         roles = [lowering.roles[node.key] for node in chain if node.key in lowering.roles]
         tasks.append(PlannedTask(own, work, [renamed.get(one, one) for one in inputs], roles))
-    return Plan(tasks, {key: renamed.get(key, key) for key in wanted})
+    return TaskGraph(tasks, {key: renamed.get(key, key) for key in wanted})
 
 
 def _chains(lowering: Lowering, wanted: Sequence[Key], unfused: Sequence[Key]) -> dict[Key, list[GraphNode]]:
@@ -110,7 +114,8 @@ def _chains(lowering: Lowering, wanted: Sequence[Key], unfused: Sequence[Key]) -
     for key, node in nodes.items():
         node = _with_our_map(_under_key(node, key))
         own = [one for one in node.dependencies if users[one] == 1 and one in nodes and one not in barriers]
-        if len(own) == 1 and key not in barriers and _references(node).count(own[0]) == 1:
+        joins = len(own) == 1 and key not in barriers and _references(node).count(own[0]) == 1
+        if joins and len(chains[own[0]]) < _LONGEST_CHAIN:
             *before, last = chains.pop(own[0])
             chains[key] = [*before, _lazy(last), node]
         else:

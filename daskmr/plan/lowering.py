@@ -81,7 +81,13 @@ class Lowering:
         # Two graphs share a node's key only if it is the same step on the same version of its inputs.
         versions = [self.listing(step).identifier] if isinstance(step, Read) else []
         name = self._dask_name(step) if self._dask_name else step.identifier
-        parts = [name, *versions, *(self._suffixes[one] for one in step.inputs)]
+        parts = [
+            name,
+            type(step).__name__,
+            step.variant,
+            *versions,
+            *(self._suffixes[one] for one in step.inputs),
+        ]
         self._suffixes[step] = hashlib.sha256("".join(parts).encode()).hexdigest()[:31]
         match step:
             case Read():

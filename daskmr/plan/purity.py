@@ -7,7 +7,7 @@ that the steps refer to is looked at, so a new kind of step needs nothing here.
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType
 
 import numpy as np
@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from daskmr.plan.steps import Foreign, Read, Step, in_order
 from daskmr.storage.location import Location
-from daskmr.vector.functions import Translation
 from daskmr.vector.operations.table import FUNCTIONS
+from daskmr.vector.udf import Udf
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, object})
 _CONTAINERS = frozenset({tuple, list, dict, set, frozenset, slice, CellType, MethodType})
@@ -27,8 +27,9 @@ _OWN_PACKAGES = ("daskmr", "daskmr_census")
 _MOST_OBJECTS = 200_000
 
 
-def is_pure(last: Sequence[Step], translated: Sequence[Callable[..., object]]) -> bool:
+def is_pure(last: Sequence[Step], udfs: Sequence[Udf]) -> bool:
     """It must also keep to local files, which need no connections."""
+    translated = [one for udf in udfs if udf.is_pure and udf.label for one in (udf.function, udf.wraps)]
     jobs = [function.__self__ for function in translated if isinstance(function, MethodType)]
     seen: dict[int, object] = {id(known): known for known in (*translated, *jobs, *FUNCTIONS)}
     pending: list[object] = list(in_order(last))
@@ -55,8 +56,10 @@ def _parts(thing: object) -> Iterable[object] | None:
         return _parts_of_step(thing)  # type: ignore[arg-type]
     if isinstance(thing, Location):
         return [] if thing.is_local else None
-    if issubclass(kind, np.ufunc | np.dtype | pa.Schema | pa.Field | pa.DataType | Translation):
+    if issubclass(kind, np.ufunc | np.dtype | pa.Schema | pa.Field | pa.DataType):
         return []
+    if isinstance(thing, Udf):
+        return [thing.function]
     if isinstance(thing, np.ndarray):
         return None if thing.dtype.hasobject else []
     if kind in _CONTAINERS or _is_own(kind) or _is_for_data(kind):

@@ -1,4 +1,7 @@
-"""The logical plan. A step makes partitions from those of its inputs, and never changes once it is made."""
+"""Steps. Each makes partitions from those of its inputs, and never changes once it is made.
+
+These say how they run. A plan starts with some that do not, from `nodes.py`, and ends with only these.
+"""
 
 from __future__ import annotations
 
@@ -35,6 +38,12 @@ class Step:
     #: With None the step is equal to no other.
     call: tuple[object, ...] | None = None
 
+    #: It stays the same when a rule rewrites the step. Then `variant` says how its partitions may differ.
+    origin: str = field(default_factory=lambda: uuid.uuid4().hex)
+    variant: str = ""
+    #: What rules did to it, for `explain`.
+    notes: tuple[str, ...] = ()
+
     identifier: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
     #: Its partitions when it was made. A run lists the input again, and may find another number.
     npartitions: int = field(init=False)
@@ -62,6 +71,8 @@ class Read(Step):
     """A partition for each split of an input."""
 
     source: InputSource[Any]
+    #: Whether its reader is one of ours, which gives the same records whenever it is called.
+    is_of_files: bool = False
 
     def partitions_for(self, inputs: Sequence[int]) -> int:
         return max(len(self.source.latest.splits), 1)
@@ -101,16 +112,22 @@ class Shuffle(Step):
     operation: Operation
     #: With a number, the operation says which reducer each row goes to. Otherwise each gets a range of keys.
     reducers: int | None = None
-    #: How many ranges there are. By default there is one for each map task, up to 1,000.
+    #: How many ranges there are. By default there is one for each partition of its largest input, up to 1,000.
     ranges: int | None = None
+    #: Whether the operation uses the numbers of its map tasks, if only for their order.
+    numbers_maps: bool = False
 
     def partitions_for(self, inputs: Sequence[int]) -> int:
-        for option, count in (("reducers", self.reducers), ("npartitions", self.ranges)):
-            if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_REDUCERS):
-                raise JobError(
-                    f"{self.name}: {option} must be a whole number from 1 to {MAX_REDUCERS:,}, not {count!r}"
-                )
-        return self.reducers or self.ranges or min(sum(inputs), _MOST_CHOSEN_REDUCERS)
+        return reducers_for(self.name, inputs, self.reducers, self.ranges)
+
+
+def reducers_for(step: str, inputs: Sequence[int], reducers: int | None, ranges: int | None) -> int:
+    for option, count in (("reducers", reducers), ("npartitions", ranges)):
+        if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_REDUCERS):
+            raise JobError(
+                f"{step}: {option} must be a whole number from 1 to {MAX_REDUCERS:,}, not {count!r}"
+            )
+    return reducers or ranges or min(max(inputs), _MOST_CHOSEN_REDUCERS)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -169,6 +186,8 @@ class Foreign(Step):
     layers: Sequence[Mapping[Key, object]]
     input_keys: Sequence[Sequence[Key]] = ()
     known_schema: pa.Schema | None = None
+    #: Its records and their bytes in memory, if those were measured.
+    size: tuple[int, int] | None = None
 
     def partitions_for(self, inputs: Sequence[int]) -> int:
         return len(self.keys)
@@ -197,6 +216,11 @@ def rewritten(last: Sequence[Step], rewrite: Callable[[Step], Step]) -> list[Ste
         inputs = tuple(new[one] for one in step.inputs)
         new[step] = rewrite(step if inputs == step.inputs else replace(step, inputs=inputs))
     return [new[step] for step in last]
+
+
+def listed_now(step: Step) -> Step:
+    """For `rewritten`: with its input listed now, so that all that follows reads one version of it."""
+    return replace(step, source=InputSource.fixed(step.source.listing())) if isinstance(step, Read) else step
 
 
 def files_of(steps: Sequence[Step]) -> list[InputFile]:

@@ -26,7 +26,7 @@ from daskmr.cluster.stopping import run_stoppably
 from daskmr.cluster.waiting import gather
 from daskmr.dask_internals import forget_sent_messages, knows_tasks
 from daskmr.errors import ClusterError, JobError, summarize
-from daskmr.plan.fusion import Plan, PlannedTask
+from daskmr.plan.fusion import PlannedTask, TaskGraph
 from daskmr.plan.steps import Shuffle
 from daskmr.run.attempts import JobContext, run_attempt
 from daskmr.run.on_workers import Downloads, WithFiles, clear_folder, unsealed, worker_folder
@@ -75,7 +75,7 @@ class Executor:
     def is_in_process(self) -> bool:
         return self.get in (named_schedulers["sync"], named_schedulers["threads"])
 
-    def run(self, plan: Plan, settings: Settings) -> list[Any]:
+    def run(self, plan: TaskGraph, settings: Settings) -> list[Any]:
         """The values of the plan's outputs."""
         keys = list(plan.outputs.values())
         self._require_held_inputs(plan)
@@ -93,7 +93,7 @@ class Executor:
                 ) from None
         return [value.open() if isinstance(value, Sealed) else value for value in values]
 
-    def _require_held_inputs(self, plan: Plan) -> None:
+    def _require_held_inputs(self, plan: TaskGraph) -> None:
         held = {key for task in plan.tasks for key in task.inputs} - {task.key for task in plan.tasks}
         held -= self.client.futures.keys() if self.client else set()  # which may still be on their way
         if held and not (self.client and self.client.run_on_scheduler(knows_tasks, list(held))):
@@ -102,7 +102,9 @@ class Executor:
                 "job is not running on. Give it the same client or scheduler."
             )
 
-    def _run_on_cluster(self, client: Client, plan: Plan, settings: Settings, keys: list[Key]) -> list[Any]:
+    def _run_on_cluster(
+        self, client: Client, plan: TaskGraph, settings: Settings, keys: list[Key]
+    ) -> list[Any]:
         # While its plan is kept, losing a reducer's output costs that reducer and not every map. While the
         # maps are kept too, losing a worker's runs costs only the maps that wrote them.
         kept = [
@@ -134,7 +136,9 @@ class Executor:
         finally:
             forget_sent_messages(client)
 
-    def _gathered(self, client: Client, plan: Plan, futures: dict[Key, Future[Any]]) -> dict[Key, object]:
+    def _gathered(
+        self, client: Client, plan: TaskGraph, futures: dict[Key, Future[Any]]
+    ) -> dict[Key, object]:
         values: dict[Key, object] = {}
         downloads = cache(partial(Downloads, client))
         # A worker may be lost after its task has finished, and before the driver has copied its files.
@@ -149,7 +153,7 @@ class Executor:
                     values[key] = counted
         return values
 
-    def _run_in_this_process(self, plan: Plan, settings: Settings, keys: list[Key]) -> list[Any]:
+    def _run_in_this_process(self, plan: TaskGraph, settings: Settings, keys: list[Key]) -> list[Any]:
         over = threading.Event()
         settings = replace(settings, in_driver=True, threaded=self.get is named_schedulers["threads"])
         run = (
@@ -163,7 +167,7 @@ class Executor:
             over.set()
 
     def _shipped(
-        self, plan: Plan, settings: Settings, folder: WorkerFolder | None = None
+        self, plan: TaskGraph, settings: Settings, folder: WorkerFolder | None = None
     ) -> dict[Key, GraphNode]:
         bundle, works = ship([task.work for task in plan.tasks])
         context = pickle.dumps(JobContext(settings, bundle, self.needs, folder))
@@ -184,7 +188,7 @@ def _release(futures: dict[Key, Future[Any]]) -> None:
         future.release()
 
 
-def _described(plan: Plan, key: Key) -> str:
+def _described(plan: TaskGraph, key: Key) -> str:
     """A task as the dashboard names it, with its input."""
     task = next((task for task in outline_of(plan, "", "").tasks if task.key == key), None)
     return str(key) if task is None else f"{task.name}, which reads {task.split}" if task.split else task.name
@@ -214,7 +218,7 @@ def _pieces(
             yield piece, keys
 
 
-def _tasks(plan: Plan, call: Sequence[Any], works: Sequence[Any]) -> dict[Key, GraphNode]:
+def _tasks(plan: TaskGraph, call: Sequence[Any], works: Sequence[Any]) -> dict[Key, GraphNode]:
     return {
         task.key: Task(task.key, *call, work, *map(TaskRef, task.inputs))
         for task, work in zip(plan.tasks, works, strict=True)

@@ -24,7 +24,7 @@ from daskmr.cluster.forks import Forks, can_fork
 from daskmr.cluster.worker_process import collect_rarely, reuse_freed_memory
 from daskmr.dask_internals import system_memory
 from daskmr.errors import InputError, UserCodeError
-from daskmr.plan.fusion import Plan, PlannedTask
+from daskmr.plan.fusion import PlannedTask, TaskGraph
 from daskmr.run.options import RunOptions
 from daskmr.run.task import Counted, Settings, run_sealed
 from daskmr.shipping.records import Sealed
@@ -44,14 +44,14 @@ def is_possible(options: RunOptions) -> bool:
     return not (asks_for_cluster or options.get("cache") is not None or embedded.is_running()) and can_fork()
 
 
-def is_short(plan: Plan, inputs: Sequence[InputFile]) -> bool:
+def is_short(plan: TaskGraph, inputs: Sequence[InputFile]) -> bool:
     return len(plan.tasks) <= MOST_TASKS and sum(file.size for file in inputs) <= MOST_INPUT_BYTES
 
 
 class HeadStart:
     """Forks that know a plan. Make it before any thread is started."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: TaskGraph) -> None:
         embedded.dismiss_standby()
         self._plan, self._memory_limit = plan, system_memory() // CPU_COUNT
         self._count = min(CPU_COUNT, len(plan.tasks))

@@ -6,7 +6,7 @@ from collections import Counter
 
 from daskmr.dashboard.messages import Outline, TaskOutline
 from daskmr.errors import shortened
-from daskmr.plan.fusion import Plan
+from daskmr.plan.fusion import TaskGraph
 from daskmr.plan.steps import Step
 from daskmr.storage.splits import Split
 
@@ -15,7 +15,7 @@ _MAX_SPLIT_LENGTH = 1_000
 _MAX_PLAN_LENGTH = 20_000
 
 
-def outline_of(plan: Plan, job_id: str, name: str, explained: str = "") -> Outline:
+def outline_of(plan: TaskGraph, job_id: str, name: str, explained: str = "") -> Outline:
     names = _StepNames()
     phases: dict[tuple[str, str], int] = {}
     tasks = []

@@ -13,6 +13,7 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
+from daskmr.plan.nodes import Limit, Shuffling, Summary
 from daskmr.plan.steps import Gather, Shuffle, Step, Transform, in_order
 from daskmr.run.on_workers import WithFiles, unsealed
 from daskmr.run.options import RunOptions
@@ -23,7 +24,6 @@ from daskmr.shipping.records import Sealed
 from daskmr.storage.location import Location
 from daskmr.storage.partitions import Partition, Stored, batches_of
 from daskmr.storage.worker_files import WorkerFolder
-from daskmr.tasks.in_order import head
 
 _GROWTH = 4
 #: Small partitions stay in the driver's memory, up to this in all.
@@ -111,13 +111,13 @@ def _keep(folder: Location | WorkerFolder | None, limit: int, partition: Any, nu
 def first_records(step: Step, count: int, partitions: int | None, options: RunOptions) -> list[Any]:
     """The first records of a step. Partitions are tried a few at a time, until there are enough."""
     # A shuffle or a total reads the whole input, and each round would do that again.
-    reads_all = any(isinstance(one, Shuffle | Gather) for one in in_order([step]))
+    reads_all = any(isinstance(one, Shuffling | Summary | Shuffle | Gather) for one in in_order([step]))
     (step,) = pinned([step], options)
     total = len(range(step.npartitions)[:partitions])
     records: list[Any] = []
     start, end = 0, total if reads_all else 1
     while start < total and len(records) < count:
-        heads = Transform(name="take", inputs=(step,), function=partial(head, count - len(records), None))
+        heads = Limit(name="take", inputs=(step,), count=count - len(records), partitions=partitions)
         with Session(options, tells_of_rejects=start == 0) as session:
             for partition in session.run([heads], slice(start, end))[0]:
                 records += partition if len(records) < count else ()

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dask.typing import Key
+from dask.utils import parse_bytes
 
+from daskmr.data.memory import buffer_bytes, table_bytes
 from daskmr.plan.explain import explain
-from daskmr.plan.fusion import Plan, make_plan
+from daskmr.plan.fusion import TaskGraph, task_graph
+from daskmr.plan.logical import Plan
 from daskmr.plan.lowering import Lowering
+from daskmr.plan.nodes import Node
+from daskmr.plan.optimiser import optimised
+from daskmr.plan.physical import physical
 from daskmr.plan.purity import is_pure
-from daskmr.plan.rewrites import rewrite
-from daskmr.plan.steps import Read, Step, rewritten
+from daskmr.plan.steps import Step, listed_now, rewritten
 from daskmr.run.options import RunOptions, check_options
-from daskmr.storage.sources import InputSource
 
 if TYPE_CHECKING:
     from daskmr.cache.planning import Recipes
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Prepared(NamedTuple):
-    plan: Plan
+    plan: TaskGraph
     #: The keys of the partitions that were asked for, for each step.
     wanted: list[list[Key]]
     explained: str
@@ -42,12 +45,8 @@ def caching_for(options: RunOptions) -> Caching | None:
 
 def pinned(steps: Sequence[Step], options: RunOptions) -> list[Step]:
     """The plan with each input listed now, so that all that follows reads one version of it."""
-    caching, pin = caching_for(options), partial(rewritten, rewrite=_pinned)
+    caching, pin = caching_for(options), partial(rewritten, rewrite=listed_now)
     return caching.pinned(steps, pin) if caching else pin(steps)
-
-
-def _pinned(step: Step) -> Step:
-    return replace(step, source=InputSource.fixed(step.source.listing())) if isinstance(step, Read) else step
 
 
 def prepare(
@@ -58,38 +57,41 @@ def prepare(
     *,
     partitions: slice = slice(None),
     in_this_process: bool = False,
+    task_memory: int | None = None,
 ) -> Prepared:
-    """Rewrite, lower and fuse some pinned steps."""
-    steps, explained, translated = _rewritten(steps, options)
-    purity = partial(is_pure, steps, translated)
+    """Optimise, lower and fuse some pinned steps. `task_memory` is that of one thread of a worker."""
+    logical = _optimised(steps, options, task_memory)
+    steps, explained = physical(logical), explain(logical)
+    purity = partial(
+        is_pure, steps, [udf for step in logical.steps if isinstance(step, Node) for udf in step.udfs]
+    )
     lowering = Lowering()
     steps = caching.split(steps) if caching else steps
     wanted = [lowering.keys(step)[partitions] for step in steps]
     kept = caching.checkpoints(steps, lowering) if caching else []
-    plan = make_plan(lowering, [key for keys in wanted for key in keys], job_id, kept)
+    plan = task_graph(lowering, [key for keys in wanted for key in keys], job_id, kept)
     recipes = caching.recipes(lowering, in_this_process=in_this_process) if caching else None
     return Prepared(plan, wanted, explained, recipes, purity)
 
 
-def _rewritten(
-    steps: Sequence[Step], options: RunOptions
-) -> tuple[list[Step], str, Sequence[Callable[..., Any]]]:
-    """The steps as they will run, the plan as text, and the functions that were translated."""
-    plan = rewrite(
+def _optimised(steps: Sequence[Step], options: RunOptions, task_memory: int | None = None) -> Plan:
+    limit = options.get("memory_limit")
+    plan = Plan(
         steps,
         vectorize=options.get("vectorize", True),
         keeps_rejects=options.get("max_bad_records", 0) > 0,
         is_cached=options.get("cache") is not None,
+        room=table_bytes(buffer_bytes(task_memory or (parse_bytes(limit) if limit else None), 1)),
     )
-    return [plan.steps[step] for step in steps], explain(steps, plan), plan.translated
+    return optimised(plan)
 
 
 def explained(step: Step, options: RunOptions) -> str:
     """A plan as text, as a run with these options would take it."""
     check_options(options)
-    steps = rewritten([step], _pinned)
+    steps = rewritten([step], listed_now)
     if (caching := caching_for(options)) is None:
-        return _rewritten(steps, options)[1]
+        return explain(_optimised(steps, options))
     caching.open(steps, None)
     plan, _, text, recipes, _ = prepare(steps, options, "", caching)
     assert recipes is not None

@@ -24,7 +24,7 @@ from dask.typing import Key
 
 from daskmr import context
 from daskmr.dask_internals import give_dask_its_own_generator
-from daskmr.plan.fusion import Plan, PlannedTask
+from daskmr.plan.fusion import PlannedTask, TaskGraph
 from daskmr.shipping.generators import generator_in, generators_of
 from daskmr.threads import task_of_thread
 
@@ -53,7 +53,7 @@ class Streams:
             yield
 
 
-def with_streams(plan: Plan) -> Plan:
+def with_streams(plan: TaskGraph) -> TaskGraph:
     """The plan, with `Streams` for each task that reaches a generator. Each generator advances once."""
     reached = _reached(plan.tasks)
     if not reached:
@@ -103,7 +103,7 @@ def _parts(node: object) -> Iterator[object]:
         yield node.value if isinstance(node, DataNode) else node
 
 
-def _in_stable_order(plan: Plan) -> Iterable[Key]:
+def _in_stable_order(plan: TaskGraph) -> Iterable[Key]:
     """The tasks' keys, from the outputs back. The plan's own order depends on the hashes of random names."""
     inputs: dict[Key, list[Key]] = {task.key: task.inputs for task in plan.tasks}
     ordered = list(dict.fromkeys(plan.outputs.values()))

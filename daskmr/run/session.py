@@ -20,7 +20,7 @@ from daskmr.context import Reject
 from daskmr.counters import Tally
 from daskmr.dashboard.messages import Outline
 from daskmr.dask_internals import give_dask_its_own_generator
-from daskmr.plan.fusion import Plan
+from daskmr.plan.fusion import TaskGraph
 from daskmr.plan.steps import Step, files_of
 from daskmr.run import head_start
 from daskmr.run.executors import Executor, chosen_scheduler, open_executor
@@ -155,7 +155,7 @@ class Session:
         self._has_run = True
         return [[values[key] for key in keys] for keys in wanted]
 
-    def _run_ahead(self, plan: Plan, outline: Outline) -> dict[Key, Sealed[Counted]]:
+    def _run_ahead(self, plan: TaskGraph, outline: Outline) -> dict[Key, Sealed[Counted]]:
         """The results of the tasks that finish in the head start."""
         settings = self._settings = self._new_settings(f"{self.job_id}-start")
         try:
@@ -167,7 +167,7 @@ class Session:
         return start.results
 
     def _run_the_rest(
-        self, plan: Plan, outline: Outline, cache: JobCache | None, finished: Mapping[Key, object]
+        self, plan: TaskGraph, outline: Outline, cache: JobCache | None, finished: Mapping[Key, object]
     ) -> list[Any]:
         if self._is_waiting:
             self._connect()

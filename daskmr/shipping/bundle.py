@@ -30,8 +30,8 @@ from dask.task_spec import GraphNode
 
 from daskmr.dask_internals import pickling_id, with_class_id
 from daskmr.errors import ClusterError, summarize
-from daskmr.shipping.generators import generator_in, name_of_default
 from daskmr.shipping.annotations import AnnotationPickler
+from daskmr.shipping.generators import generator_in, name_of_default
 from daskmr.shipping.job_modules import (
     Definition,
     JobModules,

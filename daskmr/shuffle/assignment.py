@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
 from daskmr.shuffle.blocks import Block
 from daskmr.shuffle.ranges import Boundary, boundaries_in
 from daskmr.shuffle.runs import LAST_KEY_BYTES, Entry, Run

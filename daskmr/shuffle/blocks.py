@@ -14,11 +14,9 @@ from itertools import pairwise
 from typing import cast
 
 import numpy as np
-import pyarrow as pa
 
-from daskmr.data import arrow_compute as pc
 from daskmr.data import strings
-from daskmr.data.buffers import Array, numbers_of
+from daskmr.data.buffers import Array
 from daskmr.data.strings import Strings, order_of
 from daskmr.data.texts import Bytes, PackedTexts
 from daskmr.data.vector import Flat, Vector
@@ -83,7 +81,7 @@ class Block:
     def take(self, rows: Array) -> Block:
         """A copy of some rows."""
         named = {name: column.gather(rows) for name, column in self.columns.items()}
-        return self._part(columns.take(self.keys, rows), named)
+        return self._part(strings.take(self.keys, rows), named)
 
     def pieces(self, order: Array, size: int) -> Iterator[Block]:
         """Copies of the rows in this order, in blocks of about `size` bytes. No block is empty."""
@@ -106,7 +104,7 @@ class Block:
 
     def rows_before(self, key: bytes, *, inclusive: bool = False) -> int:
         """How many rows of a sorted block come before a key."""
-        offsets, data = (array.data for array in columns.buffers_of(self.keys))
+        offsets, data = (array.data for array in strings.buffers_of(self.keys))
         search = bisect_right if inclusive else bisect_left
         return search(range(len(self)), key, key=lambda row: data[offsets[row] : offsets[row + 1]].tobytes())
 
@@ -115,7 +113,9 @@ class Block:
 
     def _part(self, keys: Strings, named: dict[str, Vector]) -> Block:
         """Some of its rows. They weigh their share, or more if they have more than their share of text."""
-        text = keys.nbytes + sum(vector.nbytes for vector in _uneven(named.values()) if not isinstance(vector, Lists))
+        text = keys.nbytes + sum(
+            vector.nbytes for vector in _uneven(named.values()) if not isinstance(vector, Lists)
+        )
         return Block(keys, named, max(self.weight * len(keys) // max(len(self), 1), text))
 
     def _uneven_lengths(self, size: int) -> Array | None:

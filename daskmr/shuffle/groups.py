@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
-from operator import length_hint
+from itertools import chain, groupby, islice, pairwise
+from operator import itemgetter, length_hint
 from typing import Any, NoReturn, cast
 
 from daskmr import context, counters

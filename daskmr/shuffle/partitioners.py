@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from daskmr.data import strings, keys
-from daskmr.data.columns import Array, Strings
+from daskmr.data import keys
+from daskmr.data.buffers import Array
+from daskmr.data.strings import Strings
 from daskmr.data.texts import Bytes, Texts
 from daskmr.data.vector import Numbers, Vector
 

@@ -15,8 +15,9 @@ import numpy as np
 from daskmr import context, counters
 from daskmr.data import arrow_compute as pc
 from daskmr.data import strings
-from daskmr.data.columns import Array, Strings
+from daskmr.data.buffers import Array
 from daskmr.data.pickling import dumps
+from daskmr.data.strings import Strings
 from daskmr.shuffle.blocks import PARTITION, Block
 from daskmr.storage.blobs import Blob, BlobWriter
 

@@ -61,7 +61,9 @@ class Stored(Partition):
         #: The user's classes that the blob refers to. A later job that gets this handle is sent them too.
         self._definitions: set[Definition] = set()
         folder, limit = (folder, limit) if folder else (task.scratch, task.held_bytes)
-        unread = (one.compact() if isinstance(one, VectorBatch) else _concrete(one) for one in batches if len(one))
+        unread = (
+            one.compact() if isinstance(one, VectorBatch) else _concrete(one) for one in batches if len(one)
+        )
         for batch in unread:
             self.length += len(batch)
             self._held.append(batch)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
+from daskmr.data.bounds import Bounds
 from daskmr.storage.files import InputFile
 
 Found = TypeVar("Found")
@@ -25,6 +26,24 @@ class Lookback(NamedTuple):
     states: Callable[[Sequence[int], Sequence[Any]], Mapping[int, Any]]
 
 
+class Parts(Protocol):
+    """The smallest pieces of a table that can be read alone, such as row groups."""
+
+    def kept(self, columns: Sequence[str], is_dropped: Callable[[Mapping[str, Bounds]], bool]) -> Parts:
+        """Those that the bounds of some columns do not show to be dropped."""
+
+    def splits(self, columns: Sequence[str], least_bytes: int) -> Sequence[Any]:
+        """Packed by the size of some columns, unless the user chose a size."""
+
+    def in_place_of(self, splits: Sequence[Any]) -> Sequence[Any]:
+        """The same number of splits, each with those of its parts that are kept."""
+
+    def size(self, columns: Sequence[str]) -> tuple[int, int]: ...
+
+    def counts(self) -> Mapping[str, int]:
+        """How many there are of each thing that `explain` may say was skipped."""
+
+
 @dataclass(frozen=True, eq=False)
 class Listing:
     """One version of an input, cut into splits. There is a task for each."""
@@ -36,7 +55,12 @@ class Listing:
     #: The columns that are read, if the records are the rows of a table.
     schema: pa.Schema | None = None
     lookback: Lookback | None = None
-    identifier: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
+    #: How many records there are and about how many bytes they take, if that is known without reading them.
+    size: tuple[int, int] | None = None
+    #: For a table that can be read in part.
+    parts: Parts | None = None
+    #: Names this version of the input.
+    identifier: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 class InputSource(Generic[Found]):

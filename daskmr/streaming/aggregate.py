@@ -13,23 +13,36 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Context, Decimal
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
-from daskmr import context, counters
+from daskmr import context
 from daskmr.data import arrow_compute as pc
 from daskmr.data import strings
-from daskmr.data.columns import Array
+from daskmr.data.batches import VectorBatch, vector_in
+from daskmr.data.buffers import Array, numbers_of, to_numpy
 from daskmr.data.sort_keys import encode_vector
+from daskmr.data.strings import Strings
+from daskmr.data.texts import Bytes
+from daskmr.data.vector import Numbers
+from daskmr.data.vectors import Dicts, Fields, from_floats, pairs
 from daskmr.errors import UserCodeError, preview
-from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.groups import KEY, VALUE
-from daskmr.shuffle.runs import bufferfuls
+from daskmr.shuffle.blocks import KEY, VALUE, Block
+from daskmr.shuffle.groups import group_starts
 from daskmr.streaming.lines import Records
 from daskmr.streaming.step import StreamingStep
-from daskmr.tasks.accumulators import ExactSum, Grouping, exact_total, extreme, merge_adjacent, merged, total
+from daskmr.tasks.aggregate.best import Best, Ranking
+from daskmr.tasks.aggregate.collecting import First
+from daskmr.tasks.aggregate.composed import OfField, Together
+from daskmr.tasks.aggregate.exact import ExactSum
+from daskmr.tasks.aggregate.phases import merged_groups
+from daskmr.tasks.aggregate.protocol import Grouping
+from daskmr.tasks.aggregate.sums import Sum, Sums
+from daskmr.tasks.aggregate.table import Table
+from daskmr.tasks.join.matching import repeats
+from daskmr.tasks.keying import Keyed
 
 #: What is folded for each key and value: the sum and the extremes of its numbers, and its first row.
 _TALLY = Together(
@@ -84,7 +97,9 @@ def _double_sums(rows: _Tallies) -> list[ExactSum]:
     doubles, times = to_numpy(text.view(pa.large_string()).cast(pa.float64())), np.array(rows.column("total"))
     sums = Sums()
     for repeated, _ in repeats(times):
-        sums.update(rows.keys._replace(numbers=rows.keys.numbers.take(repeated)), from_floats(doubles.take(repeated)))
+        sums.update(
+            rows.keys._replace(numbers=rows.keys.numbers.take(repeated)), from_floats(doubles.take(repeated))
+        )
     return sums.exact_totals()
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from dask.bag import Bag
 
 from daskmr.bag import from_splits
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
 from daskmr.errors import InputError
 from daskmr.formats.text.blocks import TextBlock
 from daskmr.formats.text.reader import TextReader

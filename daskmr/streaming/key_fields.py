@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from daskmr.data import arrow_compute as pc
 from daskmr.data import strings
-from daskmr.data.columns import Array, Strings
+from daskmr.data.buffers import Array
 from daskmr.data.sort_keys import encode_vector, inverted
+from daskmr.data.strings import Strings
+from daskmr.data.texts import Bytes
+from daskmr.data.vector import Vector
 from daskmr.shuffle.partitioners import partitions_of, text_hashes
-from daskmr.streaming.lines import TAB, LineFields, fixed_width, text_of
+from daskmr.streaming.lines import TAB, LineFields, text_of
 
 _OPTION = re.compile(r"-k\s*\S*|\S+")
 _SELECTION = re.compile(r"-k\s*([1-9]\d*)(?:\.([1-9]\d*))?([nr]*)(?:,(\d+)(?:\.(\d+))?([nr]*))?")
@@ -104,7 +108,13 @@ def _as_numbers(texts: Strings, separator: bytes) -> Strings:
     offsets, data = strings.buffers_of(strings.join(texts, separator))
     ties = np.where(fractional | (signed & ~negative), np.uint8(ord("0")), data[offsets[:-1]])
     ties[_lengths(following) > 0] = strings.bytes_of(following)
-    size = strings.join(strings.of_fixed_width(digits.astype(">u4")), whole, fraction, b"\x00", strings.of_fixed_width(ties ^ 0x80))
+    size = strings.join(
+        strings.of_fixed_width(digits.astype(">u4")),
+        whole,
+        fraction,
+        b"\x00",
+        strings.of_fixed_width(ties ^ 0x80),
+    )
     return pc.if_else(negative, strings.join(_NEGATIVE, inverted(size)), strings.join(_NOT_NEGATIVE, size))
 
 

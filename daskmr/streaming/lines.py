@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr.data import strings
-from daskmr.data.columns import Array, Strings
+from daskmr.data.buffers import Array, from_numpy
+from daskmr.data.strings import Strings
 from daskmr.formats.text.blocks import TextBlock
 
 TAB = b"\t"

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from daskmr.cache.fingerprints import NoFingerprintError
-from daskmr.shuffle.groups import Routing
 from daskmr.shuffle.partitioners import hash_partitions
 from daskmr.shuffle.phases import MAX_REDUCERS
+from daskmr.shuffle.routing import Routing
 from daskmr.streaming.child import ChildRules, Command
 from daskmr.streaming.files import JobFiles
 from daskmr.streaming.key_fields import KeyFields, KeyOption, parse_selections

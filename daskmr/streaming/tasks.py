@@ -12,12 +12,16 @@ import dask.bag as db
 
 from daskmr import context, counters
 from daskmr.bag import Bag, plan_of
+from daskmr.data import strings
 from daskmr.data.batches import AnyBatch
+from daskmr.data.texts import Bytes
+from daskmr.data.vector import Numbers, Vector
 from daskmr.formats.text.blocks import TextBlock
 from daskmr.formats.text.reader import TextReader
 from daskmr.plan.steps import Shuffle, Transform
-from daskmr.shuffle.blocks import GROUP, Block
-from daskmr.shuffle.groups import KEY, VALUE, Routing, counted_groups
+from daskmr.shuffle.blocks import GROUP, KEY, VALUE, Block
+from daskmr.shuffle.groups import counted_groups
+from daskmr.shuffle.routing import Routing
 from daskmr.shuffle.runs import MAX_BLOCK_BYTES, bufferfuls
 from daskmr.storage.partitions import batches_of
 from daskmr.storage.splits import Span
@@ -25,7 +29,7 @@ from daskmr.streaming import aggregate
 from daskmr.streaming.attempt import Attempt, attempt_at
 from daskmr.streaming.child import Command
 from daskmr.streaming.inputs import line_offsets
-from daskmr.streaming.lines import LineFields, Records, as_text, fixed_width, text_of
+from daskmr.streaming.lines import LineFields, Records, as_text, text_of
 from daskmr.streaming.step import BuiltIn, StreamingStep
 from daskmr.tasks.reducing import reduce_output
 
@@ -88,7 +92,9 @@ def _rows_by_offset(step: StreamingStep, block: TextBlock) -> Block:
     """The identity mapper's keys are numbers, and are sorted and hashed as such."""
     offsets = line_offsets(block)
     named: dict[str, Vector] = {KEY: Bytes(as_text(offsets)), VALUE: Bytes(block.lines())}
-    return Routing(step.name, step.reducers).routed(strings.of_fixed_width(offsets.astype(">u8")), Numbers(offsets), named)
+    return Routing(step.name, step.reducers).routed(
+        strings.of_fixed_width(offsets.astype(">u8")), Numbers(offsets), named
+    )
 
 
 def _records_in(block: Block) -> Records:
@@ -169,7 +175,9 @@ def _reduce_side(step: StreamingStep, blocks: Iterator[Block], number: int) -> I
 
 def _grouped_by_key(block: Block) -> Block:
     """A group is a run of equal keys, whatever they were sorted by."""
-    return Block(block.keys, {GROUP: block.columns.get(KEY) or Bytes(block.keys), **block.columns}, block.weight)
+    return Block(
+        block.keys, {GROUP: block.columns.get(KEY) or Bytes(block.keys), **block.columns}, block.weight
+    )
 
 
 def _reduced(

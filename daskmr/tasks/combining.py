@@ -2,6 +2,37 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar, Literal, cast
+
+import numpy as np
+
+from daskmr import counters
+from daskmr.data.batches import AnyBatch, vector_in
+from daskmr.data.buffers import Array
+from daskmr.data.keys import encode
+from daskmr.data.pickling import CHUNK_BYTES
+from daskmr.data.snapshots import IMMUTABLE, snapshot
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Fields, Lists, pack
+from daskmr.errors import JobError, blame, preview
+from daskmr.shuffle.groups import Values
+from daskmr.tasks.aggregate.best import Leaders, Ranking
+from daskmr.tasks.aggregate.collecting import Collecting
+from daskmr.tasks.aggregate.protocol import Accumulator, Aggregator, UnfitValuesError
+from daskmr.tasks.aggregate.sums import Count, Sums
+from daskmr.tasks.keying import as_pair
+from daskmr.tasks.mapping import as_generator
+from daskmr.vector.batches import TOO_FEW, is_few
+from daskmr.vector.compiler.program import Update
+from daskmr.vector.evaluate import mask_of
+from daskmr.vector.operations.table import FUNCTIONS
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.udf import Udf
+
 
 @dataclass(frozen=True)
 class Reduced(Aggregator):
@@ -46,7 +77,9 @@ class Combiner:
         for start, end in pairwise(dict.fromkeys([0, *cuts, len(keys)])):
             some = keys.slice(start, end), cast(Lists, values.slice(start, end))
             made = self._on_columns(*some) or self._in_python(*some)
-            counters.count(counters.COMBINE_OUTPUT, len(made[0]) - (end - start))  # the table counted its rows
+            counters.count(
+                counters.COMBINE_OUTPUT, len(made[0]) - (end - start)
+            )  # the table counted its rows
             if len(made[0]):
                 yield made
 

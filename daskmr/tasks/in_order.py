@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmr.data.batches import AnyBatch, placed, places_of, records_of, sliced
+from daskmr.data.batches import AnyBatch, VectorBatch, placed, places_of, records_of, sliced
 from daskmr.data.pickling import chunked
 from daskmr.data.snapshots import snapshot, snapshots
 from daskmr.storage.partitions import Records, batches_of, each_record
@@ -61,5 +61,3 @@ def _running(binop: Callable[[Any, Any], Any], state: Any, records: Iterator[Any
     for record in records:
         state = binop(state, record)
         yield state
-
-

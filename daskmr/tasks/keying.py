@@ -2,7 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple
+
 from daskmr.data import needs as parts
+from daskmr.data.batches import (
+    AnyBatch,
+    Listed,
+    Rows,
+    VectorBatch,
+    place_in,
+    placed,
+    places_of,
+    records_of,
+    vector_in,
+)
+from daskmr.data.needs import ALL, KeyPath, Needs
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Constant, Fields, pack, spread
+from daskmr.errors import JobError, call_each, preview
+from daskmr.vector.falling_back import completed
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.shapes import OTHER, Part, Shape, part_of
+from daskmr.vector.udf import Udf
 
 
 class Keyed(NamedTuple):
@@ -21,7 +46,9 @@ class KeyFunction:
         if (found := self._runner.on(batch)) is None:
             records = records_of(batch)
             keys = call_each(self._role, self._runner.function, records, place_in(batch))
-            return Keyed(pack(keys), batch if isinstance(batch, list | Listed) else placed(records, places_of(batch)))
+            return Keyed(
+                pack(keys), batch if isinstance(batch, list | Listed) else placed(records, places_of(batch))
+            )
         (made,) = completed(batch, *found, partial(self._key_of, batch))
         return Keyed(made.vector, VectorBatch(found[0], partial(places_of, batch)))
 
@@ -46,6 +73,9 @@ class Keying:
             else:
                 values = VectorBatch(keys := vector_in(batch))
             yield Keyed(keys, pruned(values, self.needs))
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Keying:
+        return replace(self, key=change(self.key)) if isinstance(self.key, Udf) else self
 
     def shapes(self, record: Shape) -> tuple[Shape, Shape]:
         """Of a key and of a value."""
@@ -76,7 +106,9 @@ def sides_of(step: str, batch: AnyBatch) -> Keyed:
             records = list(map(as_pair, records))
         except TypeError as error:
             raise JobError(f"{step}: {error}") from None
-    return Keyed(pack(list(map(itemgetter(0), records))), placed(list(map(itemgetter(1), records)), places_of(batch)))
+    return Keyed(
+        pack(list(map(itemgetter(0), records))), placed(list(map(itemgetter(1), records)), places_of(batch))
+    )
 
 
 def as_pair(record: Any) -> Any:

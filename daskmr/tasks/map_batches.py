@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr.data.batches import AnyBatch, Rows
-from daskmr.data.frames import frame_of_table, values_of_series
-from daskmr.data.tables import Fields, batch_of_fields, concat, fields_of_table, is_table, of_step, weight_of
+from daskmr.data.frames import fields_of_table, frame_of_table, is_table, values_of_series
+from daskmr.data.tables import batch_of_fields, concat, of_step, weight_of
+from daskmr.data.vectors import Fields
 from daskmr.errors import JobError, Place, blame, preview
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.mapping import count_mapped

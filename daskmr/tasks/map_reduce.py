@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
+
+import numpy as np
 
 from daskmr import counters
-from daskmr.data.batches import AnyBatch, Pairs
+from daskmr.data.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.data.needs import ALL, Needs
 from daskmr.data.pickling import chunked
 from daskmr.data.snapshots import snapshots
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Constant, Lists, pairs
 from daskmr.errors import JobError, blame
-from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.groups import KEY, VALUE, Groups, Routing, counted_groups
+from daskmr.shuffle.blocks import KEY, VALUE, Block
+from daskmr.shuffle.groups import Groups, counted_groups
+from daskmr.shuffle.routing import Routing
 from daskmr.storage.partitions import Records
-from daskmr.tasks.combining import combine
-from daskmr.tasks.map_side import ColumnChunk, MapSideTotals, as_columns, bundled, leaders
-from daskmr.tasks.mapping import (
-    AnyChunk,
-    as_generator,
-    map_pairs,
-    map_pairs_on_columns,
-    map_records,
-    mapped_on_columns,
-    read_pairs,
-    unzip,
-)
-from daskmr.tasks.reducing import given_counts, reduce_groups, reduce_output, reducer_on_columns
-from daskmr.vector.compiler.analysis import Update
-from daskmr.vector.functions import Translation
-from daskmr.vector.vectors import Constant
+from daskmr.tasks.aggregate.collecting import Collecting
+from daskmr.tasks.aggregate.table import Table
+from daskmr.tasks.combining import Combiner, Reduced
+from daskmr.tasks.keying import Keyed, Keying, pruned, sides_of
+from daskmr.tasks.mapping import as_generator, map_records, mapped, mapped_pairs, passed_through
+from daskmr.tasks.reducing import Reducer, reduce_output
+from daskmr.vector.compiler.program import Update
+from daskmr.vector.udf import Udf
 
 Function = Callable[..., Any]
 
@@ -75,6 +72,11 @@ class MapReduce:
         return bool(self.code.combiner and not self.code.sort_values)
 
     @property
+    def has_hooks(self) -> bool:
+        """They may change what the other methods do, and yield records of their own."""
+        return bool(self.code.setup or self.code.teardown)
+
+    @property
     def may_merge(self) -> bool:
         """Whether only the reducer sees the pairs. A partitioner and `sort_values` are called for each."""
         code = self.code
@@ -102,7 +104,11 @@ class MapReduce:
         def in_python(records: Records) -> Iterator[AnyBatch]:
             return chunked(map_records(self.name, mapper, records))
 
-        made = mapped(self.name, mapper, self.udfs["mapper"], partition, in_python) if code.mapper else in_python(partition)
+        made = (
+            mapped(self.name, mapper, self.udfs["mapper"], partition, in_python)
+            if code.mapper
+            else in_python(partition)
+        )
         for batch in self._between_hooks(code, made, list):
             counters.count(counters.MAP_OUTPUT, len(batch))
             yield batch
@@ -120,11 +126,17 @@ class MapReduce:
         else:
             keyed = Keying(self.name, "pair").of(passed_through(partition))
         keyed = (Keyed(keys, pruned(values, self.needs)) for keys, values in keyed)
-        combiner = Combiner(self.name, code.combiner, self.udfs["combiner"]) if code.combiner and self.combines else None
+        combiner = (
+            Combiner(self.name, code.combiner, self.udfs["combiner"])
+            if code.combiner and self.combines
+            else None
+        )
         if not (combiner or self.may_merge):
             yield from ((keys, vector_in(values)) for keys, values in keyed)
             return
-        table = Table(self.name, Reduced(self.update) if self.update else Collecting(), is_combiner=bool(combiner))
+        table = Table(
+            self.name, Reduced(self.update) if self.update else Collecting(), is_combiner=bool(combiner)
+        )
         for aggregator, keys, states in table.states(keyed):
             if not aggregator.keeps_values:
                 yield keys, self._as_rows(states)
@@ -140,7 +152,9 @@ class MapReduce:
 
     def _reduced(self, code: Code, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
         if code.reducer:
-            reducer = Reducer(self.name, code.reducer, self.udfs["reducer"], are_counts=self.update == "count")
+            reducer = Reducer(
+                self.name, code.reducer, self.udfs["reducer"], are_counts=self.update == "count"
+            )
             yield from reducer.of(Groups(blocks, bundled=self.may_merge))
         else:
             for block, _ in counted_groups(blocks):

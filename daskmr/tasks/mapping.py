@@ -5,22 +5,22 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from operator import itemgetter
 from typing import Any, TypeVar
 
 from daskmr import context, counters
-from daskmr.data import strings
-from daskmr.data.batches import AnyBatch, Pairs, place_in, records_of
-from daskmr.data.columns import Column
+from daskmr.data.batches import AnyBatch, place_in
 from daskmr.data.pickling import ChunkGauge
 from daskmr.data.snapshots import IMMUTABLE, snapshot, snapshots
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import pack
 from daskmr.errors import JobError, blame, preview
 from daskmr.storage.partitions import Stream, batches_of, each_record
-from daskmr.vector.batches import VectorBatch
+from daskmr.tasks.keying import Keyed, as_pair, sides_of
 from daskmr.vector.evaluate import Outcome
-from daskmr.vector.functions import Translation, completed
-from daskmr.vector.pruning import describe_whole
-from daskmr.vector.vectors import Constant, Fields, Vector
+from daskmr.vector.falling_back import completed
+from daskmr.vector.pruning import describe_whole, whole_record
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.udf import Udf
 
 T = TypeVar("T")
 Mapper = Callable[[Any], Iterable[Any]]
@@ -166,15 +166,15 @@ def _as_tuple(pair: Any) -> tuple[Any, Any]:
 
 def passed_through(partition: Iterable[Any]) -> Iterator[AnyBatch]:
     """The batches of a partition, counted as an identity mapper would count them."""
-    _count_mapped(0)
+    count_mapped(0, 0)
     for batch in batches_of(partition):
-        _count_mapped(len(batch))
+        count_mapped(len(batch), len(batch))
         yield batch
 
 
-def _count_mapped(records: int) -> None:
-    counters.count(counters.MAP_INPUT, records)
-    counters.count(counters.MAP_OUTPUT, records)
+def count_mapped(read: int, emitted: int) -> None:
+    counters.count(counters.MAP_INPUT, read)
+    counters.count(counters.MAP_OUTPUT, emitted)
 
 
 def _prepared(mapper: Mapper, task: context.TaskContext) -> tuple[Mapper, context.Counts]:
@@ -193,7 +193,8 @@ def _tolerant(mapper: Mapper, task: context.TaskContext) -> Mapper:
         except (JobError, MemoryError):
             raise
         except Exception as error:
-            task.reject_for(error, task.cursor.last()[0] if task.cursor else None, record)
+            place = task.cursor.last()[0] if task.cursor else None
+            task.reject_for(error, place, whole_record(place, record))
             return []
 
     return tolerant

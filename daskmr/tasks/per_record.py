@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, compress
@@ -15,13 +15,15 @@ import numpy as np
 from daskmr import context
 from daskmr.data.batches import AnyBatch, Places, placed, places_of, records_of
 from daskmr.data.pickling import ChunkGauge, chunked
+from daskmr.data.vector import Vector
 from daskmr.errors import JobError, blame
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.calls import Call
 from daskmr.vector.evaluate import Outcome, mask_of
-from daskmr.vector.functions import Translation, completed
-from daskmr.vector.pruning import describe_whole
-from daskmr.vector.vectors import Vector
+from daskmr.vector.falling_back import completed
+from daskmr.vector.pruning import describe_whole, whole_record
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.udf import Udf
 
 Kind = Literal["map", "filter", "remove", "flatten"]
 Function = Callable[[Any], Any]
@@ -37,7 +39,7 @@ class PerRecord:
     title: str
     kind: Kind
     udf: Udf
-    #: None for `flatten`.
+    #: Makes the function, if that takes the values of other steps.
     call: Call | None = None
 
     @property
@@ -45,7 +47,7 @@ class PerRecord:
         return not self.udf.label or self.udf.obstacle is not None
 
     def __call__(self, partition: Records, number: int, *shared: object) -> Iterator[AnyBatch]:
-        function = self.call.of_record(shared) if self.call and shared else self.udf.function
+        function = self.call.of_record(shared) if self.call else self.udf.function
         runner, taken = ColumnRunner(self.udf, function), 0
         if not self.udf.label:
             yield from self._in_python(function, batches_of(partition))
@@ -80,7 +82,7 @@ class PerRecord:
     def _in_python(
         self, function: Function, batches: Iterable[AnyBatch], taken: int = 0
     ) -> Iterator[AnyBatch]:
-        if self.call is None:
+        if self.kind == "flatten":
             for batch in batches:
                 yield from _flattened(self.title, records_of(batch), places_of(batch))
         else:
@@ -166,7 +168,7 @@ def _set_aside_or_raise(title: str, error: Exception, record: Any, places: Place
     task, place = context.current(), places[index] if places else None
     if not task.max_bad_records:
         raise blame(title, error, describe_whole(place, record)) from error
-    task.reject_for(error, place, record)
+    task.reject_for(error, place, whole_record(place, record))
 
 
 def _guard_generators(title: str, records: list[Any], results: list[Any], places: Places | None) -> None:

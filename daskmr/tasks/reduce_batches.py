@@ -7,24 +7,27 @@ rows and copied in large pieces, and for tiny groups the shuffle is an ordinary 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
 
 from daskmr import context, counters
 from daskmr.data import arrow_compute as pc
-from daskmr.data import strings, keys
-from daskmr.data.batches import AnyBatch, Rows, place_in, records_of
-from daskmr.data.buffers import from_numpy, run_starts, to_numpy
-from daskmr.data.columns import Array, CustomColumn, Strings
+from daskmr.data import keys, strings
+from daskmr.data.arrow import from_arrow
+from daskmr.data.batches import AnyBatch
+from daskmr.data.buffers import Array, bounds_of, from_numpy, run_starts, to_numpy
 from daskmr.data.sort_keys import encode_vector
-from daskmr.data.tables import concat, converted, of_step, table_of, weight_of
-from daskmr.errors import JobError, describe, preview
-from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.groups import VALUE, counted_groups
+from daskmr.data.strings import Strings
+from daskmr.data.tables import concat, of_step, weight_of
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import pairs
+from daskmr.errors import JobError, preview
+from daskmr.shuffle.blocks import VALUE, Block
+from daskmr.shuffle.groups import counted_groups
 from daskmr.storage.partitions import Records
 from daskmr.tasks.map_batches import MapBatches
 from daskmr.tasks.mapping import passed_through
@@ -147,7 +150,9 @@ def _encoded(values: pa.Array) -> Strings:
     kind = values.type
     if pa.types.is_temporal(kind) and hasattr(kind, "unit") and not pa.types.is_date(kind):
         seconds, rest = np.divmod(to_numpy(values).astype(np.int64), _TICKS_IN_A_SECOND[kind.unit])
-        return encode_vector(pairs(Numbers(seconds), Numbers(rest * (10**9 // _TICKS_IN_A_SECOND[kind.unit]))))
+        return encode_vector(
+            pairs(Numbers(seconds), Numbers(rest * (10**9 // _TICKS_IN_A_SECOND[kind.unit])))
+        )
     return encode_vector(from_arrow(values))
 
 

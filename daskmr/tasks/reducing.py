@@ -5,25 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, repeat, starmap
-from typing import Any
+from typing import Any, cast
 
 from daskmr import counters
 from daskmr.data.batches import AnyBatch
+from daskmr.data.buffers import bounds_of
 from daskmr.data.pickling import chunked
 from daskmr.data.snapshots import snapshots
+from daskmr.data.vector import MAX_ROWS, Numbers
+from daskmr.data.vectors import Constant, Lists, pairs, spread
 from daskmr.errors import JobError, blame, preview
 from daskmr.shuffle.groups import Groups, Values, WholeGroups
 from daskmr.tasks.mapping import as_generator
-from daskmr.vector.batches import TOO_FEW, VectorBatch, is_few, without_places
-from daskmr.vector.functions import ColumnRunner, completed
-from daskmr.vector.vectors import MAX_ROWS, Constant, Fields, Lists, Vector, offsets_of
+from daskmr.vector.batches import TOO_FEW, is_few
+from daskmr.vector.falling_back import completed
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.udf import Udf
 
 
 class Reducer:
     """A job's reducer in one task. If the values `are_counts`, it only counts them, and gets as many Nones."""
 
     def __init__(self, step: str, reducer: Callable[[Any, Any], Any], udf: Udf, *, are_counts: bool) -> None:
-        self._role, self._runner, self._are_counts = f"{step}: reducer", ColumnRunner(udf, reducer), are_counts
+        self._role, self._runner, self._are_counts = (
+            f"{step}: reducer",
+            ColumnRunner(udf, reducer),
+            are_counts,
+        )
         self._reducer = as_generator(reducer)
 
     def of(self, groups: Groups) -> Iterator[AnyBatch]:
@@ -46,7 +54,9 @@ class Reducer:
             bounds = bounds_of(cast(Numbers, spread(lists.flat)).values).take(bounds_of(lists.sizes))
             lists = Lists.of(Constant(None, int(bounds[-1])), bounds)
         if is_few(len(keys)) or len(lists.flat) > MAX_ROWS:
-            self._runner.note_in_python(len(keys), TOO_FEW if is_few(len(keys)) else "its keys have very many values")
+            self._runner.note_in_python(
+                len(keys), TOO_FEW if is_few(len(keys)) else "its keys have very many values"
+            )
             return None
         if (outcome := self._runner.run(keys, lists)) is None:
             return None

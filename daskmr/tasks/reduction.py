@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from daskmr.storage.partitions import Records, as_sequence
+
 
 @dataclass(frozen=True)
 class Reduction:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
-from daskmr.data.batches import AnyBatch
+from daskmr.data import strings
+from daskmr.data.batches import AnyBatch, VectorBatch, vector_in
 from daskmr.data.sort_keys import encode_vector, inverted
+from daskmr.data.vector import Numbers
+from daskmr.data.vectors import Fields
 from daskmr.formats.text.blocks import TextBlock
-from daskmr.shuffle.blocks import Block
-from daskmr.shuffle.groups import VALUE, counted_groups, values_of
+from daskmr.shuffle.blocks import VALUE, Block
+from daskmr.shuffle.groups import counted_groups
 from daskmr.shuffle.phases import Spreading
-from daskmr.storage.partitions import Records
-from daskmr.tasks.keying import Keying, itself
-from daskmr.tasks.mapping import as_column, passed_through
+from daskmr.storage.partitions import Records, batches_of
+from daskmr.tasks.keying import Keying
+from daskmr.tasks.mapping import passed_through
 from daskmr.tasks.reducing import reduce_output
-from daskmr.vector.functions import Translation
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class SortBack(Spreading):
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         for positions, records in (cast(Fields, vector_in(batch)).items for batch in batches_of(partition)):
-            yield Block.of(strings.of_fixed_width(cast(Numbers, positions).values.astype(">u8")), **{VALUE: records})
+            yield Block.of(
+                strings.of_fixed_width(cast(Numbers, positions).values.astype(">u8")), **{VALUE: records}
+            )
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         return _values_of(blocks)

@@ -9,7 +9,8 @@ from functools import partial
 import pyarrow as pa
 
 from daskmr.data.batches import AnyBatch, Rows, place_in, records_of
-from daskmr.data.tables import Fields, common_schema, conform, converted, of_step, table_like, table_of
+from daskmr.data.tables import common_schema, conform, converted, of_step, table_like, table_of
+from daskmr.data.vectors import Fields
 from daskmr.errors import JobError, describe, preview
 from daskmr.storage.partitions import Records, Stored, batches_of
 

@@ -15,7 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from daskmr import counters
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array, bounds_of
+from daskmr.data.numbering import Numbering
+from daskmr.data.texts import Texts
+from daskmr.data.vector import MAX_BYTES, MAX_ROWS, Numbers, UnfitBatchError, Vector, check_rows
+from daskmr.data.vectors import FAILED, Constant, Failure, Fields, Lists, Mixed, Piece, merge, spread
 from daskmr.vector.compiler.program import (
     OUTPUT,
     Assign,
@@ -34,26 +38,7 @@ from daskmr.vector.compiler.program import (
     Statement,
     walk,
 )
-from daskmr.vector.numbering import Numbering
-from daskmr.vector.totals import IDENTITIES, can_start, updated
-from daskmr.vector.vectors import (
-    FAILED,
-    MAX_BYTES,
-    MAX_ROWS,
-    Constant,
-    Failure,
-    Fields,
-    Lists,
-    Mixed,
-    Numbers,
-    Piece,
-    Texts,
-    UnfitBatchError,
-    Vector,
-    check_rows,
-    merge,
-    bounds_of,
-)
+from daskmr.vector.totals import IDENTITIES, can_start, can_update, updated
 
 # A loop that runs in turn costs the same for each round, however few rows are left in it.
 _FEW_ROWS, _ROUNDS_FOR_FEW, _MOST_ROUNDS = 64, 32, 200
@@ -365,7 +350,9 @@ class _Run:
         for name, total in totals.items():
             if not can_update(total, loop.totals[name], terms := ended.read(name)):
                 return self._give_up(frame, np.ones(frame.selection.size, np.bool_))
-            frame.write(name, updated(total, loop.totals[name], lists.owners.take(ended.selection.rows()), terms))
+            frame.write(
+                name, updated(total, loop.totals[name], lists.owners.take(ended.selection.rows()), terms)
+            )
         return frame
 
     def _in_turn(self, loop: For, start: _Frame) -> _Frame | None:

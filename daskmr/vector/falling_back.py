@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from daskmr.data.batches import AnyBatch, VectorBatch, derived
+from daskmr.data.buffers import Array
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import merge, pack
 from daskmr.errors import JobError
+from daskmr.vector.evaluate import Outcome
 
 
 def completed(

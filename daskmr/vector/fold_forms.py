@@ -7,7 +7,18 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from daskmr.data.needs import KeyPath
-from daskmr.vector.compiler.program import Assign, Emit, For, Increment, Known, Labelled, Leave, Program, Update, walk
+from daskmr.vector.compiler.program import (
+    Assign,
+    Emit,
+    For,
+    Increment,
+    Known,
+    Labelled,
+    Leave,
+    Program,
+    Update,
+    walk,
+)
 from daskmr.vector.shapes import Display, Flow, FoldState, Part, Shape, kinds_in, part_of, union
 from daskmr.vector.symbolic import Path, Term, TooComplexError, paths_of
 
@@ -80,14 +91,18 @@ def takes_records_as_terms(program: Program) -> bool:
         if isinstance(statement, Assign):
             name = statement.operation.name if statement.operation else "getitem"
             constants = [one.value for one in statement.operands if isinstance(one, Known)]
-            is_update = name in ("add", "min", "max") and constants in ([], [0] * (name == "add"))  # as `sum` has
+            is_update = name in ("add", "min", "max") and constants in (
+                [],
+                [0] * (name == "add"),
+            )  # as `sum` has
             if not (is_update or name in _MOVES):
                 return False
         elif not isinstance(statement, Labelled | Leave | Emit):
             return False
     form = form_of(program, frozenset({Part()}))
     updates = sum(
-        isinstance(one, Assign) and bool(one.operation and one.operation.name in ("add", "min", "max"))
+        isinstance(one, Assign)
+        and bool(one.operation and one.operation.name in ("add", "min", "max"))
         and not any(isinstance(operand, Known) for operand in one.operands)
         for one in walk(program.body)
     )
@@ -158,10 +173,18 @@ def pick_among(results: Sequence[tuple[Path, Term | None]]) -> Pick | None:
         return None
     greatest, late = _COMPARISONS[test.name]
     steps = (term for path, _ in results for term, _ in path.steps)
-    checks = (term.substituted(STATE, candidate) for term in steps if not (term.uses(STATE) and term.uses(RECORD)))
-    if any(term.uses(STATE) and term.uses(RECORD) and not term.uses(test) for path, _ in results for term, _ in path.steps):
+    checks = (
+        term.substituted(STATE, candidate) for term in steps if not (term.uses(STATE) and term.uses(RECORD))
+    )
+    if any(
+        term.uses(STATE) and term.uses(RECORD) and not term.uses(test)
+        for path, _ in results
+        for term, _ in path.steps
+    ):
         return None
-    return Pick(rank, candidate, greatest ^ is_flipped ^ (not answer), late == answer, list(dict.fromkeys(checks)))
+    return Pick(
+        rank, candidate, greatest ^ is_flipped ^ (not answer), late == answer, list(dict.fromkeys(checks))
+    )
 
 
 def _is_test_for_none(test: Term) -> bool:

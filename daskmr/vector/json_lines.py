@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from daskmr.data.batches import AnyBatch
+from daskmr.data.texts import Texts
 from daskmr.formats.json.lines import parse_lines
 from daskmr.formats.text.blocks import TextBlock
 from daskmr.formats.text.reader import TextReader
 from daskmr.storage.splits import Split
 from daskmr.vector.batches import is_small, vector_of
 from daskmr.vector.evaluate import Outcome
-from daskmr.vector.functions import completed
+from daskmr.vector.falling_back import completed
 from daskmr.vector.operations.json_values import loads
-from daskmr.vector.vectors import Texts
 
 
 @dataclass(frozen=True)

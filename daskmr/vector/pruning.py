@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from daskmr import context
 from daskmr.data.batches import Rows
 from daskmr.errors import Place, describe
 
-#: For each running task: the columns that it reads, and a way to read its split whole.
-_PRUNED: WeakKeyDictionary[context.TaskContext, tuple[Sequence[str], Callable[[], Iterable[Rows]]]] = (
-    WeakKeyDictionary()
-)
+
+class _WholeRows:
+    """A task's split, read again with all its columns. Rows are mostly asked for in order."""
+
+    def __init__(self, columns: Sequence[str], read: Callable[[], Iterable[Rows]]) -> None:
+        self.columns, self._read = columns, read
+        self._unread: Iterator[Rows] = iter(())
+        self._latest: list[Rows] = []
+
+    def at(self, place: Place) -> dict[str, Any] | None:
+        with context.current().set_aside():
+            if (row := self._next_at(place)) is None:
+                self._unread = iter(self._read())
+            return row or self._next_at(place)
+
+    def _next_at(self, place: Place) -> dict[str, Any] | None:
+        for rows in chain(self._latest, self._unread):
+            self._latest = [rows]
+            if (index := _index_of(rows, place)) is not None:
+                return rows.table.slice(index, 1).to_pylist()[0]
+        return None
+
+
+_PRUNED: WeakKeyDictionary[context.TaskContext, _WholeRows] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -24,36 +46,36 @@ class PrunedReader:
     columns: Sequence[str]
 
     def __call__(self, split: object, **state: object) -> Iterator[Rows]:
-        _PRUNED[context.current()] = self.columns, partial(self.read, split, **state)
+        _PRUNED[context.current()] = _WholeRows(self.columns, partial(self.read, split, **state))
         return iter(self.read(split, columns=self.columns, **state))
 
 
-def describe_whole(place: Place | None, record: Any) -> list[str]:
-    """`describe`, with all the fields of a row that this task read in part."""
-    task = context.current()
-    columns, read_whole = _PRUNED.get(task, ((), tuple))
+def whole_record(place: Place | None, record: Any) -> Any:
+    """The record, with all its fields if it is a row that this task read in part."""
+    rows = _PRUNED.get(context.current())
     if (
-        place is None
+        rows is None
+        or place is None
         or type(record) is not dict
-        or task not in _PRUNED
-        or (columns and list(record) != list(columns))
+        or (rows.columns and list(record) != list(rows.columns))
     ):
-        return describe(place, record)
-    with task.set_aside():
-        for rows in read_whole():
-            for index in range(len(rows)) if _may_hold(rows, place) else ():
-                if rows.place(index) == place:
-                    (whole,) = rows.table.slice(index, 1).to_pylist()
-                    return describe(
-                        place,
-                        whole if repr(record) == repr({name: whole.get(name) for name in record}) else record,
-                    )
-    return describe(place, record)
+        return record
+    whole = rows.at(place) or record
+    return whole if repr(record) == repr({name: whole.get(name) for name in record}) else record
 
 
-def _may_hold(rows: Rows, place: Place) -> bool:
-    last = rows.place(len(rows) - 1) if len(rows) else None
-    first = last and rows.place(0)
-    if last is None or first is None:
-        return False
-    return first.path != last.path or (last.path == place.path and last.number >= place.number)
+def describe_whole(place: Place | None, record: Any) -> list[str]:
+    return describe(place, whole_record(place, record))
+
+
+def _index_of(rows: Rows, place: Place) -> int | None:
+    first, last = (rows.place(0), rows.place(len(rows) - 1)) if len(rows) else (None, None)
+    if first is None or last is None:
+        return None
+    indexes: Iterable[int] = range(len(rows))  # of several small files
+    if first.path == last.path:
+        found = bisect_left(
+            range(len(rows)), place.number, key=lambda index: cast(Place, rows.place(index)).number
+        )
+        indexes = [min(found, len(rows) - 1)]
+    return next((index for index in indexes if rows.place(index) == place), None)

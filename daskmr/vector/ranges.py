@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from daskmr.data.bounds import Bounds
 from daskmr.vector.compiler.program import Program
-from daskmr.vector.symbolic import Path, Term, TooComplexError, paths_of
+from daskmr.vector.symbolic import Term, TooComplexError, paths_of
 
 _ROW = Term(identity="row")
 _MOST_WAYS, _MOST_NULLABLE = 256, 4
@@ -98,7 +98,10 @@ class RowFilter:
 
     def _may_matter(self, row: _Row) -> bool:
         # Every way is followed as far as it can be taken, since any step of it may raise.
-        return any(all(row.may_be(term, answer) for term, answer in taken) and matters for taken, matters in self._ways)
+        return any(
+            all(row.may_be(term, answer) for term, answer in taken) and matters
+            for taken, matters in self._ways
+        )
 
 
 def _column_of(term: Term) -> str | None:
@@ -172,7 +175,9 @@ def _result(term: Term, given: list[_Value]) -> _Value | None:
         return _mapped(lambda text: text[: fixed[1]], first, str) if is_prefix else _Value(str)
     if name in _TIME_PARTS[: 6 if first.kind is dt.datetime else 3 * (first.kind is dt.date)]:
         before = _TIME_PARTS[: _TIME_PARTS.index(name)]
-        rises = _is_steady(first) and all(getattr(first.low, one) == getattr(first.high, one) for one in before)
+        rises = _is_steady(first) and all(
+            getattr(first.low, one) == getattr(first.high, one) for one in before
+        )
         return _mapped(term.operation.python, first, int) if rises else _Value(int)
     if (name, first.kind) in _RISING and not given[1:]:
         kind = {"date": dt.date, "int": int}.get(name, str)
@@ -199,11 +204,17 @@ def _compared(name: str, left: _Value, right: _Value) -> _Value | None:
     is_ordered = kinds <= set(_NUMBERS) or kinds in ({str}, {bytes}, {dt.date}, {dt.datetime}, {dt.timedelta})
     if not is_ordered or left.low is None or right.low is None:
         # Only its ends show whether a moment has a zone, and a Decimal constant may be NaN.
-        is_sure = is_ordered and not kinds & {dt.datetime} and all(one.low == one.low for one in (left, right))
+        is_sure = (
+            is_ordered and not kinds & {dt.datetime} and all(one.low == one.low for one in (left, right))
+        )
         return _Value(bool) if is_sure or (name in ("eq", "ne") and not kinds & {tuple, list, dict}) else None
     has_nan = any(one.kind is float and not one.is_exact for one in (left, right))
     if name in _ORDERS:
-        answers = {_ORDERS[name](left.low, right.high), _ORDERS[name](left.high, right.low), *[False] * has_nan}
+        answers = {
+            _ORDERS[name](left.low, right.high),
+            _ORDERS[name](left.high, right.low),
+            *[False] * has_nan,
+        }
         return _Value.of(answers.pop()) if len(answers) == 1 else _Value(bool)
     return _Value.of(name == "ne") if left.high < right.low or right.high < left.low else _Value(bool)
 

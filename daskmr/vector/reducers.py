@@ -6,7 +6,15 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from daskmr.vector.compiler.program import (
-    Assign, Body, For, Known, Program, Statement, Update, operands_of, walk,
+    Assign,
+    Body,
+    For,
+    Known,
+    Program,
+    Statement,
+    Update,
+    operands_of,
+    walk,
 )
 from daskmr.vector.fold_forms import RECORD, STATE, pick_among
 from daskmr.vector.symbolic import Path, Term, TooComplexError, paths_of
@@ -90,7 +98,11 @@ def _update_of(body: Body, item: str, total: str) -> Update | None:
             return update if update == "add" else "late min" if update == "min" else "late max"
         return update if result.arguments == (STATE, RECORD) else None
     pick = pick_among([(path, path.variables[total]) for path in paths])
-    if pick is None or not pick.rank == pick.candidate == RECORD or any(one.name not in ("is", "bool", "not_") for one in pick.checks):
+    if (
+        pick is None
+        or not pick.rank == pick.candidate == RECORD
+        or any(one.name not in ("is", "bool", "not_") for one in pick.checks)
+    ):
         return None
     return f"{'late ' * pick.late}{'max' if pick.greatest else 'min'}"  # type: ignore[return-value]
 
@@ -108,6 +120,9 @@ def _only_yields(program: Program, reduction: Assign | For) -> bool:
         return False
     if len(paths) > 1 or paths[0].raises or len(paths[0].emitted) != 1:
         return False
-    (pair,), total = paths[0].emitted, paths[0].variables[reduction.target] if isinstance(reduction, Assign) else _TOTAL
+    (pair,), total = (
+        paths[0].emitted,
+        paths[0].variables[reduction.target] if isinstance(reduction, Assign) else _TOTAL,
+    )
     others = {term.name for term, _ in paths[0].steps if term not in (pair, total)}
     return pair.name == "tuple display" and pair.arguments == (_KEY, total) and others <= {"iterate", "list"}

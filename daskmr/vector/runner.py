@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
+from daskmr.data.batches import AnyBatch
+from daskmr.data.vector import UnfitBatchError, Vector
 from daskmr.vector import usage
+from daskmr.vector.batches import TOO_FEW, is_small, vector_of
+from daskmr.vector.compiler.program import Program, UntranslatableError
+from daskmr.vector.evaluate import Outcome, evaluate
+from daskmr.vector.udf import Udf
 
 _SWITCHED_OFF = "vectorize is off"
 _MOSTLY_UNSURE = "most records fell back"

@@ -7,15 +7,31 @@ said to be: kinds of value give the kinds of the result, `Part`s show what is re
 
 from __future__ import annotations
 
+import datetime as dt
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
 
 from daskmr.data.needs import EACH, LENGTH, MAPPING, WHOLE, KeyPath
 from daskmr.vector.compiler.program import (
-    OUTPUT, Assign, Body, Collect, Emit, For, If, Increment, Known, Labelled, Leave, Operand, Program, Raise,
-    Unreached, Update,
+    OUTPUT,
+    Assign,
+    Body,
+    Collect,
+    Emit,
+    For,
+    If,
+    Increment,
+    Known,
+    Labelled,
+    Leave,
+    Operand,
+    Program,
+    Raise,
+    Unreached,
+    Update,
 )
 
 
@@ -135,7 +151,11 @@ class Flow:
         if isinstance(one, Part) and len(one.path) < _LONGEST_PATH:
             self.reads.add((*one.path, key))
             return frozenset({Part((*one.path, key))})
-        if isinstance(one, FoldState) and not one.update and (type(key) is str or (type(key) is int and key >= 0)):
+        if (
+            isinstance(one, FoldState)
+            and not one.update
+            and (type(key) is str or (type(key) is int and key >= 0))
+        ):
             return frozenset({FoldState((*one.path, key))})
         if isinstance(one, Display) and (one.kind is not dict or type(key) is str):
             index = key + len(one.items) if type(key) is int and key < 0 else key
@@ -167,7 +187,9 @@ class Flow:
                     now = self._loop(statement, now)
                 case Collect(target, inner):
                     if (now := self._block(inner, now)) is not None:
-                        self._set(now, target, PLAIN if has_only_ints(self.use(self.emitted[target])) else OTHER)
+                        self._set(
+                            now, target, PLAIN if has_only_ints(self.use(self.emitted[target])) else OTHER
+                        )
                 case Increment(operands):
                     self.use(*(_shape_of(operand, now) for operand in operands))
                 case Raise():
@@ -195,7 +217,10 @@ class Flow:
         shapes = [_shape_of(operand, variables) for operand in operands]
         if operation is None:
             return shapes[0]
-        keys = [one.value if isinstance(one, Known) and type(one.value) in (int, str) else None for one in operands]
+        keys = [
+            one.value if isinstance(one, Known) and type(one.value) in (int, str) else None
+            for one in operands
+        ]
         if not statement.keywords and (followed := self._followed(operation.name, shapes, keys)) is not None:
             return followed
         made_of = self.use(*shapes)
@@ -236,7 +261,9 @@ class Flow:
         self.reads.update((*one.path, LENGTH) for one in shape if isinstance(one, Part))
         dicts = frozenset(one for one in shape if isinstance(one, Display) and one.kind is dict)
         self.use(dicts)
-        others = (replace(one, kind=kind) if kind and isinstance(one, Display) else one for one in shape - dicts)
+        others = (
+            replace(one, kind=kind) if kind and isinstance(one, Display) else one for one in shape - dicts
+        )
         return frozenset(others) | (PLAIN if dicts else frozenset())
 
     def _as_mapping(self, shape: Shape) -> Shape:
@@ -278,7 +305,11 @@ def _either(*branches: _Variables | None) -> _Variables | None:
 
 
 def _shape_of(operand: Operand, variables: _Variables) -> Shape:
-    return shape_of_value(operand.value, 0) if isinstance(operand, Known) else variables.get(operand, frozenset())
+    return (
+        shape_of_value(operand.value, 0)
+        if isinstance(operand, Known)
+        else variables.get(operand, frozenset())
+    )
 
 
 def shape_of_value(value: Any, depth: int = _MOST_NESTED) -> Shape:

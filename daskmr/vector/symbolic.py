@@ -10,7 +10,16 @@ from daskmr.data.plain import SCALARS
 from daskmr.data.vector import Vector
 from daskmr.data.vectors import Constant
 from daskmr.vector.compiler.program import (
-    Assign, Body, Emit, If, Known, Labelled, Leave, Operand, Raise, Unreached,
+    Assign,
+    Body,
+    Emit,
+    If,
+    Known,
+    Labelled,
+    Leave,
+    Operand,
+    Raise,
+    Unreached,
 )
 from daskmr.vector.operations.dispatch import PureFunction
 
@@ -34,7 +43,9 @@ class Term:
     @classmethod
     def of(cls, known: Known) -> Term:
         value = known.value
-        return cls(identity=(type(value), repr(value)) if type(value) in SCALARS else id(value), constant=known)
+        return cls(
+            identity=(type(value), repr(value)) if type(value) in SCALARS else id(value), constant=known
+        )
 
     @property
     def name(self) -> str:

@@ -2,34 +2,18 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from daskmr.data import strings
-from daskmr.data.columns import Array, Column
-from daskmr.data.word_table import WordTable
+from daskmr.data.buffers import Array
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import Constant, from_floats, pack, replaced
 from daskmr.kernels import folds as kernels
-from daskmr.vector.compiler.analysis import FoldForm, Update
-from daskmr.vector.numbering import Numbering
-from daskmr.vector.vectors import (
-    CodedTexts,
-    Constant,
-    Fields,
-    Mixed,
-    Numbers,
-    Texts,
-    Vector,
-    from_column,
-    from_floats,
-    pack,
-    replaced,
-)
+from daskmr.vector.compiler.program import Update
 
 _KERNEL_CODES = {
     "add": kernels.ADD, "min": kernels.LESS, "max": kernels.GREATER,
@@ -67,7 +51,9 @@ def can_update(totals: Vector, update: Update, terms: Vector) -> bool:
         return False
     # Ints and floats mix as floats, for as long as those hold the ints exactly.
     is_mixed = starts.are_floats is not None or given.are_floats is not None
-    return starts.largest + given.largest * (len(terms) if update == "add" else 1) < (2**53 if is_mixed else 2**63)
+    return starts.largest + given.largest * (len(terms) if update == "add" else 1) < (
+        2**53 if is_mixed else 2**63
+    )
 
 
 def updated(totals: Vector, update: Update, rows: Array, terms: Vector) -> Vector:

@@ -8,7 +8,9 @@ from typing import Any
 
 from daskmr.data import needs as parts
 from daskmr.data.needs import ALL, Needs
+from daskmr.vector.compiler.lengths import Lengths
 from daskmr.vector.compiler.program import Increment, Program, UntranslatableError, walk
+from daskmr.vector.compiler.source import Sources
 from daskmr.vector.compiler.translate import Usage, translate
 from daskmr.vector.shapes import OTHER, Display, Flow, Part, Shape
 
@@ -22,6 +24,8 @@ class Udf:
     usage: Usage = "value"
     #: What its step does with it, if the step has several.
     role: str = ""
+    #: The user's own function, if `function` only calls that with more arguments.
+    wraps: Callable[..., Any] | None = None
     #: A job whose `setup` has not run.
     unready: object = None
 
@@ -36,7 +40,9 @@ class Udf:
     def analysed(self, sources: Sources, lengths: Sequence[Lengths] = ()) -> Udf:
         known = replace(self, sources=sources, lengths=lengths)
         try:
-            return replace(known, program=translate(self.function, self.usage, sources, self.unready, lengths))
+            return replace(
+                known, program=translate(self.function, self.usage, sources, self.unready, lengths)
+            )
         except UntranslatableError as error:
             return known.refused(str(error))
 

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pytest
 from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, check, define
 
+from daskmr.data.arrow import from_arrow, rows_of
 from daskmr.vector.compiler.program import Assign, walk
 from daskmr.vector.compiler.translate import translate
 from daskmr.vector.operations import table
 from daskmr.vector.operations.dispatch import PureFunction
 from daskmr.vector.operations.regex_programs import regex_program
-from daskmr.vector.tables import from_arrow, rows_of
 
 ASCII = [text for text in TEXTS if text.isascii()]
 SMALL = [number for number in INTS if abs(number) < 300]

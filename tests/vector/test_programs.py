@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 from against_python import OTHERS, ROUNDS, TEXTS, check, define
 
+from daskmr.data.arrow import from_arrow
 from daskmr.vector.compiler.program import UntranslatableError
 from daskmr.vector.compiler.translate import translate
-from daskmr.vector.tables import from_arrow
 
 MAPPERS = {
     "unpacking": "first, *rest = x.split()\nyield first\nyield from rest\na, (b, c) = 1, x.split(',', 1)\nyield a, b, c",

@@ -14,7 +14,7 @@ from against_python import ROUNDS, TEXTS, both_ways, define, small_batches_too, 
 from support import TINY, bag_of, run, write
 
 import daskmr as mr
-from daskmr.vector.vectors import Texts
+from daskmr.data.texts import Texts
 
 pytestmark = pytest.mark.usefixtures("small_batches_too")
 

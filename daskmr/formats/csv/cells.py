@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr import counters
-from daskmr.data.buffers import from_numpy, offsets_of
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array, from_numpy, offsets_of
 from daskmr.formats.bad_rows import reject_row
 from daskmr.formats.csv.layout import TITLE_HINT, Layout, undecodable
 from daskmr.formats.csv.quotes import SPACE, separators

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
 
 QUOTE, LF, CR, SPACE = b'"\n\r '
 

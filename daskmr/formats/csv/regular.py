@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
 from daskmr.formats.csv.quotes import Dialect
 from daskmr.kernels.csv_fields import copy_cells, field_ends, simple_quotes
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from dask.utils import format_bytes
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
 from daskmr.errors import InputError, Place
 from daskmr.formats.csv.quotes import CR, LF, Dialect, Quotes
 from daskmr.formats.csv.regular import has_simple_quotes

@@ -21,7 +21,8 @@ from daskmr.data.arrays import family_of, is_missing
 from daskmr.data.batches import AnyBatch
 from daskmr.data.buffers import from_text
 from daskmr.data.frames import frame_of_table
-from daskmr.data.tables import Fields, check_listed, common_schema, concat, converted, table_of
+from daskmr.data.tables import check_listed, common_schema, concat, converted, table_of
+from daskmr.data.vectors import Fields
 from daskmr.errors import JobError, OutputError, preview
 from daskmr.formats.csv.formulas import escaped, unescaped
 from daskmr.formats.encoder import Append, Encoder, Notes

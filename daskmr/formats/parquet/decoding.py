@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from daskmr import context
 from daskmr.data.batches import Rows
-from daskmr.data.columns import buffers_of
 from daskmr.data.pickling import dumps
+from daskmr.data.strings import buffers_of
 from daskmr.formats.parquet.footers import RowGroup, parquet_file, plain_bytes
 from daskmr.storage.blobs import Blob, BlobWriter
 

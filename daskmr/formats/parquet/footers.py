@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from operator import attrgetter, itemgetter
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -49,12 +49,17 @@ class Footer(NamedTuple):
     file: InputFile
     schema: pa.Schema
     pieces: Sequence[tuple[Piece, int]]
+    rows: int
+    #: For its statistics. It is not kept for a small file, of which there may be a great many.
+    metadata: Any = None
 
 
 class Pieces(tuple[Piece, ...]):
     """What one task reads."""
 
     def __str__(self) -> str:
+        if not self:
+            return "no row group"
         more = f" and {len(self) - 1:,} more" if len(self) > 1 else ""
         file, _, groups = self[0]
         return f"{file.name}, row group {groups[0].number if groups else 0}{more}"
@@ -135,12 +140,12 @@ def _footer(
         schema = pa.schema([*schema, *((name, pa.string()) for name in folders)], schema.metadata)
     if file.size <= _SMALL_FILE_BYTES and metadata.num_row_groups == 1:
         size = max(file.size, 8 * metadata.num_rows * len(wanted or schema))
-        return Footer(file, schema, [(Piece(file, folders, None), size + _OPEN_COST)])
+        return Footer(file, schema, [(Piece(file, folders, None), size + _OPEN_COST)], metadata.num_rows)
     groups = row_groups(parquet, wanted)
     pieces = [
         (Piece(file, folders, [one]), one.plain_bytes + _OPEN_COST * (not one.number)) for one in groups
     ]
-    return Footer(file, schema, pieces)
+    return Footer(file, schema, pieces, metadata.num_rows, metadata)
 
 
 def schema_of(footers: Sequence[Footer], wanted: Sequence[str] | None) -> pa.Schema:

@@ -8,6 +8,7 @@ from functools import cache
 
 from daskmr.formats.folders import folder_values
 from daskmr.formats.parquet.footers import Footer, plan_pieces, schema_of, survey
+from daskmr.formats.parquet.parts import RowGroups
 from daskmr.formats.parquet.reader import ParquetReader
 from daskmr.storage.files import InputFile
 from daskmr.storage.listing import list_files
@@ -37,4 +38,6 @@ def list_parquet(wanted: Sequence[str] | None, split_size: int | str | None, fou
         in_turn = all(file.location.is_local or file.is_sequential for file in files)
         surveyed = list(map(surveyed_at, roots, files) if in_turn else pool.map(surveyed_at, roots, files))
     schema, splits = schema_of(surveyed, wanted), [split for split, _ in plan_pieces(surveyed, split_size)]
-    return Listing(ParquetReader(schema), splits, files, schema)
+    return Listing(
+        ParquetReader(schema), splits, files, schema, parts=RowGroups(schema, surveyed, split_size)
+    )

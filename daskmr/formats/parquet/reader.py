@@ -45,7 +45,7 @@ class ParquetReader:
         checked = {one.name for one in self.schema if one.name not in used and can_be_beyond_python(one.type)}
         checked = {name for piece in pieces for name in _may_not_fit(piece, checked)} if checked else checked
         fields = [field for field in self.schema if field.name in used or field.name in checked]
-        if columns is not None:
+        if columns is not None and pieces:
             fields = with_dictionaries(fields, _repetitive(pieces[0]))
         # Functions on columns have a cost for each batch, and make no Python object for each row.
         scale = 1 if columns is None else batch_scale()

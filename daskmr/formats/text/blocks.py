@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmr.data import strings
+from daskmr.data.batches import Batch
+from daskmr.data.strings import Strings
 from daskmr.data.texts import Bytes, Texts
 from daskmr.data.vector import Vector
+from daskmr.errors import Place
 from daskmr.kernels.intrinsics import PADDING
 from daskmr.kernels.lines import copy_and_find_ends
-from daskmr.data.batches import Batch
-from daskmr.errors import Place
 from daskmr.kernels.native import kernels_are_loaded
 
 _LF = ord("\n")

@@ -18,11 +18,11 @@ from daskmr.data import arrow_compute as pc
 from daskmr.data import strings
 from daskmr.data.arrow import to_arrow
 from daskmr.data.batches import AnyBatch, records_of, vector_in
+from daskmr.data.frames import frame_of
 from daskmr.data.strings import Strings
 from daskmr.data.texts import Bytes, Texts
 from daskmr.data.vector import Numbers, Vector
 from daskmr.data.vectors import Fields, pack, spread
-from daskmr.data.frames import frame_of
 from daskmr.errors import OutputError, preview
 from daskmr.formats.encoder import Append, Encoder, Notes, bytes_of_lines, table_of_lines
 from daskmr.formats.json.writer import plain
@@ -141,7 +141,10 @@ def format_batch(batch: AnyBatch) -> tuple[bytes | memoryview, Shape]:
     # A TAB may stand in a whole line, and in a value that is not itself fields.
     is_loose = not shape.fields or (len(shape.fields) == 2 and not shape.fields[1].fields)
     *fields, last = _leaves(vector)
-    texts = [*(_as_text(one, b"\t\n\r") for one in fields), _as_text(last, b"\n\r" if is_loose else b"\t\n\r")]
+    texts = [
+        *(_as_text(one, b"\t\n\r") for one in fields),
+        _as_text(last, b"\n\r" if is_loose else b"\t\n\r"),
+    ]
     if any(text is None for text in texts):
         return b"".join(map(format_record, records_of(batch))), shape
     parts = [part for text in texts for part in (b"\t", text)]

@@ -3,9 +3,33 @@
 from __future__ import annotations
 
 import heapq
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, cast
+
+import numpy as np
 
 from daskmr.data import needs as parts
+from daskmr.data import strings
+from daskmr.data.batches import AnyBatch, VectorBatch, place_in, places_of, records_of, vector_in
+from daskmr.data.buffers import Array, bounds_of, ranges, scattered
+from daskmr.data.keys import Descending
+from daskmr.data.needs import ALL, KeyPath, Needs
+from daskmr.data.sort_keys import encode_vector, inverted
+from daskmr.data.texts import Bytes, Texts
+from daskmr.data.vector import Decimals, Numbers, Times, Vector
+from daskmr.data.vectors import Fields, Lists, Mixed, pairs, spread
+from daskmr.errors import blame, describe
 from daskmr.kernels.folds import find_leaders
+from daskmr.tasks.aggregate.collecting import HeldRows, gathered
+from daskmr.tasks.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer
+from daskmr.tasks.keying import KeyFunction
+from daskmr.vector.operations.table import FUNCTIONS
+from daskmr.vector.shapes import OTHER, Shape, is_known_by_equality
+from daskmr.vector.udf import Udf
 
 NAN_HAS_NO_ORDER = "NaN is neither smaller nor larger than any value"
 
@@ -96,7 +120,9 @@ class Leaders(Accumulator):
     def lists(self) -> Lists:
         """Each group's values, the best first."""
         held = self.states()
-        return Lists.of(held.items.item(1) if isinstance(held.items, Fields) else held.items, bounds_of(held.sizes))
+        return Lists.of(
+            held.items.item(1) if isinstance(held.items, Fields) else held.items, bounds_of(held.sizes)
+        )
 
     def finish(self) -> Vector:
         return self.lists().flat
@@ -116,7 +142,9 @@ class Leaders(Accumulator):
             return np.arange(len(groups) * bool(k))
         if k == 1:
             rows, ties = np.empty(len(groups), np.int64), self._ranking.late or not _is_one(self._layouts)
-            return rows[: find_leaders(groups, len(groups), np.ascontiguousarray(numbers), ties, self._bars, rows)]
+            return rows[
+                : find_leaders(groups, len(groups), np.ascontiguousarray(numbers), ties, self._bars, rows)
+            ]
         if self._size == 1 and k < len(numbers) and np.isnan(self._bars[0]):
             self._bars[0] = np.partition(numbers, -k)[-k]
         return (~(numbers < self._bars.take(groups))).nonzero()[0]
@@ -145,12 +173,16 @@ class Leaders(Accumulator):
             ranks = ranks.gather(rows)
         if ranking.as_keys or _is_one(self._families):
             encoded, numbers = encode_vector(ranks), strings.of_fixed_width(groups.astype(">u4"))
-            return rows.take(strings.order_of(strings.join(numbers, inverted(encoded) if ranking.greatest else encoded)))
+            return rows.take(
+                strings.order_of(strings.join(numbers, inverted(encoded) if ranking.greatest else encoded))
+            )
         members, rank_of = defaultdict(list), ranks.tolist().__getitem__
         for row, group in enumerate(groups.tolist()):
             members[group].append(row)
         pick = heapq.nlargest if ranking.greatest else heapq.nsmallest  # both are stable
-        return rows.take([row for group in sorted(members) for row in pick(ranking.k, members[group], rank_of)])
+        return rows.take(
+            [row for group in sorted(members) for row in pick(ranking.k, members[group], rank_of)]
+        )
 
 
 def _is_one(found: set[Hashable]) -> bool:
@@ -177,7 +209,9 @@ def _first_numbers(ranks: Vector) -> Array | None:
     if isinstance(ranks, Fields):
         return _first_numbers(ranks.item(0))
     if isinstance(ranks, Mixed):
-        pieces = [(rows, numbers) for rows, part in ranks.parts() if (numbers := _first_numbers(part)) is not None]
+        pieces = [
+            (rows, numbers) for rows, part in ranks.parts() if (numbers := _first_numbers(part)) is not None
+        ]
         return scattered(len(ranks), pieces) if len(pieces) == len(list(ranks.parts())) else None
     if isinstance(ranks, Decimals):
         return cast(Numbers, FUNCTIONS[float](ranks)).values
@@ -244,6 +278,9 @@ class Best(Aggregator):
         if self.is_single:
             raise ValueError(f"an empty Bag has no {self.step}")
         return []
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Aggregator:
+        return replace(self, key=change(self.key)) if self.key else self
 
     def needs(self, of_result: Needs | None) -> Needs | None:
         kept = of_result if self.is_single or of_result is None else parts.of_item(of_result)

@@ -2,8 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+import numpy as np
+
 from daskmr.data import needs as parts
+from daskmr.data.batches import AnyBatch, Listed, VectorBatch, records_of, vector_in
+from daskmr.data.buffers import Array, bounds_of, ranges
+from daskmr.data.needs import Needs
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Lists, concat, pack
 from daskmr.kernels.groups import sort_by_group
+from daskmr.tasks.aggregate.protocol import Accumulator, Aggregator, Grouping, tagged
+from daskmr.vector.shapes import Shape
 
 #: A longer list is cut into several rows of the shuffle, so that a row stays small.
 _MOST_ITEMS, _MOST_BYTES = 2**13, 2**17

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
 from daskmr.data import needs as parts
+from daskmr.data.batches import AnyBatch, Rows, VectorBatch, records_of, vector_in
+from daskmr.data.needs import ALL, KeyPath, Needs
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Dicts, Fields, Struct
+from daskmr.tasks.aggregate.protocol import Accumulator, Aggregator, Grouping
+from daskmr.vector.shapes import OTHER, Shape, display, part_of
 
 
 class Accumulators(Accumulator):

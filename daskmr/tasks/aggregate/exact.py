@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
 #: Every float is a whole multiple of 2 ** -EXACT_SCALE.
 EXACT_SCALE = 1074
 

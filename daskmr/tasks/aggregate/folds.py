@@ -9,19 +9,17 @@ from __future__ import annotations
 import builtins
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from itertools import accumulate, pairwise
 from typing import Any
 
-import numpy as np
-
-from daskmr.data import strings
-from daskmr.data.columns import Array, Column
 from daskmr.data.snapshots import snapshot
-from daskmr.tasks.accumulators import EXACT_SCALE, Accumulator, ExactSum, addend, rounded
-from daskmr.tasks.top import NAN_HAS_NO_ORDER
+from daskmr.tasks.aggregate.best import NAN_HAS_NO_ORDER, Best, Ranking
+from daskmr.tasks.aggregate.composed import OfField, Together
+from daskmr.tasks.aggregate.exact import EXACT_SCALE, ExactSum, addend, as_float, rounded
+from daskmr.tasks.aggregate.protocol import Aggregator
+from daskmr.tasks.aggregate.python_fold import PythonFold
+from daskmr.tasks.aggregate.sums import Count, FloatSum, Mean, Sum
 
 __all__ = ["Fold", "count", "fsum", "max", "mean", "min", "sum", "together"]
 

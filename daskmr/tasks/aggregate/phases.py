@@ -2,6 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, cast
+
+from daskmr.data.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.data.buffers import Array
+from daskmr.data.needs import Needs
+from daskmr.data.sort_keys import keys_of_step
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import concat, pairs
+from daskmr.shuffle.blocks import KEY, VALUE, Block
+from daskmr.shuffle.groups import counted_groups, key_runs
+from daskmr.shuffle.routing import Routing
+from daskmr.shuffle.runs import MIN_BLOCK_BYTES
+from daskmr.storage.partitions import Records, batches_of
+from daskmr.tasks.aggregate.protocol import Aggregator, Grouping, UnfitValuesError
+from daskmr.tasks.aggregate.python_fold import Deferred
+from daskmr.tasks.aggregate.table import Table, blamed
+from daskmr.tasks.keying import Keying, pruned
+from daskmr.tasks.mapping import passed_through
+from daskmr.tasks.reducing import reduce_output
+
 
 class _Folding:
     """An accumulator that goes on as its aggregator's fallback when it must."""
@@ -14,7 +38,9 @@ class _Folding:
         return self._take_in(grouping, lambda: self._accumulator.merge(grouping, states))
 
     def update(self, grouping: Grouping, values: AnyBatch) -> _Folding:
-        return self._take_in(grouping, lambda: self._accumulator.update(grouping, self._accumulator.prepare(values)))
+        return self._take_in(
+            grouping, lambda: self._accumulator.update(grouping, self._accumulator.prepare(values))
+        )
 
     def _take_in(self, grouping: Grouping, attempt: Callable[[], None]) -> _Folding:
         with blamed(self._step, self._keys):
@@ -38,7 +64,9 @@ class _Folding:
             return self._accumulator.finish()
 
 
-def merged_groups(step: str, aggregator: Aggregator, blocks: Iterable[tuple[Block, Array]]) -> Iterator[AnyBatch]:
+def merged_groups(
+    step: str, aggregator: Aggregator, blocks: Iterable[tuple[Block, Array]]
+) -> Iterator[AnyBatch]:
     """The `(key, result)` pairs of `group_starts` of states. A key of any size takes one block of memory."""
     results: list[Vector] = []
     for run in key_runs(blocks):
@@ -73,7 +101,12 @@ class ByKey:
     @property
     def map_code(self) -> tuple[object, ...]:
         """For the cache: all that the map side's output depends on."""
-        return self.routing, self.keying, isinstance(self.aggregator, Deferred) or self.aggregator, self.is_combiner
+        return (
+            self.routing,
+            self.keying,
+            isinstance(self.aggregator, Deferred) or self.aggregator,
+            self.is_combiner,
+        )
 
     @property
     def reduce_code(self) -> tuple[object, ...]:
@@ -118,7 +151,9 @@ class OfWholeBag:
         folding = _Folding(self.step, self.aggregator)
         with keys_of_step(self.step):
             for batch in batches_of(partition):
-                folding.update(Grouping.of_one(len(batch), is_new=not folding.size), pruned(batch, self.needs))
+                folding.update(
+                    Grouping.of_one(len(batch), is_new=not folding.size), pruned(batch, self.needs)
+                )
         return folding
 
     def _merged(self, states: list[AnyBatch]) -> _Folding:

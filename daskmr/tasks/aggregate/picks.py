@@ -2,6 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, cast
+
+from daskmr.data.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.data.vector import UnfitBatchError, Vector
+from daskmr.data.vectors import Failure, Lists
+from daskmr.tasks.aggregate.best import Leaders, Ranking
+from daskmr.tasks.aggregate.protocol import (
+    Accumulator,
+    Aggregator,
+    Grouping,
+    UnfitValuesError,
+    tagged,
+    with_tag,
+)
+from daskmr.tasks.aggregate.python_fold import RECORDS, Ending, PythonFold
+from daskmr.vector.fold_forms import RECORD, pick_of
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.udf import Udf
+
 
 @dataclass(frozen=True)
 class PickFold(Aggregator):

@@ -2,6 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from daskmr.data.batches import AnyBatch, vector_in
+from daskmr.data.buffers import Array, bounds_of
+from daskmr.data.needs import ALL, KeyPath, Needs
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Dicts, Lists
+from daskmr.vector.shapes import OTHER, Shape
+from daskmr.vector.udf import Udf
+
 
 class Grouping(NamedTuple):
     """Each row's group. Groups are numbered from 0, and keep their numbers from one batch to the next."""
@@ -26,7 +39,9 @@ class Grouping(NamedTuple):
 
     def of_items(self, lists: Lists) -> Grouping:
         """Of the items of each row's list. A new group's first list must have one."""
-        return Grouping(np.repeat(self.numbers, lists.sizes), self.size, bounds_of(lists.sizes).take(self.firsts))
+        return Grouping(
+            np.repeat(self.numbers, lists.sizes), self.size, bounds_of(lists.sizes).take(self.firsts)
+        )
 
 
 class UnfitValuesError(Exception):
@@ -98,6 +113,15 @@ class Aggregator:
         """The result for an empty Bag."""
         raise NotImplementedError
 
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Aggregator:
+        """The same, with `change(udf)` in place of each of the user's functions that can be analysed."""
+        return self
+
+    @property
+    def chosen(self) -> Aggregator:
+        """The aggregate that does the work."""
+        return self
+
     def needs(self, of_result: Needs | None) -> Needs | None:
         """What it reads of a value, or passes on to a result of which these parts are needed."""
         return ALL
@@ -114,7 +138,11 @@ def longer(array: Array, size: int, fill: float = 0) -> Array:
     """The array with room for `size` items at least. It doubles, so that growing takes linear time."""
     if size <= len(array):
         return array
-    grown = np.full(max(size, 2 * len(array)), fill, array.dtype) if fill else np.zeros(max(size, 2 * len(array)), array.dtype)
+    grown = (
+        np.full(max(size, 2 * len(array)), fill, array.dtype)
+        if fill
+        else np.zeros(max(size, 2 * len(array)), array.dtype)
+    )
     grown[: len(array)] = array
     return grown
 

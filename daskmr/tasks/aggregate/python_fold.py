@@ -2,6 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar, Protocol, cast
+
+from daskmr import context
+from daskmr.data.batches import AnyBatch, Batch, VectorBatch, place_in, records_of
+from daskmr.data.pickling import estimate_bytes, measure_bytes
+from daskmr.data.plain import is_plain
+from daskmr.data.snapshots import snapshot
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Constant, Dicts, Lists, pack
+from daskmr.errors import JobError, describe
+from daskmr.tasks.aggregate.collecting import Collecting
+from daskmr.tasks.aggregate.protocol import Accumulator, Aggregator, GroupError, Grouping, tagged
+from daskmr.vector.batches import is_few
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.udf import Udf
+
 Binary = Callable[[Any, Any], Any]
 #: Makes a fresh state. With None, a key's first value is its first state.
 Start = Callable[[], Any] | None

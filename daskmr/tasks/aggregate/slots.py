@@ -2,7 +2,36 @@
 
 from __future__ import annotations
 
-from daskmr.tasks.aggregate.python_fold import RECORDS, STATE, TOTALS
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import reduce
+from operator import itemgetter
+from typing import Any, cast
+
+from daskmr.data.batches import AnyBatch, VectorBatch, records_of, vector_in
+from daskmr.data.plain import is_plain
+from daskmr.data.snapshots import snapshot
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Constant, Dicts, Fields, Lists, Struct, pack, spread
+from daskmr.tasks.aggregate.best import Leaders, Ranking
+from daskmr.tasks.aggregate.collecting import Firsts, Lasts
+from daskmr.tasks.aggregate.composed import Accumulators
+from daskmr.tasks.aggregate.protocol import (
+    Accumulator,
+    Aggregator,
+    Grouping,
+    UnfitValuesError,
+    tagged,
+    with_tag,
+)
+from daskmr.tasks.aggregate.python_fold import NOT_NUMBERS, RECORDS, STATE, TOTALS, Binary, Ending, PythonFold
+from daskmr.tasks.aggregate.sums import RunningSums, Sums
+from daskmr.vector.fold_forms import Form, Slot, slots_of
+from daskmr.vector.runner import ColumnRunner
+from daskmr.vector.totals import UPDATES
+from daskmr.vector.udf import Udf
 
 _UPDATES: dict[Any, Binary] = {**UPDATES, "first": lambda held, term: held, "last": lambda held, term: term}  # type: ignore[dict-item]
 
@@ -64,7 +93,9 @@ def fits(form: Form, initial: Any, *, exactly: bool) -> bool:
     if isinstance(form, Slot):
         return type(initial) in (int, float, Decimal) if form.update == "add" else is_plain([initial])
     kinds = (form.kind,) if exactly or form.kind is dict else (tuple, list)
-    if type(initial) not in kinds or list(initial if form.kind is dict else range(len(initial))) != list(form.items):
+    if type(initial) not in kinds or list(initial if form.kind is dict else range(len(initial))) != list(
+        form.items
+    ):
         return False
     return all(fits(item, initial[key], exactly=exactly) for key, item in form.items.items())
 
@@ -73,7 +104,9 @@ class _Slots(Accumulators):
     def __init__(self, fold: SlotFold) -> None:
         self._fold, self._runner = fold, ColumnRunner(fold.udf, fold.udf.function)
         self._slots, self._starts = fold.slots, fold.starts()
-        super().__init__([self._accumulator(slot, self._starts[at : at + 1]) for at, slot in enumerate(self._slots)])
+        super().__init__(
+            [self._accumulator(slot, self._starts[at : at + 1]) for at, slot in enumerate(self._slots)]
+        )
 
     def _accumulator(self, slot: Slot, start: Sequence[Any]) -> Accumulator:
         if slot.update == "add":
@@ -86,7 +119,9 @@ class _Slots(Accumulators):
         terms, reason = self._terms(values)
         apart = list(_apart(self._fold.form, terms))
         for slot, one in zip(self._slots, apart, strict=True):
-            if slot.update == "add" and not all(part.kind in (int, float, Decimal) for _, part in one.parts()):
+            if slot.update == "add" and not all(
+                part.kind in (int, float, Decimal) for _, part in one.parts()
+            ):
                 raise UnfitValuesError
         prepared = [part.prepare(VectorBatch(one)) for part, one in zip(self.parts, apart, strict=True)]
         if reason:
@@ -99,7 +134,10 @@ class _Slots(Accumulators):
         """With the reason why they come from Python, if they do."""
         if not self._fold.initial:
             return vector_in(values), ""
-        neutral = [0 if slot.update == "add" else start for slot, start in zip(self._slots, self._starts, strict=True)]
+        neutral = [
+            0 if slot.update == "add" else start
+            for slot, start in zip(self._slots, self._starts, strict=True)
+        ]
         records = self._runner.vector_for(values)
         if not isinstance(records, str):
             state = _built(self._fold.form, (Constant(one, len(values)) for one in neutral), _struct)
@@ -147,7 +185,9 @@ def _apart(form: Form, states: Vector) -> Iterator[Vector]:
     else:
         values = states.tolist()
         layout, wanted = (list, keys) if form.kind is dict else (len, len(keys))
-        if set(map(type, values)) != {form.kind} or operator.countOf(map(layout, values), wanted) < len(values):
+        if set(map(type, values)) != {form.kind} or operator.countOf(map(layout, values), wanted) < len(
+            values
+        ):
             raise UnfitValuesError
         items = [pack(list(map(itemgetter(key), values))) for key in keys]
     for item, vector in zip(form.items.values(), items, strict=True):

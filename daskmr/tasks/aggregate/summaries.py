@@ -2,6 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, cast
+
+import numpy as np
+
+from daskmr.data.batches import AnyBatch, VectorBatch, records_of
+from daskmr.data.needs import KeyPath
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import pack
+from daskmr.tasks.aggregate.protocol import Accumulator, Aggregator, Grouping
+from daskmr.tasks.aggregate.sums import Sums
+from daskmr.vector.shapes import Shape
+
 
 @dataclass(frozen=True)
 class Variance(Aggregator):

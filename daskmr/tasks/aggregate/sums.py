@@ -2,8 +2,27 @@
 
 from __future__ import annotations
 
+import decimal
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from daskmr.data.batches import AnyBatch, vector_in
+from daskmr.data.buffers import Array
+from daskmr.data.needs import KeyPath, Needs
+from daskmr.data.vector import EXACT, Decimals, Flat, Numbers, Vector
+from daskmr.data.vectors import Constant, Dicts, merge, pack, replaced, spread
 from daskmr.kernels import folds as kernels
+from daskmr.tasks.aggregate.composed import Accumulators
+from daskmr.tasks.aggregate.exact import ExactSum, addend, as_float, rounded
+from daskmr.tasks.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer
 from daskmr.vector.operations import decimals
+from daskmr.vector.operations.table import FUNCTIONS
+from daskmr.vector.shapes import INT, NUMBER, Shape
+from daskmr.vector.totals import can_update, updated
 
 _OBJECT_BYTES = 250
 _HIGH, _LOW = "high", "low"
@@ -45,7 +64,11 @@ class Sums(Accumulator):
     def update(self, grouping: Grouping, prepared: Vector) -> None:
         known, self._size = self._size, grouping.size
         for rows, part in prepared.parts():
-            self._add(grouping.numbers if rows is None else grouping.numbers.take(rows), part, known if rows is None else -1)
+            self._add(
+                grouping.numbers if rows is None else grouping.numbers.take(rows),
+                part,
+                known if rows is None else -1,
+            )
 
     def merge(self, grouping: Grouping, states: Vector) -> None:
         self._size = grouping.size
@@ -109,7 +132,9 @@ class Sums(Accumulator):
             for group, term in zip(groups.tolist(), terms, strict=True):
                 totals[group] = totals.get(group, 0) + addend(term)
 
-    def _settled(self, of_lane: Callable[[Vector], Vector], of_objects: Callable[[list[Any]], Vector]) -> Vector:
+    def _settled(
+        self, of_lane: Callable[[Vector], Vector], of_objects: Callable[[list[Any]], Vector]
+    ) -> Vector:
         """One value for each group: from the only lane that it is in, or else from Python."""
         size, ints = self._size, self._lanes.get(Numbers(np.zeros(0, np.int64)).layout())
         for lane in self._lanes.values():
@@ -143,7 +168,10 @@ class Sums(Accumulator):
                 rows = lane.seen.take(groups).nonzero()[0]
                 for row, state in zip(rows.tolist(), lane.at(groups.take(rows)).tolist(), strict=True):
                     totals[row] += _as_object(state)
-            return [total + self._others.get(group, 0) for total, group in zip(totals, groups.tolist(), strict=True)]
+            return [
+                total + self._others.get(group, 0)
+                for total, group in zip(totals, groups.tolist(), strict=True)
+            ]
 
 
 def _as_object(state: Any) -> Any:
@@ -231,7 +259,9 @@ class _Means(Accumulators):
 
         def exactly(groups: Array) -> Vector:
             pairs = zip(map(_as_object, totals.take(groups).tolist()), counts[groups].tolist(), strict=True)
-            return pack([one.divided_by(count) if isinstance(one, ExactSum) else one / count for one, count in pairs])
+            return pack(
+                [one.divided_by(count) if isinstance(one, ExactSum) else one / count for one, count in pairs]
+            )
 
         return replaced(quotients, ~is_short, exactly)
 
@@ -273,11 +303,15 @@ class RunningSums(Accumulator):
         if self._exact or (self._is_new and any(part.kind is Decimal for part in parts)):
             # Sums of such short numbers are far from what the context would round.
             is_fit = decimal.getcontext().prec >= decimal.DefaultContext.prec and all(
-                isinstance(one, Numbers | Decimals) and one.kind in (int, Decimal) and getattr(one, "exponent", 0) > -7
+                isinstance(one, Numbers | Decimals)
+                and one.kind in (int, Decimal)
+                and getattr(one, "exponent", 0) > -7
                 for one in (*parts, pack([self._start]))
             )
         else:
-            is_fit = can_update(self._totals, "add", terms) and (self._has_start or can_update(terms, "add", terms))
+            is_fit = can_update(self._totals, "add", terms) and (
+                self._has_start or can_update(terms, "add", terms)
+            )
         if not is_fit:
             raise UnfitValuesError
         return terms

@@ -2,6 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from daskmr import context, counters
+from daskmr.data.batches import AnyBatch
+from daskmr.data.numbering import Numbering
+from daskmr.data.texts import CodedTexts, PackedTexts, Texts
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import Constant
+from daskmr.data.word_table import WordTable
+from daskmr.errors import JobError, blame, preview, summarize
+from daskmr.tasks.aggregate.collecting import HeldRows
+from daskmr.tasks.aggregate.protocol import Aggregator, GroupError, Grouping, UnfitValuesError
+from daskmr.tasks.keying import Keyed
+
 #: If keys are mostly distinct after this many values, keeping the values together will hardly pay.
 _TRIAL_VALUES, _KEPT_FROM = 2**17, 3
 #: Any other table is given up if it fills with fewer values than this for each key.
@@ -12,7 +31,9 @@ _FEW_WORDS = 1_000
 class Table:
     """What goes in and out is counted as a combiner's if it `is_combiner`."""
 
-    def __init__(self, step: str, aggregator: Aggregator, *, any_key: bool = False, is_combiner: bool = False) -> None:
+    def __init__(
+        self, step: str, aggregator: Aggregator, *, any_key: bool = False, is_combiner: bool = False
+    ) -> None:
         self._aggregator, self._any_key, self._is_combiner = aggregator, any_key, is_combiner
         self._step, self._limit = step, context.current().buffer_bytes // 2
         #: False once each value is a group of its own.
@@ -36,7 +57,9 @@ class Table:
             size = self._keys.count + len(self._words or ())
             is_full = self._nbytes() > self._limit
             if self._aggregator.keeps_values:
-                self._finds_groups &= self._values < _TRIAL_VALUES or self._values > _KEPT_FROM * size or self._is_combiner
+                self._finds_groups &= (
+                    self._values < _TRIAL_VALUES or self._values > _KEPT_FROM * size or self._is_combiner
+                )
             elif is_full and size > _TRIAL_VALUES:
                 self._finds_groups = self._values > _COMBINED_FROM * size
             if is_full or not self._finds_groups:
@@ -61,7 +84,12 @@ class Table:
         self._values += len(keys)
         are_ones = isinstance(prepared, Constant) and prepared.kind is int and prepared.value == 1
         is_count = are_ones and self._aggregator.adds_terms and self._finds_groups and not self._keys.count
-        if is_count and isinstance(keys, Texts) and not isinstance(keys, CodedTexts) and (self._words or len(keys) > _FEW_WORDS):
+        if (
+            is_count
+            and isinstance(keys, Texts)
+            and not isinstance(keys, CodedTexts)
+            and (self._words or len(keys) > _FEW_WORDS)
+        ):
             self._words = self._words or WordTable()
             self._words.add_spans(keys.data, len(keys), keys.most_bytes, *keys.spacing)
             return

@@ -2,10 +2,38 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import math
 from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from daskmr.data import needs as parts
-from daskmr.vector.compiler.program import If, walk
+from daskmr.data.needs import ALL, KeyPath, Needs
+from daskmr.tasks.aggregate.picks import PickFold
+from daskmr.tasks.aggregate.protocol import Aggregator
+from daskmr.tasks.aggregate.python_fold import Deferred, Ending, PythonFold, Start
+from daskmr.tasks.aggregate.slots import SlotFold, fits
+from daskmr.vector.compiler.program import If, Program, walk
+from daskmr.vector.fold_forms import RECORD, Form, Slot, form_of, pick_of, takes_records_as_terms
+from daskmr.vector.shapes import (
+    OTHER,
+    Display,
+    Shape,
+    display,
+    has_only_ints,
+    is_known_by_equality,
+    is_number,
+    part_of,
+    shape_of_value,
+)
+from daskmr.vector.udf import Udf
 
 _NOT_A_TOTAL = "it does more than count, add, or keep the least or the greatest"
 _MOST_ROUNDS = 4
@@ -22,13 +50,24 @@ class UserFold(Aggregator):
     combine_start: Start = None
     #: What `start_state` gave when the plan was analysed, if there is one.
     initial: tuple[Any, ...] = ()
-    chosen: Aggregator | None = None
+    #: The shape of the values.
+    value: Shape = OTHER
+    #: Whether the map side may depend on the fold although it has no `combine`.
+    may_move: bool = False
 
-    def choose(self, value: Shape, *, on_columns: bool, may_move: bool) -> UserFold:
-        """Unless the fold `may_move`, the map side depends on it only if it has a `combine`."""
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> UserFold:
+        return replace(self, binop=change(self.binop), combine=self.combine and change(self.combine))
+
+    @cached_property
+    def chosen(self) -> Aggregator:
+        value, on_columns = self.value, bool(self.binop.label)
         program, in_python, combine = self.binop.program, self._in_python(), self.combine
-        endings = [Ending(f"{self.step}: merge", combine, self.combine_start)] if combine and self.combine_start else []
-        is_early = bool(combine) or (on_columns and may_move)
+        endings = (
+            [Ending(f"{self.step}: merge", combine, self.combine_start)]
+            if combine and self.combine_start
+            else []
+        )
+        is_early = bool(combine) or (on_columns and self.may_move)
         if program and (form := form_of(program, value)) and self._takes(program, form):
             slots = SlotFold(self.binop, form, self.initial, in_python, next(iter(endings), None))
             sums = [(at, slot) for at, slot in enumerate(slots.slots) if slot.update == "add"]
@@ -37,21 +76,27 @@ class UserFold(Aggregator):
                 has_only_ints(slot.term) and (not starts or type(starts[at]) is int) for at, slot in sums
             )
             if combine or (is_early and all(are_exact)):
-                return replace(self, chosen=slots)
+                return slots
             if on_columns and all(slot.is_single for _, slot in sums):
-                return replace(self, chosen=Deferred(replace(slots, in_order=True)))
+                return Deferred(replace(slots, in_order=True))
         elif program and on_columns and is_early and (pick := pick_of(program)):
             if self.start_state:
                 endings.insert(0, Ending(self.step, self.binop, self.start_state))
             if self.start_state or pick.candidate == RECORD:
-                return replace(self, chosen=PickFold(self.binop, in_python, endings))
+                return PickFold(self.binop, in_python, endings)
         udf = replace(self.binop, obstacle=self.binop.obstacle or _NOT_A_TOTAL)
-        return replace(self, binop=udf, chosen=replace(in_python, udf=udf).mergeable())
+        return replace(in_python, udf=udf).mergeable()
 
     def _in_python(self) -> PythonFold:
         combine, may_split = self.combine and self.combine.function, all(map(self._is_neutral, self.initial))
         return PythonFold(
-            self.step, self.binop.function, self.start_state, combine, self.combine_start, may_split=may_split, udf=self.binop
+            self.step,
+            self.binop.function,
+            self.start_state,
+            combine,
+            self.combine_start,
+            may_split=may_split,
+            udf=self.binop,
         )
 
     def _is_neutral(self, initial: Any) -> bool:
@@ -62,7 +107,9 @@ class UserFold(Aggregator):
             return is_empty(initial) and len(initial) > 1
         state = display(type(initial), enumerate([OTHER] * len(initial)))
         made = self.combine.gives(state, state)
-        return is_empty(initial) and all(isinstance(one, Display) and len(one.items) == len(initial) for one in made)
+        return is_empty(initial) and all(
+            isinstance(one, Display) and len(one.items) == len(initial) for one in made
+        )
 
     def _takes(self, program: Program, form: Form) -> bool:
         if not self.initial:
@@ -87,13 +134,18 @@ class UserFold(Aggregator):
         if not isinstance(chosen, SlotFold):
             return OTHER
         first = shape_of_value(self.initial[0]) if self.initial else value
-        state = self.binop.gives(first | self.binop.gives(first, value), value) | (frozenset() if self.initial else value)
+        state = self.binop.gives(first | self.binop.gives(first, value), value) | (
+            frozenset() if self.initial else value
+        )
         if self.combine and self.combine_start:
             return self.combine.gives(shape_of_value(self.combine_start()), state)
         return state
 
     def sees_order(self, value: Shape, key: KeyPath | None = None) -> bool:
-        return not (isinstance(self.chosen, SlotFold) and all(self._is_blind(one, value, key) for one in self.chosen.slots))
+        return not (
+            isinstance(self.chosen, SlotFold)
+            and all(self._is_blind(one, value, key) for one in self.chosen.slots)
+        )
 
     def _is_blind(self, slot: Slot, value: Shape, key: KeyPath | None) -> bool:
         if slot.update == "add":  # without a start, the values might be texts
@@ -109,7 +161,17 @@ def is_empty(state: Any, depth: int = 4) -> bool:
     >>> is_empty((0, None, {"seen": set()})), is_empty((10, None))
     (True, False)
     """
-    if state is None or type(state) in (bool, int, float, complex, str, bytes, Decimal, Fraction, dt.timedelta):
+    if state is None or type(state) in (
+        bool,
+        int,
+        float,
+        complex,
+        str,
+        bytes,
+        Decimal,
+        Fraction,
+        dt.timedelta,
+    ):
         return not state or (type(state) is float and math.isinf(state))
     if isinstance(state, np.ndarray | np.generic):
         return state.dtype.kind in "biuf" and not state.any()

@@ -6,8 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, chain
-from typing import ClassVar
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +14,20 @@ import pyarrow as pa
 from daskmr import context, counters
 from daskmr.data import arrow_compute as pc
 from daskmr.data import strings
-from daskmr.data.batches import AnyBatch, Pairs, records_of
-from daskmr.data.columns import Array, Strings
+from daskmr.data.batches import AnyBatch, records_of
+from daskmr.data.buffers import Array, to_numpy
+from daskmr.data.strings import Strings
+from daskmr.data.texts import Bytes, PackedTexts
+from daskmr.data.vector import Numbers
+from daskmr.data.word_table import WordTable
 from daskmr.errors import JobError, preview
 from daskmr.formats.text.blocks import TextBlock
-from daskmr.shuffle.blocks import PARTITION, Block
-from daskmr.shuffle.partitioners import hash_partitions
+from daskmr.shuffle.blocks import KEY, VALUE, Block
+from daskmr.shuffle.groups import counted_groups
+from daskmr.shuffle.routing import Routing
 from daskmr.storage.partitions import Records, batches_of
-from daskmr.tasks.accumulators import Grouping, merge_sorted, total
+from daskmr.tasks.aggregate.phases import merged_groups
+from daskmr.tasks.aggregate.sums import Count
 from daskmr.tasks.reducing import reduce_output
 
 #: A task with less text than this is done before the kernel would have loaded.
@@ -55,7 +60,9 @@ class CountWords:
 
 def _with_words(block: Block) -> Block:
     """A word is its own sort key, so it is stored once."""
-    return Block(block.keys, {**block.columns, KEY: PackedTexts(block.keys.view(pa.large_string()))}, block.weight)
+    return Block(
+        block.keys, {**block.columns, KEY: PackedTexts(block.keys.view(pa.large_string()))}, block.weight
+    )
 
 
 def _tallies(partition: Records) -> Iterator[tuple[Strings, Array]]:

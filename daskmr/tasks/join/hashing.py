@@ -3,8 +3,31 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
+import numpy as np
+
+from daskmr import context
+from daskmr.counters import increment
+from daskmr.data.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.data.buffers import Array
+from daskmr.data.memory import table_bytes
+from daskmr.data.sort_keys import keys_of_step
+from daskmr.data.vector import Vector
+from daskmr.data.vectors import Fields, concat, pairs
+from daskmr.shuffle.assignment import Section
+from daskmr.shuffle.blocks import VALUE, Block
+from daskmr.shuffle.groups import group_starts
 from daskmr.shuffle.merge import merge
+from daskmr.shuffle.runs import Run, write_runs
+from daskmr.storage.partitions import Records, Stored, Stream
+from daskmr.tasks.join.index import Index
+from daskmr.tasks.join.matching import COUNTER_GROUP, LEFT_ONLY_RECORDS, Matching, taken_or_none
+from daskmr.tasks.join.merging import MergeJoin
+from daskmr.tasks.sorting import SortBack
 
 #: What a row of a hash table takes beside its key and its value.
 INDEX_BYTES_PER_ROW = 24
@@ -27,7 +50,10 @@ class BuiltSide:
             if self._loaded is None:
                 rows = concat([vector_in(batch) for one in self.partitions for batch in one.batches()])
                 keys, values = rows.items if isinstance(rows, Fields) else (rows, rows)
-                self._loaded = Index(keys, any_key=any_key, room=table_bytes(context.current().buffer_bytes)), values
+                self._loaded = (
+                    Index(keys, any_key=any_key, room=table_bytes(context.current().buffer_bytes)),
+                    values,
+                )
             return self._loaded
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -53,12 +79,16 @@ class HashJoin:
         if size <= table_bytes(context.current().buffer_bytes):
             return BuiltSide(partitions)
         rows = (cast(Fields, vector_in(batch)).items for one in partitions for batch in one.batches())
-        return BuiltSide([], self._sorted(((keys, values) for keys, values in rows), is_left=self.builds_left))
+        return BuiltSide(
+            [], self._sorted(((keys, values) for keys, values in rows), is_left=self.builds_left)
+        )
 
     def probe(self, partition: Records, number: int, built: BuiltSide) -> Iterator[AnyBatch]:
         with keys_of_step(self.matching.routing.step):
             if built.runs is None:
-                yield from self._looked_up(partition, number, *built.loaded(any_key=self.matching.routing.any_key))
+                yield from self._looked_up(
+                    partition, number, *built.loaded(any_key=self.matching.routing.any_key)
+                )
             else:
                 yield from self._merged(partition, number, built.runs)
 
@@ -71,7 +101,11 @@ class HashJoin:
                 own = values if rows is None else values.take(rows)
                 other = taken_or_none(held, others) if keeps_unmatched else held.take(others)
                 own_keys = partial(_some, keys, rows)
-                yield matching.records(own_keys, other, own) if self.builds_left else matching.records(own_keys, own, other)
+                yield (
+                    matching.records(own_keys, other, own)
+                    if self.builds_left
+                    else matching.records(own_keys, own, other)
+                )
         if matching.counts == "records":
             increment(COUNTER_GROUP, LEFT_ONLY_RECORDS, unmatched)
 

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from daskmr.data.buffers import Array, scattered
+from daskmr.data.numbering import Numbering
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import Mixed
 from daskmr.kernels.groups import sort_by_group
+from daskmr.tasks.join.matching import repeats
 
 #: Ints are looked up in a plain array if that has no more slots than this for each row, or than the second.
 _SLOTS_PER_ROW, _FEW_SLOTS = 32, 2**23
@@ -33,7 +43,9 @@ class Index:
             # A key that is out of range, or so far out that it wraps round, meets the -1 at either end.
             return self._slots[1].take(keys.values - self._slots[0], mode="clip")
         if isinstance(keys, Mixed):
-            return scattered(len(keys), [(rows, self.find(part).astype(np.int64)) for rows, part in keys.parts()])
+            return scattered(
+                len(keys), [(rows, self.find(part).astype(np.int64)) for rows, part in keys.parts()]
+            )
         if self._slots and keys.kind is type(None):
             return np.full(len(keys), -1)
         numbering, rows, _ = self._hashed
@@ -50,7 +62,10 @@ class Index:
         starts = bounds.take(found)
         for rows, places in repeats(np.where(found >= 0, bounds.take(found + 1) - starts, 1)):
             own = order.take(starts.take(rows) + places, mode="clip").astype(np.int64)
-            yield rows if kept is None else kept.take(rows), np.where(found.take(rows) >= 0, own, -1) if keeps_unmatched else own
+            yield (
+                rows if kept is None else kept.take(rows),
+                np.where(found.take(rows) >= 0, own, -1) if keeps_unmatched else own,
+            )
 
     @cached_property
     def _hashed(self) -> tuple[Numbering, Array, Array]:

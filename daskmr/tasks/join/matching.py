@@ -2,6 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, cast
+
+import numpy as np
+
+from daskmr.counters import increment
+from daskmr.data.batches import VectorBatch, vector_in
+from daskmr.data.buffers import Array, bounds_of
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import Fields, none_at, pairs, replaced
+from daskmr.shuffle.routing import Routing
+from daskmr.storage.partitions import Records
+from daskmr.tasks.keying import Keying
+from daskmr.tasks.mapping import passed_through
+
 How = Literal["inner", "left", "right", "full"]
 
 COUNTER_GROUP = "Join"

@@ -2,9 +2,38 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
 
+import numpy as np
+
+from daskmr import context
+from daskmr.counters import increment
+from daskmr.data.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.data.buffers import Array
 from daskmr.data.keys import BYTES, NONE, NUMBER, TEXT, UNORDERED
+from daskmr.data.vector import Numbers, Vector
+from daskmr.data.vectors import Constant, concat
+from daskmr.shuffle.blocks import KEY, VALUE, Block
+from daskmr.shuffle.groups import counted_groups, key_runs
+from daskmr.shuffle.phases import Spreading
+from daskmr.shuffle.routing import Routing
+from daskmr.storage.partitions import Records, Stored
+from daskmr.tasks.join.matching import (
+    COUNTER_GROUP,
+    LEFT_ONLY,
+    LEFT_ONLY_RECORDS,
+    MATCHED,
+    RIGHT_ONLY,
+    Matching,
+    count_keys,
+    repeats,
+    taken_or_none,
+)
+from daskmr.tasks.reducing import reduce_output
 
 _IS_LEFT = "is_left"
 _PLAIN_KEYS = (NONE, NUMBER, TEXT, BYTES)
@@ -56,7 +85,10 @@ class MergeJoin(Spreading):
         self._count(rights, lefts)
         how, keys, values = self.matching.how, block.columns[KEY], block.columns[VALUE]
         # A side that has no row for a key has one of None, if the other side is kept.
-        width, height = np.maximum(rights, how in ("left", "full")), np.maximum(lefts, how in ("right", "full"))
+        width, height = (
+            np.maximum(rights, how in ("left", "full")),
+            np.maximum(lefts, how in ("right", "full")),
+        )
         for groups, places in repeats(width * height):
             row, column = np.divmod(places, width.take(groups))
             first, own_rights = starts.take(groups), rights.take(groups)
@@ -74,7 +106,9 @@ class MergeJoin(Spreading):
         rights, lefts = Stored([]), 0
         for is_left, side in groupby(chain.from_iterable(map(_sides, chain([first], blocks))), itemgetter(0)):
             if not is_left:
-                rights = Stored((VectorBatch(values) for _, values in side), task.scratch, task.buffer_bytes // 4)
+                rights = Stored(
+                    (VectorBatch(values) for _, values in side), task.scratch, task.buffer_bytes // 4
+                )
                 continue
             held = concat(list(map(vector_in, rights.batches()))) if rights.is_in_memory else None
             for _, values in side:  # noqa: B031 (the other loop is for the other side)
@@ -85,7 +119,9 @@ class MergeJoin(Spreading):
                     for rows, places in repeats(np.full(len(values), len(held))):
                         yield records(values.take(rows), held.take(places))
                 else:
-                    for row, batch in ((row, batch) for row in range(len(values)) for batch in rights.batches()):
+                    for row, batch in (
+                        (row, batch) for row in range(len(values)) for batch in rights.batches()
+                    ):
                         yield records(values.take(np.full(len(batch), row)), vector_in(batch))
         self._count(np.array([len(rights)]), np.array([lefts]))
         if not lefts and how in ("right", "full"):

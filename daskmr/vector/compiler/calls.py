@@ -7,15 +7,17 @@ import inspect
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from itertools import count
 from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from daskmr import counters
+from daskmr.data.vectors import Fields
+from daskmr.vector.compiler.lengths import Lengths, lengths_after
 from daskmr.vector.compiler.names import NotSetYet, Resolver
 from daskmr.vector.compiler.program import (
     Assign,
@@ -294,7 +296,11 @@ class CallTranslator(ABC):
             with suppress(TypeError, ValueError):
                 made = function(*known) if self.resolver.is_plain(known) else None
                 return None if made is None else Known(_CharacterTable(made) if type(made) is dict else made)
-        if self.lengths and keywords.keys() <= ({"strict"} if function is zip else set()) and (result := self._of_known_lengths(function, arguments)):
+        if (
+            self.lengths
+            and keywords.keys() <= ({"strict"} if function is zip else set())
+            and (result := self._of_known_lengths(function, arguments))
+        ):
             return result
         if function is dict and keywords and len(arguments) <= 1:
             named = [one for name, value in keywords.items() for one in (Known(name), value)]
@@ -332,7 +338,9 @@ class CallTranslator(ABC):
             case [str(variable)] if function is len and (items := self.items_of(variable)):
                 self.apply(FUNCTIONS[len], variable)  # which an iterator refuses
                 return Known(len(items))
-            case [*bounds] if function is range and all(_is_int(one) for one in bounds) and 0 < len(bounds) < 3:
+            case [*bounds] if (
+                function is range and all(_is_int(one) for one in bounds) and 0 < len(bounds) < 3
+            ):
                 return Known(range(*(cast(Known, one).value for one in bounds)))
             case [whole] if function is sum and 0 < len(items := self.items_of(whole)) <= 2:
                 # Python's sum of more floats than two differs between versions.

@@ -18,7 +18,9 @@ def lengths_of(value: object) -> Lengths:
     return tuple(map(lengths_of, value)) if is_short else ()  # type: ignore[call-overload]
 
 
-def lengths_after(operation: PureFunction, operands: Sequence[Operand], known: Mapping[str, Lengths]) -> Lengths:
+def lengths_after(
+    operation: PureFunction, operands: Sequence[Operand], known: Mapping[str, Lengths]
+) -> Lengths:
     given = [() if isinstance(one, Known) else known.get(one, ()) for one in operands]
     fixed = [one.value for one in operands if isinstance(one, Known) and type(one.value) in (int, type(None))]
     match operation.name, fixed:

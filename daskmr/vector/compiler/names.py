@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import inspect
-import re
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Collection
-from itertools import chain
+from collections.abc import Callable
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -18,8 +14,8 @@ from types import (
 )
 from typing import Any, NamedTuple, cast
 
+from daskmr.data.plain import is_plain
 from daskmr.vector.compiler.program import Known, UntranslatableError
-from daskmr.vector.operations.dispatch import IMMUTABLE
 
 _MISSING = object()
 _TUPLE_FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[attr-defined]
@@ -48,7 +44,7 @@ class Resolver:
         if name in code.co_freevars:
             assert function.__closure__ is not None
             cell = function.__closure__[code.co_freevars.index(name)]
-            value = self._read(lambda: _contents(cell))
+            value = self._read(lambda: cell_contents(cell))
         else:
             builtins = cast(Any, function).__builtins__
             value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
@@ -99,7 +95,7 @@ class Resolver:
         return self.bindings[-1][1]
 
 
-def _contents(cell: Any) -> object:
+def cell_contents(cell: Any) -> object:
     try:
         return cell.cell_contents
     except ValueError:

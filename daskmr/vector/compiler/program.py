@@ -6,8 +6,10 @@ place, and `and`, `or` and conditional expressions become `If`.
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
 from daskmr.vector.operations.dispatch import PureFunction
@@ -18,6 +20,12 @@ class Known:
     """An object that is the same for every record."""
 
     value: Any
+
+    def __repr__(self) -> str:
+        kind = type(self.value)
+        is_value = kind in (type(None), bool, int, float, str, bytes, Decimal, dt.date, dt.timedelta)
+        is_short = kind is tuple and all(type(item) in (int, str) for item in self.value)
+        return repr(self.value) if is_value or is_short else f"<{id(self.value)}>"
 
 
 #: A variable's name, or a constant.
@@ -125,6 +133,11 @@ class Program:
         A function that was not translated may rebind them.
         """
         return all(read() is value for read, value in self.bindings)
+
+
+def text_of(program: Program) -> str:
+    """The same for programs that do the same. A constant that could change is known by its identity."""
+    return repr(program.body)
 
 
 def operands_of(statement: Statement) -> Sequence[Operand]:

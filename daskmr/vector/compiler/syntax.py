@@ -13,7 +13,6 @@ from os.path import basename
 from typing import Any
 
 from daskmr.shipping.annotations import signature_of
-from daskmr.vector.compiler.analysis import loop_totals
 from daskmr.vector.compiler.calls import CallTranslator, InnerLambda, Iterated, Scope, Value
 from daskmr.vector.compiler.program import (
     Emit,
@@ -25,6 +24,7 @@ from daskmr.vector.compiler.program import (
     Unreached,
     UntranslatableError,
 )
+from daskmr.vector.fold_forms import loop_totals
 from daskmr.vector.operations.table import ATTRIBUTES, FUNCTIONS, GETITEM, IN_PLACE, SYNTAX, TRUTH
 
 _OPERATORS: dict[type, Any] = {

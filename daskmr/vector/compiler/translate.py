@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from daskmr.vector.compiler.calls import Iterated, Value
+from daskmr.vector.compiler.lengths import Lengths
 from daskmr.vector.compiler.names import Resolver
 from daskmr.vector.compiler.program import OUTPUT, Assign, Body, Collect, Emit, Known, Program
 from daskmr.vector.compiler.source import Sources
@@ -22,7 +23,11 @@ Usage = Literal["value", "test", "items", "mapper", "pair mapper", "reducer", "f
 
 
 def translate(
-    function: Callable[..., Any], usage: Usage, sources: Sources, unready: object = None, lengths: Sequence[Lengths] = ()
+    function: Callable[..., Any],
+    usage: Usage,
+    sources: Sources,
+    unready: object = None,
+    lengths: Sequence[Lengths] = (),
 ) -> Program:
     """Raises UntranslatableError. `unready` is a job whose `setup` has not run.
 

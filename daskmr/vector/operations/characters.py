@@ -10,9 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
+from daskmr.data.texts import Texts
+from daskmr.data.vector import Numbers
 from daskmr.kernels import spans
-from daskmr.vector.vectors import Numbers, Texts
 
 NOT_ASCII = 128
 _FIRST_LEAD = 0xC0

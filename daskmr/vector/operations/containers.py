@@ -5,32 +5,29 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array, bounds_of
+from daskmr.data.plain import SCALARS
+from daskmr.data.texts import Texts
+from daskmr.data.vector import (
+    MAX_ROWS,
+    Decimals,
+    Flat,
+    Numbers,
+    Objects,
+    Times,
+    UnfitBatchError,
+    Vector,
+    check_rows,
+)
+from daskmr.data.vectors import Constant, Dicts, Fields, Lists, failed_at, merge, pack, replaced
 from daskmr.kernels import groups
 from daskmr.kernels.table import HashTable
 from daskmr.vector.operations import decimals, numbers, text, times
 from daskmr.vector.operations.dispatch import Partly, Result
-from daskmr.vector.vectors import (
-    MAX_ROWS,
-    Constant,
-    Dicts,
-    Fields,
-    Lists,
-    Numbers,
-    Texts,
-    UnfitBatchError,
-    Vector,
-    check_rows,
-    failed_at,
-    merge,
-    bounds_of,
-    pack,
-    replaced,
-)
 
 # Comparing with each of a few texts is faster than hashing.
 _FEW = 3
@@ -135,7 +132,9 @@ def against_none(answer: bool) -> Callable[..., Result]:
     """`==` or `!=`, of None and a value that is something else."""
 
     def kernel(value: Vector, none: None, /) -> Result:
-        return Constant(answer, len(value)) if value.kind in SCALARS or not isinstance(value, Objects) else None
+        return (
+            Constant(answer, len(value)) if value.kind in SCALARS or not isinstance(value, Objects) else None
+        )
 
     return kernel
 
@@ -269,8 +268,12 @@ def extreme_of_two(better: np.ufunc) -> Callable[..., Result]:
         (Numbers | Decimals, decimals.comparison(better)),
     )
 
-    def kernel(first: Numbers | Decimals | Times | Texts, second: Numbers | Decimals | Times | Texts, /) -> Result:
-        fitting = (compare for kind, compare in comparisons if isinstance(first, kind) and isinstance(second, kind))
+    def kernel(
+        first: Numbers | Decimals | Times | Texts, second: Numbers | Decimals | Times | Texts, /
+    ) -> Result:
+        fitting = (
+            compare for kind, compare in comparisons if isinstance(first, kind) and isinstance(second, kind)
+        )
         wins = next((compare(second, first) for compare in fitting), None)
         if not isinstance(wins, Numbers):
             return None

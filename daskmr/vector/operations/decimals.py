@@ -120,7 +120,9 @@ def _against(ufunc: np.ufunc, numbers: _Operand, bound: Any) -> Result:
     """A constant of any length is compared exactly, as the nearest coefficient on the right side of it."""
     if type(bound) is float and not decimal.getcontext().traps[decimal.FloatOperation]:
         bound = Decimal.from_float(bound)
-    is_number = type(bound) is int or (type(bound) is Decimal and bound.is_finite() and abs(bound.adjusted()) < 99)
+    is_number = type(bound) is int or (
+        type(bound) is Decimal and bound.is_finite() and abs(bound.adjusted()) < 99
+    )
     if not is_number or not isinstance(numbers, Decimals | Numbers) or numbers.kind in (float, bool):
         return None
     exact = Fraction(bound) * 10 ** -getattr(numbers, "exponent", 0)

@@ -2,40 +2,23 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from functools import cache
 from itertools import islice, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_type_hints
-from urllib.parse import ParseResult, SplitResult
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
+from daskmr.data.numbering import Numbering
 from daskmr.data.pickling import MOST_UNMEASURED, quick_size
-from daskmr.vector.numbering import Numbering
-from daskmr.vector.vectors import (
-    FAILED,
-    MAX_BYTES,
-    CodedTexts,
-    Constant,
-    Fields,
-    Lists,
-    Mixed,
-    Numbers,
-    Objects,
-    Texts,
-    UnfitBatchError,
-    Vector,
-    coded_by,
-    merge,
-    pack,
-    replaced,
-)
+from daskmr.data.plain import SCALARS
+from daskmr.data.texts import CodedTexts, Texts, coded_by
+from daskmr.data.vector import MAX_BYTES, Decimals, Numbers, Objects, Times, UnfitBatchError, Vector
+from daskmr.data.vectors import FAILED, Constant, Lists, Mixed, Struct, merge, pack, replaced
 
 #: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number or
 #: plain if all the arguments are.
@@ -72,6 +55,9 @@ class PureFunction:
     looks_up: bool = field(default=False, kw_only=True)
     #: Whether it only holds its arguments, so that their types do not matter to it.
     holds: bool = field(default=False, kw_only=True)
+
+    def __repr__(self) -> str:
+        return f"{self.name}<{id(self)}>"
 
     def __call__(self, *arguments: Vector, keywords: tuple[str, ...] = ()) -> Vector:
         """Its result for each row, or FAILED where it raises. The last arguments go by `keywords`."""
@@ -186,8 +172,12 @@ def _is_shared_wrongly(vector: Vector, *, lists: bool = False) -> bool:
         return vector.kind is float or vector.kind not in SCALARS
     if isinstance(vector, Struct | Lists):
         inner = vector.items if isinstance(vector, Struct) else [vector.items]
-        return (lists and vector.kind is not tuple) or any(_is_shared_wrongly(one, lists=lists) for one in inner)
-    return isinstance(vector, Mixed) and any(_is_shared_wrongly(one, lists=lists) for _, one in vector.parts())
+        return (lists and vector.kind is not tuple) or any(
+            _is_shared_wrongly(one, lists=lists) for one in inner
+        )
+    return isinstance(vector, Mixed) and any(
+        _is_shared_wrongly(one, lists=lists) for _, one in vector.parts()
+    )
 
 
 def _fitted(

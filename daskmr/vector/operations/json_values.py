@@ -9,25 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
+from daskmr.data.texts import Texts
+from daskmr.data.vector import MAX_BYTES, Numbers, Vector
+from daskmr.data.vectors import Constant, Lists, failed_at, merge, none_at, pack, replaced
 from daskmr.kernels import json_tape
 from daskmr.kernels.json_tape import AFTER, END, KIND, NODE, START
 from daskmr.vector.operations import numbers
 from daskmr.vector.operations.dispatch import Partly, PureFunction, Result
 from daskmr.vector.operations.text import needle_of
-from daskmr.vector.vectors import (
-    MAX_BYTES,
-    Constant,
-    Lists,
-    Numbers,
-    Texts,
-    Vector,
-    failed_at,
-    merge,
-    none_at,
-    pack,
-    replaced,
-)
 
 _PARSERS = {
     json_tape.INT: PureFunction("int", int, [numbers.parse_int]),

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from daskmr.data import strings
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array, numbers_of
+from daskmr.data.texts import Texts, new_bytes
+from daskmr.data.vector import Numbers
 from daskmr.kernels import digits
 from daskmr.vector.operations.dispatch import Partly, Result
-from daskmr.vector.vectors import Numbers, Texts, new_bytes
 
 _EXACT_IN_FLOAT = 2**53
 _INT_LIMIT = 2**63

@@ -8,23 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
+from daskmr.data.texts import Texts
+from daskmr.data.vector import Vector, check_rows
+from daskmr.data.vectors import Constant, Dicts, Fields, Lists, none_at, pack, replaced
 from daskmr.kernels import regex
 from daskmr.vector.operations import text as texts
 from daskmr.vector.operations.characters import WideCharacters, are_many, not_ascii
 from daskmr.vector.operations.dispatch import Partly, Result
 from daskmr.vector.operations.regex_programs import NO_STAND_IN, RegexProgram, regex_program
-from daskmr.vector.vectors import (
-    Constant,
-    Dicts,
-    Fields,
-    Lists,
-    Texts,
-    Vector,
-    check_rows,
-    none_at,
-    replaced,
-)
 
 _MODES = {"match": regex.MATCH, "fullmatch": regex.FULLMATCH, "search": regex.SEARCH}
 

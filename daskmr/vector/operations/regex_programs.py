@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array
 from daskmr.kernels import regex
 from daskmr.kernels.regex import RANGES, SET_BYTES, TOO_MANY, WIDTH
 

@@ -17,12 +17,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 from types import BuiltinFunctionType, FunctionType
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from daskmr.vector.operations import characters, containers, decimals, json_values, numbers, patterns, text, times
-from daskmr.vector.operations.dispatch import PureFunction, Result
+from daskmr.vector.operations import (
+    characters,
+    containers,
+    decimals,
+    json_values,
+    numbers,
+    patterns,
+    text,
+    times,
+)
+from daskmr.vector.operations.dispatch import Gives, PureFunction, Result
 
 _Kernel = Callable[..., Result]
 
@@ -58,7 +67,15 @@ def _method(name: str, *kernels: _Kernel, gives: Gives = "plain") -> PureFunctio
 
 
 def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> PureFunction:
-    return _function(python, decimals.comparison(ufunc), numbers.comparison(ufunc), text.comparison(ufunc), times.comparison(ufunc), *more, gives="int")
+    return _function(
+        python,
+        decimals.comparison(ufunc),
+        numbers.comparison(ufunc),
+        text.comparison(ufunc),
+        times.comparison(ufunc),
+        *more,
+        gives="int",
+    )
 
 
 def _listing(python: Callable[..., Any], *kernels: _Kernel) -> PureFunction:
@@ -86,8 +103,16 @@ FUNCTIONS: dict[Any, PureFunction] = {
             containers.joined_tuples,
             gives="alike",
         ),
-        _function(operator.sub, numbers.arithmetic(np.subtract, operator.add), decimals.additive(np.subtract), times.subtract, gives="alike"),
-        _function(operator.mul, numbers.arithmetic(np.multiply, operator.mul), decimals.multiply, gives="alike"),
+        _function(
+            operator.sub,
+            numbers.arithmetic(np.subtract, operator.add),
+            decimals.additive(np.subtract),
+            times.subtract,
+            gives="alike",
+        ),
+        _function(
+            operator.mul, numbers.arithmetic(np.multiply, operator.mul), decimals.multiply, gives="alike"
+        ),
         _function(operator.truediv, numbers.arithmetic(np.true_divide, None), gives="number"),
         _function(operator.floordiv, numbers.arithmetic(np.floor_divide, max, divides=True), gives="alike"),
         _function(operator.mod, numbers.arithmetic(np.remainder, max, divides=True), gives="alike"),
@@ -133,7 +158,9 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(sum, containers.total, gives="alike"),
         _function(any, containers.quantifier(every=False), gives="int"),
         _function(all, containers.quantifier(every=True), gives="int"),
-        _function(list, containers.as_lists(list, keeps_fields=True), text.characters, containers.empty(list)),
+        _function(
+            list, containers.as_lists(list, keeps_fields=True), text.characters, containers.empty(list)
+        ),
         _function(dict, containers.empty(dict), containers.copied_dicts),
         _function(tuple, containers.as_lists(tuple, keeps_fields=True)),
         _function(isinstance, containers.is_instance, gives="int"),
@@ -223,16 +250,28 @@ METHODS = _by_name(
     _method("total_seconds", times.total_seconds, gives="number"),
 )
 
-_INT_ATTRIBUTES = {**{name: times.part(name) for name in times.PARTS}, "days": times.days, "seconds": times.seconds}
+_INT_ATTRIBUTES = {
+    **{name: times.part(name) for name in times.PARTS},
+    "days": times.days,
+    "seconds": times.seconds,
+}
 ATTRIBUTES = _by_name(
-    *(PureFunction(name, operator.attrgetter(name), [kernel], "int") for name, kernel in _INT_ATTRIBUTES.items()),
-    *(PureFunction(name, operator.attrgetter(name)) for name in ("scheme", "netloc", "hostname", "path", "query")),
+    *(
+        PureFunction(name, operator.attrgetter(name), [kernel], "int")
+        for name, kernel in _INT_ATTRIBUTES.items()
+    ),
+    *(
+        PureFunction(name, operator.attrgetter(name))
+        for name in ("scheme", "netloc", "hostname", "path", "query")
+    ),
 )
 
 #: What Python's syntax does, where no function of Python's does it.
 SYNTAX = _by_name(
     PureFunction("is", operator.is_, [containers.is_same], "int"),
-    PureFunction("slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice], "alike"),
+    PureFunction(
+        "slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice], "alike"
+    ),
     PureFunction("tuple display", lambda *items: items, [containers.display(tuple)], holds=True),
     PureFunction("list display", lambda *items: list(items), [containers.display(list)], holds=True),
     PureFunction(

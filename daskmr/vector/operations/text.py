@@ -7,7 +7,10 @@ from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 
-from daskmr.data.columns import Array
+from daskmr.data.buffers import Array, bounds_of
+from daskmr.data.texts import SplitTexts, Texts, new_bytes
+from daskmr.data.vector import Numbers, Vector, check_rows
+from daskmr.data.vectors import Fields, Lists
 from daskmr.kernels import spans
 from daskmr.kernels.intrinsics import PADDING
 from daskmr.vector.operations.characters import (
@@ -19,17 +22,6 @@ from daskmr.vector.operations.characters import (
     not_ascii,
 )
 from daskmr.vector.operations.dispatch import Partly, Result
-from daskmr.vector.vectors import (
-    Fields,
-    Lists,
-    Numbers,
-    SplitTexts,
-    Texts,
-    Vector,
-    check_rows,
-    new_bytes,
-    bounds_of,
-)
 
 _ASCII = [chr(code) for code in range(128)]
 #: The first code points of two, three and four bytes, none of which has a case.

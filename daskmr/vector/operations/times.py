@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from daskmr.data.columns import Array
-from daskmr.vector.operations.dispatch import Result
-from daskmr.vector.vectors import Numbers, Vector
+from daskmr.data.buffers import Array
+from daskmr.data.vector import Numbers, Times
+from daskmr.vector.operations.dispatch import Partly, Result
 
 #: For each attribute: its unit, the unit that it counts within, and the number that it starts from.
 PARTS = {

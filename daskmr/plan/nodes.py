@@ -1,0 +1,217 @@
+"""The logical plan: steps that say what the user asked for, and not yet how. Rules rewrite them.
+
+Steps that leave nothing to decide, such as a `Read` or a `Write`, stand among them as they are.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Literal, Self
+
+from daskmr.data.bounds import kind_of
+from daskmr.data.needs import ALL, Needs
+from daskmr.plan.steps import Read, Regroup, Step, reducers_for
+from daskmr.tasks.aggregate.protocol import Aggregator
+from daskmr.tasks.calls import Call
+from daskmr.tasks.join.matching import Matching
+from daskmr.tasks.keying import Keying
+from daskmr.tasks.map_reduce import MapReduce
+from daskmr.vector.shapes import INT, NUMBER, OTHER, PLAIN, Shape, display, tuple_of
+from daskmr.vector.udf import Udf
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Node(Step):
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Self:
+        """The node with `change(udf)` in place of each of its functions."""
+        return self
+
+    @property
+    def udfs(self) -> list[Udf]:
+        found: list[Udf] = []
+        self.with_udfs(lambda udf: found.append(udf) or udf)  # type: ignore[func-returns-value]
+        return found
+
+    def gives(self, *inputs: Shape) -> Shape:
+        """The shape of its records, given those of its inputs'."""
+        return inputs[0]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class EachRecord(Node):
+    """A function of one record at a time. Any other inputs are values that it is called with."""
+
+    #: How errors and `explain` name it, such as "map(parse)".
+    title: str
+    udf: Udf
+    bound: Call | None = None
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Self:
+        return replace(self, udf=change(self.udf))
+
+
+class Map(EachRecord):
+    def gives(self, *inputs: Shape) -> Shape:
+        return self.udf.gives(inputs[0])
+
+
+class Flatten(Map):
+    """Its function yields the items of a record."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Filter(EachRecord):
+    #: The answer for which a record is kept.
+    keeps: bool = True
+    passes_rows_on: bool = True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Limit(Node):
+    """The first records of each of the first `partitions`, of which only the very first will be used."""
+
+    count: int
+    partitions: int | None = None
+    passes_rows_on: bool = True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Shuffling(Node):
+    """A node that may shuffle: to `reducers` by hash, or else to some `ranges` of keys."""
+
+    reducers: int | None = None
+    ranges: int | None = None
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        return reducers_for(self.name, inputs, self.reducers, self.ranges)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Sort(Shuffling):
+    keying: Keying
+    reverse: bool = False
+    passes_rows_on: bool = True
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Self:
+        return replace(self, keying=self.keying.with_udfs(change))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Aggregate(Shuffling):
+    """A `(key, result)` pair for each key, in key order."""
+
+    keying: Keying
+    aggregator: Aggregator
+    #: Whether a key may be anything hashable.
+    any_key: bool = True
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Self:
+        return replace(
+            self, keying=self.keying.with_udfs(change), aggregator=self.aggregator.with_udfs(change)
+        )
+
+    def gives(self, *inputs: Shape) -> Shape:
+        key, value = self.keying.shapes(inputs[0])
+        return tuple_of(key, self.aggregator.gives(value))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Summary(Node):
+    """An aggregate of all the records as one group. Its one partition is the result."""
+
+    aggregator: Aggregator
+    #: How many states one task merges, or None for all.
+    fan_in: int | None
+    needs: Needs | None = field(default_factory=lambda: ALL)
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        return 1
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Self:
+        return replace(self, aggregator=self.aggregator.with_udfs(change))
+
+    def gives(self, *inputs: Shape) -> Shape:
+        return inputs[0] if self.passes_rows_on else OTHER
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class GroupMap(Shuffling):
+    """A job's mapper, combiner and reducer."""
+
+    operation: MapReduce
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        return inputs[0] if self.operation.reducers == 0 else super().partitions_for(inputs)
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Self:
+        udfs = {role: change(udf) for role, udf in self.operation.udfs.items()}
+        return replace(self, operation=replace(self.operation, udfs=udfs))
+
+    def pairs(self, record: Shape) -> Shape:
+        """The shape of what the map side gives."""
+        mapper = self.operation.udfs.get("mapper")
+        return OTHER if self.operation.has_hooks else mapper.gives(record) if mapper else record
+
+    def gives(self, *inputs: Shape) -> Shape:
+        code = self.operation.code
+        return (
+            self.pairs(inputs[0])
+            if self.operation.reducers == 0 or not (code.reducer or code.combiner)
+            else OTHER
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Join(Shuffling):
+    """Of its first input, the left side, and its second."""
+
+    matching: Matching
+    #: The order of its records, if anything later can see that.
+    order: Literal["left", "key", ""]
+    #: Whether the user said that the right side is small.
+    broadcast: bool = False
+    #: The side whose hash table the other is looked up in. With neither, both are shuffled.
+    hashed: Literal["left", "right", ""] = ""
+
+    def partitions_for(self, inputs: Sequence[int]) -> int:
+        if self.hashed == "right" or (self.order == "left" and not self.ranges):
+            return inputs[0]
+        return inputs[1] if self.hashed and not self.order else super().partitions_for(inputs)
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Self:
+        left, right = self.matching.left.with_udfs(change), self.matching.right.with_udfs(change)
+        return replace(self, matching=replace(self.matching, left=left, right=right))
+
+    def gives(self, *inputs: Shape) -> Shape:
+        matching = self.matching
+        (left_key, left), (right_key, right) = (
+            matching.left.shapes(inputs[0]),
+            matching.right.shapes(inputs[1]),
+        )
+        if not matching.is_of_pairs:
+            return tuple_of(right, left)
+        nulls = PLAIN if matching.how != "inner" else frozenset()
+        return tuple_of(left_key | right_key, tuple_of(left | nulls, right | nulls))
+
+
+def shape_of(step: Step, inputs: Sequence[Shape]) -> Shape:
+    """Of a step's records, given those of its inputs'."""
+    if isinstance(step, Node):
+        return step.gives(*inputs)
+    if isinstance(step, Regroup):
+        return inputs[0]
+    schema = step.source.latest.schema if isinstance(step, Read) else getattr(step, "known_schema", None)
+    if schema is None:
+        return OTHER
+    return display(dict, ((field.name, _SHAPES.get(kind_of(field.type), OTHER)) for field in schema))
+
+
+_SHAPES: dict[type, Shape] = {
+    **dict.fromkeys((int, bool), INT),
+    **dict.fromkeys((str, dt.date, dt.datetime, dt.timedelta), PLAIN),
+    float: NUMBER,
+    Decimal: frozenset({"decimal"}),
+}

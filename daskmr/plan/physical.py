@@ -1,0 +1,117 @@
+"""From the logical plan to steps that say how they run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from daskmr.formats.text.reader import TextReader
+from daskmr.plan.logical import Plan
+from daskmr.plan.nodes import (
+    Aggregate,
+    EachRecord,
+    Filter,
+    Flatten,
+    GroupMap,
+    Join,
+    Limit,
+    Map,
+    Node,
+    Shuffling,
+    Sort,
+    Summary,
+)
+from daskmr.plan.steps import Gather, Read, Regroup, Shuffle, Step, Transform, in_order
+from daskmr.shuffle.phases import Operation
+from daskmr.shuffle.routing import Routing
+from daskmr.tasks.aggregate.phases import ByKey, OfWholeBag
+from daskmr.tasks.aggregate.python_fold import Deferred
+from daskmr.tasks.aggregate.user_folds import UserFold
+from daskmr.tasks.join.hashing import HashJoin
+from daskmr.tasks.join.merging import MergeJoin
+from daskmr.tasks.per_record import Kind, PerRecord
+from daskmr.tasks.sorting import SortBack, SortLines, SortRecords
+
+
+def physical(plan: Plan) -> list[Step]:
+    return list(plan.rewritten(lambda old, step: _steps_of(step) if isinstance(step, Node) else step).last)
+
+
+def _steps_of(node: Node) -> Step:
+    own: dict[str, Any] = {name: getattr(node, name) for name in ("name", "call", "origin", "variant")}
+    match node:
+        case EachRecord(title=title, udf=udf, bound=bound):
+            kind: Kind = (
+                "flatten" if isinstance(node, Flatten) else "map" if isinstance(node, Map) else "filter"
+            )
+            kind = "remove" if isinstance(node, Filter) and not node.keeps else kind
+            return Transform(inputs=node.inputs, function=PerRecord(title, kind, udf, bound), **own)
+        case Limit(count=count, partitions=partitions):
+            first = partial(in_order.head, count, partitions)
+            return Transform(
+                inputs=node.inputs, function=first, needs_whole_partitions=partitions is not None, **own
+            )
+        case Summary():
+            return _summary(node, own)
+        case GroupMap(operation=operation) if operation.reducers == 0:
+            return Transform(inputs=node.inputs, function=operation.map_only, phase="map", **own)
+        case Join():
+            return _join(node, own)
+    assert isinstance(node, Shuffling)
+    return Shuffle(
+        inputs=node.inputs, operation=_operation(node), reducers=node.reducers, ranges=node.ranges, **own
+    )
+
+
+def _operation(node: Shuffling) -> Operation:
+    if isinstance(node, Aggregate):
+        routing, aggregator = Routing(node.name, node.reducers, any_key=node.any_key), node.aggregator
+        is_combiner = not (
+            aggregator.keeps_values or (isinstance(aggregator, UserFold) and not aggregator.combine)
+        )
+        return ByKey(routing, node.keying, aggregator.chosen, is_combiner)
+    if isinstance(node, Sort):
+        (source,) = node.inputs
+        reader = source.source.latest.read if isinstance(source, Read) else None
+        if isinstance(reader, TextReader) and node.keying.key == "record" and not node.reverse:
+            return SortLines(binary=reader.encoding is None)
+        return SortRecords(node.keying, node.reverse)
+    return cast(GroupMap, node).operation
+
+
+def _summary(node: Summary, own: dict[str, Any]) -> Step:
+    aggregator = node.aggregator.chosen
+    if isinstance(aggregator, Deferred):
+        whole = Regroup(name="repartition", inputs=node.inputs, count=1, call=(1,))
+        return Transform(
+            inputs=(whole,), function=OfWholeBag(node.name, aggregator.fold, node.needs).in_order, **own
+        )
+    bag = OfWholeBag(node.name, aggregator, node.needs)
+    states = Transform(inputs=node.inputs, function=bag.of, **own)
+    return Gather(inputs=(states,), merge=bag.merge, finish=bag.finish, fan_in=node.fan_in, **own)
+
+
+def _join(node: Join, own: dict[str, Any]) -> Step:
+    left, right = node.inputs
+    sorts_back = node.order == "left" and node.hashed != "right"
+    matching = replace(node.matching, is_positioned=sorts_back)
+    joined: Step
+    if node.hashed:
+        join, (built, probing) = (
+            HashJoin(matching, node.hashed == "left"),
+            ((left, right) if node.hashed == "left" else (right, left)),
+        )
+        stored = Transform(inputs=(built,), function=join.store, needs_whole_partitions=sorts_back, **own)
+        table = Gather(inputs=(stored,), merge=join.build, is_barrier=True, **own)
+        joined = Transform(inputs=(probing, table), function=join.probe, phase="map", **own)
+    else:
+        operation = MergeJoin(replace(matching.routing, reducers=node.reducers), matching)
+        joined = Shuffle(
+            inputs=(right, left), operation=operation, reducers=node.reducers, numbers_maps=sorts_back, **own
+        )
+    return (
+        Shuffle(inputs=(joined,), operation=SortBack(), ranges=node.npartitions, **own)
+        if sorts_back
+        else joined
+    )

@@ -1,0 +1,108 @@
+"""Only what some later step can look at is read from a table, and carried through a shuffle or a join."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+import pyarrow as pa
+
+from daskmr.data import needs as parts
+from daskmr.data.needs import ALL, EACH, Needs
+from daskmr.plan.logical import Plan, relisted
+from daskmr.plan.nodes import Aggregate, EachRecord, Filter, GroupMap, Join, Limit, Sort, Summary
+from daskmr.plan.steps import Read, Regroup, Step
+from daskmr.tasks.aggregate.python_fold import Deferred
+from daskmr.tasks.keying import Keying
+from daskmr.vector.pruning import PrunedReader
+
+#: What is needed of each input's records. None says that only their number is.
+_Inputs = Sequence["Needs | None"]
+
+
+def prune_columns(plan: Plan) -> Plan:
+    asked: dict[Step, list[Needs | None]] = {step: [ALL] * (step in plan.last) for step in plan.steps}
+    pruned: dict[Step, Step] = {}
+    for step in reversed(plan.steps):
+        needs = parts.combined(asked[step]) if any(one is not None for one in asked[step]) else None
+        pruned[step], of_inputs = _pruned(plan, step, needs)
+        if pruned[step] is not step:
+            pruned[step] = replace(pruned[step], variant=f"{step.variant} {needs}")
+        for number, one in enumerate(step.inputs):
+            asked[one].append(of_inputs[number] if number < len(of_inputs) else ALL)
+    return plan.rewritten(
+        lambda old, step: step if pruned[old] is old else replace(pruned[old], inputs=step.inputs)
+    )
+
+
+def _pruned(plan: Plan, step: Step, needs: Needs | None) -> tuple[Step, _Inputs]:
+    """A step that keeps no more than these needs of its records, and what it needs for that."""
+    match step:
+        case Read():
+            return _with_columns(step, needs or {}), []
+        case EachRecord(udf=udf):
+            (read,) = udf.needs(None if isinstance(step, Filter) else needs)
+            own = parts.combined([read, needs]) if isinstance(step, Filter) else read
+            return step, [ALL if _shows_records(plan, step) else own]
+        case Limit() | Regroup():
+            return step, [needs]
+        case Sort(keying=keying):
+            keying = replace(keying, needs=needs)
+            return replace(step, keying=keying), [keying.of_record()]
+        case Aggregate(keying=keying, aggregator=aggregator):
+            of_value = aggregator.needs(parts.of_item(needs or {}, 1, 2))
+            keying = replace(
+                keying, needs=ALL if plan.is_cached and isinstance(aggregator.chosen, Deferred) else of_value
+            )
+            return replace(step, keying=keying), [keying.of_record()]
+        case Summary(aggregator=aggregator):
+            of_value = aggregator.needs({EACH: needs or {}} if step.passes_rows_on else ALL)
+            return replace(step, needs=of_value), [of_value]
+        case Join():
+            return _pruned_join(step, needs or {})
+        case GroupMap() if not step.operation.has_hooks:
+            return _pruned_job(plan, step, needs)
+    return step, []
+
+
+def _pruned_join(join: Join, needs: Needs) -> tuple[Step, _Inputs]:
+    matching = join.matching
+    both = parts.of_item(needs, 1, 2) or {} if matching.is_of_pairs else needs
+    first, second = (parts.of_item(both, at, 2) for at in (0, 1))
+    left, right = (first, second) if matching.is_of_pairs else (second, first)
+    matching = replace(
+        matching, left=replace(matching.left, needs=left), right=replace(matching.right, needs=right)
+    )
+    return replace(join, matching=matching), [matching.left.of_record(), matching.right.of_record()]
+
+
+def _pruned_job(plan: Plan, job: GroupMap, needs: Needs | None) -> tuple[Step, _Inputs]:
+    operation, of_value = job.operation, cast("Needs | None", ALL)
+    reducer, mapper = operation.udfs.get("reducer"), operation.udfs.get("mapper")
+    if reducer and operation.may_merge and not plan.is_cached:
+        of_value = parts.of_item(reducer.needs(needs)[1])
+    emitted = needs if operation.reducers == 0 else Keying(job.name, "pair", of_value).of_record()
+    read = ALL if mapper and _shows_records(plan, job) else mapper.needs(emitted)[0] if mapper else emitted
+    return replace(job, operation=replace(operation, needs=of_value)), [read]
+
+
+def _shows_records(plan: Plan, step: Step) -> bool:
+    """Whether it may set aside a record that could not be read again. A reader's row can, in its own task."""
+    source = step.inputs[0]
+    while isinstance(source, Filter) and plan.only_reader(source):
+        source = source.inputs[0]
+    return plan.keeps_rejects and not (isinstance(source, Read) and plan.only_reader(source))
+
+
+def _with_columns(step: Read, needs: Needs) -> Read:
+    listing = step.source.latest
+    if (
+        listing.schema is None
+        or not getattr(listing.read, "takes_columns", False)
+        or not parts.are_of_fields(needs)
+    ):
+        return step
+    used = [field for field in listing.schema if field.name in needs]
+    read = PrunedReader(listing.read, [field.name for field in used])
+    return relisted(step, replace(listing, read=read, schema=pa.schema(used)), "")

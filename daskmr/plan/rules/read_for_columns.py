@@ -1,0 +1,43 @@
+"""An input whose records go to a function on columns is read in larger batches, and JSON is left as text."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from daskmr.formats.json.lines import JsonReader
+from daskmr.formats.text.reader import TextReader
+from daskmr.plan.logical import Plan, relisted
+from daskmr.plan.nodes import Node
+from daskmr.plan.steps import Read, Step
+from daskmr.vector.json_lines import JsonVectorReader
+from daskmr.vector.pruning import PrunedReader
+
+_BLOCK_BYTES = 2**21
+
+
+def read_for_columns(plan: Plan) -> Plan:
+    def reread(old: Step, step: Step) -> Step:
+        if not (isinstance(step, Read) and any(map(_begins_on_columns, plan.readers[old]))):
+            return step
+        listing = step.source.latest
+        if isinstance(listing.read, JsonReader):
+            return relisted(
+                step, replace(listing, read=JsonVectorReader(_in_large_blocks(listing.read.text))), ""
+            )
+        if isinstance(listing.read, TextReader):
+            return relisted(step, replace(listing, read=_in_large_blocks(listing.read)), "")
+        if getattr(listing.read, "takes_columns", False) and listing.schema is not None:
+            return relisted(step, replace(listing, read=PrunedReader(listing.read, listing.schema.names)), "")
+        return step
+
+    return plan.rewritten(reread) if plan.vectorize else plan
+
+
+def _begins_on_columns(reader: Step | None) -> bool:
+    udfs = [udf for udf in reader.udfs if udf.usage != "reducer"] if isinstance(reader, Node) else []
+    return any(udf.is_pure for udf in udfs[:1])
+
+
+def _in_large_blocks(reader: TextReader) -> TextReader:
+    """Each operation has a cost for each batch."""
+    return replace(reader, block_bytes=_BLOCK_BYTES, may_scale=True)
