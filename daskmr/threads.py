@@ -5,29 +5,36 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, partial, wraps
+from contextlib import ExitStack, contextmanager
+from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from daskmr.context import CURRENT, TaskContext, entered
 from daskmr.errors import JobError
+from daskmr.patches import patched
 
 #: The tasks that are running in this process, each with the error that must fail it, if there is one.
 _running: dict[TaskContext, JobError | None] = {}
+#: Those of them that have their threads marked as they start.
+_marking: set[TaskContext] = set()
 _starters: WeakKeyDictionary[threading.Thread, TaskContext] = WeakKeyDictionary()
 
 
 @contextmanager
 def owning_threads(task: TaskContext, *, has_siblings: bool) -> Iterator[None]:
     """Count for `task` what its threads count. With `has_siblings`, this process runs other tasks at once."""
-    if has_siblings:
-        _watch_new_threads()
-    _running[task] = None
-    try:
-        yield
-    finally:
-        refusal = _running.pop(task)
+    with ExitStack() as stack:
+        if has_siblings:  # Python has no hook for a thread's start
+            stack.enter_context(patched(threading.Thread, "start", _starting_for_task))
+            stack.enter_context(patched(ThreadPoolExecutor, "submit", _submitting_for_task))
+            _marking.add(task)
+        _running[task] = None
+        try:
+            yield
+        finally:
+            refusal = _running.pop(task)
+            _marking.discard(task)
     if refusal:  # a plain thread's exception is only printed
         raise refusal
 
@@ -41,7 +48,7 @@ def task_of_thread(*, must_tell: bool = True) -> TaskContext | None:
     starter = _starters.get(thread)
     if starter in running:
         return starter
-    if thread is threading.main_thread() or (starter is None and _watch_new_threads.cache_info().currsize):
+    if thread is threading.main_thread() or (starter is None and _marking):
         return None  # the program's own thread, or one of Dask's
     if len(running) == 1:
         return running[0]
@@ -55,18 +62,17 @@ def task_of_thread(*, must_tell: bool = True) -> TaskContext | None:
     raise refusal
 
 
-@cache
-def _watch_new_threads() -> None:
-    """Python has no hook for a thread's start, so two methods are wrapped. Only tasks see a change."""
-    start = threading.Thread.start
-    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
-
+def _starting_for_task(start: Callable[[threading.Thread], None]) -> Callable[..., None]:
     @wraps(start)
     def start_for_task(thread: threading.Thread) -> None:
         if task := CURRENT.get() or _starters.get(threading.current_thread()):
             _starters[thread] = task
         start(thread)
 
+    return start_for_task
+
+
+def _submitting_for_task(submit: Callable[..., Future[Any]]) -> Callable[..., Future[Any]]:
     @wraps(submit)
     def submit_for_task(
         pool: ThreadPoolExecutor, function: Callable[..., Any], /, *arguments: Any, **keywords: Any
@@ -75,8 +81,7 @@ def _watch_new_threads() -> None:
             function = partial(_call_for, task, function)
         return submit(pool, function, *arguments, **keywords)
 
-    threading.Thread.start = start_for_task  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_for_task  # type: ignore[method-assign, assignment]
+    return submit_for_task
 
 
 def _call_for(task: TaskContext, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
