@@ -26,7 +26,7 @@ BURST, RECORDS_PER_SECOND = 1_000, 100
 #: The level of each logger that has one. The root's name is "".
 Levels = dict[str, int]
 #: A record's attributes, as `logging.makeLogRecord` takes them.
-LogFields = dict[str, str | float | None]
+LogFields = dict[str, Any]
 
 # What these log is about the engine, and stays in the worker's own log.
 _ENGINE = frozenset(
@@ -47,7 +47,7 @@ def driver_levels() -> Levels:
 def deliver(records: Iterable[LogFields]) -> None:
     """Give records from workers to this process's handlers."""
     for fields in records:
-        record = logging.makeLogRecord(fields)
+        record = logging.makeLogRecord({**fields, "args": tuple(fields.get("args") or ())})
         logger = logging.getLogger(record.name)
         if logger.isEnabledFor(record.levelno):
             logger.handle(record)
@@ -100,9 +100,6 @@ def _mark_records() -> None:
         record = make(*arguments, **keywords)
         if record.name and (task := _task_of(record)) and (log := _task_logs.get(task)):
             record.daskmr_step, record.daskmr_split = log.name, task.split
-            if isinstance(record.msg, str):
-                where = f"[{log.name}, {task.split}] " if task.split else f"[{log.name}] "
-                record.msg = (where.replace("%", "%%") if record.args else where) + record.msg
         return record
 
     def undo() -> None:
@@ -167,10 +164,18 @@ def _fields_of(record: logging.LogRecord) -> LogFields:
     fields = {**vars(record), "msg": record.getMessage(), "args": None, "exc_info": None}
     if record.exc_info:
         fields["exc_text"] = logging.Formatter().formatException(record.exc_info)
-    return {
+    fields = {
         name: value if isinstance(value, int | float | None) else shortened(value)
         for name, value in fields.items()
     }
+    # Handlers group records by `msg`, so it stays apart from its arguments if nothing is lost by that.
+    if type(record.args) is tuple and all(map(_travels_whole, (record.msg, *record.args))):
+        fields.update(msg=record.msg, args=list(record.args))
+    return fields
+
+
+def _travels_whole(value: object) -> bool:
+    return type(value) in (int, float, bool, type(None)) or (type(value) is str and shortened(value) == value)
 
 
 class _Allowance:

@@ -17,7 +17,8 @@ SCRIPT = """
 import logging, sys
 import daskmr as mr
 
-logging.basicConfig(filename="job.log", level=logging.INFO, format="%(levelname)s %(name)s %(message)s")
+layout = "%(levelname)s %(name)s [%(daskmr_step)s, %(daskmr_split)s] %(msg)s: %(message)s"
+logging.basicConfig(filename="job.log", level=logging.INFO, format=layout)
 log = logging.getLogger("mine")
 
 class Logged(mr.Job):
@@ -41,7 +42,9 @@ def test_each_record_reaches_the_scripts_log_file_once(tmp_path, options):
     done = subprocess.run([sys.executable, "script.py", str(options)], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     where = f"[Logged-map, {tmp_path / '50%.txt'}]"
-    assert (tmp_path / "job.log").read_text() == f"INFO mine {where} read a\nWARNING root {where} 100% of a\n"
+    assert (tmp_path / "job.log").read_text() == (
+        f"INFO mine {where} read %s: read a\nWARNING root {where} 100% of a: 100% of a\n"
+    )
 
 
 def test_records_keep_their_fields_and_follow_each_loggers_level(client, caplog, monkeypatch):
@@ -73,7 +76,9 @@ def test_records_keep_their_fields_and_follow_each_loggers_level(client, caplog,
     assert (first.name, first.levelname, first.funcName, first.user) == ("mine.inner", "DEBUG", "work", 2**64)
     assert "lone \ud800 xxx" in first.getMessage() and len(first.getMessage()) <= 4000
     assert "work" in first.daskmr_step and first.daskmr_split == "records 1 to 1 of a sequence"
-    assert second.getMessage().endswith("] in a thread") and third.exc_text == "KeyError: 'a key'"
+    assert (
+        second.msg == "in a thread" and "work" in second.daskmr_step and third.exc_text == "KeyError: 'a key'"
+    )
     assert client.run(state) == before and logging.getLogRecordFactory() is logging.LogRecord
 
 
