@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
@@ -45,9 +46,22 @@ def _is_local(name: str, file: str | None, folders: Any) -> bool:
 
 @cache
 def is_installed(path: str) -> bool:
-    if "-packages" + os.sep in path or path.startswith(_library_folders()):
+    real = Path(os.path.realpath(path))
+    if not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts):
         return True
-    return os.path.realpath(path).startswith(_library_folders())
+    if path.startswith(_library_folders()) or str(real).startswith(_library_folders()):
+        return True
+    return any(real.relative_to(folder).parts[0] in _installed_in(folder) for folder in real.parents)
+
+
+@cache
+def _installed_in(folder: Path) -> frozenset[str]:
+    """The files and folders that an installer put directly in a folder, as `pip install --target` does."""
+    lines: list[str] = []
+    with suppress(OSError):
+        for record in folder.glob("*.dist-info/RECORD"):
+            lines += record.read_text("utf-8", "replace").splitlines()
+    return frozenset(line.partition(",")[0].partition("/")[0] for line in lines)
 
 
 @cache
@@ -76,7 +90,7 @@ def imports_in(code: CodeType, package: str | None) -> Iterator[str]:
 
 def find_source(name: str) -> Source | None:
     """A local module's source as it is on disk now. Nothing is imported to find it."""
-    spec = _find(name)
+    spec = find_spec(name)
     if spec is None:
         return None
     path, folders = spec.origin if spec.has_location else None, spec.submodule_search_locations
@@ -85,13 +99,14 @@ def find_source(name: str) -> Source | None:
     return Source(path, text_of(path) if path else "", folders is not None)
 
 
-def _find(name: str) -> ModuleSpec | None:
+def find_spec(name: str) -> ModuleSpec | None:
+    """Unlike importlib's, this does not import the packages above a module."""
     parent, _, last = name.rpartition(".")
     if name in sys.modules:
         return getattr(sys.modules[name], "__spec__", None)
     if not parent:
         return importlib.util.find_spec(name)
-    above = _find(parent)
+    above = find_spec(parent)
     if above is None or not above.submodule_search_locations:
         return None
     spec = PathFinder.find_spec(last, list(above.submodule_search_locations))
