@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import sys
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -51,6 +52,7 @@ class Session:
     def __init__(self, options: RunOptions, shared_folder: Location | None = None) -> None:
         """`shared_folder` is one that all workers should see, and that the caller will remove."""
         check_options(options)
+        sys.audit("daskmr.job")  # the cache cannot see into a job that a task starts
         self.job_id = uuid.uuid4().hex
         self.name = options.get("name")
         self._options, self._shared_folder = options, shared_folder
