@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from daskmr.cache import packages, side_reads
 from daskmr.cache.entries import DATA, RUNNING, USED, CacheEntry, CacheFolder, DamagedError, Header, checksum
+from daskmr.cache.stamps import Kind, stamp
 from daskmr.context import TaskContext
-from daskmr.counters import add_counts, increment
+from daskmr.counters import MAX_NAME_LENGTH, add_counts, increment
 from daskmr.data.pickling import dumps
 from daskmr.errors import ClusterError, JobError, OutputError
 from daskmr.storage.blobs import MARKER
@@ -41,6 +42,8 @@ class Recipe(NamedTuple):
     is_worth_keeping: bool = True
     #: Why a new result must not be kept, although an earlier one may be used.
     obstacle: str | None = None
+    #: What must be watched while its code runs, besides what is for all code.
+    needs: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,16 @@ class JobCache:
     #: A place on each file system that a result may refer to.
     stores: Sequence[Location]
 
+    def unless_vouched(self, unseen: str | None) -> str | None:
+        return f"{unseen}, so it needs a cache_key" if unseen and not self.has_key else None
+
 
 @dataclass
 class _Seen:
     """What one process has found out during one job."""
 
     reads: side_reads.SideReads = field(default_factory=side_reads.SideReads)
-    stamps: dict[tuple[side_reads.Kind, str], str] = field(default_factory=dict)
+    stamps: dict[tuple[Kind, str], str] = field(default_factory=dict)
     versions: dict[tuple[str, ...], str] = field(default_factory=dict)
 
 
@@ -92,7 +98,7 @@ def usable_entry(cache: JobCache, fingerprint: str, *, check_data: bool = True) 
             return entry.header.not_kept
         for kind, name, then in entry.header.reads:
             if (kind, name) not in stamps:
-                stamps[kind, name] = side_reads.stamp(kind, name)
+                stamps[kind, name] = stamp(kind, name)
             if stamps[kind, name] != then:
                 return f"the {kind} {name} has changed"
         if check_data:
@@ -111,12 +117,14 @@ def run_with_cache(
     evaluate: Callable[[], object],
 ) -> tuple[object, str | None]:
     """A task's value, and the identity of that if it is kept. `task` gets the counts either way."""
-    with credentials_withheld(cache.stores), side_reads.gathered(_seen(cache.identifier).reads):
+    reads, needs = _seen(cache.identifier).reads, recipe.needs if recipe else ()
+    with credentials_withheld(cache.stores), side_reads.gathered(reads, needs):
         fingerprint = recipe and fingerprint_of(cache, recipe, identities)
         if recipe is None or not recipe.is_worth_keeping:
             return evaluate(), fingerprint
         if fingerprint is None:
             increment(GROUP, RUN)
+            _report_unkept(label, recipe.obstacle or "a task before it is not kept")
             return evaluate(), None
         with _explained(cache, task):
             # The pin goes first. Whoever prunes removes the entry first, and then looks for pins.
@@ -154,9 +162,7 @@ def _compute(
     value = evaluate()
     header = Header(label, identity, round(time.perf_counter() - started, 3), name)
     reads = _seen(cache.identifier).reads
-    result, obstacle = b"", recipe.obstacle
-    if reads.unseen and not cache.has_key:
-        obstacle = f"{reads.unseen}, so it needs a cache_key"
+    result, obstacle = b"", recipe.obstacle or cache.unless_vouched(reads.unseen)
     try:
         result = b"" if obstacle else dumps((value, task.counts, task.rejects))
     except JobError:
@@ -165,12 +171,17 @@ def _compute(
         obstacle = "its result lies in scratch space"
     with _explained(cache, task):
         if obstacle:
+            _report_unkept(label, obstacle)
             cache.folder.write(fingerprint, CacheEntry(replace(header, not_kept=obstacle), b""))
             return value, None
-        header.reads.extend((kind, name, stamp) for (kind, name), stamp in reads.stamps.copy().items())
+        header.reads.extend((kind, name, then) for (kind, name), then in reads.stamps.copy().items())
         header.files.update(_kept_files(folder, result))
         cache.folder.write(fingerprint, CacheEntry(header, result))
     return value, identity
+
+
+def _report_unkept(label: str, reason: str) -> None:
+    increment(GROUP, f"Not kept: {label}, since {reason}"[:MAX_NAME_LENGTH])
 
 
 def _kept_files(folder: Location, result: bytes) -> dict[str, tuple[int, str]]:

@@ -19,7 +19,7 @@ import zlib
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from daskmr.cache.side_reads import Kind
+from daskmr.cache.stamps import Kind
 from daskmr.storage.location import Location
 from daskmr.storage.versions import RemoteVersion
 

@@ -1,7 +1,7 @@
 """A digest of a value, or of a function with all that it reaches, that is the same in every process.
 
 The user's own code counts by its bytecode, which has no comments or line numbers. Installed code counts by
-its name, and its package is noted.
+its name, and is noted in `mentions`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ import functools
 import hashlib
 import inspect
 import os
-import re
 import sys
 import threading
 import types
@@ -23,7 +22,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from daskmr.cache.bytecode import Uses, globals_used, uses_of_first_argument
+from daskmr.cache.bytecode import Uses, globals_used, nested_code, uses_of_first_argument
+from daskmr.cache.trust import Mentions, dotted
 from daskmr.errors import summarize
 from daskmr.shipping.local_modules import find_source, imports_in, is_installed, is_local
 from daskmr.storage.location import Location
@@ -52,8 +52,9 @@ _BOOKKEEPING = frozenset(
         "_abc_impl",
     ]
 )
-_REFLECTION = frozenset({"eval", "exec", "globals", "__import__", "import_module"})
-_STORE_URL = re.compile(r"(s3a?|gc?s|abfss?|az|hdfs)://[\w.-]+/")
+#: These describe a function, a class or a module. They count only for code that asks for one of them.
+_LABELS = ("__doc__", "__file__", "__module__", "__name__", "__package__", "__path__", "__annotations__")
+_SETTINGS = frozenset({*_ATOMS, list, tuple, dict, set, frozenset})
 
 
 class NoFingerprintError(Exception):
@@ -66,20 +67,58 @@ class Fingerprint:
     def __init__(self, *values: object) -> None:
         self._digest = hashlib.sha256()
         self._seen: dict[int, tuple[int, object]] = {}
-        self._sources: set[str] = set()
-        #: The top-level names of the installed modules that were reached.
-        self.modules: set[str] = set()
-        #: Whether the code holds the URL of an object store. What it reads from there cannot be seen.
-        self.holds_url = False
+        #: The user's modules that were taken from their files, as this process has not imported them.
+        self.sources: set[str] = set()
+        self.mentions = Mentions()
         #: Whether a memoized function has results already, and so may use files without opening them.
         self.has_warm_memo = False
         try:
             self._add(values)
+            self._settings()
+            self._labels()
         except RecursionError:
             raise NoFingerprintError("it reaches data that is nested too deeply") from None
 
     def __str__(self) -> str:
         return self._digest.hexdigest()[:40]
+
+    @functools.cached_property
+    def unseen(self) -> str | None:
+        """Why the code may depend on more than its fingerprint and its side reads, if it may."""
+        return self.mentions.unseen()
+
+    @functools.cached_property
+    def needs(self) -> frozenset[str]:
+        return self.mentions.needs()
+
+    def _settings(self) -> None:
+        """What the program has set in installed modules, such as `sys.argv`, is no part of their versions."""
+        for name in sorted(self.mentions.names - {"sys.modules"}):
+            top, *attributes = name.split(".")
+            value: object = sys.modules.get(top)
+            for attribute in attributes:
+                if not isinstance(value, types.ModuleType):
+                    break
+                try:
+                    value = getattr(value, attribute)  # which loads a lazy name, as the task will
+                except Exception:  # the task meets this too, if it gets there
+                    value = None
+            is_replaced = type(value) is types.FunctionType and _is_own(value)
+            if value is not None and (type(value) in _SETTINGS or is_replaced):
+                self._add((name, value))
+        if any(name.startswith(("importlib.resources", "pkgutil")) for name in self.mentions.modules):
+            self._add(tuple(map(os.path.abspath, sys.path)))  # which says where a package's files are
+
+    def _labels(self) -> None:
+        asked = {
+            *self.mentions.attributes,
+            *("__doc__" for name in self.mentions.modules if name == "inspect"),
+        }
+        for _, one in list(self._seen.values()) if asked.intersection(_LABELS) else ():
+            if isinstance(one, type | types.FunctionType) and _is_own(one):
+                self._add(tuple(getattr(one, label, None) for label in _LABELS if label in asked))
+            elif isinstance(one, types.ModuleType) and is_local(one.__name__, one):
+                self._add(tuple(vars(one).get(label) for label in _LABELS if label in asked))
 
     def _say(self, *atoms: object) -> None:
         self._digest.update(ascii(atoms).encode())
@@ -101,8 +140,8 @@ class Fingerprint:
             self._say("bytes", len(value))
             self._digest.update(value)
             return
-        if isinstance(value, str) and _STORE_URL.match(value):
-            self.holds_url = True
+        if isinstance(value, str):
+            self.mentions.add_text(value)
         self._say(hex(value) if type(value) is int else value)
 
     def _items(self, label: str, items: Iterable[object]) -> None:
@@ -128,11 +167,22 @@ class Fingerprint:
             self._class(value)
         elif isinstance(value, types.ModuleType):
             self._module(value, None)
+            if not is_local(value.__name__, value):
+                self.mentions.loose.add(value.__name__)
         elif kind is _CACHED_FUNCTION:
             self.has_warm_memo |= value.cache_info().currsize > 0 and _is_own(value.__wrapped__)
             self._add(value.__wrapped__)
         else:
-            self._items(kind.__qualname__, _parts(value))
+            self._object(value, kind)
+
+    def _object(self, value: Any, kind: type) -> None:
+        self.mentions.objects.update(dotted(one.__module__, one.__qualname__) for one in kind.__mro__)
+        if callable(value) and isinstance(name := getattr(value, "__name__", None), str):  # compiled
+            if isinstance(module := getattr(value, "__module__", None), str):
+                self.mentions.held.add(dotted(module, name))
+            if isinstance(getattr(value, "__self__", None), type):
+                self.mentions.methods.add(name)
+        self._items(kind.__qualname__, _parts(value))
 
     def _function(self, function: types.FunctionType) -> None:
         code, names = function.__code__, function.__globals__
@@ -142,21 +192,23 @@ class Fingerprint:
                 return
         closure = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         closure.pop("__class__", None)  # which is for super(), and `_method` follows that
-        self._add((code, function.__defaults__, function.__kwdefaults__, vars(function)))
+        self._add((function.__name__, code, function.__defaults__, function.__kwdefaults__, vars(function)))
+        variables = {}
         for name, cell in closure.items():
             with suppress(ValueError):  # an empty cell
-                self._add((name, cell.cell_contents))
+                variables[name] = cell.cell_contents
         if not _is_own(function):
+            self._add(tuple(variables.items()))
             return
         used = globals_used(code)
-        if reflective := _REFLECTION & {*used, *(name for uses in used.values() for name in uses or ())}:
-            raise NoFingerprintError(f"{function.__qualname__} uses {min(reflective)}")
-        for name in sorted(used.keys() & names.keys() - _BOOKKEEPING):
-            self._say("global", name)
-            if isinstance(names[name], types.ModuleType):
-                self._module(names[name], used[name])
+        variables |= {name: names[name] for name in sorted(used.keys() & names.keys() - {"__builtins__"})}
+        self.mentions.add_code(code, names.get("__package__"), variables)
+        for name, value in variables.items():
+            self._say("variable", name)
+            if isinstance(value, types.ModuleType):
+                self._module(value, used.get(name))
             else:
-                self._add(names[name])
+                self._add(value)
         self._imports(code, names.get("__package__"))
 
     def _code(self, code: types.CodeType) -> None:
@@ -167,36 +219,44 @@ class Fingerprint:
 
     def _imports(self, code: types.CodeType, package: str | None) -> None:
         for name in imports_in(code, package):
-            if name in sys.modules:
+            if name == "__main__" or is_local(name, sys.modules.get(name)):
                 self._add(sys.modules[name])
-            elif name not in self._sources:
-                self._sources.add(name)
+            elif name not in self.sources:
                 self._unimported(name)
 
     def _unimported(self, name: str) -> None:
-        """A module that only a worker will import."""
+        """An installed module, or one of the user's that only a worker will import."""
         if source := find_source(name):
+            self.sources.add(name)
             try:
                 tree = ast.parse(source.text)
             except (SyntaxError, ValueError) as error:
                 raise NoFingerprintError(f"the module {name} has {summarize(error)}") from None
             self._say(name, ast.dump(tree))
             package = name if source.is_package else name.rpartition(".")[0]
-            self._imports(compile(tree, name, "exec", dont_inherit=True), package)
-        elif "." not in name:
-            self._installed(name, "")
+            code = compile(tree, name, "exec", dont_inherit=True)
+            self.mentions.add_code(code, package, {})
+            self._add(
+                tuple(one for inner in nested_code(code) for one in inner.co_consts if type(one) is str)
+            )
+            if "__file__" in source.text:
+                self._say(source.path)
+            self._imports(code, package)
+        elif not self._is_of_own_module(name):
+            self.mentions.modules.add(name)
+
+    def _is_of_own_module(self, name: str) -> bool:
+        top = name.partition(".")[0]
+        return top in self.sources or top == "__main__" or is_local(top, sys.modules.get(top))
 
     def _module(self, module: types.ModuleType, uses: Uses) -> None:
         names = vars(module)
         if module.__name__ != "__main__" and not is_local(module.__name__, module):
             self._installed(module.__name__, "")
-            # A setting such as `sys.argv` is no part of a package's version.
-            plain = (name for name in sorted(uses or ()) if type(names.get(name)) in (*_ATOMS, list, tuple))
-            self._items("settings", ((name, names[name]) for name in plain))
         elif uses is not None and "__getattr__" not in names:
             self._items("members", ((name, names.get(name)) for name in sorted(uses)))
         elif id(names) not in self._seen:
-            self._seen[id(names)] = len(self._seen), names
+            self._seen[id(names)] = len(self._seen), module
             self._items("module", _members(names))
 
     def _class(self, kind: type) -> None:
@@ -206,10 +266,10 @@ class Fingerprint:
             self._installed(kind.__module__, kind.__qualname__)
 
     def _installed(self, module: str, name: str) -> None:
-        top = module.partition(".")[0]
-        self.modules.add(top)
-        # The version that is loaded, in case another has been installed since.
-        self._say("installed", module, name, str(vars(sys.modules.get(top, sys)).get("__version__")))
+        self.mentions.modules.add(dotted(module))
+        if name:
+            self.mentions.held.add(dotted(module, name))
+        self._say("installed", module, name)
 
     def _method(self, function: object, owner: Any) -> None:
         """A method counts with the attributes that it reaches, so that a job's mapper is not its reducer."""

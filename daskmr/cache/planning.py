@@ -15,6 +15,7 @@ from daskmr.cache.entries import NOTES, CacheEntry
 from daskmr.cache.fingerprints import Fingerprint, NoFingerprintError
 from daskmr.cache.packages import distributions_of
 from daskmr.cache.splits import is_of_files
+from daskmr.cache.stamps import decimal_settings
 from daskmr.counters import printable
 from daskmr.plan.fusion import Plan, PlannedTask
 from daskmr.plan.lowering import Lowering, Role
@@ -56,9 +57,9 @@ class Recipes:
 
     def __init__(self, cache: JobCache, lowering: Lowering, salt: object, *, in_this_process: bool) -> None:
         self._cache, self._lowering, self._in_this_process = cache, lowering, in_this_process
-        self._salt = str(Fingerprint(salt, str(cache.folder.location)))
+        self._salt = str(Fingerprint(salt, str(cache.folder.location), decimal_settings()))
         self._codes: dict[tuple[object, ...], Fingerprint | NoFingerprintError] = {}
-        self._distributions: dict[frozenset[str], tuple[str, ...]] = {}
+        self._distributions: dict[frozenset[str], tuple[tuple[str, ...], list[str]]] = {}
         self._free: dict[Step, bool] = {}
         #: The digest of each task's code alone, by the task's number.
         self._code_digests: dict[int, str] = {}
@@ -76,12 +77,19 @@ class Recipes:
         try:
             codes = [self._code(node, roles.get(node.key), numbers) for node in nodes]
             own = Fingerprint(*(self._particulars(node, roles.get(node.key), numbers) for node in nodes))
-            distributions = self._distributions_of([*codes, own])
         except NoFingerprintError as error:
             return Recipe(None, obstacle=str(error))
         code = self._code_digests[task.work.number] = str(Fingerprint(self._salt, *map(str, codes)))
         is_free = len(task.roles) == len(nodes) and all(map(self._is_free, task.roles))
-        return Recipe(f"{code} {own}", distributions, inputs, not is_free, self._obstacle([*codes, own]))
+        parts = [*codes, own]
+        unseen = list(filter(None, [one.unseen for one in parts]))
+        distributions, loose = self._distributions_of(parts)
+        unseen += (f"it uses the module {name}, which has no version" for name in loose)
+        if self._in_this_process and any(one.has_warm_memo for one in parts):
+            unseen.append("it calls a memoized function that has run before, and may have read files then")
+        obstacle = self._cache.unless_vouched(unseen[0] if unseen else None)
+        needs = frozenset(need for one in parts for need in one.needs)
+        return Recipe(f"{code} {own}", distributions, inputs, not is_free, obstacle, needs)
 
     def attached(self, plan: Plan) -> Plan:
         """The plan, ready to run. Its code is noted, so that `explain` can tell new code from new input."""
@@ -154,23 +162,11 @@ class Recipes:
             self._free[role.step] = _is_free(role.step)
         return self._free[role.step]
 
-    def _distributions_of(self, fingerprints: list[Fingerprint]) -> tuple[str, ...]:
-        modules = frozenset(name for one in fingerprints for name in one.modules)
+    def _distributions_of(self, fingerprints: list[Fingerprint]) -> tuple[tuple[str, ...], list[str]]:
+        modules = frozenset(name for one in fingerprints for name in one.mentions.modules)
         if modules not in self._distributions:
-            try:
-                self._distributions[modules] = distributions_of(modules)
-            except LookupError as error:
-                raise NoFingerprintError(
-                    f"it uses the module {error.args[0]}, which has no version"
-                ) from None
+            self._distributions[modules] = distributions_of(modules)
         return self._distributions[modules]
-
-    def _obstacle(self, fingerprints: list[Fingerprint]) -> str | None:
-        if not self._cache.has_key and any(one.holds_url for one in fingerprints):
-            return "it holds the URL of an object store, so it needs a cache_key"
-        if self._in_this_process and any(one.has_warm_memo for one in fingerprints):
-            return "it calls a memoized function that has run before, and may have read files then"
-        return None
 
 
 def _code_of(role: Role, node: GraphNode) -> object:

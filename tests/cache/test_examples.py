@@ -48,7 +48,7 @@ def buckets(document):
         print(document["id"], file=calls)
         if document["id"] == "08-0-0" and not os.path.exists("killed"):
             open("killed", "w").close()
-            os.kill(os.getpid(), signal.SIGKILL)
+            signal.raise_signal(signal.SIGKILL)
     return plain(document)
 
 near_duplicates.buckets = buckets

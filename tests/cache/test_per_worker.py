@@ -1,5 +1,3 @@
-import os
-
 from support import value, write
 
 import daskmr as mr
@@ -8,15 +6,15 @@ import daskmr as mr
 def test_it_loads_once_in_each_process_until_the_function_changes(days, calls, client):
     def labels(version):
         def load():
-            calls(f"{version} {os.getpid()}")
+            calls(version)
             return version
 
         bag = mr.read_text(days, split_size=40).map(lambda line: mr.per_worker(load)).distinct()
         return mr.compute(bag, scheduler=client).value
 
-    assert [labels("old"), labels("old"), labels("new")] == [["old"], ["old"], ["new"]]
+    assert [labels(one) for one in ["old"] * 3 + ["new"]] == [["old"]] * 3 + [["new"]]
     loads = calls.taken()
-    assert len(loads) == len(set(loads)) <= 4
+    assert 1 <= loads.count("old") <= 2 and 1 <= loads.count("new") <= 2  # there are two processes
 
 
 def test_it_loads_again_when_its_file_changes_and_the_cache_knows(tmp_path, days, calls, cache):

@@ -178,7 +178,7 @@ def test_what_comes_over_the_network_is_kept_only_under_a_cache_key(days, cache)
 def test_what_has_no_fingerprint_is_run_again(days, cache):
     bag = mr.read_text(days).map(lambda line: eval("1")).sum()
     assert [value(bag, cache=cache), was_run(run(bag, cache=cache))] == [150, True]
-    assert "uses eval" in bag.explain(cache=cache)
+    assert "finds code by name (builtins.eval)" in bag.explain(cache=cache)
 
 
 def test_another_version_of_a_package_is_a_miss(days, cache, monkeypatch):
