@@ -16,6 +16,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial, wraps
 from types import FrameType
@@ -333,11 +334,21 @@ _METHODS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (ThreadPoolExecutor, "submit", _submitting),
 ]
 _TRANSPARENT = (__name__, "daskmr.threads")
+_is_asking = ContextVar("daskmr_is_asking", default=False)
 
 
 def _is_for_user_code(*, directly: bool = False) -> bool:
     """Whether a call comes from user code, or, unless `directly`, from a library's function given as such."""
-    frame: FrameType | None = sys._getframe(1)
+    if _is_asking.get():  # `is_installed` itself looks at files and variables
+        return False
+    token = _is_asking.set(True)
+    try:
+        return _comes_from_user_code(sys._getframe(1), directly)
+    finally:
+        _is_asking.reset(token)
+
+
+def _comes_from_user_code(frame: FrameType | None, directly: bool) -> bool:
     while frame:
         name, code = str(frame.f_globals.get("__name__")), frame.f_code
         if code is _call_for_user.__code__:

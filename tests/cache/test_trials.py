@@ -411,7 +411,7 @@ def in_new_process(folder, expression, before="", **environment):
         result = mr.compute(mr.from_sequence([1]).map(mapper), scheduler="sync", cache="cache")
         print([*result.value, "run" if "Tasks run" in result.counters["Cache"] else "reused"])
     """
-    environment = {**os.environ, "PYTHONPATH": str(folder), **environment}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder), *sys.path]), **environment}
     return eval(subprocess.check_output([sys.executable, "-B", "-c", script], env=environment))
 
 
