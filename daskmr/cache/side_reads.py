@@ -313,7 +313,8 @@ _NOTICES: dict[str, Callable[..., None]] = {
     "random._urandom": lambda size: _distrust(trust.RANDOM, directly=True),  # NumPy's seeds come from it
     **{f"time.{name}": partial(_on_time, 0) for name in ("localtime", "gmtime", "ctime", "asctime")},
     "time.strftime": partial(_on_time, 1),
-    "asyncio.run_coroutine_threadsafe": lambda *_: _distrust(trust.NETWORK),  # as fsspec reaches a store
+    # As fsspec reaches a store. The engine does that too, for a cache or scratch space in a bucket.
+    "asyncio.run_coroutine_threadsafe": lambda *_: _distrust(trust.NETWORK, directly=True),
     "pyogrio.read_dataframe": _on_geodata,
 }
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
