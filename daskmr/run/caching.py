@@ -44,11 +44,10 @@ class Caching:
         stores = list({one.root: one for one in locations}.values())
         self.job = JobCache(self.folder, identifier, "cache_key" in self._options, stores)
         self._will_run = until is not None
-        if until:
-            until.enter_context(credentials_withheld(stores))
 
     def split(self, steps: Sequence[Step]) -> list[Step]:
-        return split_by_file(steps, self.folder, remember=self._will_run)
+        with credentials_withheld(self.job.stores):  # from its notes. The tasks must take theirs along
+            return split_by_file(steps, self.folder, remember=self._will_run)
 
     def checkpoints(self, steps: Sequence[Step], lowering: Lowering) -> Sequence[Key]:
         return checkpoints(steps, lowering)
