@@ -26,11 +26,11 @@ from daskmr.errors import OutputBusyError
 from daskmr.signals import say
 from daskmr.storage.blobs import MARKER, remove_job_folder
 from daskmr.storage.location import TEMPORARY, Location
+from daskmr.storage.unfinished import CLAIM
 
 #: A driver shows other machines that it is alive by rewriting its folder's marker this often.
 BEAT_SECONDS = 2.0
 _MISSED_BEATS = 5
-_FIRST = "claim.json"
 
 # The nonces of this process's running jobs.
 _running: set[str] = set()
@@ -77,7 +77,7 @@ class Claim:
         if chain and self._is_alive(chain[-1]):
             raise self._busy(chain)
         _running.add(self._nonce)
-        self._file = self._temporary / (chain[-1].next_name if chain else _FIRST)
+        self._file = self._temporary / (chain[-1].next_name if chain else CLAIM)
         self._temporary.make_folder()
         with suppress(FileExistsError):  # the chain decides: the file may be ours, from a request sent twice
             self._file.create(json.dumps({**_this_process(), "nonce": self._nonce}).encode())
@@ -129,7 +129,7 @@ class Claim:
 
     def _chain(self) -> list[_Link]:
         chain: list[_Link] = []
-        file = self._temporary / _FIRST
+        file = self._temporary / CLAIM
         while (data := _read(file)) is not None:
             chain.append(_Link(file, data))
             file = self._temporary / chain[-1].next_name

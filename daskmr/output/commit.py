@@ -1,4 +1,4 @@
-"""The commit: an output folder is whole or absent.
+"""The commit: an output folder is whole or absent, and the outputs of one job are all new or all old.
 
 Tasks write files that are unique to their attempt, under `_temporary/`. Only the driver moves files into
 place, and only those of the attempts whose results it was handed. `_SUCCESS` is the first file of an old
@@ -11,49 +11,92 @@ import json
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, cached_property
 from typing import Any
 
-from daskmr.errors import OutputError, OutputExistsError
+from daskmr.errors import JobError, OutputError, OutputExistsError
 from daskmr.formats.folders import Partitions, values_in
 from daskmr.output.claim import Claim, is_work_in_progress
-from daskmr.output.journal import replace_files, settle, write_journal
+from daskmr.output.journal import Journal, seal_all, settle, writing
 from daskmr.output.parts import REJECTS
+from daskmr.output.peers import Peer, Stores
 from daskmr.signals import terminating_cleanly, uninterrupted
 from daskmr.storage.files import InputFile
-from daskmr.storage.location import SUCCESS, TEMPORARY, Location
+from daskmr.storage.location import SUCCESS, TEMPORARY, Location, real_path
 
 REPORT = "_report.json"
+_NO_STORES = Stores()
 
 
 @contextmanager
 def claimed(
-    location: Location, inputs: Sequence[InputFile], *, overwrite: bool | Set[str] | Partitions
+    location: Location,
+    inputs: Sequence[InputFile],
+    *,
+    overwrite: bool | Set[str] | Partitions,
+    stores: Stores = _NO_STORES,
 ) -> Iterator[Output]:
     """Hold an output folder. Unless the block commits, the folder is left as it was found.
 
     `overwrite` may be a set of names within the folder. Then the commit replaces or removes just those
     files, whoever wrote them, leaves all others alone, and writes no report and no `_SUCCESS`.
     """
-    output = Output(location, inputs, overwrite)
+    output = Output(location, inputs, overwrite, stores)
     with terminating_cleanly():
         try:
-            with _explained(location):
+            with writing(location):
                 output.claim()
             yield output
         finally:
-            with uninterrupted(), suppress(OSError):
+            with uninterrupted(), suppress(OSError, JobError):
                 output.release()
+
+
+def commit(outputs: Iterable[Output]) -> None:
+    """Put the files that each output has staged in place of its old ones, in all outputs or in none."""
+    # Where there is a _SUCCESS, it is what decides.
+    outputs = sorted(outputs, key=lambda output: not output.journal.ends_with_success)
+    journals = [output.journal for output in outputs]
+    for own in journals:
+        own.peers = [Peer.of(one.location, one.work, own.location) for one in journals if one is not own]
+
+    def require_claims() -> None:
+        for output in outputs:
+            output.require_claim()
+
+    require_claims()
+    try:
+        for output in outputs:
+            with writing(output.location):
+                output.write_journal()
+                output.journal.make_folders()
+        for output in outputs:
+            with writing(output.location):
+                output.journal.replace_files(output.staged, require_claims)
+        require_claims()
+        seal_all(journals)
+    finally:
+        with uninterrupted(), suppress(OSError, OutputError):  # `release` tries again
+            require_claims()
+            settle(journals)
 
 
 class Output:
     """An output folder that is being written."""
 
+    #: Once it is staged: what the commit is to do, and the attempt for each final name.
+    journal: Journal
+    staged: dict[str, Location]
+
     def __init__(
-        self, location: Location, inputs: Sequence[InputFile], overwrite: bool | Set[str] | Partitions
+        self,
+        location: Location,
+        inputs: Sequence[InputFile],
+        overwrite: bool | Set[str] | Partitions,
+        stores: Stores,
     ) -> None:
-        self.location, self._inputs = location, inputs
+        self.location, self._inputs, self._stores = location, inputs, stores
         self._names = overwrite if isinstance(overwrite, Set) else None
         self._partitions = overwrite if isinstance(overwrite, Partitions) else None
         self._overwrite = self._names is not None or bool(overwrite)
@@ -85,14 +128,14 @@ class Output:
             self._settle()
         self._require_alike(self._old_files())
 
-    def commit(self, files: Mapping[str, Location], report: dict[str, Any]) -> None:
-        """Put attempts in place under their final names, with the report, in place of any old output.
+    def stage(self, files: Mapping[str, Location], report: dict[str, Any]) -> None:
+        """Check that these attempts and the report can replace any old output. Nothing moves until `commit`.
 
         The report's list of files is brought up to date with those of the old output that stay.
         """
         location, work = self.location, self.attempts
-        with _explained(location):
-            self._require_claim()
+        with writing(location):
+            self.require_claim()
             new, old = dict(files), self._old_files()
             if self._partitions:
                 kept = _kept(old, new)
@@ -101,18 +144,20 @@ class Output:
                     new[REJECTS.replace("00000", f"{earlier:05}")] = new.pop(REJECTS)
                 old, report["files"] = sorted(set(old) - set(kept)), sorted([*kept, *new])
             if self._names is None:
-                new |= {REPORT: work / REPORT, SUCCESS: work / SUCCESS}
+                new[REPORT] = work / REPORT
                 new[REPORT].write(json.dumps(report, indent=1).encode() + b"\n", durable=True)
-                new[SUCCESS].write(b"")
             elif strays := new.keys() - self._names:
                 raise ValueError(f"{min(strays)} is not among the names that were claimed")
             if wrong := [name for name in new if "\0" in name]:
                 raise OutputError(f"{location}: no file can have the name {wrong[0]!r}")
-            write_journal(work, old, new)
-            self._claim.flush()
-            for folder in self._made:
-                Location(folder.fs, posixpath.dirname(folder.path)).flush()
-            replace_files(location, work, old, new, self._require_claim)
+            self.staged, is_whole = new, self._names is None
+            self.journal = Journal(location, work, old, [*new, *[SUCCESS] * is_whole], is_whole)
+
+    def write_journal(self) -> None:
+        self.journal.write()
+        self._claim.flush()
+        for folder in self._made:
+            Location(folder.fs, posixpath.dirname(folder.path)).flush()
 
     def release(self) -> None:
         if not self._taking:
@@ -125,14 +170,41 @@ class Output:
         for folder in self._made:
             folder.remove_if_empty()
 
-    def _settle(self) -> None:
-        """Undo any commit that stopped half-way: this job's, or that of a dead job before it."""
-        for work in self._claim.folders():
-            settle(self.location, work)
+    def require_claim(self) -> None:
+        with writing(self.location):
+            if not self._claim.is_held():
+                raise OutputError(
+                    f"{self.location}: this job's claim on the output was removed or taken over"
+                )
 
-    def _require_claim(self) -> None:
-        if not self._claim.is_held():
-            raise OutputError(f"{self.location}: this job's claim on the output was removed or taken over")
+    def _settle(self) -> None:
+        """Finish any commit that stopped half-way, in all of its outputs: this job's, or a dead job's."""
+        for work in self._claim.folders():
+            if journal := Journal.read(self.location, work):
+                with ExitStack() as stack:
+                    others = [stack.enter_context(self._taken_over(peer)) for peer in journal.peers]
+                    settle([journal, *filter(None, others)])
+
+    @contextmanager
+    def _taken_over(self, peer: Peer) -> Iterator[Journal | None]:
+        """Hold another output of a commit that stopped, and give its journal if it has one."""
+        location = peer.locate(self.location, self._stores)
+        work, claim = location / TEMPORARY / peer.work, Claim(location)
+        with writing(location):
+            is_unsettled = Journal.read(location, work) is not None
+        if not is_unsettled:
+            yield None
+            return
+        try:
+            with writing(location):
+                claim.take()
+                # Outside the chain of claims, it is from a driver that wrote it after it was taken for dead.
+                journal = Journal.read(location, work) if work in claim.folders() else None
+            yield journal
+            claim.release()
+        finally:
+            claim.stop()
+        location.remove_if_empty()
 
     def _old_files(self) -> list[str]:
         """The files of the old output. It is an error if there are any that may not be replaced."""
@@ -189,15 +261,15 @@ class Output:
 
     @cached_property
     def _real_inputs(self) -> dict[str, InputFile]:
-        resolved = cache(os.path.realpath)  # a great many files may share a folder
+        resolved = cache(real_path)  # a great many files may share a folder
 
-        def real_path(location: Location) -> str:
+        def real(location: Location) -> str:
             if not location.is_local or os.path.islink(location.path):
                 return _real_path(location)
-            folder, name = os.path.split(location.path)
-            return os.path.join(resolved(folder), name)
+            folder, name = posixpath.split(location.path)
+            return posixpath.join(resolved(folder), name)
 
-        return {real_path(file.location): file for file in self._inputs}
+        return {real(file.location): file for file in self._inputs}
 
     def _refuse_to_replace_inputs(self) -> None:
         inside = _real_path(self.location).rstrip("/") + "/"
@@ -252,12 +324,4 @@ def _describe(location: Location, name: str) -> str:
 
 
 def _real_path(location: Location) -> str:
-    return os.path.realpath(location.path) if location.is_local else str(location)
-
-
-@contextmanager
-def _explained(location: Location) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"{location}: cannot be written: {error.strerror or error}") from None
+    return real_path(location.path) if location.is_local else str(location)

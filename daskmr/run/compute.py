@@ -12,8 +12,9 @@ from dask.base import is_dask_collection
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task
 
-from daskmr.output.commit import Output, claimed
+from daskmr.output.commit import Output, claimed, commit
 from daskmr.output.parts import REJECTS, Written, write_partition, write_rejects
+from daskmr.output.peers import Stores
 from daskmr.plan.dask_graphs import DaskCollection, Planned, step_of
 from daskmr.plan.steps import Step, Transform, Write, files_of
 from daskmr.run.options import RunOptions, check_options
@@ -28,7 +29,7 @@ def compute(collection: Any, **options: Unpack[RunOptions]) -> Result:
     """Run a Bag, an Item or a Delayed, or a list, tuple or dict of them, and return its value and counters.
 
     Steps that they share run once. The value of a writer's `compute=False` is that output's own `Result`,
-    and no output is committed until all have been written.
+    and the outputs are committed together: all of them, or none.
 
     >>> from daskmr import from_sequence, increment
     >>> def is_even(number):
@@ -46,10 +47,11 @@ def compute(collection: Any, **options: Unpack[RunOptions]) -> Result:
     with recording_refusals(options), ExitStack() as stack:
         steps = dict(zip(map(id, collections), pinned(list(map(step_of, collections)), options), strict=True))
         files = files_of(list(steps.values()))
+        writes = [step for step in dict.fromkeys(steps.values()) if isinstance(step, Write)]
+        stores = Stores([step.location for step in writes], options.get("storage_options"))
         outputs = {
-            step: stack.enter_context(claimed(step.location, files, overwrite=step.overwrite))
-            for step in dict.fromkeys(steps.values())
-            if isinstance(step, Write)
+            step: stack.enter_context(claimed(step.location, files, overwrite=step.overwrite, stores=stores))
+            for step in writes
         }
         runnable = {step: step for step in steps.values()}
         runnable.update((step, _writing(step, output)) for step, output in outputs.items())
@@ -63,8 +65,9 @@ def compute(collection: Any, **options: Unpack[RunOptions]) -> Result:
             if steps[id(one)] not in outputs
         }
         committed: dict[Step, Result] = {
-            step: _commit(step, output, partitions[step], result) for step, output in outputs.items()
+            step: _stage(step, output, partitions[step], result) for step, output in outputs.items()
         }
+        commit(outputs.values())
     value = _mapped(
         lambda one: values[id(one)] if id(one) in values else committed[steps[id(one)]], collection
     )
@@ -126,13 +129,13 @@ def _writing(step: Write, output: Output) -> Step:
     return Transform(name=step.name, inputs=step.inputs, function=write, phase="write")
 
 
-def _commit(step: Write, output: Output, tasks: Sequence[Written], result: Result) -> Result:
+def _stage(step: Write, output: Output, tasks: Sequence[Written], result: Result) -> Result:
     written = dict(sorted(file for task in tasks for file in task.files.items()))
     moves = {final: output.attempts / attempt for final, (attempt, _) in written.items()}
     if result.rejects and not isinstance(step.overwrite, Set):  # named files share their folder with others
         moves[REJECTS] = write_rejects(output.attempts / "rejects", result.rejects)
     report = {**result.report, **step.report, "files": list(moves)}
-    output.commit(moves, report)
+    output.stage(moves, report)
     parts = [InputFile(step.location / final, size) for final, (_, size) in written.items()]
     read_back = step.read_back and partial(step.read_back, parts, [task.note for task in tasks])
     return replace(result, paths=[part.name for part in parts], report=report, read_back=read_back)

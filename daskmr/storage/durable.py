@@ -5,13 +5,17 @@ from __future__ import annotations
 import errno
 import io
 import os
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _WRITE_BACK_BYTES = 4 * 2**20
+# How a mount, such as a network share, says that it has no such call.
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EBADF)
 
 
 class _DurableFile(io.FileIO):
@@ -56,8 +60,20 @@ def flush_path(path: str) -> None:
 
 
 def _fsync(descriptor: int) -> None:
-    try:
+    if sys.platform == "darwin":  # where `fsync` leaves the bytes in the drive's own cache
+        import fcntl
+
+        with _if_supported():
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    with _if_supported():
         os.fsync(descriptor)
+
+
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EBADF):  # some mounts have no such call
+        if error.errno not in _UNSUPPORTED:
             raise

@@ -8,7 +8,8 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Container, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
@@ -21,12 +22,25 @@ from daskmr.errors import InputError
 from daskmr.storage.archives import ARCHIVE_SUFFIXES
 from daskmr.storage.fetching import begin, started_early
 from daskmr.storage.files import InputFile, reading
-from daskmr.storage.location import SUCCESS, TEMPORARY, Location, PathLike, Paths, StorageOptions
+from daskmr.storage.location import (
+    SUCCESS,
+    TEMPORARY,
+    Location,
+    PathLike,
+    Paths,
+    StorageOptions,
+    real_path,
+    with_slashes,
+)
 from daskmr.storage.remote import as_os_errors, is_object_store, is_web, speaks
+from daskmr.storage.unfinished import Commits
 from daskmr.storage.versions import DiskVersion, RemoteVersion
 
-#: Of the files on a disk, this many of the most recently written are sampled, so that they may grow.
-MAX_GROWING_FILES = 256
+#: A file on a disk may grow during a run only if it has checksums, and taking those means reading it.
+#: So only the most recently written files get them: up to so many, and up to so many bytes in all.
+MAX_GROWING_FILES, MAX_GROWING_BYTES = 256, 2**25
+#: One that was written this lately may be a live log, and gets them whatever its size.
+LIVE_SECONDS = 60
 _HIDDEN = ("_", ".")
 # How consoles and Hadoop's S3 clients mark a folder in an object store.
 _FOLDER_MARKS = ("/", "_$folder$")
@@ -53,44 +67,80 @@ def list_stored_files(paths: Paths, storage_options: StorageOptions = None) -> l
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise InputError("no input was given")
-    listings = started_early(_begin_listing(path, storage_options) for path in given)
+    commits = Commits()
+    listings = started_early(_begin_listing(path, storage_options, commits) for path in given)
     files = [file for listing in listings for file in listing()]
-    _sample_newest(files)
+    _let_newest_grow(files)
     return files
 
 
-def _begin_listing(path: PathLike, storage_options: StorageOptions) -> Callable[[], list[InputFile]]:
+def _begin_listing(
+    path: PathLike, storage_options: StorageOptions, commits: Commits
+) -> Callable[[], list[InputFile]]:
     """Paths in a store are listed many at a time. The function that is returned waits for this one."""
     location = Location.parse(path, storage_options)
-    listing = partial(_listed, location, as_folder=os.fspath(path).endswith("/"))
+    listing = partial(_listed, location, commits, as_folder=os.fspath(path).endswith("/"))
     return begin(listing).result if is_web(location.fs) or is_object_store(location.fs) else listing
 
 
-def _listed(location: Location, *, as_folder: bool) -> list[InputFile]:
+def _listed(location: Location, commits: Commits, *, as_folder: bool) -> list[InputFile]:
     with reading(str(location)):
         if is_web(location.fs):
             return list(_on_web(location, as_folder))
+        commits.require_none_above(location)
         if is_object_store(location.fs):
-            return _in_object_store(location, as_folder)
-        return list(_in_folders(location))
+            return _in_object_store(location, commits, as_folder)
+        return list(_in_folders(location, commits))
 
 
-def _sample_newest(files: list[InputFile]) -> None:
+def _let_newest_grow(files: list[InputFile]) -> None:
     on_disk = [file for file in files if isinstance(file.version, DiskVersion)]
-    for file in sorted(on_disk, key=attrgetter("version.modified_ns"))[-MAX_GROWING_FILES:]:
+    room, live_since = MAX_GROWING_BYTES, time.time_ns() - LIVE_SECONDS * 10**9
+    modified = attrgetter("version.modified_ns")
+    for file in sorted(on_disk, key=modified, reverse=True)[:MAX_GROWING_FILES]:
+        if file.size <= room:
+            room -= file.size
+        elif modified(file) < live_since or _is_final(file.location.path):
+            continue
         with suppress(OSError):  # the task that reads it will say what is wrong
-            file.version = version = DiskVersion.sampled(file.location.path)
+            file.version = version = DiskVersion.with_checksums(file.location.path)
             file.size = version.size
 
 
-def _in_folders(location: Location) -> Iterator[InputFile]:
-    for match in [location] if _is_there(location) else _matches(location):
+def _is_final(path: str) -> bool:
+    """Whether it is a part of a job's output, or of a format that cannot be appended to."""
+    return posixpath.basename(path).startswith("part-") or path.lower().endswith((".parquet", ".zip"))
+
+
+def _in_folders(location: Location, commits: Commits) -> Iterator[InputFile]:
+    is_pattern = not _is_there(location)
+    if is_pattern:
+        _require_none_on_the_way(location, commits)
+    for match in _matches(location) if is_pattern else [location]:
         if match.is_local:
-            yield from _on_disk(match, os.stat(match.path), ())
+            commits.require_none_above(match)  # a wildcard may have matched a link
+            yield from _on_disk(match, os.stat(match.path), (), commits)
         else:
             with as_os_errors(match.fs):
                 info = match.fs.info(match.path)
-            yield from _on_remote_disk(match, info)
+            yield from _on_remote_disk(match, info, commits)
+
+
+def _require_none_on_the_way(location: Location, commits: Commits) -> None:
+    """A wildcard may match an output whose files, being moved aside, match the rest of it no longer."""
+    folder, rest = _pattern(location)
+    for first, wanted in _cuts(rest):
+        for name in _glob(location, folder, f"{first}/{TEMPORARY}"):
+            if _is_spelled_out(output := posixpath.dirname(name), location.path):
+                commits.require_untouched(Location(location.fs, output), wanted)
+
+
+def _cuts(pattern: str) -> Iterator[tuple[str, str]]:
+    """Each way to cut a pattern into a folder and what is wanted in it. `**` goes on within the folder."""
+    parts = pattern.split("/")
+    for count, part in enumerate(parts, 1):
+        if wanted := parts[count - (part == "**") :]:
+            yield "/".join(parts[:count]), "/".join(wanted)
 
 
 def _is_there(location: Location) -> bool:
@@ -117,12 +167,18 @@ def _is_spelled_out(name: str, pattern: str) -> bool:
     return found <= spelled
 
 
+def _glob(location: Location, folder: str, rest: str) -> list[str]:
+    pattern = f"{glob.escape(folder)}/{rest}"
+    if location.is_local:  # fsspec's glob does not follow links to folders
+        return list(map(with_slashes, glob.glob(pattern, recursive=True)))
+    with as_os_errors(location.fs):
+        return location.fs.glob(pattern)
+
+
 def _matches(location: Location) -> list[Location]:
     fs, (folder, rest) = location.fs, _pattern(location)
-    pattern = f"{glob.escape(folder)}/{rest}"
+    names = _glob(location, folder, rest)
     with as_os_errors(fs):
-        # fsspec's glob does not follow links to folders.
-        names = glob.glob(pattern, recursive=True) if location.is_local else fs.glob(pattern)
         is_folder = os.path.isdir if location.is_local else fs.isdir
         # "**" matches a folder and also what is in it, which must not be read twice.
         names = [name for name in names if not ("**" in rest and is_folder(name))]
@@ -132,17 +188,21 @@ def _matches(location: Location) -> list[Location]:
     return matches
 
 
-def _on_disk(location: Location, found: os.stat_result, above: tuple[str, ...]) -> list[InputFile]:
+def _on_disk(
+    location: Location, found: os.stat_result, above: tuple[str, ...], commits: Commits
+) -> list[InputFile]:
     if stat.S_ISREG(found.st_mode):
         return [InputFile(location, found.st_size, None, DiskVersion.of(found))]
     if not stat.S_ISDIR(found.st_mode):
         raise _not_regular(location)
-    real = os.path.realpath(location.path)
+    real = real_path(location.path)
     if real in above:
         raise InputError(f"{location}: this link leads back to a folder that holds it")
     with reading(str(location)):
         names = os.listdir(location.path)
-    _require_finished(location, names)
+    commits.require_finished(location, names)
+    if real != location.path:
+        commits.require_none_above(Location(location.fs, real))
     fs, folder, above = location.fs, location.path.rstrip("/") + "/", (*above, real)
     files: list[InputFile] = []
     for name in sorted(names):
@@ -157,25 +217,25 @@ def _on_disk(location: Location, found: os.stat_result, above: tuple[str, ...]) 
         if stat.S_ISREG(found.st_mode):
             files.append(InputFile(Location(fs, path), found.st_size, None, DiskVersion.of(found)))
         else:
-            files += _on_disk(Location(fs, path), found, above)
+            files += _on_disk(Location(fs, path), found, above, commits)
     return files
 
 
-def _on_remote_disk(location: Location, info: Mapping[str, Any]) -> Iterator[InputFile]:
+def _on_remote_disk(location: Location, info: Mapping[str, Any], commits: Commits) -> Iterator[InputFile]:
     """On HDFS, over SFTP, and wherever else there are real folders."""
     if info["type"] == "directory":
         children = {posixpath.basename(child["name"].rstrip("/")): child for child in location.children()}
-        _require_finished(location, children)
+        commits.require_finished(location, children)
         for name in sorted(children):
             if not name.startswith(_HIDDEN):
-                yield from _on_remote_disk(location / name, children[name])
+                yield from _on_remote_disk(location / name, children[name], commits)
     elif info["type"] == "file" and info.get("size") is not None:
         yield InputFile(location, info["size"], version=RemoteVersion.of(info))
     else:
         raise _not_regular(location)
 
 
-def _in_object_store(location: Location, as_folder: bool) -> list[InputFile]:
+def _in_object_store(location: Location, commits: Commits, as_folder: bool) -> list[InputFile]:
     """Objects are listed flat: one name may be an object and a folder, and a folder may have no name."""
     fs, path = location.fs, location.path
     info = location.info()
@@ -192,10 +252,15 @@ def _in_object_store(location: Location, as_folder: bool) -> list[InputFile]:
     else:
         folder, rest = _pattern(location)
         objects = _objects_under(location, folder, prefix=re.split(r"[*?[/]", rest)[0])
+        for output in _being_written(objects):
+            for first, wanted in _cuts(rest):
+                within = output[len(folder) + 1 :]
+                if re.match(glob_translate(first), within) and _is_spelled_out(within, first):
+                    commits.require_untouched(Location(fs, output), wanted)
         roots = dict(_matching_roots(objects, folder, rest))
         if not roots:
             raise _no_match(location)
-    _require_all_finished(location, roots)
+    _require_all_finished(location, roots, commits)
     folders = {name[: slash.start()] for name in objects for slash in re.finditer("/", name)}
     return [
         InputFile(Location(fs, name), objects[name]["size"], version=RemoteVersion.of(objects[name]))
@@ -228,12 +293,17 @@ def _matching_roots(names: Mapping[str, object], folder: str, pattern: str) -> I
             yield name, f"{folder}/{root}"
 
 
-def _require_all_finished(location: Location, roots: Mapping[str, str]) -> None:
+def _being_written(names: Iterable[str]) -> set[str]:
+    """The folders that have a `_temporary`."""
+    return {name.partition(f"/{TEMPORARY}/")[0] for name in names if f"/{TEMPORARY}/" in name}
+
+
+def _require_all_finished(location: Location, roots: Mapping[str, str], commits: Commits) -> None:
     for name, root in roots.items():
         within, temporary, _ = name[len(root) :].partition(f"/{TEMPORARY}/")
-        is_read = not any(part.startswith(_HIDDEN) for part in within.split("/"))
-        if temporary and is_read and f"{root}{within}/{SUCCESS}" not in roots:
-            raise _unfinished(Location(location.fs, root + within))
+        if temporary and not any(part.startswith(_HIDDEN) for part in within.split("/")):
+            names = [TEMPORARY, *[SUCCESS] * (f"{root}{within}/{SUCCESS}" in roots)]
+            commits.require_finished(Location(location.fs, root + within), names)
 
 
 def _on_web(location: Location, as_folder: bool) -> Iterator[InputFile]:
@@ -258,15 +328,6 @@ def _sends_ranges(location: Location, size: int) -> bool:
             return len(file.read(1)) == 1
         except ValueError:
             return False
-
-
-def _require_finished(folder: Location, names: Container[str]) -> None:
-    if TEMPORARY in names and SUCCESS not in names:
-        raise _unfinished(folder)
-
-
-def _unfinished(folder: Location) -> InputError:
-    return InputError(f"{folder}: the job that writes this folder has not finished")
 
 
 def _no_match(pattern: Location) -> InputError:

@@ -275,6 +275,16 @@ class Location:
             self.remove_if_empty()
 
 
+def with_slashes(path: str) -> str:
+    """A local path as a `Location` spells it. On Windows, `os.path` and `glob` give backslashes."""
+    return path.replace(os.sep, "/")
+
+
+def real_path(path: str) -> str:
+    """A local path with its links followed."""
+    return with_slashes(os.path.realpath(path))
+
+
 @contextmanager
 def credentials_withheld(stores: Iterable[Location]) -> Iterator[None]:
     """Pickle a place in one of these stores without its credentials. It gets the latest ones when loaded."""

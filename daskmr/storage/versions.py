@@ -1,7 +1,8 @@
 """Reading one whole version of a file: the one that was listed.
 
 A file that has changed since then is refused. The exception is a file on a disk that has only grown, as a
-live log does: it ends at the last line that was whole when it was listed.
+live log does: it ends at the last line that was whole when it was listed. A disk cannot tell growth from an
+edit with growth, so all that is read of such a file is compared with checksums that were taken then.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import socket
 import zlib
 from collections.abc import Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from daskmr.errors import InputError
@@ -24,9 +26,8 @@ if TYPE_CHECKING:
 
 _HOST = socket.gethostname()
 _BUFFER_BYTES = 2**16
-# A sample is all of a small file, and evenly spaced blocks of a large one, from its start to its end.
-_WHOLE_SAMPLE_BYTES = 2**16
-_SAMPLE_BLOCKS, _SAMPLE_BLOCK_BYTES = 8, 4096
+# A file has a checksum for each block. A large one has larger blocks, since each task is sent the checksums.
+_LEAST_BLOCK_BYTES, _MOST_BLOCKS = 2**16, 4096
 # What each kind of store calls the thing that changes with a file, the best first.
 _TAGS = ("ETag", "etag", "generation", "mtime", "modificationTime", "Last-Modified", "created")
 
@@ -41,8 +42,8 @@ class DiskVersion(NamedTuple):
     inode: int
     device: int
     host: str
-    #: A checksum of some of its bytes, which tells a file that grew from one that was rewritten.
-    sample: int | None = None
+    #: The CRC of each block, in four bytes. Without them, the file may not grow.
+    checksums: bytes | None = None
 
     @classmethod
     def of(cls, stat: os.stat_result) -> DiskVersion:
@@ -50,10 +51,16 @@ class DiskVersion(NamedTuple):
         return tuple.__new__(cls, fields)  # twice as fast as the constructor, and there is one for each file
 
     @classmethod
-    def sampled(cls, path: str) -> DiskVersion:
-        with io.FileIO(path) as file:
-            version = cls.of(os.fstat(file.fileno()))
-            return version._replace(sample=_sample(file, version.size))
+    def with_checksums(cls, path: str) -> DiskVersion:
+        """This reads the whole file."""
+        version = cls.of(os.stat(path))
+        # Each run lists its input twice. A small file may be rewritten within one tick of the disk's clock.
+        checksums = _checksums if version.size <= _LEAST_BLOCK_BYTES else _remembered_checksums
+        return version._replace(checksums=checksums(path, version))
+
+    @property
+    def block_bytes(self) -> int:
+        return _LEAST_BLOCK_BYTES * (1 + self.size // (_LEAST_BLOCK_BYTES * _MOST_BLOCKS))
 
 
 class RemoteVersion(NamedTuple):
@@ -99,19 +106,24 @@ def require_version(location: Location, version: Version | None) -> None:
 
 
 class _DiskStream(io.RawIOBase):
-    """Looks at the file's `stat` after each read, so no byte of another version gets out."""
+    """Lets no byte of another version out. After each read it looks at the file's `stat`, and from the moment
+    that has changed, at the checksum of each block.
+    """
 
     _file: io.FileIO | None = None
 
     def __init__(self, path: str, listed: DiskVersion, whole_lines: bool) -> None:
         self._path, self._listed, self._whole_lines = path, listed, whole_lines
         self._position = self._furthest = 0
-        self._accepted: DiskVersion | None = None
+        self._has_changed = False
+        self._last_block = -1, b""
         #: Where a file that has grown is cut off.
-        self._end: int | None = None
+        self._end = listed.size
         self._file = io.FileIO(path)
         try:
             self._check(self._file)
+            if listed.checksums:  # a rewrite within one tick of the disk's clock shows only so
+                self._block(0)
         except BaseException:
             self.close()
             raise
@@ -123,8 +135,7 @@ class _DiskStream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        end = self._listed.size if self._end is None else self._end
-        position = offset + (0, self._position, end)[whence]
+        position = offset + (0, self._position, self._end)[whence]
         if position < 0:
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         self._position = position
@@ -132,11 +143,14 @@ class _DiskStream(io.RawIOBase):
 
     def readinto(self, buffer: WriteableBuffer) -> int:
         assert self._file is not None
-        self._file.seek(self._position)
-        count = self._file.readinto(buffer) or 0
-        self._check(self._file)
-        if self._end is not None:
-            count = max(min(count, self._end - self._position), 0)
+        if not self._has_changed:
+            self._file.seek(self._position)
+            count = self._file.readinto(buffer) or 0
+            self._check(self._file)
+        if self._has_changed:
+            view = memoryview(buffer).cast("B")
+            data = self._checked_bytes(len(view))
+            view[: (count := len(data))] = data
         self._position += count
         if count:
             self._furthest = max(self._furthest, self._position)
@@ -152,26 +166,46 @@ class _DiskStream(io.RawIOBase):
 
     def _check(self, file: io.FileIO) -> None:
         listed, now = self._listed, DiskVersion.of(os.fstat(file.fileno()))
-        if now == self._accepted:
-            return
         is_same_mount = (now.host, now.device) == (listed.host, listed.device)
-        sample_fits = listed.sample is not None and _sample(file, listed.size) == listed.sample
-        if now.size > listed.size:
-            is_fine = sample_fits and (now.inode == listed.inode or not is_same_mount)
-        elif now.size < listed.size or (listed.sample is not None and not sample_fits):
-            is_fine = False
-        else:
-            is_fine = (sample_fits and listed.size <= _WHOLE_SAMPLE_BYTES) or (
-                now.modified_ns == listed.modified_ns
-                and (now.changed_ns == listed.changed_ns or not is_same_mount)
-            )
-        if not is_fine:
+        is_same_age = now.modified_ns == listed.modified_ns and (
+            now.changed_ns == listed.changed_ns or not is_same_mount
+        )
+        if now.size == listed.size and is_same_age:
+            return
+        has_grown = now.size > listed.size and (now.inode == listed.inode or not is_same_mount)
+        may_be_only_touched = now.size == listed.size <= _LEAST_BLOCK_BYTES
+        if listed.checksums is None or not (has_grown or may_be_only_touched):
             raise _changed(self._path, listed.size, now.size)
-        if now.size > listed.size and self._end is None:
-            end = _last_line_end(file, listed.size) if self._whole_lines else listed.size
+        self._has_changed = True
+        if has_grown and self._whole_lines:
+            end = self._last_line_end()
             # A last line that was begun while the file was still unchanged is read to where it then ended.
             self._end = end if self._furthest <= end else listed.size
-        self._accepted = now
+
+    def _checked_bytes(self, most: int) -> bytes:
+        """From the position on, and from one block."""
+        if self._position >= self._end:
+            return b""
+        number, start = divmod(self._position, self._listed.block_bytes)
+        return self._block(number)[start : start + min(most, self._end - self._position)]
+
+    def _block(self, number: int) -> bytes:
+        file, listed = self._file, self._listed
+        assert file is not None and listed.checksums is not None
+        if self._last_block[0] != number:
+            block = _read_block(file, listed, number)
+            if _checksum(block) != listed.checksums[4 * number : 4 * number + 4]:
+                raise _changed(self._path, listed.size, os.fstat(file.fileno()).st_size)
+            self._last_block = number, block
+        return self._last_block[1]
+
+    def _last_line_end(self) -> int:
+        listed = self._listed
+        for number, start in reversed(list(enumerate(range(0, listed.size, listed.block_bytes)))):
+            block = self._block(number)
+            if cut := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
+                return start + cut + (block[cut : cut + 1] == b"\0")  # in UTF-16, the line end's second byte
+        return 0
 
 
 class _RemoteStream(io.RawIOBase):
@@ -232,24 +266,22 @@ class _RemoteStream(io.RawIOBase):
             return  # the read's own error says more
 
 
-def _sample(file: io.FileIO, size: int) -> int:
-    if size <= _WHOLE_SAMPLE_BYTES:
-        file.seek(0)
-        return zlib.crc32(file.read(size))
-    checksum = 0
-    for block in range(_SAMPLE_BLOCKS):
-        file.seek((size - _SAMPLE_BLOCK_BYTES) * block // (_SAMPLE_BLOCKS - 1))
-        checksum = zlib.crc32(file.read(_SAMPLE_BLOCK_BYTES), checksum)
-    return checksum
+def _read_block(file: io.FileIO, version: DiskVersion, number: int) -> bytes:
+    start = file.seek(number * version.block_bytes)
+    return file.read(min(version.block_bytes, version.size - start))
 
 
-def _last_line_end(file: io.FileIO, size: int) -> int:
-    for end in range(size, 0, -_BUFFER_BYTES):
-        start = file.seek(max(end - _BUFFER_BYTES, 0))
-        block = file.read(end - start)
-        if cut := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
-            return start + cut + (block[cut : cut + 1] == b"\0")  # in UTF-16, the line end's second byte
-    return 0
+def _checksum(block: bytes) -> bytes:
+    return zlib.crc32(block).to_bytes(4)
+
+
+def _checksums(path: str, version: DiskVersion) -> bytes:
+    with io.FileIO(path) as file:
+        numbers = range(-(-version.size // version.block_bytes))
+        return b"".join(_checksum(_read_block(file, version, number)) for number in numbers)
+
+
+_remembered_checksums = lru_cache(maxsize=256)(_checksums)
 
 
 def _changed(name: str, listed: int, now: int | None) -> InputError:

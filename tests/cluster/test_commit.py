@@ -22,6 +22,7 @@ from pyarrow.fs import LocalFileSystem
 import daskmr as mr
 from daskmr.output import claim
 from daskmr.output.commit import claimed
+from daskmr.output.commit import commit as commit_all
 from daskmr.storage.location import Location
 
 
@@ -198,7 +199,8 @@ def commit(out, files, overwrite=True):
         attempts = {name: output.attempts / uuid.uuid4().hex for name in files}
         for name, attempt in attempts.items():
             attempt.write(files[name], durable=True)
-        output.commit(attempts, {"daskmr": "0", "files": list(files)})
+        output.stage(attempts, {"daskmr": "0", "files": list(files)})
+        commit_all([output])
 
 
 OLD = {"part-00000": b"old 0", "part-00001": b"old 1", "state=01/part-00000": b"old 2"}
@@ -395,7 +397,8 @@ def test_of_many_jobs_that_start_at_once_one_gets_the_output(out, after_a_crash)
             with claimed(out.location, [], overwrite=True) as output:
                 decided.wait(60)
                 (output.attempts / "mine").write(b"%d" % number)
-                output.commit({"part-00000": output.attempts / "mine"}, {})
+                output.stage({"part-00000": output.attempts / "mine"}, {})
+                commit_all([output])
         except mr.OutputError as error:
             if output is None:
                 decided.wait(60)
@@ -437,8 +440,9 @@ def test_a_claim_that_was_cut_short_is_taken_over(out, monkeypatch):
 def test_a_driver_that_was_taken_for_dead_cannot_commit(out):
     with claimed(out.location, [], overwrite=True) as stalled:
         (stalled.attempts / "mine").write(b"late")
+        stalled.stage({"part-00000": stalled.attempts / "mine"}, {})
         stalled._claim.stop()
         out.write(["a"])
         with pytest.raises(mr.OutputError, match="taken over"):
-            stalled.commit({"part-00000": stalled.attempts / "mine"}, {})
+            commit_all([stalled])
     assert out.parts() == {"part-00000": b"a\n"}

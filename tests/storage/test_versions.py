@@ -40,7 +40,6 @@ def keeping_its_time(path, data):
 
 
 def with_one_line_changed(data):
-    """In a large file, a line that is not in the sample."""
     return data.replace(b"001000" if data == LARGE else b"000012", b"999999")
 
 
@@ -96,6 +95,58 @@ def test_a_log_may_grow_while_it_is_open(tmp_path):
         append(path, b" and more\n")
         assert head + stream.read() == LARGE
     file.check()
+
+
+@pytest.mark.parametrize("line", [0, 7001, 15_000, 22_222, 29_999])
+@pytest.mark.parametrize("read_before", [0, 100, 200_000])
+def test_a_file_that_is_edited_and_also_grows_is_read_as_it_was_listed_or_refused(
+    tmp_path, line, read_before
+):
+    path = write(tmp_path / "a.log", LARGE)
+    (file,) = mr.list_files(path)
+    with file.open() as stream:
+        head = stream.read(read_before)
+        with open(path, "r+b") as editing:
+            editing.seek(12 * line)
+            editing.write(b"LINE")
+        append(path, b"more\n")
+        if 12 * line < read_before:  # it has been read already
+            assert head + stream.read() == LARGE
+        else:
+            with pytest.raises(mr.InputError, match="changed or replaced"):
+                stream.read()
+    with pytest.raises(mr.InputError, match="changed or replaced"):
+        read(file)
+
+
+def test_a_run_refuses_an_input_that_is_edited_ahead_of_it_and_grows(tmp_path):
+    path = write(tmp_path / "a.log", LARGE)
+
+    def edit(line):
+        if not edited:
+            edited.append(
+                write(path, LARGE.replace(b"001000", b"edited").replace(b"029000", b"edited") + b"+\n")
+            )
+        return line
+
+    edited = []
+    with pytest.raises(mr.InputError, match=r"a\.log: the file was changed"):
+        value(mr.read_text(path, split_size=50_000).map(edit))
+
+
+def test_a_large_file_may_grow_only_if_it_was_being_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "MAX_GROWING_BYTES", 1000)
+    monkeypatch.setattr(versions, "_MOST_BLOCKS", 2)
+    for name, data in {"a-live": LARGE, "b-quiet": LARGE, "c-small": SMALL}.items():
+        write(tmp_path / name, data)
+        if name != "a-live":
+            os.utime(tmp_path / name, (0, 0))
+    live, quiet, small = mr.list_files(tmp_path)
+    for path in tmp_path.iterdir():
+        append(path, b"more\n")
+    assert (read(live), read(small)) == (LARGE, SMALL)
+    with pytest.raises(mr.InputError, match="changed or replaced"):
+        read(quiet)
 
 
 def test_a_gzip_log_is_read_as_far_as_it_was_listed(tmp_path):
