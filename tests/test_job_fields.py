@@ -10,7 +10,7 @@ import click
 import pytest
 from support import write
 
-from daskmr.cli.job_fields import values_for
+from daskmr.cli.job_fields import described, values_for
 
 Colour = enum.Enum("Colour", "red green")
 
@@ -59,6 +59,29 @@ def test_a_value_gets_its_fields_type(kind, text, expected):
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(click.UsageError, match=message):
         values_for(make_dataclass("Job", [("x", int)]), settings)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "pasword=hunter2",
+        "password:hunter2",
+        "hunter2",
+        "hunter2==",
+        "x:hunter2=3",
+        "x=hunter2",
+        "colour=hunter2",
+    ],
+)
+def test_a_bad_setting_does_not_repeat_its_value(setting):
+    with pytest.raises(click.UsageError) as caught:
+        values_for(make_dataclass("Job", [("password", str), ("x", int), ("colour", Colour)]), [setting])
+    assert "hunter2" not in caught.value.format_message()
+
+
+def test_help_shows_no_default_that_is_a_secret():
+    job = make_dataclass("Job", [("password", str, "hunter2"), ("user", str, "me")])
+    assert [text for _, text in described(job)] == ["[default: ...]", "[default: 'me']"]
 
 
 def test_the_command_sets_and_lists_fields(daskmr, tmp_path):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from daskmr.dashboard.pages import saved_page
 from daskmr.errors import JobError, OutputError
 from daskmr.history import store
 from daskmr.history.text import describe_run, list_runs
+from daskmr.redaction import redacted_record, remember
 
 _LISTED_RUNS = 20
 
@@ -48,10 +52,20 @@ def command(run: str | None, html: Path | None, everything: bool, history: str |
     if html is None:
         click.echo(text)
         return
+    remember(os.environ)  # the jobs may have been recorded elsewhere, or by an earlier release
     try:
-        html.write_text(saved_page(jobs), "utf-8")
+        _write_private(html, saved_page(redacted_record(jobs)))
     except OSError as error:
         raise OutputError(f"{html}: {error.strerror}") from None
+
+
+def _write_private(path: Path, text: str) -> None:
+    """Like the history, the page quotes records, so only its owner can read it."""
+    with open(path, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+        if path.is_file() and path.stat().st_mode & 0o077:  # it was there before
+            with suppress(PermissionError):  # some mounts have no modes
+                path.chmod(0o600)
+        file.write(text)
 
 
 def _named(folder: Path, run: str) -> Snapshot:

@@ -14,11 +14,20 @@ from typing import Any
 
 import click
 
+from daskmr.redaction import secrets_in
+
 _COLLECTIONS = (list, tuple, set, frozenset)
 
 
+class _UnfitError(ValueError):
+    """Says what a field takes, and unlike Python's own errors does not quote what it was given."""
+
+
 def values_for(job: type, settings: Sequence[str]) -> dict[str, object]:
-    """The arguments that some settings give, each of its field's type."""
+    """The arguments that some settings give, each of its field's type.
+
+    No error repeats a value, since that may be a password.
+    """
     fields, values = _fields(job), {}
     for setting in settings:
         name, equals, text = setting.partition("=")
@@ -29,14 +38,18 @@ def values_for(job: type, settings: Sequence[str]) -> dict[str, object]:
                 if fields
                 else "The job is not a dataclass with fields."
             )
-            raise click.BadParameter(
-                f"{setting!r} is not NAME=VALUE for a field. {known}", param_hint="--set"
+            problem = (
+                f"there is no field {name!r}"
+                if name.isidentifier() and text.strip("=")
+                else "it takes NAME=VALUE"
             )
+            raise click.BadParameter(f"{problem}. {known}", param_hint="--set")
         try:
             values[name] = _parsed(text, fields[name][1])
         except (ValueError, ArithmeticError, click.BadParameter) as error:
+            advice = f": {error}" if isinstance(error, _UnfitError) else ""
             raise click.BadParameter(
-                f"{name} takes {_named(fields[name][1])}: {error}", param_hint="--set"
+                f"{name} takes {_named(fields[name][1])}{advice}", param_hint="--set"
             ) from None
     for name, (field, _) in fields.items():
         if name not in values and _default(field) is dataclasses.MISSING:
@@ -47,9 +60,9 @@ def values_for(job: type, settings: Sequence[str]) -> dict[str, object]:
 def described(job: type) -> Iterator[tuple[str, str]]:
     """A row of help for each field. `field(metadata={"help": ...})` adds to it."""
     for name, (field, kind) in _fields(job).items():
-        default = (
-            "[required]" if (value := _default(field)) is dataclasses.MISSING else f"[default: {value!r}]"
-        )
+        value = _default(field)
+        shown = "..." if any(secrets_in(value, name)) else repr(value)
+        default = "[required]" if value is dataclasses.MISSING else f"[default: {shown}]"
         yield f"--set {name}={_named(kind)}", f"{field.metadata.get('help', '')} {default}".strip()
 
 
@@ -100,8 +113,10 @@ def _parsed(text: str, kind: Any) -> object:
         return text
     if kind in (int, float, Decimal) or (isinstance(kind, type) and issubclass(kind, PurePath)):
         return kind(text)
-    raise ValueError("no value of that type can be given as text")
+    raise _UnfitError("no value of that type can be given as text")
 
 
 def _chosen(text: str, choices: dict[str, object]) -> object:
-    return choices[click.Choice(list(choices))(text)]
+    if text not in choices:
+        raise _UnfitError(f"one of {', '.join(choices)}")
+    return choices[text]

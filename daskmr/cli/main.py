@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from daskmr.errors import JobError
+from daskmr.redaction import remember_arguments
 from daskmr.version import __version__
 
 _BUILT_IN = ("cache", "check", "history", "mrjob", "run", "sort", "streaming", "wordcount")
@@ -33,6 +34,10 @@ class _Commands(click.Group):
         if cmd_name in _BUILT_IN:
             return import_module(f"daskmr.cli.{cmd_name}").command
         return next((entry.load() for entry in _added_commands().select(name=cmd_name)), None)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        remember_arguments(args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

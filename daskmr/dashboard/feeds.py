@@ -53,7 +53,7 @@ class ClusterFeed:
         from daskmr.dashboard.plugin import begin_job
 
         self._client, self._job_id = client, outline.id
-        path = client.run_on_scheduler(begin_job, encode([outline, earlier]), client.id)
+        path = client.run_on_scheduler(begin_job, encode([outline.redacted(), earlier]), client.id)
         reporter.driven_jobs[outline.id] = None
         self.link: str | None = None
         with harmless():
@@ -65,7 +65,7 @@ class ClusterFeed:
     def end(self, ending: Ending) -> News:
         del reporter.driven_jobs[self._job_id]
         patience = _PATIENCE_SECONDS if ending.state == "succeeded" else _PATIENCE_AFTER_FAILURE_SECONDS
-        return self._call("daskmr_end", patience, ending=encode(ending))
+        return self._call("daskmr_end", patience, ending=encode(ending.redacted()))
 
     def _call(self, handler: str, seconds: float, **arguments: object) -> News:
         client = self._client

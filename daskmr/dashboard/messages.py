@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from daskmr.errors import ErrorParts
+from daskmr.redaction import redacted, redacted_record
 
 if TYPE_CHECKING:
     from daskmr.dashboard.rejects import RejectCause
@@ -61,6 +62,10 @@ class Outline(NamedTuple):
     def from_json(cls, fields: list[Any]) -> Outline:
         outline = cls(*fields)
         return outline._replace(tasks=[TaskOutline((key[0], key[1]), *rest) for key, *rest in fields[3]])
+
+    def redacted(self) -> Outline:
+        tasks = [task._replace(split=task.split and redacted(task.split)) for task in self.tasks]
+        return self._replace(name=redacted(self.name), tasks=tasks, plan=redacted(self.plan))
 
 
 class Usage(NamedTuple):
@@ -115,6 +120,10 @@ class Ending(NamedTuple):
     failure: ErrorParts | None = None
     #: What the job's report says of each step.
     steps: Sequence[Snapshot] = ()
+
+    def redacted(self) -> Ending:
+        fields = redacted_record({"counters": self.counters or {}, "failure": self.failure})
+        return self._replace(counters=self.counters and fields["counters"], failure=fields["failure"])
 
 
 def encode(message: object) -> bytes:

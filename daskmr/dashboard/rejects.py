@@ -8,6 +8,7 @@ from typing import TypedDict
 
 from daskmr.context import Reject
 from daskmr.errors import shortened
+from daskmr.redaction import redacted
 
 MOST_CAUSES = 20
 _OTHERS = "other causes"
@@ -28,7 +29,7 @@ def causes_of(rejects: Iterable[Reject]) -> list[RejectCause]:
     >>> causes_of(Reject(None, text, f"cannot read {text!r} as a date") for text in "xy")
     [{'cause': 'cannot read … as a date', 'count': 2, 'example': "cannot read 'x' as a date"}]
     """
-    errors = (shortened(reject.error, _MAX_LENGTH) for reject in rejects)
+    errors = (shortened(redacted(reject.error), _MAX_LENGTH) for reject in rejects)
     return merged(RejectCause(cause=_PARTICULARS.sub("…", error), count=1, example=error) for error in errors)
 
 

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,6 +22,7 @@ from daskmr.context import Counts, TaskContext
 from daskmr.dashboard.messages import TOPIC, Event, Report, Usage, encode, harmless
 from daskmr.dashboard.rejects import causes_of
 from daskmr.errors import failure_of, shortened
+from daskmr.redaction import redacted, redacted_record, remember, remember_values
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -46,6 +47,8 @@ class Reporting(NamedTuple):
     log_levels: logs.Levels
     #: Where tasks append their reports, if they run in other processes and have no Dask worker.
     file: str | None = None
+    #: The driver's secrets that are in the job's code or data, for a worker to keep out of its reports.
+    secrets: Sequence[str] = ()
 
 
 @contextmanager
@@ -58,6 +61,9 @@ def reporting(
     reporter = _Reporter(settings, number, task, log, worker)
     with ExitStack() as stack:
         with harmless():
+            if not in_driver:
+                remember_values(settings.secrets)
+                remember(os.environ)
             _start_thread()
             stack.enter_context(logs.capturing(task, log, in_copy_of_driver=not (worker or in_driver)))
         reporter.report("started")
@@ -66,6 +72,8 @@ def reporting(
         try:
             yield
         except Exception as error:
+            with harmless():
+                remember(os.environ)  # the task may have loaded some
             reporter.report("failed", error)
             raise
         except BaseException:  # it was stopped, which is no failure of its own
@@ -101,7 +109,10 @@ class _Reporter:
                 return
             self._over = event in ("finished", "failed")
             task, sent, left_out = self._task, self._sent, self._log.left_out
-            counts = task.counts.copy()  # in one step, while the task goes on counting
+            counts: Counts = {}
+            for (group, name), value in task.counts.copy().items():  # in one step, while the task counts on
+                key = redacted(group), redacted(name)
+                counts[key] = counts.get(key, 0) + value
             report = Report(
                 self._settings.job_id,
                 self._number,
@@ -109,13 +120,13 @@ class _Reporter:
                 event,
                 seconds=round(time.perf_counter() - self._started, 4),
                 counts=[(*key, value) for key, value in counts.items() if sent.get(key) != value],
-                split=task.split and shortened(task.split, _MAX_STATUS_LENGTH),
-                status=task.status and shortened(task.status, _MAX_STATUS_LENGTH),
+                split=task.split and shortened(redacted(task.split), _MAX_STATUS_LENGTH),
+                status=task.status and shortened(redacted(task.status), _MAX_STATUS_LENGTH),
                 usage=self._usage(event),
                 logs=self._log.take(),
                 logs_left_out=left_out - self._logs_left_out,
                 rejects=causes_of(task.rejects) if self._over else (),
-                failure=None if error is None else failure_of(error),
+                failure=None if error is None else redacted_record(failure_of(error)),
             )
             self._send(report)
             self._sent, self._logs_left_out = counts, left_out

@@ -9,7 +9,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -21,6 +21,7 @@ from daskmr.counters import FRAMEWORK
 from daskmr.dashboard.job_view import ended
 from daskmr.dashboard.messages import JSON_FORMAT, Ending, Snapshot
 from daskmr.errors import ErrorParts, JobError, shortened
+from daskmr.redaction import redacted_record
 from daskmr.version import __version__
 
 #: Past either of these, the oldest runs are dropped.
@@ -32,8 +33,6 @@ UPDATE_SECONDS = 10
 
 _MAX_TEXT_LENGTH = 20_000
 _RUNS_BETWEEN_PRUNINGS = 20
-_SECRET_NAME = re.compile(r"secret|token|passw|connection_string|(^|_)key(_id)?$", re.IGNORECASE)
-_SHORTEST_SECRET = 8
 # The time at which it started, in milliseconds, and its id. A writer that is killed may leave a draft.
 _FILE_NAME = re.compile(r"\d{13}-([0-9a-f]{32})\.(json|\w+\.draft)")
 
@@ -50,11 +49,10 @@ def history_folder(given: Where = None) -> Path | None:
 
 
 class RunRecord:
-    """One run's file. It quotes no credential from a URL, from `storage_options` or from the environment."""
+    """One run's file. Only its owner can read it, and it quotes no known secret."""
 
-    def __init__(self, folder: Path, job_id: str, storage_options: Mapping[str, object] | None) -> None:
+    def __init__(self, folder: Path, job_id: str) -> None:
         self._folder, self._stem = folder, f"{time.time_ns() // 10**6:013}-{job_id}"
-        self._secrets = sorted(_secrets_in({**os.environ, "": storage_options}), key=len, reverse=True)
         self._driver = {
             "program": os.path.basename(sys.argv[0]) if sys.argv else "",
             "daskmr": __version__,
@@ -68,7 +66,7 @@ class RunRecord:
     def write(self, job: Snapshot) -> None:
         """Replace the file in one step, so that a reader never sees half of one."""
         job = {**_bounded(job), "driver": self._driver, "updated": round(time.time(), 3)}
-        document = json.dumps({"format": JSON_FORMAT, "jobs": [self._cleaned(job)]})
+        document = json.dumps({"format": JSON_FORMAT, "jobs": [_with_short_texts(redacted_record(job))]})
         descriptor, draft = tempfile.mkstemp(".draft", f"{self._stem}.", self._folder)  # for its owner alone
         try:
             with open(descriptor, "w", encoding="ascii") as file:
@@ -78,28 +76,13 @@ class RunRecord:
             Path(draft).unlink(missing_ok=True)
             raise
 
-    def _cleaned(self, value: object) -> object:
-        if isinstance(value, dict):
-            return {self._cleaned(name): self._cleaned(one) for name, one in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._cleaned(one) for one in value]
-        if not isinstance(value, str):
-            return value
-        for secret in self._secrets:
-            value = value.replace(secret, "...")
-        if "://" in value:
-            from daskmr.storage.remote import without_secrets  # which would slow `daskmr history`
 
-            value = without_secrets(value)
-        return shortened(value, _MAX_TEXT_LENGTH)
-
-
-def _secrets_in(settings: Mapping[str, object]) -> Iterator[str]:
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _secrets_in(value)
-        elif isinstance(value, str) and len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(str(name)):
-            yield value
+def _with_short_texts(value: object) -> object:
+    if isinstance(value, dict):
+        return {_with_short_texts(name): _with_short_texts(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return [_with_short_texts(one) for one in value]
+    return shortened(value, _MAX_TEXT_LENGTH) if isinstance(value, str) else value
 
 
 def _bounded(job: Snapshot) -> Snapshot:

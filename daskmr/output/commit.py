@@ -21,11 +21,14 @@ from daskmr.output.claim import Claim, is_work_in_progress
 from daskmr.output.journal import Journal, seal_all, settle, writing
 from daskmr.output.parts import REJECTS
 from daskmr.output.peers import Peer, Stores
+from daskmr.redaction import redacted_record
 from daskmr.signals import terminating_cleanly, uninterrupted
 from daskmr.storage.files import InputFile
 from daskmr.storage.location import SUCCESS, TEMPORARY, Location, real_path
 
 REPORT = "_report.json"
+# The fields of a report in which a job can quote anything.
+_USERS_TEXT = ("name", "counters", "functions")
 _NO_STORES = Stores()
 
 
@@ -144,6 +147,7 @@ class Output:
                     new[REJECTS.replace("00000", f"{earlier:05}")] = new.pop(REJECTS)
                 old, report["files"] = sorted(set(old) - set(kept)), sorted([*kept, *new])
             if self._names is None:
+                report.update(redacted_record({key: report[key] for key in _USERS_TEXT if key in report}))
                 new[REPORT] = work / REPORT
                 new[REPORT].write(json.dumps(report, indent=1).encode() + b"\n", durable=True)
             elif strays := new.keys() - self._names:

@@ -14,6 +14,7 @@ from daskmr import context, counters
 from daskmr.context import Reject
 from daskmr.data.batches import AnyBatch
 from daskmr.errors import ClusterError, OutputError
+from daskmr.redaction import redacted
 from daskmr.storage.blobs import MARKER, withdraw_if_late
 from daskmr.storage.location import Location
 from daskmr.storage.partitions import Records, batches_of
@@ -100,7 +101,7 @@ def write_rejects(file: Location, rejects: list[Reject]) -> Location:
     rows = (
         {
             **({"path": place.path, place.unit: place.number} if place else {}),
-            "error": error,
+            "error": redacted(error),
             "record": record,
         }
         for place, record, error in rejects

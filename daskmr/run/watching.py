@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import dask
 
-from daskmr import context, logs
+from daskmr import context, logs, redaction
 from daskmr.dashboard.feeds import ClusterFeed, Feed, LocalFeed, News
 from daskmr.dashboard.job_view import JobView, ended
 from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, harmless
@@ -62,6 +63,7 @@ class Watch:
     def begin(self, outline: Outline | None = None) -> None:
         """Put the run in the history, where it stays if the program is killed. Call again with the plan."""
         with harmless():
+            self._remember_secrets()
             self._keep(
                 JobView(outline or Outline(self._job_id, self._options.get("name") or "compute")).snapshot()
             )
@@ -111,6 +113,7 @@ class Watch:
         with uninterrupted(), harmless():
             if self._latest["state"] != "running":
                 return
+            self._remember_secrets()
             ending, news = (
                 _ending(self._job_id, error)._replace(counters=counters, steps=steps),
                 News(None, []),
@@ -124,6 +127,12 @@ class Watch:
             if left_out := last["logs_left_out"]:
                 message = "%s log records of %s were left out, because they came too fast"
                 logging.getLogger("daskmr").warning(message, f"{left_out:,}", last["name"])
+
+    def _remember_secrets(self) -> None:
+        redaction.remember(self._options.get("storage_options"))
+        if not self._is_nested:  # a task that read the whole environment would depend on all of it
+            redaction.remember(os.environ)
+            redaction.remember_arguments(sys.argv)
 
     def _display(self, page: str | None) -> ProgressDisplay | None:
         quiet, link = self._is_nested or self._options.get("quiet"), page and f"{page}#{self._job_id}"
@@ -179,9 +188,7 @@ class Watch:
             folder = None
             try:
                 if not self._is_nested and (folder := history_folder(self._options.get("history"))):
-                    self._record = self._record or RunRecord(
-                        folder, self._job_id, self._options.get("storage_options")
-                    )
+                    self._record = self._record or RunRecord(folder, self._job_id)
                     self._record.write(self._latest)
             except Exception as error:
                 if str(folder) not in _announced and not self._options.get("quiet"):

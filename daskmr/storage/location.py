@@ -19,6 +19,7 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
 
 from daskmr.errors import JobError
+from daskmr.redaction import remember, without_secrets
 from daskmr.storage.durable import flush_path, open_durable
 from daskmr.storage.remote import (
     RemoteFile,
@@ -26,7 +27,6 @@ from daskmr.storage.remote import (
     is_azure,
     is_object_store,
     scrubbed,
-    without_secrets,
 )
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
@@ -52,12 +52,14 @@ class Location:
     @classmethod
     def parse(cls, url: PathLike, storage_options: StorageOptions = None) -> Location:
         text = os.fspath(url)
+        remember(storage_options)
         if not text:
             raise JobError("a path cannot be empty")
         if "://" not in text and not text.startswith("file:"):
             return cls(
                 LocalFileSystem(), LocalFileSystem._strip_protocol(os.path.abspath(os.path.expanduser(text)))
             )
+        remember(text)
         shown = without_secrets(text)
         if text.startswith(("s3://", "s3a://")) and shown != text:
             raise JobError(

@@ -5,12 +5,14 @@ from __future__ import annotations
 import errno
 import io
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from fsspec import AbstractFileSystem
+
+from daskmr.redaction import redacted, secrets_in
+from daskmr.redaction import without_secrets as without_secrets
 
 _AZURE = {"abfs", "az"}
 _OBJECT_STORES = {"s3", "gs", "gcs", *_AZURE}
@@ -18,11 +20,6 @@ _OBJECT_STORES = {"s3", "gs", "gcs", *_AZURE}
 READ_BLOCK_BYTES = 2**22
 _BLOCK_BYTES = {"rb": READ_BLOCK_BYTES, "wb": 2**24}
 
-# A password may hold a slash, as AWS's keys do. A port is not a password.
-_LOGIN = re.compile(r"://(?:[^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
-_QUERY = re.compile(r"(https?://[^?\s]*)\?[^\s'\"]*")
-_SECRET_OPTION = re.compile("key|secret|token|passw|credential|auth|connection_string", re.IGNORECASE)
-_SHORTEST_SECRET = 6
 _ERRNO_OF: dict[type, int] = {
     FileNotFoundError: errno.ENOENT,
     FileExistsError: errno.EEXIST,
@@ -30,23 +27,9 @@ _ERRNO_OF: dict[type, int] = {
 }
 
 
-def without_secrets(text: str) -> str:
-    """Text whose URLs have no user, password or signed query.
-
-    >>> without_secrets("https://me:sec/ret@example.org:8443/a.txt?signature=secret")
-    'https://example.org:8443/a.txt'
-    """
-    return _QUERY.sub(r"\1", _LOGIN.sub("://", text))
-
-
-def scrubbed(text: str, options: Any, *, secret: bool = False) -> str:
+def scrubbed(text: str, options: object) -> str:
     """A library's message, without the credentials in its URLs or among some storage options."""
-    if isinstance(options, Mapping):
-        for name, value in options.items():
-            text = scrubbed(text, value, secret=secret or bool(_SECRET_OPTION.search(str(name))))
-    elif secret and isinstance(options, str) and len(options) >= _SHORTEST_SECRET:
-        text = text.replace(options, "...")
-    return without_secrets(text)
+    return redacted(text, frozenset(secrets_in(options)))
 
 
 def is_object_store(fs: AbstractFileSystem) -> bool:

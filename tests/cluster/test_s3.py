@@ -20,9 +20,9 @@ from cluster.stock import until
 
 import daskmr as mr
 from daskmr import context
+from daskmr.redaction import without_secrets
 from daskmr.storage.blobs import BlobWriter
 from daskmr.storage.location import Location
-from daskmr.storage.remote import without_secrets
 
 
 @pytest.fixture
