@@ -15,6 +15,7 @@ from daskmr.bag import Bag
 from daskmr.errors import JobError
 from daskmr.operators.map_reduce import apply
 from daskmr.readers import read_text
+from daskmr.redaction import remember
 from daskmr.run.compute import compute
 from daskmr.run.options import RunOptions
 from daskmr.run.result import Result
@@ -78,6 +79,7 @@ class Job:
         """The job's output for a Bag of records, as a lazy Bag."""
         job = copy.copy(self)  # so that setting a parameter later does not change this Bag
         _refuse_misnamed_hooks(type(self))
+        remember({name: value for name, value in vars(self).items() if isinstance(value, str | bytes)})
         return apply(
             MapReduce(type(self).__name__, job._code(), job._task_code, self.reducers, self.descending), bag
         )

@@ -28,6 +28,7 @@ from daskmr.dask_internals import forget_sent_messages, knows_tasks
 from daskmr.errors import ClusterError, JobError, summarize
 from daskmr.plan.fusion import Plan, PlannedTask
 from daskmr.plan.steps import Shuffle
+from daskmr.redaction import remembered_in
 from daskmr.run.attempts import JobContext, run_attempt
 from daskmr.run.on_workers import Downloads, WithFiles, clear_folder, unsealed, worker_folder
 from daskmr.run.options import RunOptions
@@ -166,6 +167,10 @@ class Executor:
         self, plan: Plan, settings: Settings, folder: WorkerFolder | None = None
     ) -> dict[Key, GraphNode]:
         bundle, works = ship([task.work for task in plan.tasks])
+        if settings.reporting:
+            # What follows the start of a large task is its records.
+            secrets = remembered_in([bundle.data, *(work[: 2**16] for work in works)])
+            settings = replace(settings, reporting=settings.reporting._replace(secrets=secrets))
         context = pickle.dumps(JobContext(settings, bundle, self.needs, folder))
         function = Task(None, pkgutil.resolve_name, f"{run_attempt.__module__}:{run_attempt.__name__}")
         call = [operator.call, function, DataNode(None, RELEASE), bundle.identity]

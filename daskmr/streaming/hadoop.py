@@ -161,7 +161,7 @@ def _read_conf(path: str) -> dict[str, str]:
 def _assignment(option: str, given: str) -> tuple[str, str]:
     name, equals, value = given.partition("=")
     if not (name.strip() and equals):
-        raise JobError(f"{option} takes NAME=VALUE, not {given!r}")
+        raise JobError(f"{option} takes NAME=VALUE")  # what was given may hold a password
     return name.strip(), value
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from daskmr.cache.fingerprints import NoFingerprintError
+from daskmr.redaction import remember
 from daskmr.shuffle.groups import Routing
 from daskmr.shuffle.partitioners import hash_partitions
 from daskmr.shuffle.phases import MAX_REDUCERS
@@ -89,6 +90,7 @@ def make_step(
     reducer: Command | BuiltIn,
 ) -> StreamingStep:
     """The step that Hadoop Streaming would run."""
+    remember({"variables": job.environment, "properties": properties.values})
     properties.check()
     reducers = properties.number(REDUCERS, 1)
     if reducers > MAX_REDUCERS:
