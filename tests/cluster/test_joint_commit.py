@@ -164,10 +164,13 @@ def test_a_fault_at_any_step_leaves_all_outputs_old_or_all_new(tmp_path, fault, 
     assert step > 15 and outputs.seen() == {"new"} and not list(tmp_path.glob("*/_temporary"))
 
 
-@pytest.mark.parametrize("old", ["old", "absent"])
-def test_after_a_kill_at_any_step_the_next_job_at_any_output_settles_all(new_outputs, old):
+@pytest.mark.parametrize(
+    ("new_outputs", "old", "stride"),  # each step in a store takes seconds
+    [("disk", "old", 1), ("disk", "absent", 2), ("s3", "old", 9)],
+    indirect=["new_outputs"],
+)
+def test_after_a_kill_at_any_step_the_next_job_at_any_output_settles_all(new_outputs, old, stride):
     outcomes = []
-    stride = {"old": 1, "absent": 2}[old] if new_outputs().options is None else 9  # a store is slow
     for step in count(0, stride):
         outputs = new_outputs()
         outputs.named.put("mine.txt", b"mine")
