@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from daskmr.data import arrow_compute as pc
 from daskmr.data.arrays import MisfitError, array_of, is_missing
-from daskmr.data.rows import Fields, fields_of_records, records_of_fields, unique
+from daskmr.data.rows import NamedColumns, fields_of_records, records_of_fields, unique
 from daskmr.errors import JobError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def is_table(kind: type) -> bool:
     return issubclass(kind, (pa.RecordBatch, pa.Table, frame))
 
 
-def fields_of_table(table: pa.RecordBatch | pa.Table | pd.DataFrame) -> Fields:
+def fields_of_table(table: pa.RecordBatch | pa.Table | pd.DataFrame) -> NamedColumns:
     """The columns of an Arrow record batch or table, or of a pandas frame."""
     if not isinstance(table, pa.RecordBatch | pa.Table):
         return fields_of_frame(table)
@@ -100,7 +100,7 @@ def _objects(values: list[Any]) -> pd.Series:
     return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
 
 
-def fields_of_frame(frame: pd.DataFrame) -> Fields:
+def fields_of_frame(frame: pd.DataFrame) -> NamedColumns:
     """A frame's columns, as Arrow arrays or as lists. Its index comes first, unless it only numbers rows."""
     index = frame.index
     named = [(_name(name), series) for name, series in frame.items()]

@@ -10,7 +10,7 @@ from daskmr.data.arrays import own_fields
 from daskmr.errors import JobError, preview
 
 #: Columns by name. Each is an Arrow array or a list of Python values.
-Fields = dict[str, Any]
+NamedColumns = dict[str, Any]
 
 #: Far above any real table. Past it, the fields' names are surely data.
 MAX_COLUMNS = 50_000
@@ -43,7 +43,7 @@ def _spread(name: str, value: Any) -> list[tuple[str, Any]]:
     return [(name, value)]
 
 
-def fields_of_records(records: list[Any], names: Sequence[str] = ()) -> Fields:
+def fields_of_records(records: list[Any], names: Sequence[str] = ()) -> NamedColumns:
     """The columns that `row_of` gives some records, in order of first appearance."""
     kinds = set(map(type, records))
     if kinds == {tuple} and set(map(len, records)) == {2}:
@@ -56,17 +56,17 @@ def fields_of_records(records: list[Any], names: Sequence[str] = ()) -> Fields:
     return {name: [row.get(name) for row in rows] for name in found}
 
 
-def records_of_fields(fields: Fields) -> list[dict[str, Any]]:
+def records_of_fields(fields: NamedColumns) -> list[dict[str, Any]]:
     lists = [values if isinstance(values, list) else values.to_pylist() for values in fields.values()]
     return [dict(zip(fields, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
-def named(defaults: list[str], values: Sequence[Any], names: Sequence[str]) -> Fields:
+def named(defaults: list[str], values: Sequence[Any], names: Sequence[str]) -> NamedColumns:
     """Values under the caller's `names`, and under the defaults once those run out."""
     return unique(list(zip([*names[: len(defaults)], *defaults[len(names) :]], values, strict=True)))
 
 
-def unique(pairs: list[tuple[str, Any]]) -> Fields:
+def unique(pairs: list[tuple[str, Any]]) -> NamedColumns:
     """A dict of names and values, of which no two may have one name."""
     fields = dict(pairs)
     if len(fields) < len(pairs):

@@ -16,7 +16,7 @@ from daskmr.data.batches import AnyBatch, Rows, VectorBatch, place_in, records_o
 from daskmr.data.frames import fields_of_table, is_table
 from daskmr.data.limits import MAX_FIELD_DEPTH, is_deeper, too_deep
 from daskmr.data.plain import SCALARS
-from daskmr.data.rows import Fields, check_width, fields_of_records, records_of_fields, row_of, unique
+from daskmr.data.rows import NamedColumns, check_width, fields_of_records, records_of_fields, row_of, unique
 from daskmr.data.vector import Vector
 from daskmr.data.vectors import Struct
 from daskmr.errors import JobError, describe, preview
@@ -32,7 +32,7 @@ _TYPES = {
 }
 
 
-def fields_of(batch: AnyBatch, names: Sequence[str] = ()) -> Iterator[Fields]:
+def fields_of(batch: AnyBatch, names: Sequence[str] = ()) -> Iterator[NamedColumns]:
     """A batch as runs of columns. `names` are for the fields that have none, as in a pair."""
     if isinstance(batch, Rows):
         yield fields_of_table(batch.table)
@@ -48,7 +48,7 @@ def fields_of(batch: AnyBatch, names: Sequence[str] = ()) -> Iterator[Fields]:
                 yield _fields_of_records(list(run), names)
 
 
-def _fields_of_vector(records: Vector, names: Sequence[str]) -> Fields | None:
+def _fields_of_vector(records: Vector, names: Sequence[str]) -> NamedColumns | None:
     """The columns of records that all have one form, or else None."""
     row = _opened(records)
     if isinstance(row, tuple) and len(row) == 2:
@@ -71,7 +71,7 @@ def _opened(vector: Vector) -> Any:
     return vector if is_cell and not any(issubclass(part.kind, tuple) for _, part in vector.parts()) else None  # type: ignore[arg-type]
 
 
-def _fields_of_records(records: list[Any], names: Sequence[str]) -> Fields:
+def _fields_of_records(records: list[Any], names: Sequence[str]) -> NamedColumns:
     fields = fields_of_records(records, names)
     if not fields:
         raise JobError("a record with no fields cannot be a row of a table")
@@ -90,11 +90,11 @@ def check_listed(fields: Iterable[str], names: Sequence[str], where: str) -> Non
             raise JobError(f"the field {name!r} is not in {where}, which has {preview(list(names))}")
 
 
-def length_of(fields: Fields) -> int:
+def length_of(fields: NamedColumns) -> int:
     return len(next(iter(fields.values()), ()))
 
 
-def batch_of_fields(fields: Fields) -> AnyBatch:
+def batch_of_fields(fields: NamedColumns) -> AnyBatch:
     """Rows as Arrow where that gives the same values back, and as dicts where it might not."""
     for values in fields.values():
         if isinstance(values, list):
@@ -107,8 +107,8 @@ def batch_of_fields(fields: Fields) -> AnyBatch:
         return records_of_fields(fields)
 
 
-def table_of(fields: Fields, schema: pa.Schema | None = None) -> pa.Table:
-    """An Arrow table with exactly these values. Fields of the schema that they lack are null."""
+def table_of(fields: NamedColumns, schema: pa.Schema | None = None) -> pa.Table:
+    """An Arrow table with exactly these values. NamedColumns of the schema that they lack are null."""
     if schema is None:
         return pa.table({name: _column(name, values, None) for name, values in fields.items()})
     check_listed(fields, schema.names, "the schema")
@@ -120,7 +120,7 @@ def table_of(fields: Fields, schema: pa.Schema | None = None) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def table_like(model: pa.Schema, fields: Fields) -> pa.Table:
+def table_like(model: pa.Schema, fields: NamedColumns) -> pa.Table:
     """A table with exactly these values, in the types of the `model` wherever those hold them."""
     types, arrays = dict(zip(model.names, model.types, strict=True)), {}
     for name, values in fields.items():
@@ -152,7 +152,7 @@ def _depth_of(kind: pa.DataType) -> int:
 
 
 def converted(
-    step: str, convert: Callable[[Fields], pa.Table], names: Sequence[str], batches: Iterable[AnyBatch]
+    step: str, convert: Callable[[NamedColumns], pa.Table], names: Sequence[str], batches: Iterable[AnyBatch]
 ) -> Iterator[pa.Table]:
     """`convert` of each run of columns in some batches. `names` are as for `fields_of`."""
     for batch in batches:

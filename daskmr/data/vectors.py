@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import datetime as dt
 import struct
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import chain, compress, repeat
@@ -208,7 +208,7 @@ class Dicts(Struct):
     MOST = 64
 
     @classmethod
-    def of(cls, items: dict[str, Vector], size: int) -> Dicts:
+    def of(cls, items: Mapping[str, Vector], size: int) -> Dicts:
         return cls(list(items), items.__getitem__, size)
 
     def tolist(self) -> list[Any]:

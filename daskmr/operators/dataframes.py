@@ -13,6 +13,7 @@ import pyarrow as pa
 from daskmr.bag import Bag, from_splits, plan_of
 from daskmr.data.batches import AnyBatch
 from daskmr.data.frames import fields_of_frame
+from daskmr.data.rows import NamedColumns
 from daskmr.data.tables import (
     as_schema,
     batch_of_fields,
@@ -22,7 +23,6 @@ from daskmr.data.tables import (
     of_step,
     table_of,
 )
-from daskmr.data.vectors import Fields
 from daskmr.errors import JobError
 from daskmr.plan.dask_graphs import step_of
 from daskmr.plan.steps import Step, Transform
@@ -102,7 +102,7 @@ def to_dask_dataframe(
 def _frame(schema: pa.Schema, is_sampled: bool, partition: Records, number: int) -> list[pd.DataFrame]:
     import pandas as pd
 
-    def fitted(fields: Fields) -> pa.Table:
+    def fitted(fields: NamedColumns) -> pa.Table:
         try:
             if not is_sampled:
                 return table_of(fields, schema)

@@ -108,9 +108,14 @@ def join(
     matching = Matching(
         Keying("join", "pair"), Keying("join", "pair"), how, "records" if broadcast else "keys"
     )
-    inputs, order = (plan_of(left), plan_of(right)), "left" if broadcast else "key"
+    inputs = plan_of(left), plan_of(right)
     return Bag.of(
         Join(
-            name="join", inputs=inputs, matching=matching, order=order, broadcast=broadcast, reducers=reducers
+            name="join",
+            inputs=inputs,
+            matching=matching,
+            order="left" if broadcast else "key",
+            broadcast=broadcast,
+            reducers=reducers,
         )
-    )  # type: ignore[arg-type]
+    )

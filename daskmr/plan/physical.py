@@ -22,12 +22,13 @@ from daskmr.plan.nodes import (
     Sort,
     Summary,
 )
-from daskmr.plan.steps import Gather, Read, Regroup, Shuffle, Step, Transform, in_order
+from daskmr.plan.steps import Gather, Read, Regroup, Shuffle, Step, Transform
 from daskmr.shuffle.phases import Operation
 from daskmr.shuffle.routing import Routing
 from daskmr.tasks.aggregate.phases import ByKey, OfWholeBag
 from daskmr.tasks.aggregate.python_fold import Deferred
 from daskmr.tasks.aggregate.user_folds import UserFold
+from daskmr.tasks.in_order import head
 from daskmr.tasks.join.hashing import HashJoin
 from daskmr.tasks.join.merging import MergeJoin
 from daskmr.tasks.per_record import Kind, PerRecord
@@ -48,7 +49,7 @@ def _steps_of(node: Node) -> Step:
             kind = "remove" if isinstance(node, Filter) and not node.keeps else kind
             return Transform(inputs=node.inputs, function=PerRecord(title, kind, udf, bound), **own)
         case Limit(count=count, partitions=partitions):
-            first = partial(in_order.head, count, partitions)
+            first = partial(head, count, partitions)
             return Transform(
                 inputs=node.inputs, function=first, needs_whole_partitions=partitions is not None, **own
             )

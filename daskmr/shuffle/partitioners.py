@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmr.data import keys
+from daskmr.data import keys, strings
 from daskmr.data.buffers import Array
 from daskmr.data.strings import Strings
 from daskmr.data.texts import Bytes, Texts
@@ -27,11 +27,11 @@ def hash_partitions(vector: Vector, reducers: int) -> Array:
     return partitions_of(hashes, reducers)
 
 
-def text_hashes(strings: Strings, hashes: Array) -> Array:
+def text_hashes(texts: Strings, hashes: Array) -> Array:
     """Carry int64 `hashes` on over each row's bytes, in place, by Hadoop's rule for `Text`."""
     from daskmr.kernels.strings import hadoop_hash
 
-    hadoop_hash(*strings.buffers_of(strings), hashes)
+    hadoop_hash(*strings.buffers_of(texts), hashes)
     return hashes
 
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from daskmr.data.batches import AnyBatch, Rows
 from daskmr.data.frames import fields_of_table, frame_of_table, is_table, values_of_series
+from daskmr.data.rows import NamedColumns
 from daskmr.data.tables import batch_of_fields, concat, of_step, weight_of
-from daskmr.data.vectors import Fields
 from daskmr.errors import JobError, Place, blame, preview
 from daskmr.storage.partitions import Records, batches_of
 from daskmr.tasks.mapping import count_mapped
@@ -78,7 +78,7 @@ def _called(step: str, function: Callable[[Any], Any], rows: object, details: li
         raise blame(step, error, details) from error
 
 
-def _fields_of(result: Any) -> Fields:
+def _fields_of(result: Any) -> NamedColumns:
     if is_table(type(result)):
         return fields_of_table(result)
     if not isinstance(result, Mapping):

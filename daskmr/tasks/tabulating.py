@@ -9,8 +9,8 @@ from functools import partial
 import pyarrow as pa
 
 from daskmr.data.batches import AnyBatch, Rows, place_in, records_of
+from daskmr.data.rows import NamedColumns
 from daskmr.data.tables import common_schema, conform, converted, of_step, table_like, table_of
-from daskmr.data.vectors import Fields
 from daskmr.errors import JobError, describe, preview
 from daskmr.storage.partitions import Records, Stored, batches_of
 
@@ -31,7 +31,7 @@ class Tabulator:
     """Makes tables for one step. With neither schema, each has the types of its own values."""
 
     step: str
-    #: Fields that every record must have. In a table of others that have it, a missing one would be a null.
+    #: NamedColumns that every record must have. In a table of others that have it, a missing one would be a null.
     keys: tuple[str, ...] = ()
     #: The caller's schema, and that of the table reader whose rows these are.
     given: pa.Schema | None = None
@@ -54,7 +54,7 @@ class Tabulator:
                 problem = f"{self.step}: a record has no field {lacking[0]!r} to be grouped by"
                 raise JobError("\n  ".join([problem, *describe(place_in(batch)(index), record)]))
 
-    def _table(self, model: pa.Schema | None, fields: Fields) -> pa.Table:
+    def _table(self, model: pa.Schema | None, fields: NamedColumns) -> pa.Table:
         if lacking := [key for key in self.keys if key not in fields]:
             raise JobError(f"there is no column {lacking[0]!r} to group by, only {preview(list(fields))}")
         return table_of(fields, self.given) if model is None else table_like(model, fields)

@@ -122,7 +122,7 @@ def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
         slot = _form_at((name,), flow.at_end[name])
         if not isinstance(slot, Slot) or slot.update in ("first", "last") or not slot.is_single:
             return {}
-        totals[name] = slot.update  # type: ignore[assignment]
+        totals[name] = slot.update
     return totals
 
 

@@ -21,8 +21,8 @@ from daskmr.data.arrays import family_of, is_missing
 from daskmr.data.batches import AnyBatch
 from daskmr.data.buffers import from_text
 from daskmr.data.frames import frame_of_table
+from daskmr.data.rows import NamedColumns
 from daskmr.data.tables import check_listed, common_schema, concat, converted, table_of
-from daskmr.data.vectors import Fields
 from daskmr.errors import JobError, OutputError, preview
 from daskmr.formats.csv.formulas import escaped, unescaped
 from daskmr.formats.encoder import Append, Encoder, Notes
@@ -76,7 +76,7 @@ class CsvEncoder(Encoder):
                 notes.add(table.schema)
             yield table
 
-    def _listed_cells(self, fields: Fields) -> pa.Table:
+    def _listed_cells(self, fields: NamedColumns) -> pa.Table:
         if self.given:
             check_listed(fields, self.given, "columns")
         cells = self.cells({name: values for name, values in fields.items() if name not in self.partition_by})
@@ -98,7 +98,7 @@ class CsvEncoder(Encoder):
                 )
         return frame_of_table(concat(tables))
 
-    def cells(self, fields: Fields) -> pa.Table:
+    def cells(self, fields: NamedColumns) -> pa.Table:
         """A table of finished cells. Each column is a struct whose one field names the kind of its values.
 
         Schemas are widened by joining their fields, so the common one lists every kind that a column has.

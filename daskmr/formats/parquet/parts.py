@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -89,8 +89,8 @@ class RowGroups:
         }
 
         def left_of(piece: Piece) -> list[Piece]:
-            groups = [group for group in piece.groups or [None] if (id(piece.file), group) in kept]
-            return [piece._replace(groups=piece.groups and groups)] if groups else []
+            groups = [group for group in piece.groups or () if (id(piece.file), group) in kept]
+            return [piece._replace(groups=groups)] if groups else [piece] * ((id(piece.file), None) in kept)
 
         return [Pieces(left for piece in split for left in left_of(piece)) for split in splits]
 
@@ -126,7 +126,7 @@ def _of_chunk(chunk: pq.ColumnChunkMetaData, kind: pa.DataType) -> Bounds:
         return Bounds(None)
     has_nulls = not known.has_null_count or known.null_count > 0
     with suppress(ValueError, OverflowError, pa.ArrowException):  # cut text, or a date that Python lacks
-        ends = (known.min, known.max) if known.has_min_max and python is not object else (None, None)
+        ends: Any = (known.min, known.max) if known.has_min_max and python is not object else (None, None)
         if python is dt.datetime and kind.tz and known.has_min_max:
             ends = pa.array(ends).cast(kind).to_pylist() if kind.tz != "UTC" else ends
         if all(isinstance(end, python) for end in ends) and ends[0] <= ends[1]:

@@ -25,7 +25,9 @@ def share_subplans(plan: Plan) -> Plan:
 
     def share(old: Step, step: Step) -> Step:
         content = _content(step)
-        token = old if content is None else (type(step), content, *(tokens[one] for one in old.inputs))
+        token = (
+            old if content is None else (type(step).__name__, content, *(tokens[one] for one in old.inputs))
+        )
         tokens[old] = numbers.setdefault(token, len(numbers))
         return firsts.setdefault(token, step) if isinstance(step, Shuffling | Summary) else step
 

@@ -46,7 +46,7 @@ class PickFold(Aggregator):
 class _Picks(Accumulator):
     def __init__(self, fold: PickFold) -> None:
         self._fold, self._runner = fold, ColumnRunner(fold.udf, fold.udf.function)
-        self._pick = (program := self._runner.program()) and pick_of(program)
+        self._pick = pick_of(program) if (program := self._runner.program()) else None
         ranking = Ranking(1, self._pick.greatest, self._pick.late) if self._pick else Ranking()
         self._leaders = Leaders(ranking, strict=True)
 

@@ -33,7 +33,7 @@ from daskmr.vector.runner import ColumnRunner
 from daskmr.vector.totals import UPDATES
 from daskmr.vector.udf import Udf
 
-_UPDATES: dict[Any, Binary] = {**UPDATES, "first": lambda held, term: held, "last": lambda held, term: term}  # type: ignore[dict-item]
+_UPDATES: dict[Any, Binary] = {**UPDATES, "first": lambda held, term: held, "last": lambda held, term: term}
 
 
 @dataclass(frozen=True)

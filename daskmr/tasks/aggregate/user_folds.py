@@ -88,7 +88,10 @@ class UserFold(Aggregator):
         return replace(in_python, udf=udf).mergeable()
 
     def _in_python(self) -> PythonFold:
-        combine, may_split = self.combine and self.combine.function, all(map(self._is_neutral, self.initial))
+        combine, may_split = (
+            self.combine.function if self.combine else None,
+            all(map(self._is_neutral, self.initial)),
+        )
         return PythonFold(
             self.step,
             self.binop.function,

@@ -96,7 +96,7 @@ class HashJoin:
         matching, keeps_unmatched, unmatched = self.matching, self.matching.how == "left", 0
         for keys, values in matching.keyed(partition, number, is_left=not self.builds_left):
             found = index.find(keys)
-            unmatched += np.count_nonzero(found < 0) if matching.counts == "records" else 0
+            unmatched += int(np.count_nonzero(found < 0)) if matching.counts == "records" else 0
             for rows, others in index.matches(found, keeps_unmatched=keeps_unmatched):
                 own = values if rows is None else values.take(rows)
                 other = taken_or_none(held, others) if keeps_unmatched else held.take(others)

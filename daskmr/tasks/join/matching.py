@@ -66,9 +66,9 @@ class Matching:
 
 def count_keys(rights: Array, lefts: Array) -> None:
     """Given how many rows some keys have on each side."""
-    increment(COUNTER_GROUP, MATCHED, np.count_nonzero(rights * lefts))
-    increment(COUNTER_GROUP, LEFT_ONLY, np.count_nonzero(rights == 0))
-    increment(COUNTER_GROUP, RIGHT_ONLY, np.count_nonzero(lefts == 0))
+    increment(COUNTER_GROUP, MATCHED, int(np.count_nonzero(rights * lefts)))
+    increment(COUNTER_GROUP, LEFT_ONLY, int(np.count_nonzero(rights == 0)))
+    increment(COUNTER_GROUP, RIGHT_ONLY, int(np.count_nonzero(lefts == 0)))
 
 
 def repeats(counts: Array) -> Iterator[tuple[Array, Array]]:

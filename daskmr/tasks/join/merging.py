@@ -111,7 +111,7 @@ class MergeJoin(Spreading):
                 )
                 continue
             held = concat(list(map(vector_in, rights.batches()))) if rights.is_in_memory else None
-            for _, values in side:  # noqa: B031 (the other loop is for the other side)
+            for _, values in side:
                 lefts += len(values)
                 if not len(rights) and how in ("left", "full"):
                     yield records(values, Constant(None, len(values)))

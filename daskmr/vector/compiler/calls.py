@@ -306,9 +306,12 @@ class CallTranslator(ABC):
             named = [one for name, value in keywords.items() for one in (Known(name), value)]
             copies = [self.apply(FUNCTIONS[dict], self.read_through(one)) for one in arguments]
             return self.apply(SYNTAX["dict merge"], *copies, self.apply(SYNTAX["dict display"], *named))
-        if function in (min, max) and list(keywords) == ["key"]:
-            if len(pair := arguments if arguments[1:] else self.items_of(arguments[0])) == 2:
-                return self._better(operator.gt if function is max else operator.lt, *pair, keywords["key"])
+        if function in (min, max) and arguments and list(keywords) == ["key"]:
+            match arguments if arguments[1:] else self.items_of(arguments[0]):
+                case [first, second]:
+                    return self._better(
+                        operator.gt if function is max else operator.lt, first, second, keywords["key"]
+                    )
         if function in (map, filter) and len(arguments) == 2 and not keywords:
             return self._mapped(*arguments, keep_items=function is filter)
         if function in WITH_KEYS and "key" in keywords and len(arguments) == 1:

@@ -16,7 +16,8 @@ _MOST_FUNCTIONS = 50
 
 def tests_identity(function: Callable[..., Any]) -> bool:
     """Whether it, or a function that it names, uses `is` beside a name that holds a plain value."""
-    pending, seen = [function], set()
+    pending = [function]
+    seen: set[FunctionType] = set()
     while pending and len(seen) < _MOST_FUNCTIONS:
         one = getattr(one := pending.pop(), "func", one)
         owner, one = getattr(one, "__self__", None), getattr(one, "__func__", one)

@@ -294,11 +294,11 @@ class Translator(CallTranslator):
                     SYNTAX["tuple display" if isinstance(node, ast.Tuple) else "list display"], *values(items)
                 )
             case ast.Dict(keys, items):
-                parts: list[Value] = []
+                merged: list[Value] = []
                 for is_spread, run in groupby(zip(keys, items, strict=True), lambda pair: pair[0] is None):
                     given = values([one for pair in run for one in pair if one])
-                    parts += given if is_spread else [self.apply(SYNTAX["dict display"], *given)]
-                return self.apply(SYNTAX["dict merge"], *parts) if None in keys else parts[0]
+                    merged += given if is_spread else [self.apply(SYNTAX["dict display"], *given)]
+                return self.apply(SYNTAX["dict merge"], *merged) if None in keys else merged[0]
             case ast.JoinedStr(parts):
                 return (
                     self.apply(SYNTAX["f-string"], *values(parts))

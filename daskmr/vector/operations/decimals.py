@@ -17,7 +17,7 @@ from daskmr.vector.operations.dispatch import Partly, Result
 
 _Operand: TypeAlias = Decimals | Numbers | Constant
 _MOST_SCALE = 18
-_FLIPPED = {np.less: np.greater, np.less_equal: np.greater_equal}
+_FLIPPED: dict[np.ufunc, np.ufunc] = {np.less: np.greater, np.less_equal: np.greater_equal}
 _FLIPPED |= {right: left for left, right in _FLIPPED.items()}
 
 
