@@ -10,19 +10,18 @@ has no length, takes no slices and checks no bounds. It cannot allocate or raise
 from __future__ import annotations
 
 import ctypes
-import hashlib
-import os
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, update_wrapper
-from pathlib import Path
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from daskmr.kernels import store
 
 #: What a kernel's caller passes as an array, and the kernel sees as a pointer.
 Pointer: TypeAlias = NDArray[Any]
@@ -33,7 +32,8 @@ U64 = np.uint64
 _Parameters = ParamSpec("_Parameters")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_FOLDER = Path(__file__).parent
+#: Numba's settings for debugging are meant for the user's own functions.
+_SETTINGS = {"DISABLE_JIT": 0, "BOUNDSCHECK": 0, "DEBUGINFO_DEFAULT": 0}
 _COMPILING = threading.Lock()
 
 
@@ -79,6 +79,7 @@ def intrinsic(returns: str) -> Callable[[Callable[..., Any]], Callable[..., Any]
 
     def mark(generate: Callable[..., Any]) -> Callable[..., Any]:
         cast(Any, generate).for_numba = cache(lambda: _intrinsic(generate, returns))
+        cast(Any, generate).returns = returns
         return generate
 
     return mark
@@ -86,11 +87,29 @@ def intrinsic(returns: str) -> Callable[[Callable[..., Any]], Callable[..., Any]
 
 @cache
 def _load(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
+    try:
+        return _machine_code(function, types)
+    except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
+        from daskmr.kernels.interpreter import interpreted
+
+        _say_once(
+            f"daskmr: kernels run as Python, which is very slow, since they cannot be compiled: {error}"
+        )
+        return interpreted(function, types)
+
+
+@cache
+def _say_once(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _machine_code(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
     import llvmlite.binding as llvm
 
     kinds = "".join(np.dtype(kind).str[1:] if kind else "n" for kind in types)
-    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}.{kinds}.{_fingerprint()}"
-    code = _stored(name) or _store(name, _compile(function, types, name))
+    name = f"{function.__name__}.{kinds}.{store.fingerprint(function, _compiler())}"
+    if (code := store.read(name)) is None:
+        store.write(name, code := _compile(function, types, name))
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -123,40 +142,26 @@ def _engine() -> Any:
 
 
 @cache
-def _fingerprint() -> str:
-    """Changes with any kernel's source, the compiler or the processor. Nodes may share a home folder."""
+def _compiler() -> str:
+    """Changes with the way that kernels are compiled, and the processor. Nodes may share a home folder."""
     import llvmlite
 
-    digest = hashlib.sha256(repr((llvmlite.__version__, sys.platform, _processor())).encode())
-    for source in sorted(_FOLDER.glob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
+    versions = llvmlite.__version__, sys.implementation.cache_tag, sys.platform
+    return store.fingerprint(_compile, _jit, _intrinsic, versions, _processor())
 
 
-def _cache_folders() -> list[Path]:
-    own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "daskmr", "kernels")
-    return [_FOLDER / "__pycache__", *([own] if own.is_absolute() else [])]
+@contextmanager
+def _usual_settings() -> Iterator[None]:
+    from numba.core import compiler_lock, config
 
-
-def _stored(name: str) -> bytes | None:
-    for folder in _cache_folders():
-        with suppress(OSError):
-            content = (folder / f"{name}.o").read_bytes()
-            if hashlib.sha256(content[32:]).digest() == content[:32]:  # a damaged file would crash LLVM
-                return content[32:]
-    return None
-
-
-def _store(name: str, code: bytes) -> bytes:
-    """Keep the code in the first folder that can be written. With none, each process compiles for itself."""
-    for folder in _cache_folders():
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            unfinished = folder / f"{name}.{os.getpid()}"
-            unfinished.write_bytes(hashlib.sha256(code).digest() + code)
-            unfinished.replace(folder / f"{name}.o")
-            break
-    return code
+    with compiler_lock.global_compiler_lock:
+        config.reload_config()  # or Numba would do it later, and undo this
+        before = {name: getattr(config, name) for name in _SETTINGS}
+        vars(config).update(_SETTINGS)
+        try:
+            yield
+        finally:
+            vars(config).update(before)
 
 
 def _compile(function: Callable[..., int], types: tuple[Any, ...], name: str) -> bytes:
@@ -167,7 +172,8 @@ def _compile(function: Callable[..., int], types: tuple[Any, ...], name: str) ->
     parameters = [
         numba.types.CPointer(numba.from_dtype(np.dtype(kind))) if kind else numba.int64 for kind in types
     ]
-    compiled = numba.cfunc(numba.int64(*parameters), **_OPTIONS)(_with_numba_globals(function))
+    with _usual_settings():
+        compiled = numba.cfunc(numba.int64(*parameters), **_OPTIONS)(_with_numba_globals(function))
     module = llvm.parse_assembly(compiled.inspect_llvm())
     for value in [*module.functions, *module.global_variables]:
         if value.name == compiled.native_name:
