@@ -9,9 +9,6 @@ Bags go in and Bags come out. daskmr adds what Hadoop guarantees and Dask lacks:
 Only `compute`, the writers and `Job.run` run anything. Dask alone schedules, retries and moves tasks.
 """
 
-import atexit
-import sys
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from daskmr import collector as _collector
@@ -20,11 +17,7 @@ from daskmr.version import __version__ as __version__
 if TYPE_CHECKING:
     from daskmr.api import *  # noqa: F403
 
-atexit.register(_collector.skip_last_collections)  # now, so that it runs after the program's own handlers
-
-
-#: The public names in each module. They load on first use: a job needs few of them, and the embedded
-#: cluster's process can start before Dask is imported.
+#: The public names in each module. They load on first use, since a job needs few of them.
 _NAMES = {
     "bag": "Bag Item from_dask_bag from_sequence from_splits",
     "cache.per_worker": "per_worker",
@@ -61,9 +54,6 @@ if not TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'daskmr' has no attribute {name!r}")
-    # Only tasks' code may want `increment`, and a command knows what it needs.
-    if name != "increment" and not ("daskmr.run" in sys.modules or "daskmr.cli" in sys.modules):
-        import_module("daskmr.cluster.embedded").stand_by()
     with _collector.collector_paused():
         globals()[name] = getattr(__import__(f"daskmr.{_MODULES[name]}", fromlist=[name]), name)
     return globals()[name]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmr.cluster.embedded import stand_by, start_early
+from daskmr.cluster.embedded import start_for_command
 from daskmr.run.options import RunOptions
 
 if TYPE_CHECKING:
@@ -125,8 +125,7 @@ def cluster_options(function: Command) -> Command:
         if "cache_key" in options and "cache" not in options:
             raise click.UsageError("--cache-key needs --cache")
         if "scheduler" not in options:
-            size = options.get("workers"), options.get("memory_limit")
-            start_early(*size) if any(size) else stand_by()
+            start_for_command(options.get("workers"), options.get("memory_limit"))
         return function(options=options, **given)
 
     for option in reversed(_CLUSTER_OPTIONS):

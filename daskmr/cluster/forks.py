@@ -17,6 +17,8 @@ from typing import Any, NoReturn
 
 import psutil
 
+from daskmr.signals import uninterrupted
+
 _CHECK_SECONDS = 0.1
 _PR_SET_PDEATHSIG = 1
 
@@ -26,9 +28,13 @@ class ForkEndedError(Exception):
 
 
 def can_fork() -> bool:
-    """A thread that is not ours may hold a lock, which nothing in the copy would ever release."""
-    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
-    return sys.platform == "linux" and all(thread.name.startswith("daskmr-") for thread in others)
+    """A thread that is not ours may hold a lock, which nothing in the copy would ever release.
+
+    That is true of any thread that runs Python. One that does not holds only the locks of its own library,
+    and a fork uses no library but those that are made for forking: C's, NumPy and Arrow.
+    """
+    ours = {thread.ident for thread in threading.enumerate() if thread.name.startswith("daskmr-")}
+    return sys.platform == "linux" and sys._current_frames().keys() <= {*ours, threading.get_ident()}
 
 
 class Forks:
@@ -40,9 +46,13 @@ class Forks:
         self._memory_limit = memory_limit
         self._pids: list[int] = []
         self._idle: SimpleQueue[tuple[int, Connection]] = SimpleQueue()
+        if not can_fork():
+            raise OSError("the program has started a thread")
         try:
-            for _ in range(count):
-                self._fork(prepare, function)
+            # Python drops what a signal's handler raises during a fork, and the copy must not handle one.
+            with uninterrupted():
+                for _ in range(count):
+                    self._fork(prepare, function)
         except BaseException:
             self.close()
             raise
@@ -56,7 +66,8 @@ class Forks:
                 if is_unwanted() or psutil.Process(pid).memory_info().rss > self._memory_limit:
                     raise ForkEndedError
             value, error = pipe.recv()
-        except (OSError, EOFError, psutil.Error):
+        except (ForkEndedError, OSError, EOFError, psutil.Error):
+            pipe.close()  # or the next call would take this one's answer for its own
             raise ForkEndedError from None
         finally:
             self._idle.put((pid, pipe))
@@ -72,19 +83,20 @@ class Forks:
 
     def close(self) -> None:
         """Once this returns, no fork will write anything."""
-        self.kill()
-        while self._pids:
-            with suppress(ChildProcessError):
-                os.waitpid(self._pids.pop(), 0)
-        while not self._idle.empty():
-            self._idle.get()[1].close()
+        with uninterrupted():
+            self.kill()
+            while self._pids:
+                with suppress(ChildProcessError):
+                    os.waitpid(self._pids.pop(), 0)
+            while not self._idle.empty():
+                self._idle.get()[1].close()
 
     def _fork(self, prepare: Callable[[], None], function: Callable[..., object]) -> None:
         ours, theirs = Pipe()
         driver = os.getpid()
         with theirs, warnings.catch_warnings():
-            # Python 3.12 warns of the idle threads of Arrow and NumPy, which are both made for forking.
-            warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
+            # Python 3.12 warns of any thread at all. `can_fork` has found none that matters.
+            warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning, __name__)
             if not (pid := os.fork()):
                 _serve(driver, theirs, prepare, function)
         self._pids.append(pid)

@@ -3,6 +3,8 @@
 It does the work of Dask's nannies too: it replaces a worker that dies, and ends one that passes its memory
 limit. The driver sends its request as a line of JSON, and gets one line when the scheduler listens and
 another when the workers have joined. The cluster stops when the driver closes the host's standard input.
+
+It has no threads where it forks, so no child can inherit a lock that is held.
 """
 
 from __future__ import annotations
@@ -13,55 +15,34 @@ import multiprocessing
 import os
 import shutil
 import signal
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import IO, NamedTuple, NoReturn
+from typing import IO, Any, NoReturn
 
-from daskmr.cluster.embedded import STANDBY_SECONDS
+from daskmr.cluster.driver_state import DriverState
 
-# Set before any worker's libraries load. A user's own settings win.
-_ENVIRONMENT = {
-    # Each worker has one core.
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # Arrow's own allocator keeps freed memory, which would count against the worker's limit.
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "DASK_LOGGING__DISTRIBUTED": "critical",
-    "DASK_LOGGING__BOKEH": "critical",
-    "DASK_LOGGING__TORNADO": "critical",
-}
 _MEMORY_CHECK_SECONDS = 0.1
 #: As long as the scheduler may take to tell open pages that the cluster is ending.
 _SCHEDULER_EXIT_SECONDS = 2
 
 
-class Request(NamedTuple):
-    """The cluster that the driver wants."""
-
-    workers: int | None
-    memory_limit: int | str | None
-    working_folder: str
-    import_path: list[str]
-
-
 def main() -> None:
     gc.disable()  # this process makes next to no garbage, and its children turn the collector on again
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
+    if os.name == "posix":  # a driver that ignores SIGCHLD must not hide the death of a worker
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
     # A task must not read the driver's requests, and what it prints must not pass for the job's records.
-    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    host = Host(replies)
-    threading.Thread(target=host.follow_driver, args=(requests,), daemon=True).start()
+    if os.name == "posix":  # the driver takes the end of the replies for the end of this process
+        os.register_at_fork(after_in_child=replies.close)
+    host = Host(requests, replies)
     try:
         host.run()
     except Exception as error:
@@ -71,22 +52,15 @@ def main() -> None:
 
 
 class Host:
-    def __init__(self, replies: IO[str]) -> None:
-        self._replies = replies
-        self._request: Future[Request] = Future()
+    def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
+        self._requests, self._replies = requests, replies
         self._folder = ""
         self._scheduler: BaseProcess | None = None
-        #: Held while a process or a file is made, so that `stop` misses none.
-        self._changing = threading.RLock()
-
-    def follow_driver(self, requests: IO[str]) -> NoReturn:
-        for line in requests:
-            self._request.set_result(Request(*json.loads(line)))
-        self.stop()
+        self._is_stopping = False
 
     def reply(self, **fields: object) -> None:
         with suppress(OSError):
-            print(json.dumps(fields), file=self._replies, flush=True)
+            self._replies.write(f"{json.dumps(fields)}\n".encode())
 
     def run(self) -> None:
         from dask.system import CPU_COUNT
@@ -94,53 +68,56 @@ class Host:
 
         from daskmr.cluster import nodes
 
-        if not self._request.done():
-            import_module("daskmr.cluster.warm_up")
-        try:
-            request = self._request.result(STANDBY_SECONDS)
-        except TimeoutError:
+        if os.name == "posix" and not wait([self._requests.fileno()], 0):
+            import_module("daskmr.cluster.warm_up")  # while a command is still making its plan
+        if not (line := self._requests.readline()):
             return
-        os.chdir(request.working_folder)
-        sys.path[:] = request.import_path
-        count = request.workers or CPU_COUNT
-        memory_limit = parse_bytes(request.memory_limit or nodes.MEMORY_LIMIT // count)
-
+        workers, limit, start_method, fields = json.loads(line)
+        state = DriverState(*fields)
+        state.adopt()
+        self._context: Any = multiprocessing.get_context(start_method)
+        count = workers or CPU_COUNT
+        memory_limit = parse_bytes(limit or nodes.MEMORY_LIMIT // count)
         news, theirs = multiprocessing.Pipe(duplex=False)
-        signal.signal(signal.SIGTERM, lambda *_: self.stop())
-        with self._changing:
-            self._folder = tempfile.mkdtemp(prefix="daskmr-")
-            self._scheduler = self._fork(nodes.run_scheduler, self._folder, count, theirs)
+        signal.signal(signal.SIGTERM, self._ask_to_stop)
+        self._folder = tempfile.mkdtemp(prefix="daskmr-")
+        self._scheduler = self._start(nodes.run_scheduler, state, self._folder, count, theirs)
         theirs.close()
-        with ThreadPoolExecutor(1) as pool:  # so that the driver can connect while this process imports
-            announced = pool.submit(self._announce_scheduler, news)
-            import_module("daskmr.cluster.warm_up")
-        address = announced.result()
+        # Some imports are done while the scheduler starts, and the rest while the driver connects.
+        import_module("pyarrow.compute")
+        address = _next_news(news)
+        self.reply(address=address, folder=self._folder, pid=os.getpid())
+        import_module("daskmr.cluster.warm_up")
         self._keep_workers(
-            lambda: self._fork(nodes.run_worker, self._folder, address, memory_limit),
+            lambda: self._start(nodes.run_worker, state, self._folder, address, memory_limit),
             count,
             memory_limit,
             news,
         )
 
-    def _announce_scheduler(self, news: Connection) -> str | int:
-        self.reply(address=(address := _next_news(news)), folder=self._folder)
-        return address
+    def _ask_to_stop(self, *_: object) -> None:
+        self._is_stopping = True
 
     def _keep_workers(
         self, start: Callable[[], BaseProcess], count: int, memory_limit: int, news: Connection
     ) -> None:
-        """Keep `count` workers running, until the scheduler ends."""
+        """Keep `count` workers running, until the driver or the scheduler ends."""
         assert self._scheduler is not None
+        driver = [self._requests.fileno()] if os.name == "posix" else []
+        if not driver:  # Windows cannot wait for such a pipe among other things
+            threading.Thread(target=lambda: self._ask_to_stop(self._requests.read()), daemon=True).start()
         workers = [start() for _ in range(count)]
         while self._scheduler.is_alive():
             sentinels = [process.sentinel for process in (self._scheduler, *workers)]
-            if news in wait([news, *sentinels], _MEMORY_CHECK_SECONDS):
+            ready = wait([news, *driver, *sentinels], _MEMORY_CHECK_SECONDS)
+            if self._is_stopping or any(one in ready for one in driver):
+                return
+            if news in ready:
                 self.reply(workers=_next_news(news))
-            with self._changing:
-                for number, worker in enumerate(workers):
-                    if self._has_ended(worker, memory_limit):
-                        worker.close()
-                        workers[number] = start()
+            for number, worker in enumerate(workers):
+                if self._has_ended(worker, memory_limit):
+                    worker.close()
+                    workers[number] = start()
 
     def _has_ended(self, worker: BaseProcess, memory_limit: int) -> bool:
         """End a worker that has too much memory. Of any that has ended, record why."""
@@ -165,20 +142,15 @@ class Host:
                 return True
         return False
 
-    def _fork(self, target: Callable[..., None], *arguments: object) -> BaseProcess:
-        context = (
-            multiprocessing.get_context("spawn") if os.name == "nt" else multiprocessing.get_context("fork")
-        )
-        process = context.Process(target=target, args=arguments)
-        with self._changing:
-            gc.freeze()  # or each child's collector would touch, and so copy, every page
-            process.start()
+    def _start(self, target: Callable[..., None], *arguments: object) -> BaseProcess:
+        process = self._context.Process(target=target, args=arguments)
+        gc.freeze()  # or each child's collector would touch, and so copy, every page
+        process.start()
         return process
 
     def stop(self) -> NoReturn:
         """Nothing in the cluster is worth saving once the driver has gone, so it ends at once."""
         try:
-            self._changing.acquire()
             if self._scheduler is not None:
                 import psutil
 

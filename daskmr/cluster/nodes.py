@@ -1,8 +1,9 @@
-"""The embedded cluster's scheduler and workers. Each runs in a process that `host.py` forked."""
+"""The embedded cluster's scheduler and workers. Each runs in a process that `host.py` started."""
 
 from __future__ import annotations
 
 import asyncio
+import multiprocessing
 import os
 import shutil
 import signal
@@ -19,6 +20,7 @@ from distributed import Scheduler, SchedulerPlugin, Worker
 from distributed.system import MEMORY_LIMIT as MEMORY_LIMIT
 
 from daskmr import crashes, dask_internals
+from daskmr.cluster.driver_state import DriverState
 from daskmr.cluster.tls import security_in, write_certificate
 from daskmr.cluster.worker_process import collect_rarely, reuse_freed_memory
 from daskmr.dashboard import access, plugin
@@ -45,9 +47,9 @@ _CONFIG: dict[str, object] = {
 dask_internals.cache_versions()
 
 
-def run_scheduler(folder: str, workers: int, news: Connection) -> None:
+def run_scheduler(state: DriverState, folder: str, workers: int, news: Connection) -> None:
     """Send the scheduler's address to the host, and later say that all workers have joined."""
-    _prepare(folder)
+    _prepare(state, folder)
     warnings.filterwarnings("ignore", "Port 8787 is already in use")
     try:
         asyncio.run(_schedule(folder, workers, news))
@@ -56,7 +58,7 @@ def run_scheduler(folder: str, workers: int, news: Connection) -> None:
 
 
 async def _schedule(folder: str, workers: int, news: Connection) -> NoReturn:
-    host = os.getpgrp() if os.name == "posix" else os.getppid()  # it leads the process group
+    host = multiprocessing.parent_process().pid  # type: ignore[union-attr]
     write_certificate(folder)
     secret = access.new_secret()
     scheduler = await Scheduler(
@@ -81,7 +83,7 @@ async def _schedule(folder: str, workers: int, news: Connection) -> NoReturn:
     await plugin.install(scheduler).before_close()
     if os.getppid() != host:  # the host was killed, and left its workers and its folder
         shutil.rmtree(folder, ignore_errors=True)
-        os.killpg(host, signal.SIGKILL)
+        os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 
@@ -104,8 +106,8 @@ class _WorkerProcesses(SchedulerPlugin):
             self._processes.pop(worker).kill()
 
 
-def run_worker(folder: str, address: str, memory_limit: int) -> None:
-    _prepare(folder)
+def run_worker(state: DriverState, folder: str, address: str, memory_limit: int) -> None:
+    _prepare(state, folder)
     reuse_freed_memory(memory_limit)
     if random := sys.modules.get("numpy.random"):
         random.seed()  # or every worker would draw the same numbers
@@ -130,7 +132,8 @@ async def _work(folder: str, address: str, memory_limit: int) -> NoReturn:
     os._exit(0)  # without waiting for a task that may never end
 
 
-def _prepare(folder: str) -> None:
+def _prepare(state: DriverState, folder: str) -> None:
+    state.adopt()  # a process that is spawned inherits only a part of it
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     collect_rarely()
     dask.config.set({**_CONFIG, "temporary-directory": folder})

@@ -19,7 +19,7 @@ from dask.base import get_scheduler, named_schedulers
 from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 from daskmr.cluster.connecting import connected, names_a_scheduler
-from daskmr.cluster.embedded import running_cluster
+from daskmr.cluster.embedded import dismiss_standby, running_cluster
 from daskmr.cluster.node_checks import RELEASE
 from daskmr.cluster.preflight import check_scheduler, check_workers
 from daskmr.cluster.stopping import run_stoppably
@@ -231,6 +231,7 @@ def open_executor(options: RunOptions) -> Iterator[Executor]:
             cluster = stack.enter_context(running_cluster(workers, memory_limit))
             executor = Executor(client=cluster.client, private_folder=cluster.folder)
         else:
+            dismiss_standby()
             executor = _resolve(stack.enter_context(connected(given)) if names_a_scheduler(given) else given)
             if executor.client is not None:
                 check_scheduler(executor.client)
@@ -257,6 +258,9 @@ def chosen_scheduler(options: RunOptions) -> Any:
 
 
 def _resolve(scheduler: Any) -> Executor:
+    if isinstance(scheduler, str) and scheduler in named_schedulers:
+        # Dask's own look-up would import `distributed`, which changes the program's logging and pickling.
+        return Executor(get=named_schedulers[scheduler])
     try:
         get = get_scheduler(scheduler=scheduler)
     except (ValueError, RuntimeError):

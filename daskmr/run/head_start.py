@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import dask.threaded
@@ -20,6 +21,7 @@ from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
 from daskmr.cluster import embedded
+from daskmr.cluster.driver_state import follow_time_zone
 from daskmr.cluster.forks import Forks, can_fork
 from daskmr.cluster.worker_process import collect_rarely, reuse_freed_memory
 from daskmr.dask_internals import system_memory
@@ -28,6 +30,7 @@ from daskmr.plan.fusion import Plan, PlannedTask
 from daskmr.run.options import RunOptions
 from daskmr.run.task import Counted, Settings, run_sealed
 from daskmr.shipping.records import Sealed
+from daskmr.signals import uninterrupted
 from daskmr.storage.files import InputFile, UnreadableError
 
 #: A job that takes longer than this, or is on course to, moves to the cluster.
@@ -70,15 +73,26 @@ class HeadStart:
             task.key: Task(task.key, partial(send, task), *map(TaskRef, task.inputs))
             for task in self._plan.tasks
         }
-        with ThreadPoolExecutor(self._count) as threads:
-            try:
-                dask.threaded.get(graph, list(self._plan.outputs.values()), pool=threads)
-            except Exception as error:
-                # A pure function, and bad input, would fail the same way on the cluster.
-                if isinstance(error, UserCodeError | InputError) and not isinstance(error, UnreadableError):
-                    raise error.with_traceback(None) from None
-            finally:
+        # Dask's scheduler gets a thread of its own. An interrupt in this one could leave one of its locks
+        # held, and the threads that wait for that would keep the program from ending.
+        scheduler, senders = ThreadPoolExecutor(1), ThreadPoolExecutor(self._count)
+        ended: SimpleQueue[object] = SimpleQueue()
+        try:
+            with uninterrupted():
+                run = scheduler.submit(
+                    dask.threaded.get, graph, list(self._plan.outputs.values()), pool=senders
+                )
+                run.add_done_callback(ended.put)
+            ended.get()
+        finally:
+            with uninterrupted():
                 self._forks.kill()
+                scheduler.shutdown()
+                senders.shutdown()
+        # A pure function, and bad input, would fail the same way on the cluster.
+        error = run.exception()
+        if isinstance(error, UserCodeError | InputError) and not isinstance(error, UnreadableError):
+            raise error.with_traceback(None) from None
 
     def close(self) -> None:
         self._forks.close()
@@ -92,6 +106,7 @@ class HeadStart:
         return self.results[task.key]
 
     def _prepare(self) -> None:
+        follow_time_zone()  # as the cluster's workers do
         collect_rarely()
         reuse_freed_memory(self._memory_limit)
         pa.set_memory_pool(pa.system_memory_pool())

@@ -13,6 +13,7 @@ from daskmr.run.on_workers import keeping_results, worker_folder
 from daskmr.run.options import RunOptions
 from daskmr.signals import uninterrupted
 from daskmr.storage.blobs import MARKER, remove_job_folder
+from daskmr.storage.janitor import removed_if_killed
 from daskmr.storage.location import Location
 from daskmr.storage.worker_files import WorkerFolder
 
@@ -35,6 +36,8 @@ def scratch_space(
             folder = stack.enter_context(_job_folder(shared_folder, name, private=False))
         else:
             parent = Location.parse(executor.private_folder or tempfile.gettempdir())
+            if not executor.private_folder:  # which the cluster's host removes
+                stack.enter_context(removed_if_killed((parent / name).path))
             folder = stack.enter_context(_job_folder(parent, name, private=True))
             if executor.client and not (
                 _has_own_workers(executor) or all_workers_share(executor.client, folder)
@@ -61,7 +64,11 @@ def lasting_space(
         with _given_folder(executor, options, name) as folder:
             yield folder
     else:  # the embedded cluster's own folder goes with that cluster
-        with _job_folder(Location.parse(tempfile.gettempdir()), name, private=True) as folder:
+        parent = Location.parse(tempfile.gettempdir())
+        with (
+            removed_if_killed((parent / name).path, outlives_job=True),
+            _job_folder(parent, name, private=True) as folder,
+        ):
             yield folder
 
 

@@ -32,13 +32,13 @@ def is_running(process):
     return False
 
 
-def run_program(folder, text):
+def run_program(folder, text, *options):
     """Run a script with a temporary folder of its own. It must leave that and standard error empty."""
     (folder / "tmp").mkdir()
     (folder / "program.py").write_text(textwrap.dedent(text))
     environment = {**os.environ, "TMPDIR": str(folder / "tmp")}
     done = subprocess.run(
-        [sys.executable, "program.py"],
+        [sys.executable, *options, "program.py"],
         cwd=folder,
         env=environment,
         capture_output=True,

@@ -33,8 +33,7 @@ def embedded():
 
 
 def processes_of(cluster):
-    host = psutil.Process(cluster.host.pid)
-    return [host, *host.children(recursive=True)]
+    return [cluster.host, *cluster.host.children(recursive=True)]
 
 
 def test_it_listens_on_loopback_only(embedded):
@@ -181,19 +180,29 @@ def test_a_child_forked_while_another_thread_starts_the_cluster_runs_its_own(tmp
 @pytest.mark.parametrize(
     ("change", "is_kept"), [("os.chdir('tmp')", True), ("os.environ['COLOUR'] = 'red'", False)]
 )
-def test_a_host_stands_by_from_the_first_use_of_daskmr(tmp_path, change, is_kept):
+def test_a_host_stands_by_from_the_start_of_a_command(tmp_path, change, is_kept):
     program = f"""
         import os, psutil, daskmr as mr
-        compute = mr.compute
+        from daskmr.cluster.embedded import start_for_command
+        start_for_command(None, None)
         (host,) = psutil.Process().children()
         assert not host.net_connections() and not os.listdir("tmp")
         import dask.bag as db
         {change}
         here = lambda _: (os.getcwd(), os.environ.get("COLOUR"))
-        assert compute(db.range(1, npartitions=1).map(here), workers=1).value == [here(0)]
+        assert mr.compute(db.range(1, npartitions=1).map(here), workers=1).value == [here(0)]
         print(psutil.Process().children() == [host])
     """
     assert run_program(tmp_path, program) == f"{is_kept}\n"
+
+
+def test_a_cluster_whose_host_was_killed_is_replaced(embedded):
+    processes = processes_of(embedded)
+    embedded.host.kill()
+    until(lambda: not is_running(embedded.host))
+    assert mr.compute(db.range(4, npartitions=2).sum(), workers=1).value == 6
+    until(lambda: not any(map(is_running, processes)))
+    assert not os.path.exists(embedded.folder)
 
 
 def test_closing_it_leaves_no_process_or_folder(embedded):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from collections import Counter, namedtuple
 from operator import add, itemgetter
 
@@ -17,6 +18,7 @@ from support import FRAMEWORK, parts, report, words, write
 
 import daskmr as mr
 from daskmr.bag import plan_of
+from daskmr.cluster.forks import ForkEndedError, Forks
 from daskmr.run.preparing import pinned, prepare
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the head start")
@@ -144,7 +146,7 @@ def test_a_short_job_needs_no_cluster_and_leaves_no_process(tmp_path, program):
         count()
         print(len(calls), "distributed" in sys.modules, psutil.Process().children())
     """
-    printed = run_program(tmp_path, program(text))
+    printed = run_program(tmp_path, program(text), "-W", "error", "-W", "always:This process")
     assert printed == f"{sum(step['tasks'] for step in report(tmp_path / 'out')['steps'])} False []\n"
     assert_is_right(tmp_path / "out")
 
@@ -180,9 +182,11 @@ def test_the_cluster_finishes_what_the_forks_leave(tmp_path, program, trouble, t
     [
         "count(workers=1)",
         "threading.Thread(target=time.sleep, args=[99], daemon=True).start(); count()",
+        "import _thread; begun = threading.Event()\n"
+        "        _thread.start_new_thread(lambda: begun.set() or time.sleep(99), ()); begun.wait(); count()",
         "head_start.MOST_INPUT_BYTES = 1000; count()",
     ],
-    ids=["workers", "another thread", "much input"],
+    ids=["workers", "another thread", "a thread that threading does not know", "much input"],
 )
 def test_some_jobs_start_on_the_cluster_and_later_ones_follow(tmp_path, program, start):
     text = f"""
@@ -231,4 +235,54 @@ def test_the_forks_end_with_the_driver(tmp_path, program, number):
         assert driver.wait(30) and forks
     until(lambda: not any(map(is_running, forks)), 30)
     assert not (tmp_path / "out" / "_SUCCESS").exists()
-    assert number == signal.SIGKILL or not (os.listdir(tmp_path / "tmp") or (tmp_path / "out").exists())
+    assert number == signal.SIGKILL or not (tmp_path / "out").exists()
+    until(lambda: not os.listdir(tmp_path / "tmp"), 30)
+
+
+#: Each makes `interrupt` be called at one moment.
+MOMENTS = {
+    "before a fork": "os.register_at_fork(before=interrupt)",
+    "after a fork": "os.register_at_fork(after_in_parent=interrupt)",
+    "in a task": "before_call = lambda forks, number: number or interrupt()",
+    "as the cluster starts": "head_start.LONGEST_SECONDS = 0; after('_execute_child', 'cluster.host')",
+    "as its client starts": "head_start.LONGEST_SECONDS = 0; after('start', 'LoopRunner')",
+}
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+@pytest.mark.parametrize(("name", "error"), [("SIGINT", "KeyboardInterrupt"), ("SIGALRM", "TimeoutError")])
+def test_an_interrupt_reaches_the_program_whenever_it_comes(tmp_path, program, moment, name, error):
+    text = f"""
+        import psutil, signal
+        def on_alarm(*_):
+            raise TimeoutError
+        signal.signal(signal.SIGALRM, on_alarm)
+
+        def interrupt():
+            signal.pthread_kill(threading.main_thread().ident, signal.{name})
+
+        def after(function, clue):
+            def watch(frame, event, _):
+                if event == "return" and frame.f_code.co_name == function and clue in str(frame.f_locals):
+                    sys.setprofile(None)
+                    interrupt()
+            sys.setprofile(watch)
+
+        {MOMENTS[moment]}
+        try:
+            count()
+        except {error}:
+            print(psutil.Process().children(), os.path.exists("out"))
+    """
+    assert run_program(tmp_path, program(text)) == "[] False\n"
+
+
+def test_the_answer_to_a_call_that_was_given_up_is_not_taken_for_the_next(monkeypatch):
+    monkeypatch.setattr("daskmr.cluster.forks.can_fork", lambda: True)
+    forks = Forks(1, 2**40, lambda: None, lambda seconds: time.sleep(seconds) or seconds)
+    try:
+        for seconds, is_unwanted in [(1, True), (0, False)]:
+            with pytest.raises(ForkEndedError):
+                forks.call(is_unwanted.__bool__, seconds)
+    finally:
+        forks.close()
