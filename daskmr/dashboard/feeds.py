@@ -6,6 +6,7 @@ import json
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urljoin
 
@@ -14,6 +15,7 @@ from daskmr.dashboard import reporter
 from daskmr.dashboard.job_view import JobView
 from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, encode, harmless
 from daskmr.logs import LogFields
+from daskmr.storage.janitor import removed_if_killed
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -101,6 +103,9 @@ class LocalFeed:
         self._view, self._lock = JobView(outline), threading.RLock()
         self._reports = tempfile.NamedTemporaryFile(prefix="daskmr-") if in_other_processes else None  # noqa: SIM115
         self.file = self._reports.name if self._reports else None
+        self._janitor = ExitStack()
+        if self.file:
+            self._janitor.enter_context(removed_if_killed(self.file))
         self._unfinished_line = b""
         self._received: list[Report] = []
         reporter.driven_jobs[outline.id] = self._receive
@@ -112,7 +117,7 @@ class LocalFeed:
 
     def end(self, ending: Ending) -> News:
         del reporter.driven_jobs[self._view.id]
-        with self._lock:
+        with self._lock, self._janitor:
             self._read_reports()
             if self._reports:
                 self._reports.close()
