@@ -21,6 +21,7 @@ from daskmr.run.preparing import pinned
 from daskmr.run.result import Result
 from daskmr.run.session import Session
 from daskmr.run.watching import recording_refusals
+from daskmr.signals import terminating_cleanly
 from daskmr.storage.files import InputFile
 
 
@@ -43,7 +44,7 @@ def compute(collection: Any, **options: Unpack[RunOptions]) -> Result:
     _mapped(collections.append, collection)
     if not collections:
         raise TypeError(f"expected a Bag or another Dask collection, not {type(collection).__name__}")
-    with recording_refusals(options), ExitStack() as stack:
+    with terminating_cleanly(), recording_refusals(options), ExitStack() as stack:
         steps = dict(zip(map(id, collections), pinned(list(map(step_of, collections)), options), strict=True))
         files = files_of(list(steps.values()))
         outputs = {
