@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
 import select
@@ -30,6 +31,9 @@ Contestant = Callable[..., Sequence[object]]
 
 #: The driver, the embedded cluster's host, its scheduler and two workers.
 PROCESSES_WITH_NO_RESTART = 5
+#: A smaller process only starts another, or waits to remove a folder, and is not counted.
+_LEAST_KB = 20_000
+_PR_SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.25
 
 
@@ -72,20 +76,24 @@ def _median(runs: Sequence[Timing]) -> Timing:
 
 def _run_once(command: list[str]) -> Timing:
     peaks: dict[int, int] = {}
+    # A script's embedded cluster is not its child. This makes it ours.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    earlier = set(psutil.Process().children(recursive=True))
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log)
         done = os.pidfd_open(process.pid)
         while not _ended(done):
             with suppress(psutil.Error, OSError):
-                for member in [root := psutil.Process(process.pid), *root.children(recursive=True)]:
+                for member in set(psutil.Process().children(recursive=True)) - earlier:
                     peaks[member.pid] = max(peaks.get(member.pid, 0), peak_kb(member.pid))
         seconds = time.perf_counter() - started
         os.close(done)
         if process.wait():
             log.seek(0)
             raise SystemExit(f"{' '.join(command)} failed:\n{log.read().decode(errors='replace')[-3000:]}")
-    return Timing(seconds, max(peaks.values(), default=0) * 1024 / 1e6, len(peaks))
+    processes = sum(peak > _LEAST_KB for peak in peaks.values())
+    return Timing(seconds, max(peaks.values(), default=0) * 1024 / 1e6, processes)
 
 
 def _ended(pidfd: int) -> bool:
