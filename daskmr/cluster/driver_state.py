@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 #: Set before any worker's libraries load. A user's own settings win.
@@ -56,7 +57,8 @@ class DriverState(NamedTuple):
 
     def adopt(self) -> None:
         """Make it the state of this process."""
-        os.chdir(self.working_folder)
+        with suppress(FileNotFoundError):  # a worker that replaces another begins with the first job's state
+            os.chdir(self.working_folder)
         sys.path[:] = self.import_path
         importlib.invalidate_caches()
         for name in os.environ.keys() - self.environment.keys():
@@ -71,7 +73,11 @@ class DriverState(NamedTuple):
     def starting_environment(self) -> dict[str, str]:
         """For a Python that is to start as the driver did, and then `adopt` this."""
         kept = {name: value for name, value in self.environment.items() if name not in _OPTION_VARIABLES}
-        return {**kept, "LC_ALL": locale.setlocale(locale.LC_CTYPE)}  # which decides the encoding of paths
+        return {
+            **kept,
+            "LC_ALL": locale.setlocale(locale.LC_CTYPE),  # which decides the encoding of paths
+            "PYTHONUNBUFFERED": "1",  # workers are killed at the end, and what a task printed would be lost
+        }
 
 
 def interpreter_options() -> list[str]:

@@ -51,8 +51,7 @@ class EmbeddedCluster:
         #: A folder that only this user can read, and that goes when the cluster does.
         self.folder = ""
         self._state = DriverState.now()
-        # Unbuffered, since workers are killed at the end, and what a task printed would be lost.
-        command = [sys.executable, *interpreter_options(), "-u", "-c", _START_HOST, *self._state.import_path]
+        command = [sys.executable, *interpreter_options(), "-c", _START_HOST, *self._state.import_path]
         # A user's program may wait for all its children, and the host would never end.
         self._is_detached = os.name == "posix" and not for_command
         self._process = subprocess.Popen(

@@ -74,20 +74,18 @@ class Host:
             return
         workers, limit, start_method, fields = json.loads(line)
         state = DriverState(*fields)
-        state.adopt()
         self._context: Any = multiprocessing.get_context(start_method)
         count = workers or CPU_COUNT
         memory_limit = parse_bytes(limit or nodes.MEMORY_LIMIT // count)
         news, theirs = multiprocessing.Pipe(duplex=False)
         signal.signal(signal.SIGTERM, self._ask_to_stop)
         self._folder = tempfile.mkdtemp(prefix="daskmr-")
+        os.chdir(self._folder)  # the driver's folder may be removed
         self._scheduler = self._start(nodes.run_scheduler, state, self._folder, count, theirs)
         theirs.close()
-        # Some imports are done while the scheduler starts, and the rest while the driver connects.
-        import_module("pyarrow.compute")
+        import_module("daskmr.cluster.warm_up")  # while the scheduler starts
         address = _next_news(news)
         self.reply(address=address, folder=self._folder, pid=os.getpid())
-        import_module("daskmr.cluster.warm_up")
         self._keep_workers(
             lambda: self._start(nodes.run_worker, state, self._folder, address, memory_limit),
             count,

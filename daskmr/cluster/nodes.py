@@ -52,7 +52,7 @@ def run_scheduler(state: DriverState, folder: str, workers: int, news: Connectio
     _prepare(state, folder)
     warnings.filterwarnings("ignore", "Port 8787 is already in use")
     try:
-        asyncio.run(_schedule(folder, workers, news))
+        asyncio.run(_schedule(folder, workers, news), debug=False)  # `-X dev` is for the user's code
     except Exception as error:
         news.send(RuntimeError(f"{type(error).__name__}: {error}"))
 
@@ -111,7 +111,7 @@ def run_worker(state: DriverState, folder: str, address: str, memory_limit: int)
     reuse_freed_memory(memory_limit)
     if random := sys.modules.get("numpy.random"):
         random.seed()  # or every worker would draw the same numbers
-    asyncio.run(_work(folder, address, memory_limit))
+    asyncio.run(_work(folder, address, memory_limit), debug=False)
 
 
 async def _work(folder: str, address: str, memory_limit: int) -> NoReturn:
@@ -133,7 +133,7 @@ async def _work(folder: str, address: str, memory_limit: int) -> NoReturn:
 
 
 def _prepare(state: DriverState, folder: str) -> None:
-    state.adopt()  # a process that is spawned inherits only a part of it
+    state.adopt()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     collect_rarely()
     dask.config.set({**_CONFIG, "temporary-directory": folder})

@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 
 #: The folder's name has the number of its format: a SHA-256 of the file's name and code, then the code.
 _FOLDER = "kernels-1"
-#: About 10 MB, and the kernels of ten installs.
+#: A few megabytes, and the kernels of ten installs.
 MOST_FILES = 1000
 
 

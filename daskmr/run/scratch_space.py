@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -13,7 +14,7 @@ from daskmr.run.on_workers import keeping_results, worker_folder
 from daskmr.run.options import RunOptions
 from daskmr.signals import uninterrupted
 from daskmr.storage.blobs import MARKER, remove_job_folder
-from daskmr.storage.janitor import removed_if_killed
+from daskmr.storage.janitor import lasting_prefix, removed_if_killed
 from daskmr.storage.location import Location
 from daskmr.storage.worker_files import WorkerFolder
 
@@ -65,10 +66,8 @@ def lasting_space(
             yield folder
     else:  # the embedded cluster's own folder goes with that cluster
         parent = Location.parse(tempfile.gettempdir())
-        with (
-            removed_if_killed((parent / name).path, outlives_job=True),
-            _job_folder(parent, name, private=True) as folder,
-        ):
+        name = lasting_prefix(parent.path, os.getpid()) + job_id
+        with _job_folder(parent, name, private=True) as folder:
             yield folder
 
 

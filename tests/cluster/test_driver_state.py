@@ -13,6 +13,7 @@ def state(_):
     flags = sys.flags
     return (
         __debug__, flags.optimize, flags.utf8_mode, flags.bytes_warning, flags.dev_mode, set(sys.warnoptions),
+        os.getcwd(),
         sys.getfilesystemencoding(), locale.setlocale(locale.LC_ALL), str(datetime.datetime.fromtimestamp(0)),
         sys.get_int_max_str_digits(), depth(sys.getrecursionlimit() - 200), csv.field_size_limit(),
         os.environ.get("COLOUR"), os.environ.get("LC_ALL"), os.environ.get("PYTHONOPTIMIZE"),
@@ -48,7 +49,11 @@ def state_after_a_death(_):
 def test_workers_have_the_drivers_options_and_follow_its_changes(tmp_path, options):
     text = """
 os.environ.update(COLOUR="red", PYTHONOPTIMIZE="1", LC_ALL="C")  # too late for this process
+os.mkdir("gone")
+os.chdir("gone")
 check()
+os.chdir("..")
+os.rmdir("gone")
 del os.environ["COLOUR"]
 change("JST-9", "C.UTF-8", 5000)
 check()
@@ -69,8 +74,9 @@ embedded.sys = forks.sys = types.SimpleNamespace(**vars(sys) | {"platform": "dar
 change("JST-9", "C.UTF-8", 5000)
 print(mr.from_sequence(range(10), npartitions=2).sum().compute(), flush=True)
 check(state_after_a_death)
+print(mr.from_sequence([0]).map(lambda _: sys.stdout.write_through).compute(workers=1))
 """
-    assert run_program(tmp_path, PROGRAM + text) == "45\n"
+    assert run_program(tmp_path, PROGRAM + text) == "45\n[True]\n"
 
 
 def test_the_process_that_forks_the_workers_has_no_threads(tmp_path):
