@@ -15,6 +15,7 @@ from daskmr.dashboard import reporter
 from daskmr.dashboard.job_view import JobView
 from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, encode, harmless
 from daskmr.logs import LogFields
+from daskmr.signals import uninterrupted
 from daskmr.storage.janitor import removed_if_killed
 
 if TYPE_CHECKING:
@@ -101,11 +102,14 @@ class LocalFeed:
         """A job that `may_move` to a cluster has its reports kept for that."""
         self._may_move = may_move
         self._view, self._lock = JobView(outline), threading.RLock()
-        self._reports = tempfile.NamedTemporaryFile(prefix="daskmr-") if in_other_processes else None  # noqa: SIM115
+        self._reports = None
+        with ExitStack() as stack:
+            if in_other_processes:
+                with uninterrupted():
+                    self._reports = stack.enter_context(tempfile.NamedTemporaryFile(prefix="daskmr-"))
+                    stack.enter_context(removed_if_killed(self._reports.name))
+            self._cleanup = stack.pop_all()
         self.file = self._reports.name if self._reports else None
-        self._janitor = ExitStack()
-        if self.file:
-            self._janitor.enter_context(removed_if_killed(self.file))
         self._unfinished_line = b""
         self._received: list[Report] = []
         reporter.driven_jobs[outline.id] = self._receive
@@ -117,10 +121,11 @@ class LocalFeed:
 
     def end(self, ending: Ending) -> News:
         del reporter.driven_jobs[self._view.id]
-        with self._lock, self._janitor:
+        with self._lock:
             self._read_reports()
             if self._reports:
-                self._reports.close()
+                self._reports.close()  # before its janitor goes
+            self._cleanup.close()
             return News(self._view.end(ending), self._view.take_logs())
 
     def hand_over(self) -> list[Report]:

@@ -84,15 +84,17 @@ class Watch:
                 display = self._display(self._feed.link)
         stopped = threading.Event()
         follower = threading.Thread(target=self._follow, args=(display, stopped), daemon=True)
-        follower.start()
+        stop = uninterrupted()(stopped.set)  # an interrupt could leave the event's lock held
         try:
+            with uninterrupted():
+                follower.start()
             yield reporting
-            stopped.set()
+            stop()
             follower.join(_JOIN_SECONDS)
             if display:
                 self._refresh(display, in_full=False)
         finally:
-            stopped.set()
+            stop()
             with harmless():
                 if display:
                     display.close()
