@@ -277,6 +277,32 @@ def test_an_interrupt_reaches_the_program_whenever_it_comes(tmp_path, program, m
     assert run_program(tmp_path, program(text)) == "[] False\n"
 
 
+def test_ctrl_c_just_after_any_lock_is_taken_hangs_nothing(tmp_path, program):
+    """Python can run a handler between a lock's `__enter__` and the block that would release it."""
+    text = """
+        import signal
+        def watch(frame, event, function):
+            if event == "c_return" and function.__name__ == "__enter__" and "lock" in repr(function).lower():
+                place = frame.f_code, frame.f_back.f_code, frame.f_back.f_lineno, frame.f_back.f_back.f_lineno
+                if place not in tried:
+                    tried.add(place)
+                    sys.setprofile(None)
+                    signal.raise_signal(signal.SIGINT)
+
+        tried, total = set(), mr.read_text("in.txt").count()
+        total.compute()
+        while True:
+            try:
+                sys.setprofile(watch)
+                print(total.compute(), bool(tried), sys.getprofile() is watch)
+                break
+            except KeyboardInterrupt:
+                pass
+        sys.setprofile(None)
+    """
+    assert run_program(tmp_path, program(text)) == f"{len(LINES)} True True\n"
+
+
 def test_the_answer_to_a_call_that_was_given_up_is_not_taken_for_the_next(monkeypatch):
     monkeypatch.setattr("daskmr.cluster.forks.can_fork", lambda: True)
     forks = Forks(1, 2**40, lambda: None, lambda seconds: time.sleep(seconds) or seconds)
