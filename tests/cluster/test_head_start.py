@@ -120,6 +120,7 @@ def call(forks, *arguments, call=Forks.call):
     return call(forks, *arguments)
 
 Forks.call, calls, numbers, before_call = call, [], itertools.count(), lambda forks, number: None
+head_start.LONGEST_SECONDS = 999  # or compiling the kernels would make the job look long
 """
 
 
