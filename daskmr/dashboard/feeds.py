@@ -6,6 +6,7 @@ import json
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urljoin
 
@@ -14,6 +15,8 @@ from daskmr.dashboard import reporter
 from daskmr.dashboard.job_view import JobView
 from daskmr.dashboard.messages import Ending, Outline, Report, Snapshot, encode, harmless
 from daskmr.logs import LogFields
+from daskmr.signals import uninterrupted
+from daskmr.storage.janitor import removed_if_killed
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -99,7 +102,13 @@ class LocalFeed:
         """A job that `may_move` to a cluster has its reports kept for that."""
         self._may_move = may_move
         self._view, self._lock = JobView(outline), threading.RLock()
-        self._reports = tempfile.NamedTemporaryFile(prefix="daskmr-") if in_other_processes else None  # noqa: SIM115
+        self._reports = None
+        with ExitStack() as stack:
+            if in_other_processes:
+                with uninterrupted():
+                    self._reports = stack.enter_context(tempfile.NamedTemporaryFile(prefix="daskmr-"))
+                    stack.enter_context(removed_if_killed(self._reports.name))
+            self._cleanup = stack.pop_all()
         self.file = self._reports.name if self._reports else None
         self._unfinished_line = b""
         self._received: list[Report] = []
@@ -115,7 +124,8 @@ class LocalFeed:
         with self._lock:
             self._read_reports()
             if self._reports:
-                self._reports.close()
+                self._reports.close()  # before its janitor goes
+            self._cleanup.close()
             return News(self._view.end(ending), self._view.take_logs())
 
     def hand_over(self) -> list[Report]:
