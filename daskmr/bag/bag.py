@@ -6,6 +6,7 @@ import builtins
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from random import Random
 from typing import Any, Generic, TypeVar
@@ -270,7 +271,7 @@ class Bag(Collection, db.Bag, Generic[T]):
         """
         if not (is_dask_collection(other) or isinstance(other, Iterable)):
             raise TypeError(f"join takes a Bag, a Delayed or an iterable, not {type(other).__name__}")
-        right = step_of(other) if is_dask_collection(other) else sequence_step(list(other), npartitions=1)
+        right = step_of(other) if is_dask_collection(other) else _step_of_iterable(other)
         on_other = on_self if on_other is None else on_other
         matching = Matching(
             keyed.keying("join", on_self, "left key"), keyed.keying("join", on_other, "right key")
@@ -337,11 +338,11 @@ class Bag(Collection, db.Bag, Generic[T]):
 
     def sum(self, split_every: int | None = None) -> Item[Any]:
         """The exact sum. With a float among the records it is a float, rounded once."""
-        return Item.of(self._summarized("sum", Sum(), split_every))
+        return Item.of(self._summarized("sum", Sum("sum"), split_every))
 
     def mean(self) -> Item[Any]:
         """The exact sum over the count, rounded once."""
-        return Item.of(self._summarized("mean", Mean(of_floats=False)))
+        return Item.of(self._summarized("mean", Mean("mean")))
 
     def var(self, ddof: int = 0) -> Item[float]:
         """The exact variance, rounded once."""
@@ -493,6 +494,11 @@ class Bag(Collection, db.Bag, Generic[T]):
         with catchable_errors():
             pending.compute(**run_options(kwargs))
         return [(folder / name).path for name in names]
+
+
+def _step_of_iterable(records: Iterable[Any]) -> Step:
+    held = list(records)
+    return replace(sequence_step(held, npartitions=1), call=(held,))
 
 
 def _fan_in(split_every: int | None) -> int | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,24 +16,26 @@ from daskmr.errors import JobError, Place
 from daskmr.plan.steps import Read
 from daskmr.storage.sources import InputSource, Listing
 
-#: Enough to share out slow functions, and few enough that the tasks cost little.
-_USUAL_PARTITIONS, _PARTITION_BYTES = 100, 2**23
-
 
 def sequence_step(
     records: list[Any], partition_size: int | None = None, npartitions: int | None = None
 ) -> Read:
     if (partition_size is not None and partition_size < 1) or (npartitions is not None and npartitions < 1):
         raise JobError("from_sequence: partition_size and npartitions must be at least 1")
-    nbytes = estimate_bytes(records)
-    if not partition_size:
-        count = max(min(npartitions or max(_USUAL_PARTITIONS, nbytes // _PARTITION_BYTES), len(records)), 1)
-        cuts = [-(-len(records) * number // count) for number in range(count)]
+    if npartitions and not partition_size:
+        slices = _in_slices(records, npartitions)
     else:
-        cuts = list(range(0, len(records), partition_size))
-    pieces = [_Slice(records[start:end], start) for start, end in pairwise([*cuts, len(records)])]
-    listing = Listing(_Slice.batches, pieces, size=(len(records), nbytes))
+        size = partition_size or math.ceil(math.sqrt(len(records)) / 10) or 1
+        slices = [_Slice(records[start : start + size], start) for start in range(0, len(records), size)]
+    recut = None if npartitions or partition_size else partial(_in_slices, records)
+    listing = Listing(_Slice.batches, slices, size=(len(records), estimate_bytes(records)), recut=recut)
     return Read(name="from_sequence", source=InputSource.fixed(listing))
+
+
+def _in_slices(records: list[Any], most: int) -> list[_Slice]:
+    count = max(min(most, len(records)), 1)
+    cuts = [-(-len(records) * number // count) for number in range(count + 1)]
+    return [_Slice(records[start:end], start) for start, end in pairwise(cuts)]
 
 
 @dataclass(frozen=True)

@@ -55,5 +55,5 @@ def from_splits(
 def from_sequence(
     seq: Iterable[T], partition_size: int | None = None, npartitions: int | None = None
 ) -> Bag[T]:
-    """A Bag of records that are in memory. By default it has up to 100 partitions, or more if it is large."""
+    """A Bag of records that are in memory. With neither size, a run chooses how to partition it."""
     return Bag.of(sequence_step(list(seq), partition_size, npartitions))

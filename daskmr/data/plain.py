@@ -18,23 +18,25 @@ SCALARS = frozenset({
 })  # fmt: skip
 
 _MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a look-up changes
-_COLLECTIONS = frozenset({tuple, list, set, frozenset, type({}.keys()), type({}.values()), type({}.items())})
+_COLLECTIONS = frozenset({tuple, list, set, frozenset, type({}.keys()), type({}.values())})
+_ITEMS = type({}.items())
 _CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
-_MAX_DEPTH = 20
 
 
-def is_plain(values: Collection[Any], depth: int = 0) -> bool:
+def is_plain(values: Collection[Any]) -> bool:
     """Whether these are all plain, with all that they hold."""
-    kinds = set(map(type, values)) - SCALARS
-    if not kinds:
-        return True
-    inner: dict[int, Any] = {}  # by identity, or a list that holds itself twice would double at each level
-    for value in values:
-        kind = type(value)
-        if kind in _MAPPINGS:
-            inner[id(value)] = chain(value, value.values())
-        elif kind in _COLLECTIONS:
-            inner[id(value)] = value
-        elif kind in kinds and not (kind is type and value in _CLASSES):
-            return False
-    return depth < _MAX_DEPTH and is_plain(list(chain.from_iterable(inner.values())), depth + 1)
+    seen: set[int] = set()  # a list may hold itself
+    while kinds := set(map(type, values)) - SCALARS:
+        inner: list[Any] = []
+        for value in values:
+            if (kind := type(value)) not in kinds or id(value) in seen:
+                continue
+            seen.add(id(value))
+            if kind in _MAPPINGS or kind is _ITEMS:
+                inner += chain.from_iterable(value if kind is _ITEMS else value.items())
+            elif kind in _COLLECTIONS:
+                inner += value
+            elif not (kind is type and value in _CLASSES):
+                return False
+        values = inner
+    return True

@@ -55,7 +55,7 @@ class PlanLayer(Layer):
     @cached_property
     def _nodes(self) -> dict[Key, GraphNode]:
         lowering = Lowering(dask_name)
-        (step,) = physical(optimised(Plan(rewritten([self.step], listed_now))))
+        (step,) = physical(optimised(Plan(rewritten([self.step], listed_now), keeps_partitions=True)))
         exposed = lowering.expose(step, self.output_keys)
         return lowering.nodes | exposed
 

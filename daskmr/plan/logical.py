@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from dask.system import CPU_COUNT
+
 from daskmr.context import MAX_BUFFER_BYTES
 from daskmr.data.memory import table_bytes
 from daskmr.plan.nodes import Summary, shape_of
@@ -25,6 +27,10 @@ class Plan:
     is_cached: bool = False
     #: The bytes that a join's hash table may take on a worker.
     room: int = table_bytes(MAX_BUFFER_BYTES)
+    #: How many tasks can run at once.
+    threads: int = CPU_COUNT
+    #: Whether the last steps must have the partitions that they were made with.
+    keeps_partitions: bool = False
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -52,7 +58,7 @@ class Plan:
     @cached_property
     def cuts_show(self) -> set[Step]:
         """The steps that would give some later one other records, if they had other partitions."""
-        showing: set[Step] = set()
+        showing = set(self.last if self.keeps_partitions else ())
         for step in reversed(self.steps):
             is_partitioned = (
                 getattr(step, "needs_whole_partitions", False)

@@ -71,7 +71,7 @@ class Lowering:
     def expose(self, step: Step, keys: Sequence[Key]) -> dict[Key, GraphNode]:
         """Nodes that give a step's partitions under keys that were promised to Dask before this listing."""
         if len(self.keys(step)) != len(keys):
-            step = Regroup(name="repartition", inputs=(step,), count=len(keys))
+            step = Regroup(name="repartition", inputs=(step,), count=len(keys), call=(len(keys),))
         pairs = zip(keys, self.keys(step), strict=True)
         if self._dask_name:
             return {key: Task(key, _as_list, TaskRef(own)) for key, own in pairs}

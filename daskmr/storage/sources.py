@@ -32,8 +32,8 @@ class Parts(Protocol):
     def kept(self, columns: Sequence[str], is_dropped: Callable[[Mapping[str, Bounds]], bool]) -> Parts:
         """Those that the bounds of some columns do not show to be dropped."""
 
-    def splits(self, columns: Sequence[str], least_bytes: int) -> Sequence[Any]:
-        """Packed by the size of some columns, unless the user chose a size."""
+    def recut(self, count: int) -> Sequence[Any]:
+        """In about this many splits."""
 
     def in_place_of(self, splits: Sequence[Any]) -> Sequence[Any]:
         """The same number of splits, each with those of its parts that are kept."""
@@ -59,6 +59,8 @@ class Listing:
     size: tuple[int, int] | None = None
     #: For a table that can be read in part.
     parts: Parts | None = None
+    #: Gives about this many other splits of the same records. It is None if the user chose their size.
+    recut: Callable[[int], Sequence[Any]] | None = None
     #: Names this version of the input.
     identifier: str = field(default_factory=lambda: uuid.uuid4().hex)
 

@@ -262,10 +262,14 @@ def test_to_textfiles_replaces_an_earlier_run_whole_and_nothing_else():
 def test_explain_gives_steps_shuffles_and_columns(tmp_path):
     mr.write_parquet(mr.from_sequence([{"a": 1, "<b>": 2}]), "table")
     rows = mr.read_parquet("table")
-    top = rows.map(dict).foldby("a", lambda count, row: count + 1, 0, add).topk(1, key=1)
+    top = (
+        rows.map(lambda row: dict(row.items()))
+        .foldby("a", lambda count, row: count + 1, 0, add)
+        .topk(1, key=1)
+    )
     lines = top.explain().splitlines()
     assert lines[0].startswith("1. read_parquet: 1 file of") and "columns a, <b>" in lines[0]
-    assert lines[1].startswith("2. map(dict)")
+    assert lines[1].startswith("2. map(lambda)")
     assert lines[2].startswith("3. foldby: shuffle by range into 1 partition; combined on the map side")
     assert "columns a, &lt;b&gt;" in top._repr_html_()
 

@@ -8,6 +8,7 @@ import json
 import random
 import re
 import sys
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -25,6 +26,24 @@ SMALL = [number for number in INTS if abs(number) < 300]
 NUMBERS = [INTS, SMALL, FLOATS, [True, False], [*INTS, *FLOATS, *OTHERS]]
 WORDS = [text.split() for text in TEXTS]
 MOMENTS = ["2024-02-29 23:59:58", "1999-12-31", "2023-02-29", "x"]
+DECIMALS = [
+    list(map(Decimal, ["0.00", "0.05", "0.07", "-1.50", "3.00", "12345.67"])),
+    list(map(Decimal, ["0.000", "0.050", "-0.001", "9223372036854775.807"])),
+    list(map(Decimal, ["-0.0", "1E+3", "0.1234567890123456789012345678", "Infinity"])),
+    [0, 3, -2, 2**62],
+]
+TIMES = [
+    [dt.date.min, dt.date.max, dt.date(2024, 2, 29), dt.date(1969, 12, 31)],
+    [dt.date(2023, 12, 30) + dt.timedelta(day // 2) for day in range(8)],
+    [
+        dt.datetime.min,
+        dt.datetime.max,
+        dt.datetime(1969, 12, 31, 23, 59, 59, 999_999),
+        dt.datetime(2024, 2, 29),
+    ],
+    [dt.timedelta(0), dt.timedelta(microseconds=-1), dt.timedelta(days=366, seconds=5), dt.timedelta(10**8)],
+    [dt.timedelta.max, dt.datetime(2024, 1, 1, tzinfo=dt.UTC), dt.datetime(2024, 1, 1, fold=1)],
+]
 DOCUMENTS = [
     '{"a": 1, "b": {"c": [1, 2.5, "x", null, true, false, {}, []]}}', '{"a": "é", "a": -0.0}', "{}", '{"a": null}',
     '{"a": "\\u00e9\\n\\ud83d\\ude00", "b": {}}', '{"\\u0061": 1}', '{"a": 1e400}', '{"a": NaN}', '{"a": 1, "z": tru}',
@@ -114,6 +133,7 @@ CASES = [
         sorted(x, key=str, reverse=True) | max(x, default=0)
         dict(zip(["a", "b"], x)) | dict(enumerate(x)) | {"a": x, "b": 1}
         {x[0]: 1} | {"a": x}["a"] | {"a": x}.get("b")
+        {**{"a": x, "b": 1}, "a": 2, **{"c": x}} | {**x} | operator.or_({"a": x}, {"b": 1, "a": 0}) | dict({"a": x}, b=x)
         [] + [x, {}] | "b" in {"a": x} | list({"a": x}.keys())
         list({"a": x}.values()) | list({"a": x}.items()) | ",".join((x[0], "z"))
         [a for a, *_ in [x]] | [(a, b, c) for a, *b, c in [x]]
@@ -134,6 +154,18 @@ CASES = [
         [(t.days, t.seconds, t.total_seconds()) for t in [dt.timedelta(hours=len(x))]]
         dt.date(len(x), 1, 1) | dt.datetime(len(x), 1, 1)
         """),
+    (DECIMALS, """
+        -x | abs(x) | int(x) | float(x) | bool(x) | str(x) | round(x, 1) | x.quantize(Decimal("0.1")) | Decimal(x)
+        1 - x | x * Decimal("1.10") | x * -1 | x * 0 | x + 10**18 | x / 3 | x + 0.5 | sum([x, x]) | max([x, -x])
+        x < 0.05 | x <= Decimal("0.0500000000000000000000001") | 0.07 >= x | x == Decimal("0.050") | x != 0.5
+        x > Decimal("-1e30") | x >= Decimal("NaN") | x == Decimal("0.055") | Decimal(3) < x | x in (1, 2)
+        """),
+    (pairs(*DECIMALS), "x + y | x - y | x * y | x == y | x < y | x >= y | min(x, y) | max(x, y) | x // y"),
+    (TIMES, """
+        x.year | x.month | x.day | x.hour | x.weekday() | x.date() | x.toordinal() | x.days | x.seconds
+        x.total_seconds() | x < dt.date(2000, 1, 1) | x + dt.timedelta(hours=-1) | str(x) | bool(x) | min([x, x])
+        """),
+    (pairs(*TIMES), "x + y | x - y | x == y | x != y | x < y | x >= y | max(x, y)"),
     ([["http://a.example/b?c=1", "", "//[x"]], """
         urllib.parse.urlsplit(x).hostname
         [(u.scheme, u.netloc, u.path, u.query) for u in [urllib.parse.urlparse(x)]]
@@ -172,7 +204,7 @@ def test_every_operation_is_tested():
         "get",
         "pair",
         "returned records",
-        "not known yet",
+        "unknown call",
     }
 
 

@@ -182,7 +182,7 @@ def rows(request, tmp_path):
         ("rows.filter(lambda row: row['b'])", "columns a, b, c"),
         ("rows.map(lambda row: len(row) + row['b'])", "columns a, b, c"),
         ("rows.map(lambda row: row['a' if row['b'] else 'c'])", "columns a, b, c"),
-        ("rows.map(lambda row: [row][0]['a'])", "columns a, b, c"),
+        ("rows.map(lambda row: [row][0]['a'])", "columns a"),
         ("rows.groupby('a')", "columns a, b, c"),
         ("rows.topk(1, key='b')", "columns a, b, c"),
         ("rows.map(guarded)", "columns b, c"),

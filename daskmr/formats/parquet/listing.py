@@ -38,6 +38,7 @@ def list_parquet(wanted: Sequence[str] | None, split_size: int | str | None, fou
         in_turn = all(file.location.is_local or file.is_sequential for file in files)
         surveyed = list(map(surveyed_at, roots, files) if in_turn else pool.map(surveyed_at, roots, files))
     schema, splits = schema_of(surveyed, wanted), [split for split, _ in plan_pieces(surveyed, split_size)]
+    groups = RowGroups(schema, surveyed)
     return Listing(
-        ParquetReader(schema), splits, files, schema, parts=RowGroups(schema, surveyed, split_size)
+        ParquetReader(schema), splits, files, schema, parts=groups, recut=None if split_size else groups.recut
     )

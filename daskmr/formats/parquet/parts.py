@@ -15,7 +15,6 @@ import pyarrow as pa
 
 from daskmr.data.bounds import Bounds, kind_of
 from daskmr.formats.parquet.footers import Footer, Piece, Pieces, plain_bytes, plan_pieces
-from daskmr.storage.splits import MAX_SPLIT_BYTES, default_split_size
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -27,7 +26,6 @@ _BYTES_PER_VALUE = 8
 class RowGroups:
     schema: pa.Schema
     footers: Sequence[Footer]
-    split_size: int | str | None
 
     def kept(self, columns: Sequence[str], is_dropped: Callable[[Mapping[str, Bounds]], bool]) -> RowGroups:
         fields = [self.schema.field(name) for name in columns if name in self.schema.names]
@@ -71,15 +69,9 @@ class RowGroups:
 
         return replace(self, footers=list(map(left_of, self.footers)))
 
-    def splits(self, columns: Sequence[str], least_bytes: int) -> Sequence[Pieces]:
+    def recut(self, count: int) -> Sequence[Pieces]:
         whole = sum(size for footer in self.footers for _, size in footer.pieces)
-        share = self.size(columns)[1] / max(self.size(self.schema.names)[1], 1)
-        # A split that reads few columns can have more rows, but no fewer splits than cores would like.
-        size = max(default_split_size(int(whole * share), largest=MAX_SPLIT_BYTES), least_bytes) / max(
-            share, 1e-3
-        )
-        count = max(round(whole / size), 1)
-        return [split for split, _ in plan_pieces(self.footers, self.split_size or -(-whole // count) or 1)]
+        return [split for split, _ in plan_pieces(self.footers, max(-(-whole // count), 1))]
 
     def in_place_of(self, splits: Sequence[Pieces]) -> Sequence[Pieces]:
         kept = {

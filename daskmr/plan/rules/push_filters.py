@@ -35,7 +35,7 @@ def push_filters(plan: Plan) -> Plan:
         splits = splits if old in plan.cuts_show else list(filter(None, splits))
         return relisted(
             step,
-            replace(listing, splits=splits, parts=kept),
+            replace(listing, splits=splits, parts=kept, recut=listing.recut and kept.recut),
             list(map(repr, splits)),
             f"{note}, skipping {' and '.join(skipped)}",
         )

@@ -1,4 +1,8 @@
-"""Where only kernels work on some records, a task costs more than megabytes of them do. So they get fewer tasks."""
+"""The number of partitions follows their bytes, wherever the user did not choose it and nothing can see it.
+
+A task costs as much as megabytes of work on columns. Python's time for a byte is not known, so records that go
+to Python keep enough partitions for every thread.
+"""
 
 from __future__ import annotations
 
@@ -7,39 +11,63 @@ from dataclasses import replace
 
 from daskmr.plan.estimates import sizes_of
 from daskmr.plan.logical import Plan, relisted
-from daskmr.plan.nodes import Aggregate, Node, Sort, Summary
+from daskmr.plan.nodes import Aggregate, GroupMap, Node, Sort, Summary
 from daskmr.plan.steps import Read, Step
+from daskmr.storage.splits import MAX_SPLIT_BYTES, SPLITS_MULTIPLE
 from daskmr.tasks.aggregate.python_fold import Deferred, PythonFold
 
-#: A task is worth its cost from this many bytes of columns on, and a reducer from this many before combining.
-_SPLIT_BYTES, _RANGE_BYTES = 2**23, 2**22
+#: A reader's task is worth its cost from this many bytes of columns on, and a reducer's from this many.
+_SPLIT_BYTES, _RANGE_BYTES = 2**22, 2**23
+_LEAST_FOR_PYTHON, _PYTHON_TASKS_PER_THREAD = 64, 8
 
 
 def size_partitions(plan: Plan) -> Plan:
-    if not plan.vectorize or plan.is_cached:  # whose tasks should stay the same as the input grows
+    if plan.is_cached:  # whose tasks should stay the same as the input grows
         return plan
-    # Python's time for a byte is not known, so any step before a Python one keeps its partitions.
-    slow: set[Step] = set(plan.cuts_show)
-    for step in reversed(plan.steps):
-        is_python = not isinstance(step, Node | Read) or not all(
-            udf.is_pure for udf in getattr(step, "udfs", ())
-        )
-        is_python |= isinstance(step, Aggregate | Summary) and isinstance(
-            step.aggregator.chosen, PythonFold | Deferred
-        )
-        if is_python or (step in slow and not isinstance(step, Summary)):
-            slow.update([step, *step.inputs])
-    sizes = sizes_of(plan)
+    sizes, for_python = sizes_of(plan), _for_python(plan)
 
     def resize(old: Step, step: Step) -> Step:
-        if old in slow:
-            return step
-        if isinstance(step, Read) and (listing := step.source.latest).parts and listing.schema is not None:
-            splits = listing.parts.splits(listing.schema.names, _SPLIT_BYTES)
-            return relisted(step, replace(listing, splits=splits), len(splits))
-        if isinstance(step, Aggregate | Sort) and not (step.reducers or step.ranges):
-            ranges = min(step.npartitions, math.ceil(sizes[old].nbytes / _RANGE_BYTES) or 1)
+        is_kept = old in plan.cuts_show or old in for_python
+        if isinstance(step, Read) and (listing := step.source.latest).recut and old not in plan.cuts_show:
+            count = _splits_for(sizes[old].nbytes)
+            if is_kept and not listing.files:
+                count = max(count, _LEAST_FOR_PYTHON, _PYTHON_TASKS_PER_THREAD * plan.threads)
+            if count < len(listing.splits) and not (is_kept and listing.files):
+                return relisted(step, replace(listing, splits=listing.recut(count)), count)
+        elif isinstance(step, Aggregate | Sort | GroupMap) and not (step.reducers or step.ranges):
+            wanted = max(math.ceil(sizes[old].nbytes / _RANGE_BYTES), 1)
+            most = _PYTHON_TASKS_PER_THREAD * plan.threads if old not in plan.cuts_show else old.npartitions
+            ranges = (
+                min(old.npartitions, max(step.npartitions, most))
+                if is_kept
+                else min(step.npartitions, wanted)
+            )
             return replace(step, ranges=ranges, variant=f"{step.variant} {ranges}")
         return step
 
     return plan.rewritten(resize)
+
+
+def _splits_for(nbytes: float) -> int:
+    """A number that keeps 2, 4 or 8 cores busy to the end."""
+    if nbytes < _SPLIT_BYTES * SPLITS_MULTIPLE:
+        return 1 << max(int(nbytes // _SPLIT_BYTES).bit_length() - 1, 0)
+    return SPLITS_MULTIPLE * math.ceil(nbytes / (SPLITS_MULTIPLE * MAX_SPLIT_BYTES))
+
+
+def _for_python(plan: Plan) -> set[Step]:
+    """The steps whose records go to Python, or to a writer, in the same task."""
+    found: set[Step] = set()
+    for step in reversed(plan.steps):
+        udfs = step.udfs if isinstance(step, Node) else []
+        calls_python = not (isinstance(step, Node) and plan.vectorize and all(udf.is_pure for udf in udfs))
+        if isinstance(step, Aggregate | Summary):
+            calls_python |= isinstance(step.aggregator.chosen, PythonFold | Deferred)
+        shuffles = isinstance(step, Aggregate | Sort | Summary) or (
+            isinstance(step, GroupMap) and step.operation.reducers != 0
+        )
+        if calls_python or (step in found and not shuffles):
+            found.update(step.inputs)
+        if isinstance(step, GroupMap) or (calls_python and isinstance(step, Aggregate)):
+            found.add(step)
+    return found

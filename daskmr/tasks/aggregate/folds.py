@@ -107,5 +107,5 @@ mean = Fold(
     lambda state, value: (_add_exactly(state[0], value), state[1] + 1),
     lambda state, later: (state[0] + later[0], state[1] + later[1]),
     lambda state: state[0] / (state[1] << EXACT_SCALE),
-    Mean(of_floats=True),
+    Mean(),
 )

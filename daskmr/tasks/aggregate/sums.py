@@ -10,11 +10,12 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from daskmr.data.batches import AnyBatch, vector_in
+from daskmr.data.batches import AnyBatch, place_in, records_of, vector_in
 from daskmr.data.buffers import Array
 from daskmr.data.needs import KeyPath, Needs
 from daskmr.data.vector import EXACT, Decimals, Flat, Numbers, Vector
 from daskmr.data.vectors import Constant, Dicts, merge, pack, replaced, spread
+from daskmr.errors import call_each
 from daskmr.kernels import folds as kernels
 from daskmr.tasks.aggregate.composed import Accumulators
 from daskmr.tasks.aggregate.exact import ExactSum, addend, as_float, rounded
@@ -187,14 +188,28 @@ def _rounded(totals: Vector) -> Vector:
     return totals
 
 
+class _CheckedSums(Sums):
+    def __init__(self, step: str) -> None:
+        super().__init__()
+        self._step = step
+
+    def prepare(self, values: AnyBatch) -> Vector:
+        terms = vector_in(values)
+        if not all(part.kind in (int, bool, float, Decimal) for _, part in terms.parts()):
+            call_each(self._step, lambda value: 0 + value, records_of(values), place_in(values))
+        return terms
+
+
 @dataclass(frozen=True)
 class Sum(Aggregator):
     """Of values of any type that can be added to 0. With a float among them it is a float, rounded once."""
 
+    #: With a name, an error names the record that is no number.
+    step: str = ""
     adds_terms: ClassVar = True
 
     def start(self) -> Accumulator:
-        return Sums()
+        return _CheckedSums(self.step) if self.step else Sums()
 
     def of_nothing(self) -> Any:
         return 0
@@ -268,14 +283,12 @@ class _Means(Accumulators):
 
 @dataclass(frozen=True)
 class Mean(Sum):
-    """The exact sum over the count, rounded once."""
+    """The exact sum over the count, rounded once. With no `step`, each value is first made a float."""
 
-    #: Whether each value is first made a float.
-    of_floats: bool
     adds_terms: ClassVar = False
 
     def start(self) -> Accumulator:
-        return _Means(_FloatSums() if self.of_floats else Sums())
+        return _Means(_CheckedSums(self.step) if self.step else _FloatSums())
 
     def of_nothing(self) -> Any:
         raise ZeroDivisionError("an empty Bag has no mean")
