@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from harness import DATA
 
-from daskmr.data import strings
+from daskmr.columns import strings
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 _VOCABULARY = 1_000_000

@@ -25,8 +25,8 @@ from distributed import Client, Scheduler, Worker
 from fsspec.implementations.dirfs import DirFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from daskmr.dask_internals import any_worker
-from daskmr.shuffle import phases
+from daskmr.base.dask_internals import any_worker
+from daskmr.execution.shuffle import phases
 
 WORKERS = 3
 LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
@@ -118,7 +118,9 @@ def _worker(address: str, folder: str, number: int) -> None:
 class Cluster:
     def __init__(self, folder: Path, preload: list[str]) -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.getenv("PYTHONPATH", "")])
-        PROCESSES.set_forkserver_preload([__name__, "daskmr.api", "daskmr.cluster.warm_up", *preload])
+        PROCESSES.set_forkserver_preload(
+            [__name__, "daskmr.api.names", "daskmr.runtime.cluster.warm_up", *preload]
+        )
         self.folder, self._started = folder, 0
         self._scheduler = PROCESSES.Process(target=_scheduler, args=[str(folder / "scheduler.json")])
         self._scheduler.start()

@@ -17,7 +17,7 @@ import dask
 from harness import DASKMR, DATA, REPEATS, Timing, compare, measure, remove, require_same, run_cases
 
 import daskmr as mr
-from daskmr.cluster.embedded import running_cluster
+from daskmr.runtime.cluster.embedded import running_cluster
 
 MEGABYTES = 100
 HISTORY = DATA / "history"

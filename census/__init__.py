@@ -4,8 +4,11 @@
 `download` are the twins of the `daskmr census` commands.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+import daskmr
 
 if TYPE_CHECKING:
     from .jobs.compare import compare
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
     from .report.ranking import Ranking
     from .rollup.areas import Area
     from .rollup.reading import read
+
+daskmr.pure(sys.modules[__name__])
 
 # Every `daskmr` command imports this package, so Arrow and Dask wait until a name is used.
 _HOMES = {

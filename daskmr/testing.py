@@ -18,17 +18,17 @@ from typing import Any, Literal
 import dask.bag as db
 import numpy as np
 
-from daskmr.bag import Bag, from_dask_bag, from_splits
-from daskmr.data.batches import Listed
-from daskmr.errors import JobError, Place, preview
+from daskmr.api.bag import Bag, from_dask_bag, from_splits
+from daskmr.base.errors import JobError, Place, preview
+from daskmr.columns.batches import Listed
+from daskmr.execution.keying import as_pair
+from daskmr.execution.map_reduce import Code
+from daskmr.execution.mapping import as_generator
+from daskmr.execution.shuffle.groups import Values
 from daskmr.plan.nodes import GroupMap
 from daskmr.plan.steps import Step, in_order, rewritten
-from daskmr.run.compute import compute
-from daskmr.run.result import Result
-from daskmr.shuffle.groups import Values
-from daskmr.tasks.keying import as_pair
-from daskmr.tasks.map_reduce import Code
-from daskmr.tasks.mapping import as_generator
+from daskmr.runtime.compute import compute
+from daskmr.runtime.result import Result
 
 __all__ = ["CheckError", "Trial", "check_job", "run_job"]
 

@@ -12,11 +12,11 @@ from unittest import mock
 import pytest
 
 import daskmr as mr
-from daskmr import context
-from daskmr.data.vector import UnfitBatchError
-from daskmr.data.vectors import pack
-from daskmr.vector.compiler.translate import translate
-from daskmr.vector.evaluate import evaluate
+from daskmr.base import context
+from daskmr.columns.vector import UnfitBatchError
+from daskmr.columns.vectors import pack
+from daskmr.expressions.compiler.translate import translate
+from daskmr.expressions.evaluate import evaluate
 
 #: Times as many seeds, for a long round.
 ROUNDS = int(os.environ.get("DASKMR_TEST_ROUNDS", 1))
@@ -133,7 +133,7 @@ def check(function, records, usage="value", vector=None):
 
 @pytest.fixture
 def small_batches_too(monkeypatch):
-    monkeypatch.setattr("daskmr.vector.batches.MIN_RECORDS", 0)
+    monkeypatch.setattr("daskmr.expressions.batches.MIN_RECORDS", 0)
 
 
 def both_ways(collection, **options):
@@ -142,7 +142,7 @@ def both_ways(collection, **options):
     for vectorize in (False, True):
         try:
             # Dask breaks ties by the tasks' names, which hold the job's. So the same task fails first.
-            with mock.patch("daskmr.run.session.uuid", uuid4=lambda: job_id):
+            with mock.patch("daskmr.runtime.session.uuid", uuid4=lambda: job_id):
                 outcomes.append(
                     mr.compute(collection, scheduler="sync", vectorize=vectorize, history=False, **options)
                 )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import daskmr as mr
-from daskmr.bag import plan_of
+from daskmr.api.bag import plan_of
 from daskmr.plan.fusion import task_graph
 from daskmr.plan.logical import Plan
 from daskmr.plan.lowering import Lowering

@@ -51,7 +51,7 @@ def test_word_count(case, engine, split_size, tmp_path, monkeypatch):
     lines = mr.read_text(CONFORMANCE / case / "input", errors=errors, split_size=split_size)
     reducers = settings(case)["reducers"]
     if engine == "kernel":
-        monkeypatch.setattr("daskmr.tasks.words.KERNEL_BYTES", 0)
+        monkeypatch.setattr("daskmr.execution.aggregate.words.KERNEL_BYTES", 0)
     if engine == "python":
         counts = mr.map_reduce(lines, hadoop_words, total, combiner=total, reducers=reducers)
     else:

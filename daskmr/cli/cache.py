@@ -8,11 +8,11 @@ from collections import defaultdict
 import click
 from dask.utils import format_bytes, parse_bytes, parse_timedelta
 
-from daskmr.cache.entries import CacheFolder
-from daskmr.cache.upkeep import Holding, holdings, prune
-from daskmr.counters import printable
-from daskmr.progress.bars import duration
-from daskmr.storage.location import Location
+from daskmr.base.counters import printable
+from daskmr.io.storage.location import Location
+from daskmr.runtime.cache.entries import CacheFolder
+from daskmr.runtime.cache.upkeep import Holding, holdings, prune
+from daskmr.watch.progress.bars import duration
 
 
 def _age(text: str) -> float:

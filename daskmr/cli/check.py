@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from daskmr.base.errors import Place
 from daskmr.cli.invocation import text_options
 from daskmr.cli.job_files import JobCommand, load_job, set_option
-from daskmr.errors import Place
 
 if TYPE_CHECKING:
     from dask.bag import Bag
@@ -57,17 +57,17 @@ def command(
 
 def _first_records(bag: Bag, count: int) -> list[tuple[Place | None, Any]]:
     """Records with their places. No more of the input is read than they need."""
-    from daskmr.bag import plan_of
+    from daskmr.api.bag import plan_of
     from daskmr.plan.steps import Transform
-    from daskmr.run.persisting import first_records
+    from daskmr.runtime.persisting import first_records
 
     step = Transform(name="sample", inputs=(plan_of(bag),), function=_with_places)
     return first_records(step, count, None, {"scheduler": "sync", "quiet": True})
 
 
 def _with_places(partition: Iterable[Any], number: int) -> Iterator[list[tuple[Place | None, Any]]]:
-    from daskmr.data.batches import place_in, records_of
-    from daskmr.storage.partitions import batches_of
+    from daskmr.columns.batches import place_in, records_of
+    from daskmr.io.storage.partitions import batches_of
 
     for batch in batches_of(partition):
         yield [(place_in(batch)(index), record) for index, record in enumerate(records_of(batch))]

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import click
 
-from daskmr.dashboard.messages import Snapshot
-from daskmr.dashboard.pages import saved_page
-from daskmr.errors import JobError, OutputError
-from daskmr.history import store
-from daskmr.history.text import describe_run, list_runs
-from daskmr.redaction import redacted_record, remember
+from daskmr.base.errors import JobError, OutputError
+from daskmr.base.redaction import redacted_record, remember
+from daskmr.watch.dashboard.messages import Snapshot
+from daskmr.watch.dashboard.pages import saved_page
+from daskmr.watch.history import store
+from daskmr.watch.history.text import describe_run, list_runs
 
 _LISTED_RUNS = 20
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmr.cluster.embedded import start_for_command
-from daskmr.run.options import RunOptions
+from daskmr.runtime.cluster.embedded import start_for_command
+from daskmr.runtime.options import RunOptions
 
 if TYPE_CHECKING:
     from dask.bag import Bag
 
-    from daskmr.run.result import Result
+    from daskmr.runtime.result import Result
 
 Command = Callable[..., Any]
 
@@ -37,7 +37,7 @@ class Invocation:
 
     def emit(self, bag: Bag) -> Result:
         """Run a Bag into the output folder, or to standard output, and then show the counters."""
-        from daskmr.writers import print_text, write_text
+        from daskmr.api.writers import print_text, write_text
 
         records = sys.stdout.buffer
         with redirect_stdout(sys.stderr):  # what a mapper prints must not be taken for records
@@ -51,7 +51,7 @@ class Invocation:
 
     def report(self, result: Result) -> None:
         """Show a result's counters on standard error."""
-        from daskmr.counters import as_table
+        from daskmr.base.counters import as_table
 
         if not self.quiet and result.counters:
             click.echo(as_table(result.counters), err=True)

@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from daskmr.redaction import secrets_in
+from daskmr.base.redaction import secrets_in
 
 _COLLECTIONS = (list, tuple, set, frozenset)
 

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from daskmr.base.errors import JobError, blame
 from daskmr.cli.job_fields import described, values_for
-from daskmr.errors import JobError, blame
 
 if TYPE_CHECKING:
-    from daskmr.job import Job
+    from daskmr.api.job import Job
 
 
 def load_class(target: str, base: type) -> Any:
@@ -71,7 +71,7 @@ def load_module(path: str) -> ModuleType:
 
 def load_job(target: str, settings: Sequence[str] = ()) -> Job:
     """An instance of the `Job` in a file, with the fields that some `NAME=VALUE` give."""
-    from daskmr.job import Job
+    from daskmr.api.job import Job
 
     kind = load_class(target, Job)
     values = values_for(kind, settings)
@@ -100,7 +100,7 @@ class JobCommand(click.Command):
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if target := ctx.meta.get("job"):
-            from daskmr.job import Job
+            from daskmr.api.job import Job
 
             job = load_class(target, Job)
             with formatter.section(f"Fields of {job.__name__}"):

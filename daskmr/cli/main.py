@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from daskmr.errors import JobError
-from daskmr.redaction import remember_arguments
+from daskmr.base.errors import JobError
+from daskmr.base.redaction import remember_arguments
 from daskmr.version import __version__
 
 _BUILT_IN = ("cache", "check", "history", "mrjob", "run", "sort", "streaming", "wordcount")

@@ -38,8 +38,8 @@ class _WithJobOptions(click.Command):
 @job_options
 def command(run: Invocation, target: str, job_arguments: list[str]) -> None:
     """Run the MRJob class in a file. An INPUT of - is standard input."""
-    from daskmr.streaming.mrjob_jobs import lines_of, loading_script, steps_of
-    from daskmr.streaming.output import write_output
+    from daskmr.hadoop.mrjob_jobs import lines_of, loading_script, steps_of
+    from daskmr.hadoop.output import write_output
 
     with redirect_stdout(sys.stderr):  # standard output is for records
         with loading_script(target, job_arguments) as base:

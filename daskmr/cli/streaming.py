@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from daskmr.cli.invocation import Invocation, cluster_options
-from daskmr.run.options import RunOptions
+from daskmr.runtime.options import RunOptions
 
 _BAD_ARGUMENTS, _INTERRUPTED = 1, 6
 # Hadoop takes every word up to the next option for these, so a shell may expand a pattern after them.
@@ -89,7 +89,7 @@ _ignored = partial(click.option, expose_value=False, hidden=True)
 @cluster_options
 def command(options: RunOptions, overwrite: bool, **given: Any) -> None:
     """Run a Hadoop Streaming job. The arguments are those that follow hadoop jar hadoop-streaming.jar."""
-    from daskmr.streaming.hadoop import Arguments, run
+    from daskmr.hadoop.hadoop import Arguments, run
 
     arguments = Arguments(**given)
     result = run(arguments, options, overwrite=overwrite)

@@ -46,8 +46,8 @@ def _lines(run: Invocation, encoding: str, errors: str) -> Bag:
     """What `read_text` gives, in larger splits where the number of workers is known."""
     from dask.system import CPU_COUNT
 
-    from daskmr.formats.text.reader import TextReader
-    from daskmr.storage.splits import choose_split_size, plan_splits
+    from daskmr.io.formats.text.reader import TextReader
+    from daskmr.io.storage.splits import choose_split_size, plan_splits
 
     reader, files = TextReader(encoding, errors), mr.list_files(run.inputs)
     workers = run.options.get("workers") or CPU_COUNT

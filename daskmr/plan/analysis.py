@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, cast
 
-from daskmr.errors import blame
+from daskmr.base.errors import blame
+from daskmr.execution.aggregate.user_folds import UserFold
+from daskmr.expressions.compiler.identity import tests_identity
+from daskmr.expressions.compiler.lengths import Lengths, lengths_of
+from daskmr.expressions.compiler.source import Sources
+from daskmr.expressions.shapes import Display, Shape, part_of
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, EachRecord, Flatten, Map, Node, Summary, shape_of
 from daskmr.plan.steps import Step
-from daskmr.tasks.aggregate.user_folds import UserFold
-from daskmr.vector.compiler.identity import tests_identity
-from daskmr.vector.compiler.lengths import Lengths, lengths_of
-from daskmr.vector.compiler.source import Sources
-from daskmr.vector.shapes import Display, Shape, part_of
 
 _IDENTITY = "a later function tests its result with `is`"
 
@@ -68,13 +68,13 @@ def _with_identities_kept(plan: Plan) -> Plan:
     tested: set[Step] = set()
     for step in reversed(plan.steps):
         is_python = isinstance(step, Node) and any(
-            not udf.is_pure and tests_identity(udf.function) for udf in step.udfs
+            udf.program is None and tests_identity(udf.function) for udf in step.udfs
         )
         if is_python or (step in tested and isinstance(step, EachRecord)):
             tested.add(step.inputs[0])
 
     def refuse(old: Step, step: Step) -> Step:
-        is_tested = old in tested and isinstance(step, EachRecord) and step.udf.is_pure
+        is_tested = old in tested and isinstance(step, EachRecord) and step.udf.program is not None
         return cast(Node, step).with_udfs(lambda udf: udf.refused(_IDENTITY)) if is_tested else step
 
     return plan.rewritten(refuse) if tested else plan

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from daskmr.data.needs import WHOLE, Needs
+from daskmr.columns.needs import WHOLE, Needs
+from daskmr.io.storage.splits import weight_of
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, Filter, Flatten, Join, Summary
 from daskmr.plan.steps import Foreign, Gather, Read, Step
-from daskmr.storage.splits import weight_of
 
 _LINE_BYTES, _VALUE_BYTES, _UNKNOWN_BYTES = 100, 12, 2**20
 _KEPT_BY_A_FILTER, _ITEMS_IN_A_RECORD, _KEYS_IN_A_RECORD = 0.25, 4, 0.25

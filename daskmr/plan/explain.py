@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from dask.utils import format_bytes
 
-from daskmr.counters import printable
-from daskmr.data.needs import ALL, EACH, Needs
+from daskmr.base.counters import printable
+from daskmr.columns.needs import ALL, EACH, Needs
+from daskmr.execution.aggregate.python_fold import Deferred, PythonFold
+from daskmr.execution.aggregate.user_folds import UserFold
+from daskmr.io.storage.sources import Listing
 from daskmr.plan.analysis import title_of
 from daskmr.plan.logical import Plan, counted
 from daskmr.plan.nodes import Aggregate, GroupMap, Join, Limit, Node, Sort, Summary
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write
-from daskmr.storage.sources import Listing
-from daskmr.tasks.aggregate.python_fold import Deferred, PythonFold
-from daskmr.tasks.aggregate.user_folds import UserFold
 
 _MOST_COLUMNS = 20
 

@@ -13,12 +13,12 @@ from dask.task_spec import Alias, GraphNode, Task, TaskRef
 from dask.typing import Key
 from dask.utils import key_split
 
-from daskmr.dask_internals import map_chunk, reify
+from daskmr.base.dask_internals import map_chunk, reify
 from daskmr.plan.lowering import Lowering, Role
 
 if TYPE_CHECKING:
-    from daskmr.cache.attempts import Recipe
-    from daskmr.run.random_streams import Streams
+    from daskmr.runtime.cache.attempts import Recipe
+    from daskmr.runtime.random_streams import Streams
 
 _MAX_PREFIX_LENGTH = 100
 _NAMES_IN_LABEL = 4

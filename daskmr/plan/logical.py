@@ -8,12 +8,12 @@ from functools import cached_property
 
 from dask.system import CPU_COUNT
 
-from daskmr.context import MAX_BUFFER_BYTES
-from daskmr.data.memory import table_bytes
+from daskmr.base.context import MAX_BUFFER_BYTES
+from daskmr.columns.memory import table_bytes
+from daskmr.expressions.shapes import Shape
+from daskmr.io.storage.sources import InputSource, Listing
 from daskmr.plan.nodes import Summary, shape_of
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Step, in_order
-from daskmr.storage.sources import InputSource, Listing
-from daskmr.vector.shapes import Shape
 
 
 @dataclass(frozen=True)

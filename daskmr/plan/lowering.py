@@ -13,12 +13,12 @@ from typing import Any, Literal, NamedTuple
 from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 from dask.typing import Key
 
-from daskmr.dask_internals import convert_legacy_graph
-from daskmr.data.batches import AnyBatch
+from daskmr.base.dask_internals import convert_legacy_graph
+from daskmr.columns.batches import AnyBatch
+from daskmr.execution.shuffle.phases import Phases
+from daskmr.io.storage.partitions import Partition, Records, SplitRecords, batches_of, stored, stream
+from daskmr.io.storage.sources import Listing
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Transform, in_order
-from daskmr.shuffle.phases import Phases
-from daskmr.storage.partitions import Partition, Records, SplitRecords, batches_of, stored, stream
-from daskmr.storage.sources import Listing
 
 #: "plan" is a barrier between two phases. A node with "" is named after whatever it is fused with.
 Phase = Literal["read", "map", "merge", "plan", "reduce", "write", ""]

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal, Self
 
-from daskmr.data.bounds import kind_of
-from daskmr.data.needs import ALL, Needs
+from daskmr.columns.bounds import kind_of
+from daskmr.columns.needs import ALL, Needs
+from daskmr.execution.aggregate.protocol import Aggregator
+from daskmr.execution.calls import Call
+from daskmr.execution.join.matching import Matching
+from daskmr.execution.keying import Keying
+from daskmr.execution.map_reduce import MapReduce
+from daskmr.expressions.shapes import INT, NUMBER, OTHER, PLAIN, Shape, display, tuple_of
+from daskmr.expressions.udf import Udf
 from daskmr.plan.steps import Read, Regroup, Step, reducers_for
-from daskmr.tasks.aggregate.protocol import Aggregator
-from daskmr.tasks.calls import Call
-from daskmr.tasks.join.matching import Matching
-from daskmr.tasks.keying import Keying
-from daskmr.tasks.map_reduce import MapReduce
-from daskmr.vector.shapes import INT, NUMBER, OTHER, PLAIN, Shape, display, tuple_of
-from daskmr.vector.udf import Udf
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -6,7 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-from daskmr.formats.text.reader import TextReader
+from daskmr.execution.aggregate.phases import ByKey, OfWholeBag
+from daskmr.execution.aggregate.python_fold import Deferred
+from daskmr.execution.aggregate.user_folds import UserFold
+from daskmr.execution.in_order import head
+from daskmr.execution.join.hashing import HashJoin
+from daskmr.execution.join.merging import MergeJoin
+from daskmr.execution.per_record import Kind, PerRecord
+from daskmr.execution.shuffle.phases import Operation
+from daskmr.execution.shuffle.routing import Routing
+from daskmr.execution.sorting import SortBack, SortLines, SortRecords
+from daskmr.io.formats.text.reader import TextReader
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import (
     Aggregate,
@@ -23,16 +33,6 @@ from daskmr.plan.nodes import (
     Summary,
 )
 from daskmr.plan.steps import Gather, Read, Regroup, Shuffle, Step, Transform
-from daskmr.shuffle.phases import Operation
-from daskmr.shuffle.routing import Routing
-from daskmr.tasks.aggregate.phases import ByKey, OfWholeBag
-from daskmr.tasks.aggregate.python_fold import Deferred
-from daskmr.tasks.aggregate.user_folds import UserFold
-from daskmr.tasks.in_order import head
-from daskmr.tasks.join.hashing import HashJoin
-from daskmr.tasks.join.merging import MergeJoin
-from daskmr.tasks.per_record import Kind, PerRecord
-from daskmr.tasks.sorting import SortBack, SortLines, SortRecords
 
 
 def physical(plan: Plan) -> list[Step]:

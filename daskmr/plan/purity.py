@@ -1,4 +1,4 @@
-"""Whether a plan runs any code but daskmr's own and functions that were translated.
+"""Whether a plan runs any code but daskmr's own, translated functions and what is declared pure.
 
 One that does not can be run anywhere, stopped at any point and run again, and nobody can tell. Everything
 that the steps refer to is looked at, so a new kind of step needs nothing here.
@@ -13,23 +13,23 @@ from types import BuiltinFunctionType, CellType, FunctionType, MethodType
 import numpy as np
 import pyarrow as pa
 
+from daskmr.base.declared import is_declared_pure
+from daskmr.expressions.operations.table import FUNCTIONS
+from daskmr.expressions.udf import Udf
+from daskmr.io.storage.location import Location
 from daskmr.plan.steps import Foreign, Read, Step, in_order
-from daskmr.storage.location import Location
-from daskmr.vector.operations.table import FUNCTIONS
-from daskmr.vector.udf import Udf
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, object})
 _CONTAINERS = frozenset({tuple, list, dict, set, frozenset, slice, CellType, MethodType})
 #: Their code does nothing but work on the objects that it is given.
 _DATA_MODULES = ("collections", "datetime", "decimal", "fractions", "functools", "operator", "re")
-_OWN_PACKAGES = ("daskmr", "daskmr_census")
 #: Far more than a plan has, unless it holds its data.
 _MOST_OBJECTS = 200_000
 
 
 def is_pure(last: Sequence[Step], udfs: Sequence[Udf]) -> bool:
     """It must also keep to local files, which need no connections."""
-    translated = [one for udf in udfs if udf.is_pure and udf.label for one in (udf.function, udf.wraps)]
+    translated = [one for udf in udfs if udf.program and udf.label for one in (udf.function, udf.wraps)]
     jobs = [function.__self__ for function in translated if isinstance(function, MethodType)]
     seen: dict[int, object] = {id(known): known for known in (*translated, *jobs, *FUNCTIONS)}
     pending: list[object] = list(in_order(last))
@@ -85,5 +85,5 @@ def _is_for_data(definition: object) -> bool:
 
 def _is_own(definition: object) -> bool:
     module = str(getattr(definition, "__module__", ""))
-    is_streaming = module.startswith("daskmr.streaming")  # which runs the user's commands
-    return module.partition(".")[0] in _OWN_PACKAGES and not is_streaming
+    is_streaming = module.startswith("daskmr.hadoop")  # which runs the user's commands
+    return is_declared_pure(definition) or (module.partition(".")[0] == "daskmr" and not is_streaming)

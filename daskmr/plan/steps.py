@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from daskmr.errors import JobError, UnalignedError
-from daskmr.formats.folders import Partitions
-from daskmr.shuffle.phases import MAX_REDUCERS, Operation
-from daskmr.storage.files import InputFile
-from daskmr.storage.location import Location
-from daskmr.storage.sources import InputSource
+from daskmr.base.errors import JobError, UnalignedError
+from daskmr.execution.shuffle.phases import MAX_REDUCERS, Operation
+from daskmr.io.formats.folders import Partitions
+from daskmr.io.storage.files import InputFile
+from daskmr.io.storage.location import Location
+from daskmr.io.storage.sources import InputSource
 
 if TYPE_CHECKING:
     import pandas as pd

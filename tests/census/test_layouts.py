@@ -254,7 +254,7 @@ def test_the_split_size_changes_neither_the_answer_nor_the_line_of_an_error(writ
     bad = write("bad.csv", "GEO_ID,NAME,for_sale", *rows, "1000000US010050101001000,x,?", end="\r\n")
     for split, block in [(1 << 20, 1 << 20), (3000, 700), (977, 5000)]:
         monkeypatch.setattr(delimited, "PART_BYTES", split)
-        monkeypatch.setattr("daskmr.formats.csv.files._BLOCK_BYTES", block)
+        monkeypatch.setattr("daskmr.io.formats.csv.files._BLOCK_BYTES", block)
         areas, counted = read(good, "for_sale")
         assert ({code: area["for_sale"] for code, area in areas.items()}, counted) == (
             expected,

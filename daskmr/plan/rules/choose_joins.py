@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal
 
+from daskmr.execution.join.hashing import INDEX_BYTES_PER_ROW
+from daskmr.execution.keying import Keying
 from daskmr.plan.estimates import Size, sizes_of
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Join
 from daskmr.plan.steps import Step
-from daskmr.tasks.join.hashing import INDEX_BYTES_PER_ROW
-from daskmr.tasks.keying import Keying
 
 #: The left side is hashed only if it is this much the smaller. If its order is seen, the matches must be sorted.
 _SMALLER, _SMALLER_TO_SORT = 1.5, 16

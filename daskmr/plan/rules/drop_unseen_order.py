@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-from daskmr.data.needs import ALL
+from daskmr.columns.needs import ALL
+from daskmr.expressions.compiler.program import Assign, Emit, Labelled, Leave, Program, walk
+from daskmr.expressions.shapes import INT, Display, Shape, is_known_by_equality, part_of
+from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, EachRecord, GroupMap, Join, Node, Sort, Summary
 from daskmr.plan.steps import Regroup, Step
-from daskmr.vector.compiler.program import Assign, Emit, Labelled, Leave, Program, walk
-from daskmr.vector.shapes import INT, Display, Shape, is_known_by_equality, part_of
-from daskmr.vector.udf import Udf
 
 
 def drop_unseen_order(plan: Plan) -> Plan:

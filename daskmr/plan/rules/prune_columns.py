@@ -8,14 +8,14 @@ from typing import cast
 
 import pyarrow as pa
 
-from daskmr.data import needs as parts
-from daskmr.data.needs import ALL, EACH, Needs
+from daskmr.columns import needs as parts
+from daskmr.columns.needs import ALL, EACH, Needs
+from daskmr.execution.aggregate.python_fold import Deferred
+from daskmr.execution.keying import Keying
+from daskmr.expressions.pruning import PrunedReader
 from daskmr.plan.logical import Plan, relisted
 from daskmr.plan.nodes import Aggregate, EachRecord, Filter, GroupMap, Join, Limit, Sort, Summary
 from daskmr.plan.steps import Read, Regroup, Step
-from daskmr.tasks.aggregate.python_fold import Deferred
-from daskmr.tasks.keying import Keying
-from daskmr.vector.pruning import PrunedReader
 
 #: What is needed of each input's records. None says that only their number is.
 _Inputs = Sequence["Needs | None"]

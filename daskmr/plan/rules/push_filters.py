@@ -5,12 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
+from daskmr.expressions.compiler.program import Program
+from daskmr.expressions.ranges import RowFilter
+from daskmr.expressions.symbolic import TooComplexError
 from daskmr.plan.logical import Plan, counted, relisted
 from daskmr.plan.nodes import EachRecord, Filter, Map
 from daskmr.plan.steps import Read, Step
-from daskmr.vector.compiler.program import Program
-from daskmr.vector.ranges import RowFilter
-from daskmr.vector.symbolic import TooComplexError
 
 _MOST_STEPS = 16
 

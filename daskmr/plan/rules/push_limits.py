@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from daskmr.execution.aggregate.best import Best, Ranking
+from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Limit, Map, Sort, Summary
 from daskmr.plan.steps import Step
-from daskmr.tasks.aggregate.best import Best, Ranking
-from daskmr.vector.udf import Udf
 
 _MOST_KEPT = 100_000
 

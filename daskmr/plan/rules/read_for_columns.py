@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from daskmr.formats.json.lines import JsonReader
-from daskmr.formats.text.reader import TextReader
+from daskmr.expressions.json_lines import JsonVectorReader
+from daskmr.expressions.pruning import PrunedReader
+from daskmr.io.formats.json.lines import JsonReader
+from daskmr.io.formats.text.reader import TextReader
 from daskmr.plan.logical import Plan, relisted
 from daskmr.plan.nodes import Node
 from daskmr.plan.steps import Read, Step
-from daskmr.vector.json_lines import JsonVectorReader
-from daskmr.vector.pruning import PrunedReader
 
 _BLOCK_BYTES = 2**21
 
@@ -35,7 +35,7 @@ def read_for_columns(plan: Plan) -> Plan:
 
 def _begins_on_columns(reader: Step | None) -> bool:
     udfs = [udf for udf in reader.udfs if udf.usage != "reducer"] if isinstance(reader, Node) else []
-    return any(udf.is_pure for udf in udfs[:1])
+    return any(udf.program is not None for udf in udfs[:1])
 
 
 def _in_large_blocks(reader: TextReader) -> TextReader:

@@ -6,14 +6,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from daskmr.data.plain import is_plain
+from daskmr.columns.plain import is_plain
+from daskmr.execution.aggregate.python_fold import PythonFold
+from daskmr.execution.aggregate.user_folds import UserFold
+from daskmr.expressions.compiler.program import Program, text_of
+from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, GroupMap, Join, Node, Shuffling, Summary
 from daskmr.plan.steps import Read, Step
-from daskmr.tasks.aggregate.python_fold import PythonFold
-from daskmr.tasks.aggregate.user_folds import UserFold
-from daskmr.vector.compiler.program import Program, text_of
-from daskmr.vector.udf import Udf
 
 
 def share_subplans(plan: Plan) -> Plan:

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from daskmr.execution.aggregate.python_fold import Deferred, PythonFold
+from daskmr.io.storage.splits import MAX_SPLIT_BYTES, SPLITS_MULTIPLE
 from daskmr.plan.estimates import sizes_of
 from daskmr.plan.logical import Plan, relisted
 from daskmr.plan.nodes import Aggregate, GroupMap, Node, Sort, Summary
 from daskmr.plan.steps import Read, Step
-from daskmr.storage.splits import MAX_SPLIT_BYTES, SPLITS_MULTIPLE
-from daskmr.tasks.aggregate.python_fold import Deferred, PythonFold
 
 #: A reader's task is worth its cost from this many bytes of columns on, and a reducer's from this many.
 _SPLIT_BYTES, _RANGE_BYTES = 2**22, 2**23
@@ -60,7 +60,9 @@ def _for_python(plan: Plan) -> set[Step]:
     found: set[Step] = set()
     for step in reversed(plan.steps):
         udfs = step.udfs if isinstance(step, Node) else []
-        calls_python = not (isinstance(step, Node) and plan.vectorize and all(udf.is_pure for udf in udfs))
+        calls_python = not (
+            isinstance(step, Node) and plan.vectorize and all(udf.program is not None for udf in udfs)
+        )
         if isinstance(step, Aggregate | Summary):
             calls_python |= isinstance(step.aggregator.chosen, PythonFold | Deferred)
         shuffles = isinstance(step, Aggregate | Sort | Summary) or (

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal
 
+from daskmr.execution.aggregate.user_folds import UserFold
+from daskmr.expressions.compiler.program import Update
+from daskmr.expressions.reducers import use_of_values
+from daskmr.expressions.shapes import Shape, has_only_ints, part_of
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, GroupMap, Summary
 from daskmr.plan.steps import Step
-from daskmr.tasks.aggregate.user_folds import UserFold
-from daskmr.vector.compiler.program import Update
-from daskmr.vector.reducers import use_of_values
-from daskmr.vector.shapes import Shape, has_only_ints, part_of
 
 
 def split_aggregates(plan: Plan) -> Plan:

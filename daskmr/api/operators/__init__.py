@@ -1,0 +1,1 @@
+"""The operators from Bag to Bag that `dask.bag` lacks."""

@@ -1,0 +1,157 @@
+"""What the running task knows: its counters, memory, scratch space and the record in hand."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from operator import length_hint
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from daskmr.base.errors import InputError, JobError, Place, describe, preview, summarize
+
+if TYPE_CHECKING:
+    from daskmr.io.storage.location import Location
+
+Counts = dict[tuple[str, str], int]
+#: Gives how many records a function has finished, and how many it has been handed so far.
+Meter = Callable[[], tuple[int, int]]
+
+#: The most that one buffer holds, however large the worker. Larger buffers gain nothing.
+MAX_BUFFER_BYTES = 384 * 2**20
+#: How much of a rejected record is kept.
+MAX_REJECT_CHARACTERS = 10_000
+
+
+class Reject(NamedTuple):
+    """A record that was set aside."""
+
+    place: Place | None
+    record: str
+    error: str
+
+
+class Cursor(NamedTuple):
+    """A reader's position in a batch. The list's own iterator keeps it, so it costs nothing per record."""
+
+    records: list[Any]
+    unread: Iterator[Any]
+    place_of: Callable[[int], Place | None]
+
+    def last(self) -> tuple[Place | None, Any]:
+        """The place and value of the record that was handed out last."""
+        index = max(len(self.records) - length_hint(self.unread) - 1, 0)
+        return self.place_of(index), self.records[index]
+
+
+@dataclass(eq=False)
+class TaskContext:
+    """The state of one attempt at one task."""
+
+    #: Bytes that each of the task's buffers may hold before it spills.
+    buffer_bytes: int = MAX_BUFFER_BYTES
+    #: Bytes of a finished partition that may stay in the task's result. More go to scratch space.
+    held_bytes: int = 2**18
+    #: A folder that every worker can reach, or None to keep spills in memory.
+    scratch: Location | None = None
+    max_bad_records: int = 0
+    job_id: str = ""
+    worker: str = field(default_factory=socket.gethostname)
+    counts: Counts = field(default_factory=dict)
+    rejects: list[Reject] = field(default_factory=list)
+    cursor: Cursor | None = None
+    #: What the task is reading, and a line that it wants shown. Both are for people who watch it.
+    split: str | None = None
+    status: str | None = None
+    #: So are these: the records that it has read, and their share of its input if `Bytes Read` cannot tell.
+    records_read: int = 0
+    input_read: float = 0.0
+    meters: list[Meter] = field(default_factory=list)
+    #: The files that it has written to scratch space, and their bytes.
+    spills: int = 0
+    spilled_bytes: int = 0
+    #: Where `increment` adds: `counts`, except inside `set_aside`.
+    open_counts: Counts = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.open_counts = self.counts
+
+    def reject(self, place: Place | None, record: Any, error: str) -> None:
+        """Set a bad record aside, or fail the job if it allows no more of them."""
+        if not self.max_bad_records:
+            raise InputError(f"{place}: {error}" if place else error)
+        text = record if isinstance(record, str) else repr(record)
+        self.rejects.append(Reject(place, text[:MAX_REJECT_CHARACTERS], error))
+        if len(self.rejects) > self.max_bad_records:
+            raise too_many_rejects(self.max_bad_records, self.rejects[-1])
+
+    def reject_for(self, error: Exception, place: Place | None, record: Any) -> None:
+        """Set aside a record that made a function of the user's raise."""
+        self.reject(place, record, summarize(error))
+
+    def all_or_nothing(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """The function, but what it counts is dropped if it raises."""
+
+        def call(record: Any) -> Any:
+            outer = self.open_counts
+            own = self.open_counts = {}
+            try:
+                result = function(record)
+            finally:
+                self.open_counts = outer
+            for key, amount in own.items():
+                outer[key] = outer.get(key, 0) + amount
+            return result
+
+        return call
+
+    def whereabouts(self) -> list[str]:
+        """Lines for an error message, about the input record that was read last."""
+        return describe(*self.cursor.last()) if self.cursor else []
+
+    @contextmanager
+    def metering(self, meter: Meter) -> Iterator[None]:
+        """Let progress bars follow a loop over batches. Another thread calls `meter`, twice a second."""
+        self.meters.append(meter)
+        try:
+            yield
+        finally:
+            self.meters.remove(meter)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[Counts]:
+        """Keep whatever is counted or rejected inside out of the task's totals."""
+        outer = self.open_counts, self.rejects
+        self.open_counts, self.rejects = {}, []
+        try:
+            yield self.open_counts
+        finally:
+            self.open_counts, self.rejects = outer
+
+
+CURRENT: ContextVar[TaskContext | None] = ContextVar("daskmr_task", default=None)
+
+
+def current() -> TaskContext:
+    """The running task's context. Where Dask runs the graph itself, it has defaults, and nobody reads it."""
+    return CURRENT.get() or TaskContext()
+
+
+@contextmanager
+def entered(task: TaskContext) -> Iterator[TaskContext]:
+    """Make `task` the running task."""
+    token = CURRENT.set(task)
+    try:
+        yield task
+    finally:
+        CURRENT.reset(token)
+
+
+def too_many_rejects(limit: int, last: Reject) -> JobError:
+    where = f" at {last.place}" if last.place else ""
+    return InputError(
+        f"more than max_bad_records={limit} records are bad. One is{where}: {last.error}\n"
+        f"  record: {preview(last.record)}"
+    )

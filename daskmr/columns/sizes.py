@@ -1,0 +1,106 @@
+"""Records as bytes, and how much memory they take."""
+
+from __future__ import annotations
+
+import marshal
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from daskmr.base.shipping.records import dumps as dumps
+
+CHUNK_BYTES = 2**20
+MAX_CHUNK_RECORDS = 8192
+_SAMPLES = 8
+_MOST_FIELDS = 256
+#: How many records a loop may take between two that it measures.
+#: A prime, so that it falls on every part of any short pattern in the records.
+MOST_UNMEASURED = 127
+
+
+def estimate_bytes(values: Sequence[Any]) -> int:
+    """The memory that a list takes, going by a few of its items."""
+    count = len(values)
+    sample = values[:: -max(count // _SAMPLES, 1)]  # with the last, since large items end a chunk
+    return 8 * count + sum(map(deep_size, sample)) * count // max(len(sample), 1)
+
+
+def measure_bytes(values: list[Any]) -> int:
+    """Like `estimate_bytes`, but it cannot miss a rare, huge item."""
+    return max(estimate_bytes(values), len(dumps(values)))
+
+
+def deep_size(value: Any, depth: int = 5) -> int:
+    """The memory that an object takes with what it holds, roughly."""
+    if value is None or (type(value) is int and 0 <= value <= 256):
+        return 0  # Python shares these
+    size = sys.getsizeof(value)
+    if not depth or isinstance(value, str | bytes | int | float | type):
+        return size
+    if isinstance(value, dict):
+        return size + _size_of_items(value.keys(), depth) + _size_of_items(value.values(), depth)
+    if isinstance(value, list | tuple | set | frozenset):
+        return size + _size_of_items(value, depth)
+    return size + (deep_size(vars(value), depth - 1) if hasattr(value, "__dict__") else 0)
+
+
+def _size_of_items(items: Collection[Any], depth: int) -> int:
+    sample = [deep_size(item, depth - 1) for item in islice(items, _SAMPLES)]
+    size = sum(sample) * len(items) // max(len(sample), 1)
+    if len(items) > _SAMPLES:  # any one field of a record may be far larger than the first few
+        size = max(size, max(map(sys.getsizeof, islice(items, _MOST_FIELDS))))
+    return size
+
+
+def quick_size(value: Any) -> int:
+    """Less than `deep_size`, but not much less for a large value, and many times as fast."""
+    try:
+        return len(marshal.dumps(value))
+    except ValueError:
+        return deep_size(value)
+
+
+class ChunkGauge:
+    """Ends chunks of records at about a megabyte, and costs next to nothing for each record.
+
+    The caller adds `step` records to its chunk, and then asks `is_full`. A chunk's length comes from the size
+    of the one before. But records may suddenly grow, so the last of each step is measured too.
+    """
+
+    def __init__(self, first_length: int = 8) -> None:
+        self.step, self._wanted, self._bytes = 1, first_length, 0
+
+    def is_full(self, *sides: list[Any]) -> bool:
+        """Whether a chunk, given as one list or as parallel ones, is to be handed on and another begun."""
+        length, last = len(sides[0]), 0
+        for side in sides:
+            last += quick_size(side[-1])
+        self._bytes += last * self.step
+        if length < self._wanted and self._bytes < CHUNK_BYTES:
+            self.step = min(self._wanted - length, 4 * length, MOST_UNMEASURED)
+            return False
+        each = max(sum(map(estimate_bytes, sides)) // length, last)
+        self._wanted = max(min(4 * self._wanted, MAX_CHUNK_RECORDS, CHUNK_BYTES // each), 1)
+        self.restart()
+        return True
+
+    def restart(self) -> None:
+        """Begin another chunk, whether or not this one is full."""
+        self.step, self._bytes = min(self._wanted, MOST_UNMEASURED), 0
+
+
+def chunked(records: Iterable[Any]) -> Iterator[list[Any]]:
+    """Lists of records, each of about a megabyte whatever the size of a record."""
+    records, gauge = iter(records), ChunkGauge()
+    chunk: list[Any] = []
+    while True:
+        expected = len(chunk) + gauge.step
+        chunk += islice(records, gauge.step)
+        if len(chunk) < expected:
+            break
+        if gauge.is_full(chunk):
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk

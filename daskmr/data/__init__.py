@@ -1,1 +1,0 @@
-"""Records in memory: batches, columns, tables and keys."""

@@ -1,0 +1,205 @@
+"""A fold that calls the user's functions for each value. Every other form of a user's fold falls back to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar, Protocol, cast
+
+from daskmr.base import context
+from daskmr.base.errors import JobError, describe
+from daskmr.columns.batches import AnyBatch, Batch, VectorBatch, place_in, records_of
+from daskmr.columns.plain import is_plain
+from daskmr.columns.sizes import estimate_bytes, measure_bytes
+from daskmr.columns.snapshots import snapshot
+from daskmr.columns.vector import Vector
+from daskmr.columns.vectors import Constant, Dicts, Lists, pack
+from daskmr.execution.aggregate.collecting import Collecting
+from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, GroupError, Grouping, tagged
+from daskmr.expressions.batches import is_few
+from daskmr.expressions.runner import ColumnRunner
+from daskmr.expressions.udf import Udf
+
+Binary = Callable[[Any, Any], Any]
+#: Makes a fresh state. With None, a key's first value is its first state.
+Start = Callable[[], Any] | None
+
+#: What a row of the shuffle may hold of a key's values: a list of them, their state, or their slots' totals.
+RECORDS, STATE, TOTALS = "records", "state", "totals"
+NOT_NUMBERS = "its terms are not plain enough"
+
+_ABSENT = object()
+_STATE_BYTES = 100
+
+
+class TakesTotals(Protocol):
+    def totals_in(self, states: Vector) -> list[Any]: ...
+
+    def taken_in(self, state: Sequence[Any], totals: Any) -> Any: ...
+
+
+@dataclass(frozen=True)
+class PythonFold(Aggregator):
+    """`functools.reduce(add, values, start_state())`. States of parts of the values are joined by `combine`."""
+
+    step: str
+    add: Binary
+    start_state: Start
+    combine: Binary | None = None
+    #: The state that those of the parts are combined into.
+    combine_start: Start = None
+    finish: Callable[[Any], Any] | None = None
+    #: Whether each part of the values may begin with `start_state()`. A sum that starts from 10 may not.
+    may_split: bool = True
+    #: The fold that it stands in for, if it may get that one's totals.
+    slots: TakesTotals | None = None
+    #: Only for the report, which says why it runs in Python.
+    udf: Udf | None = None
+
+    def start(self) -> Accumulator:
+        return _States(self)
+
+    def begin(self, value: Any) -> Any:
+        return self.add(self.start_state(), value) if self.start_state else snapshot(value)
+
+    def of_nothing(self) -> Any:
+        if self.start_state is None:
+            raise TypeError("an empty Bag cannot be folded without an initial value")
+        return self.start_state()
+
+    def mergeable(self) -> Aggregator:
+        return self if self.combine and self.may_split else Deferred(self)
+
+
+class _States(Accumulator):
+    def __init__(self, fold: PythonFold) -> None:
+        self._fold = fold
+        self._states: list[Any] = []
+        #: The groups whose state began as `combine_start`.
+        self._combined: set[int] = set()
+        self._measured = self._added = 0
+
+    @property
+    def nbytes(self) -> int:
+        # The states may keep every value or none, so they are measured when they could have grown much.
+        if self._added > context.current().buffer_bytes // 4:
+            self._measured, self._added = measure_bytes(self._states), 0
+        return self._measured + self._added + _STATE_BYTES * len(self._states)
+
+    def prepare(self, values: AnyBatch) -> AnyBatch:
+        return values
+
+    def update(self, grouping: Grouping, prepared: AnyBatch) -> None:
+        fold, states, values = self._fold, self._grown(grouping), records_of(prepared)
+        add, begin, row, group = fold.add, fold.begin, 0, 0
+        try:
+            for row, group in enumerate(grouping.numbers.tolist()):
+                state = states[group]
+                states[group] = begin(values[row]) if state is _ABSENT else add(state, values[row])
+        except JobError:
+            raise
+        except Exception as error:
+            details = describe(place_in(prepared)(row), values[row], "value")
+            raise GroupError(fold.step + ": add" * bool(fold.combine), group, details) from error
+        self._added += estimate_bytes(values) + (prepared.nbytes if isinstance(prepared, Batch) else 0)
+        if fold.udf:
+            ColumnRunner(fold.udf, add).note_in_python(len(values), NOT_NUMBERS)
+
+    def merge(self, grouping: Grouping, states: Vector) -> None:
+        if isinstance(states, Dicts) and RECORDS in states.keys:
+            lists = cast(Lists, states.item(RECORDS))
+            self.update(grouping.of_items(lists), VectorBatch(lists.flat))
+            return
+        held, items, slots = self._grown(grouping), [("", None)] * len(states), self._fold.slots
+        for rows, part in states.parts():
+            (tag,), (contents,) = cast(Dicts, part).keys, cast(Dicts, part).items
+            values = slots.totals_in(contents) if slots and tag == TOTALS else contents.tolist()
+            for row, value in zip(range(len(states)) if rows is None else rows.tolist(), values, strict=True):
+                items[row] = tag, value
+        for group, (tag, value) in zip(grouping.numbers.tolist(), items, strict=True):
+            try:
+                held[group] = self._merged(group, held[group], tag, value)
+            except JobError:
+                raise
+            except Exception as error:
+                raise GroupError(self._fold.step + ": merge" * (tag == STATE), group) from error
+
+    def _merged(self, group: int, state: Any, tag: str, value: Any) -> Any:
+        fold = self._fold
+        if tag == RECORDS:
+            records = iter(value)
+            return reduce(fold.add, records, fold.begin(next(records)) if state is _ABSENT else state)
+        if tag == TOTALS:
+            return cast(TakesTotals, fold.slots).taken_in([] if state is _ABSENT else [state], value)
+        if state is _ABSENT and fold.combine_start:
+            state = fold.combine_start()
+            self._combined.add(group)
+        return value if state is _ABSENT else cast(Binary, fold.combine)(state, value)
+
+    def states(self) -> Vector:
+        return tagged(STATE, pack(self._states))
+
+    def finish(self) -> Vector:
+        fold, results = self._fold, self._states
+        for group in range(len(results)) if fold.finish or fold.combine_start else ():
+            try:
+                if fold.combine_start and group not in self._combined:
+                    results[group] = self._merged(group, _ABSENT, STATE, results[group])
+                results[group] = fold.finish(results[group]) if fold.finish else results[group]
+            except JobError:
+                raise
+            except Exception as error:
+                raise GroupError(f"{fold.step}: merge", group) from error
+        return pack(results)
+
+    def _grown(self, grouping: Grouping) -> list[Any]:
+        self._states += [_ABSENT] * (grouping.size - len(self._states))
+        return self._states
+
+
+@dataclass(frozen=True)
+class Deferred(Aggregator):
+    """All values are shuffled, and `fold` takes them in order."""
+
+    fold: Aggregator
+    keeps_values: ClassVar = True
+
+    @property
+    def fallback(self) -> Aggregator | None:  # type: ignore[override]
+        return self.fold.fallback
+
+    def start(self) -> Accumulator:
+        return Collecting(RECORDS).start()
+
+    def merger(self) -> Accumulator:
+        return self.fold.merger()
+
+    def of_nothing(self) -> Any:
+        return self.fold.of_nothing()
+
+
+@dataclass(frozen=True)
+class Ending:
+    """`function(start(), value)` for each value, as when a result is combined into `combine_initial`."""
+
+    role: str
+    udf: Udf
+    start: Callable[[], Any]
+
+    def of(self, values: Vector) -> Vector:
+        runner, first = ColumnRunner(self.udf, self.udf.function), self.start()
+        is_worth_it = is_plain([first]) and not is_few(len(values))
+        outcome = runner.attempt(Constant(first, len(values)), values) if is_worth_it else None
+        if outcome and not len(outcome.unsure):
+            outcome.add_counts()
+            return outcome.values.unshared()
+        results: list[Any] = []
+        try:
+            for value in values.tolist():
+                results.append(runner.function(self.start(), value))
+        except JobError:
+            raise
+        except Exception as error:
+            raise GroupError(self.role, len(results)) from error
+        return pack(results)

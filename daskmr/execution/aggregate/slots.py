@@ -1,0 +1,217 @@
+"""A user's fold whose state is slots, each of which takes in one term for each record."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import reduce
+from operator import itemgetter
+from typing import Any, cast
+
+from daskmr.columns.batches import AnyBatch, VectorBatch, records_of, vector_in
+from daskmr.columns.plain import is_plain
+from daskmr.columns.snapshots import snapshot
+from daskmr.columns.vector import Vector
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Struct, pack, spread
+from daskmr.execution.aggregate.best import Leaders, Ranking
+from daskmr.execution.aggregate.collecting import Firsts, Lasts
+from daskmr.execution.aggregate.composed import Accumulators
+from daskmr.execution.aggregate.protocol import (
+    Accumulator,
+    Aggregator,
+    Grouping,
+    UnfitValuesError,
+    tagged,
+    with_tag,
+)
+from daskmr.execution.aggregate.python_fold import (
+    NOT_NUMBERS,
+    RECORDS,
+    STATE,
+    TOTALS,
+    Binary,
+    Ending,
+    PythonFold,
+)
+from daskmr.execution.aggregate.sums import RunningSums, Sums
+from daskmr.expressions.fold_forms import Form, Slot, slots_of
+from daskmr.expressions.runner import ColumnRunner
+from daskmr.expressions.totals import UPDATES
+from daskmr.expressions.udf import Udf
+
+_UPDATES: dict[Any, Binary] = {**UPDATES, "first": lambda held, term: held, "last": lambda held, term: term}
+
+
+@dataclass(frozen=True)
+class SlotFold(Aggregator):
+    """The terms come from calling the fold on a state that changes none of them. Sums of floats are exact."""
+
+    udf: Udf
+    form: Form
+    #: The initial state, if there is one. Otherwise the records are the terms.
+    initial: tuple[Any, ...]
+    in_python: PythonFold
+    #: Applied to each result.
+    ending: Ending | None = None
+    #: Whether it gets all of a key's records in order, and rounds a sum after each.
+    in_order: bool = False
+
+    @property
+    def fallback(self) -> Aggregator:  # type: ignore[override]
+        return self.in_python if self.in_order else replace(self.in_python, slots=self).mergeable()
+
+    @property
+    def adds_terms(self) -> bool:
+        return isinstance(self.form, Slot) and self.form.update == "add" and not self.in_order
+
+    @property
+    def slots(self) -> list[Slot]:
+        return list(slots_of(self.form))
+
+    def start(self) -> Accumulator:
+        return _Slots(self)
+
+    def of_nothing(self) -> Any:
+        return self.in_python.of_nothing()
+
+    def starts(self) -> list[Any]:
+        """What the initial state has in each slot."""
+        return self._in_slots(self.initial[0]) if self.initial else []
+
+    def totals_in(self, states: Vector) -> list[Any]:
+        slots = _Slots(replace(self, initial=()))
+        slots.merge(Grouping.of_each(len(states)), tagged(TOTALS, states))
+        return Fields(tuple, [part.finish() for part in slots.parts]).tolist()
+
+    def taken_in(self, state: Sequence[Any], totals: Any) -> Any:
+        """A state, or else the initial one, after it takes in the totals of some records."""
+        if state := state or snapshot(self.initial):
+            updates = (_UPDATES[slot.update] for slot in self.slots)
+            totals = map(operator.call, updates, self._in_slots(state[0]), totals)
+        return _built(self.form, iter(totals), _container)
+
+    def _in_slots(self, state: Any) -> list[Any]:
+        return [reduce(operator.getitem, slot.path, state) for slot in self.slots]
+
+
+def fits(form: Form, initial: Any, *, exactly: bool) -> bool:
+    """Whether a state has this form. Unless `exactly`, a tuple may stand for a list, or a list for a tuple."""
+    if isinstance(form, Slot):
+        return type(initial) in (int, float, Decimal) if form.update == "add" else is_plain([initial])
+    kinds = (form.kind,) if exactly or form.kind is dict else (tuple, list)
+    if type(initial) not in kinds or list(initial if form.kind is dict else range(len(initial))) != list(
+        form.items
+    ):
+        return False
+    return all(fits(item, initial[key], exactly=exactly) for key, item in form.items.items())
+
+
+class _Slots(Accumulators):
+    def __init__(self, fold: SlotFold) -> None:
+        self._fold, self._runner = fold, ColumnRunner(fold.udf, fold.udf.function)
+        self._slots, self._starts = fold.slots, fold.starts()
+        super().__init__(
+            [self._accumulator(slot, self._starts[at : at + 1]) for at, slot in enumerate(self._slots)]
+        )
+
+    def _accumulator(self, slot: Slot, start: Sequence[Any]) -> Accumulator:
+        if slot.update == "add":
+            return RunningSums(start) if self._fold.in_order else Sums()
+        if slot.update in ("first", "last"):
+            return Firsts() if slot.update == "first" else Lasts()
+        return Leaders(Ranking.of(slot.update), strict=True)
+
+    def prepare(self, values: AnyBatch) -> Any:
+        terms, reason = self._terms(values)
+        apart = list(_apart(self._fold.form, terms))
+        for slot, one in zip(self._slots, apart, strict=True):
+            if slot.update == "add" and not all(
+                part.kind in (int, float, Decimal) for _, part in one.parts()
+            ):
+                raise UnfitValuesError
+        prepared = [part.prepare(VectorBatch(one)) for part, one in zip(self.parts, apart, strict=True)]
+        if reason:
+            self._runner.note_in_python(len(values), reason)
+        else:
+            self._runner.note_on_columns(len(values))
+        return prepared[0] if self._fold.adds_terms else prepared
+
+    def _terms(self, values: AnyBatch) -> tuple[Vector, str]:
+        """With the reason why they come from Python, if they do."""
+        if not self._fold.initial:
+            return vector_in(values), ""
+        neutral = [
+            0 if slot.update == "add" else start
+            for slot, start in zip(self._slots, self._starts, strict=True)
+        ]
+        records = self._runner.vector_for(values)
+        if not isinstance(records, str):
+            state = _built(self._fold.form, (Constant(one, len(values)) for one in neutral), _struct)
+            if (outcome := self._runner.attempt(state, records)) and not len(outcome.unsure):
+                return outcome.values, ""
+        try:
+            state = _built(self._fold.form, iter(neutral), _container)
+            terms = pack([self._runner.function(state, record) for record in records_of(values)])
+        except Exception:  # the real fold will raise it again, and say where
+            raise UnfitValuesError from None
+        return terms, records if isinstance(records, str) else NOT_NUMBERS
+
+    def update(self, grouping: Grouping, prepared: Any) -> None:
+        super().update(grouping, [prepared] if self._fold.adds_terms else prepared)
+
+    def states(self) -> Vector:
+        return tagged(STATE, self._results()) if self._fold.in_order else tagged(TOTALS, super().states())
+
+    def merge(self, grouping: Grouping, states: Vector) -> None:
+        if self._fold.in_order:
+            lists = cast(Lists, with_tag(RECORDS, states))
+            self.update(grouping.of_items(lists), self.prepare(VectorBatch(lists.flat)))
+        else:
+            super().check(totals := with_tag(TOTALS, states))
+            super().merge(grouping, totals)
+
+    def finish(self) -> Vector:
+        return self._fold.ending.of(self._results()) if self._fold.ending else self._results()
+
+    def _results(self) -> Vector:
+        for part, start in zip(self.parts, self._starts, strict=False):
+            if isinstance(part, Sums) and not (type(start) is int and start == 0):
+                part.add_to_each(start)
+        return _built(self._fold.form, (part.finish().unshared() for part in self.parts), _struct)
+
+
+def _apart(form: Form, states: Vector) -> Iterator[Vector]:
+    """A vector for each slot. Raises UnfitValuesError if any state has another form."""
+    if isinstance(form, Slot):
+        yield states
+        return
+    keys, states = list(form.items), spread(states)
+    if isinstance(states, Struct) and states.kind is form.kind and list(states.keys) == keys:
+        items = states.items
+    else:
+        values = states.tolist()
+        layout, wanted = (list, keys) if form.kind is dict else (len, len(keys))
+        if set(map(type, values)) != {form.kind} or operator.countOf(map(layout, values), wanted) < len(
+            values
+        ):
+            raise UnfitValuesError
+        items = [pack(list(map(itemgetter(key), values))) for key in keys]
+    for item, vector in zip(form.items.values(), items, strict=True):
+        yield from _apart(item, vector)
+
+
+def _built(form: Form, slots: Iterator[Any], make: Callable[[type, dict[Any, Any]], Any]) -> Any:
+    if isinstance(form, Slot):
+        return next(slots)
+    return make(form.kind, {key: _built(item, slots, make) for key, item in form.items.items()})
+
+
+def _container(kind: type, items: dict[Any, Any]) -> Any:
+    return items if kind is dict else kind(items.values())
+
+
+def _struct(kind: type, items: dict[Any, Vector]) -> Vector:
+    vectors = list(items.values())
+    return Dicts.of(items, len(vectors[0])) if kind is dict else Fields(kind, vectors)

@@ -1,0 +1,135 @@
+"""A join through the shuffle. Neither side need fit in memory, nor even one key's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
+
+import numpy as np
+
+from daskmr.base import context
+from daskmr.base.counters import increment
+from daskmr.columns.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.columns.buffers import Array
+from daskmr.columns.keys import BYTES, NONE, NUMBER, TEXT, UNORDERED
+from daskmr.columns.vector import Numbers, Vector
+from daskmr.columns.vectors import Constant, concat
+from daskmr.execution.join.matching import (
+    COUNTER_GROUP,
+    LEFT_ONLY,
+    LEFT_ONLY_RECORDS,
+    MATCHED,
+    RIGHT_ONLY,
+    Matching,
+    count_keys,
+    repeats,
+    taken_or_none,
+)
+from daskmr.execution.reducing import reduce_output
+from daskmr.execution.shuffle.blocks import KEY, VALUE, Block
+from daskmr.execution.shuffle.groups import counted_groups, key_runs
+from daskmr.execution.shuffle.phases import Spreading
+from daskmr.execution.shuffle.routing import Routing
+from daskmr.io.storage.partitions import Records, Stored
+
+_IS_LEFT = "is_left"
+_PLAIN_KEYS = (NONE, NUMBER, TEXT, BYTES)
+
+
+@dataclass(frozen=True)
+class MergeJoin(Spreading):
+    """The step's first input is the right side, whose values are then at hand as the left ones stream by."""
+
+    routing: Routing
+    matching: Matching
+
+    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
+        return self.blocks(self.matching.keyed(partition, number, is_left=bool(side)), is_left=bool(side))
+
+    def blocks(self, keyed: Iterable[tuple[Vector, Vector]], *, is_left: bool) -> Iterator[Block]:
+        for keys, values in keyed:
+            block = self.routing.block(keys, values)
+            block.columns[_IS_LEFT] = Numbers(np.full(len(block), is_left))
+            yield block
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        return reduce_output(self.joined(counted_groups(self.routing.distinguished(blocks))))
+
+    def can_spread(self, key: bytes) -> bool:
+        """Not if several keys may have these bytes, since each reducer would count some of them."""
+        return not self.routing.any_key or key.startswith(_PLAIN_KEYS) or UNORDERED not in key
+
+    def correct_split_key_counters(self, rows: Sequence[int]) -> None:
+        rights, lefts = rows
+        if self.matching.counts == "keys":
+            increment(COUNTER_GROUP, MATCHED if rights and lefts else LEFT_ONLY if lefts else RIGHT_ONLY, -1)
+
+    def joined(self, blocks: Iterable[tuple[Block, Array]]) -> Iterator[AnyBatch]:
+        """From sorted blocks, each with the rows at which its keys begin."""
+        self._count(*np.zeros((2, 0), np.int64))
+        for run in key_runs(blocks):
+            yield from self._of_whole_keys(*run) if isinstance(run, tuple) else self._of_one_key(run)
+
+    def _count(self, rights: Array, lefts: Array) -> None:
+        if self.matching.counts == "keys":
+            count_keys(rights, lefts)
+        elif self.matching.counts:
+            increment(COUNTER_GROUP, LEFT_ONLY_RECORDS, int(lefts[rights == 0].sum()))
+
+    def _of_whole_keys(self, block: Block, starts: Array) -> Iterator[AnyBatch]:
+        lefts = np.add.reduceat(block.numbers(_IS_LEFT), starts, dtype=np.int64)
+        rights = np.diff(starts, append=len(block)) - lefts
+        self._count(rights, lefts)
+        how, keys, values = self.matching.how, block.columns[KEY], block.columns[VALUE]
+        # A side that has no row for a key has one of None, if the other side is kept.
+        width, height = (
+            np.maximum(rights, how in ("left", "full")),
+            np.maximum(lefts, how in ("right", "full")),
+        )
+        for groups, places in repeats(width * height):
+            row, column = np.divmod(places, width.take(groups))
+            first, own_rights = starts.take(groups), rights.take(groups)
+            left = taken_or_none(values, np.where(lefts.take(groups) > 0, first + own_rights + row, -1))
+            right = taken_or_none(values, np.where(own_rights > 0, first + column, -1))
+            yield self.matching.records(partial(keys.take, first), left, right)
+
+    def _of_one_key(self, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
+        first, task = next(blocks), context.current()
+        key, how = first.columns[KEY].slice(0, 1), self.matching.how
+
+        def records(left: Vector, right: Vector) -> AnyBatch:
+            return self.matching.records(partial(key.take, np.zeros(len(left), np.int64)), left, right)
+
+        rights, lefts = Stored([]), 0
+        for is_left, side in groupby(chain.from_iterable(map(_sides, chain([first], blocks))), itemgetter(0)):
+            if not is_left:
+                rights = Stored(
+                    (VectorBatch(values) for _, values in side), task.scratch, task.buffer_bytes // 4
+                )
+                continue
+            held = concat(list(map(vector_in, rights.batches()))) if rights.is_in_memory else None
+            for _, values in side:
+                lefts += len(values)
+                if not len(rights) and how in ("left", "full"):
+                    yield records(values, Constant(None, len(values)))
+                elif held is not None:
+                    for rows, places in repeats(np.full(len(values), len(held))):
+                        yield records(values.take(rows), held.take(places))
+                else:
+                    for row, batch in (
+                        (row, batch) for row in range(len(values)) for batch in rights.batches()
+                    ):
+                        yield records(values.take(np.full(len(batch), row)), vector_in(batch))
+        self._count(np.array([len(rights)]), np.array([lefts]))
+        if not lefts and how in ("right", "full"):
+            yield from (records(Constant(None, len(batch)), vector_in(batch)) for batch in rights.batches())
+
+
+def _sides(block: Block) -> Iterator[tuple[bool, Vector]]:
+    """Of one key's rows: the right values, then the left."""
+    rights, values = len(block) - int(block.numbers(_IS_LEFT).sum()), block.columns[VALUE]
+    sides = (False, values.slice(0, rights)), (True, values.slice(rights, len(block)))
+    return (side for side in sides if len(side[1]))

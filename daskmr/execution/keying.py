@@ -1,0 +1,127 @@
+"""Finding the key and the value of each record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple
+
+from daskmr.base.errors import JobError, call_each, preview
+from daskmr.columns import needs as parts
+from daskmr.columns.batches import (
+    AnyBatch,
+    Listed,
+    Rows,
+    VectorBatch,
+    place_in,
+    placed,
+    places_of,
+    records_of,
+    vector_in,
+)
+from daskmr.columns.needs import ALL, KeyPath, Needs
+from daskmr.columns.vector import Vector
+from daskmr.columns.vectors import Constant, Fields, pack, spread
+from daskmr.expressions.falling_back import completed
+from daskmr.expressions.runner import ColumnRunner
+from daskmr.expressions.shapes import OTHER, Part, Shape, part_of
+from daskmr.expressions.udf import Udf
+
+
+class Keyed(NamedTuple):
+    keys: Vector
+    values: AnyBatch
+
+
+class KeyFunction:
+    """A function that gives each record's key or rank, in one task."""
+
+    def __init__(self, step: str, udf: Udf) -> None:
+        self._role, self._runner = f"{step}: key", ColumnRunner(udf, udf.function)
+
+    def of(self, batch: AnyBatch) -> Keyed:
+        """With the same records, as a vector if they have been made one."""
+        if (found := self._runner.on(batch)) is None:
+            records = records_of(batch)
+            keys = call_each(self._role, self._runner.function, records, place_in(batch))
+            return Keyed(
+                pack(keys), batch if isinstance(batch, list | Listed) else placed(records, places_of(batch))
+            )
+        (made,) = completed(batch, *found, partial(self._key_of, batch))
+        return Keyed(made.vector, VectorBatch(found[0], partial(places_of, batch)))
+
+    def _key_of(self, batch: AnyBatch, record: Any, row: int) -> list[Any]:
+        return call_each(self._role, self._runner.function, [record], lambda _: place_in(batch)(row))
+
+
+@dataclass(frozen=True)
+class Keying:
+    """Where a step finds its keys: in pairs, or else from each record, which is then its own value."""
+
+    step: str
+    key: Udf | Literal["pair", "record"]
+    #: What is needed of a value. The rest is left out before it is stored.
+    needs: Needs | None = field(default_factory=lambda: ALL)
+
+    def of(self, batches: Iterable[AnyBatch]) -> Iterator[Keyed]:
+        function = KeyFunction(self.step, self.key) if isinstance(self.key, Udf) else None
+        for batch in batches:
+            if function or self.key == "pair":
+                keys, values = function.of(batch) if function else sides_of(self.step, batch)
+            else:
+                values = VectorBatch(keys := vector_in(batch))
+            yield Keyed(keys, pruned(values, self.needs))
+
+    def with_udfs(self, change: Callable[[Udf], Udf]) -> Keying:
+        return replace(self, key=change(self.key)) if isinstance(self.key, Udf) else self
+
+    def shapes(self, record: Shape) -> tuple[Shape, Shape]:
+        """Of a key and of a value."""
+        if self.key == "pair":
+            return part_of(record, 0), part_of(record, 1)
+        return self.key.gives(record) if isinstance(self.key, Udf) else record, record
+
+    def of_record(self) -> Needs:
+        """What is needed of a record."""
+        if self.key == "pair":
+            return {0: ALL} if self.needs is None else {0: ALL, 1: self.needs}
+        return parts.combined([self.needs, *self.key.needs()]) if isinstance(self.key, Udf) else ALL
+
+    def key_path(self) -> KeyPath | None:
+        """The part of a value that is its key, if it is one."""
+        found = self.key.gives(frozenset({Part()})) if isinstance(self.key, Udf) else OTHER
+        return one.path if len(found) == 1 and isinstance(one := next(iter(found)), Part) else None
+
+
+def sides_of(step: str, batch: AnyBatch) -> Keyed:
+    """The keys and the values of a batch of pairs."""
+    vector = spread(batch.vector) if isinstance(batch, VectorBatch) else None
+    if isinstance(vector, Fields) and vector.width == 2:
+        return Keyed(vector.item(0), VectorBatch(vector.item(1), partial(places_of, batch)))
+    records = records_of(batch)
+    if set(map(type, records)) != {tuple} or set(map(len, records)) != {2}:
+        try:
+            records = list(map(as_pair, records))
+        except TypeError as error:
+            raise JobError(f"{step}: {error}") from None
+    return Keyed(
+        pack(list(map(itemgetter(0), records))), placed(list(map(itemgetter(1), records)), places_of(batch))
+    )
+
+
+def as_pair(record: Any) -> Any:
+    # Unpacking alone would take the word "an" for the pair ("a", "n").
+    if not (isinstance(record, tuple | list) and len(record) == 2):
+        raise TypeError(f"expected a (key, value) pair, but got {preview(record)}")
+    return record
+
+
+def pruned(batch: AnyBatch, needs: Needs | None) -> AnyBatch:
+    """Records that are on columns, without what is not needed. Python's own objects are left as they are."""
+    if needs is None:
+        return VectorBatch(Constant(None, len(batch)))
+    if needs == ALL or not isinstance(batch, VectorBatch | Rows):
+        return batch
+    return VectorBatch(parts.projected(vector_in(batch), needs), partial(places_of, batch))

@@ -1,0 +1,198 @@
+"""A mapper, a combiner and a reducer around the sorted shuffle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from daskmr.base import counters
+from daskmr.base.errors import JobError, blame
+from daskmr.columns.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.columns.needs import ALL, Needs
+from daskmr.columns.sizes import chunked
+from daskmr.columns.snapshots import snapshots
+from daskmr.columns.vector import Vector
+from daskmr.columns.vectors import Constant, Lists, pairs
+from daskmr.execution.aggregate.collecting import Collecting
+from daskmr.execution.aggregate.table import Table
+from daskmr.execution.combining import Combiner, Reduced
+from daskmr.execution.keying import Keyed, Keying, pruned, sides_of
+from daskmr.execution.mapping import as_generator, map_records, mapped, mapped_pairs, passed_through
+from daskmr.execution.reducing import Reducer, reduce_output
+from daskmr.execution.shuffle.blocks import KEY, VALUE, Block
+from daskmr.execution.shuffle.groups import Groups, counted_groups
+from daskmr.execution.shuffle.routing import Routing
+from daskmr.expressions.compiler.program import Update
+from daskmr.expressions.udf import Udf
+from daskmr.io.storage.partitions import Records
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Code:
+    """The user's functions for one task."""
+
+    mapper: Function | None
+    reducer: Function | None = None
+    combiner: Function | None = None
+    partitioner: Function | None = None
+    sort_values: Function | None = None
+    setup: Function | None = None
+    teardown: Function | None = None
+
+    def itself(self) -> Code:
+        return self
+
+
+@dataclass(frozen=True)
+class MapReduce:
+    """One round of map and reduce. `new_code` is called once in each task."""
+
+    name: str
+    #: The functions as the driver has them, for whoever reads the plan.
+    code: Code
+    new_code: Callable[[], Code]
+    reducers: int | None
+    descending: bool
+    #: The mapper, the combiner and the reducer that it has, by those names.
+    udfs: Mapping[str, Udf] = field(default_factory=dict)
+    #: How the map side may make one value of a run of a key's, in place of any combiner.
+    update: Update | Literal["count"] | None = None
+    #: What is needed of the values that are shuffled.
+    needs: Needs | None = field(default_factory=lambda: ALL)
+
+    @property
+    def combines(self) -> bool:
+        # A combiner need never run, and it would see values before they are sorted.
+        return bool(self.code.combiner and not self.code.sort_values)
+
+    @property
+    def has_hooks(self) -> bool:
+        """They may change what the other methods do, and yield records of their own."""
+        return bool(self.code.setup or self.code.teardown)
+
+    @property
+    def may_merge(self) -> bool:
+        """Whether only the reducer sees the pairs. A partitioner and `sort_values` are called for each."""
+        code = self.code
+        return bool(code.reducer and not (self.combines or code.partitioner or code.sort_values))
+
+    @property
+    def map_code(self) -> tuple[object, ...]:
+        """For the cache: all that the map side's output depends on."""
+        code, how = self.code, (self.reducers, self.descending, self.update, self.may_merge, self.needs)
+        return code.mapper, code.combiner, code.partitioner, code.sort_values, code.setup, code.teardown, how
+
+    @property
+    def reduce_code(self) -> tuple[object, ...]:
+        return self.code.reducer, self.code.setup, self.code.teardown
+
+    def __fingerprint__(self) -> object:
+        """Only `map_only` is fingerprinted through the whole operation."""
+        return self.map_code
+
+    def map_only(self, partition: Records, number: int) -> Iterator[AnyBatch]:
+        code = self.new_code()
+        counters.count(counters.MAP_OUTPUT, 0)
+        mapper = code.mapper or _identity
+
+        def in_python(records: Records) -> Iterator[AnyBatch]:
+            return chunked(map_records(self.name, mapper, records))
+
+        made = (
+            mapped(self.name, mapper, self.udfs["mapper"], partition, in_python)
+            if code.mapper
+            else in_python(partition)
+        )
+        for batch in self._between_hooks(code, made, list):
+            counters.count(counters.MAP_OUTPUT, len(batch))
+            yield batch
+
+    def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
+        code = self.new_code()
+        routing = Routing(self.name, self.reducers, code.partitioner, self.descending, code.sort_values)
+        for keys, values in self._between_hooks(code, self._combined(code, partition), self._hook_pairs):
+            yield routing.block(keys, values)
+
+    def _combined(self, code: Code, partition: Records) -> Iterator[tuple[Vector, Vector]]:
+        """The pairs to shuffle. If they `may_merge`, each has a list of values."""
+        if code.mapper:
+            keyed = mapped_pairs(self.name, code.mapper, self.udfs["mapper"], partition)
+        else:
+            keyed = Keying(self.name, "pair").of(passed_through(partition))
+        keyed = (Keyed(keys, pruned(values, self.needs)) for keys, values in keyed)
+        combiner = (
+            Combiner(self.name, code.combiner, self.udfs["combiner"])
+            if code.combiner and self.combines
+            else None
+        )
+        if not (combiner or self.may_merge):
+            yield from ((keys, vector_in(values)) for keys, values in keyed)
+            return
+        table = Table(
+            self.name, Reduced(self.update) if self.update else Collecting(), is_combiner=bool(combiner)
+        )
+        for aggregator, keys, states in table.states(keyed):
+            if not aggregator.keeps_values:
+                yield keys, self._as_rows(states)
+            else:
+                yield from combiner.of(keys, cast(Lists, states)) if combiner else [(keys, states)]
+
+    def _as_rows(self, values: Vector) -> Vector:
+        return Lists.of(values, np.arange(len(values) + 1)) if self.may_merge else values
+
+    def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
+        code = self.new_code()
+        return reduce_output(self._between_hooks(code, self._reduced(code, blocks), list))
+
+    def _reduced(self, code: Code, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
+        if code.reducer:
+            reducer = Reducer(
+                self.name, code.reducer, self.udfs["reducer"], are_counts=self.update == "count"
+            )
+            yield from reducer.of(Groups(blocks, bundled=self.may_merge))
+        else:
+            for block, _ in counted_groups(blocks):
+                yield VectorBatch(pairs(block.columns[KEY], block.columns[VALUE]))
+
+    def _hook_pairs(self, records: list[Any]) -> tuple[Vector, Vector]:
+        counters.count(counters.MAP_OUTPUT, len(records))
+        keys, values = sides_of(self.name, records)
+        return keys, self._as_rows(Constant(1, len(keys)) if self.update == "count" else vector_in(values))
+
+    def _between_hooks(
+        self, code: Code, work: Iterator[Any], convert: Callable[[list[Any]], Any]
+    ) -> Iterator[Any]:
+        """Do a task's work after `setup` and before `teardown`, either of which may yield records too."""
+        yield from map(convert, self._hook("setup", code.setup))
+        with self._torn_down_on_failure(code):
+            yield from work
+        yield from map(convert, self._hook("teardown", code.teardown))
+
+    @contextmanager
+    def _torn_down_on_failure(self, code: Code) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as failure:
+            try:
+                list(self._hook("teardown", code.teardown))
+            except JobError as error:
+                failure.add_note(f"Then {error}")
+            raise
+
+    def _hook(self, role: str, hook: Function | None) -> Iterator[list[Any]]:
+        try:
+            yield from chunked(snapshots(as_generator(hook)() if hook else ()))
+        except JobError:
+            raise
+        except Exception as error:
+            raise blame(f"{self.name}: {role}", error) from error
+
+
+def _identity(record: Any) -> Iterator[Any]:
+    yield record

@@ -1,0 +1,36 @@
+"""`Bag.reduction`: a function of each partition, and one of their results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from daskmr.io.storage.partitions import Records, as_sequence
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The state is a list of one result, or of none where there were no records."""
+
+    per_partition: Callable[[Any], Any]
+    aggregate: Callable[[Any], Any]
+
+    def of(self, partition: Records, number: int) -> list[Any]:
+        records = partition if isinstance(partition, Iterator) else as_sequence(partition)
+        unread = iter(records)
+        for first in unread:
+            return [_listed(self.per_partition(chain([first], unread) if unread is records else records))]
+        return []
+
+    def merge(self, states: list[list[Any]]) -> list[Any]:
+        results = list(chain.from_iterable(states))
+        return [_listed(self.aggregate(results))] if results else []
+
+    def finish(self, state: list[Any]) -> Any:
+        return (state or self.merge([[self.per_partition([])]]))[0]
+
+
+def _listed(result: Any) -> Any:
+    return list(result) if isinstance(result, Iterator) else result

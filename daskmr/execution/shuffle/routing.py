@@ -1,0 +1,105 @@
+"""Keys and values into blocks: which reducer each pair goes to, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskmr.base.errors import call_each, preview
+from daskmr.columns import strings
+from daskmr.columns.buffers import Array
+from daskmr.columns.keys import BadKeyError
+from daskmr.columns.sort_keys import encode_vector, identities, inverted, may_collide
+from daskmr.columns.strings import Strings
+from daskmr.columns.texts import Bytes
+from daskmr.columns.vector import Numbers, Vector
+from daskmr.columns.vectors import pack
+from daskmr.execution.shuffle.blocks import GROUP, KEY, PARTITION, VALUE, Block
+from daskmr.execution.shuffle.partitioners import hash_partitions
+
+
+@dataclass(frozen=True)
+class Routing:
+    """Where a step's pairs go, and in what order they arrive."""
+
+    step: str
+    reducers: int | None = None
+    partitioner: Callable[[Any, int], int] | None = None
+    descending: bool = False
+    sort_values: Callable[[Any], Any] | None = None
+    #: Whether a key may be anything hashable.
+    any_key: bool = False
+    #: Stands in for `partitioner` where that is None, and takes a whole vector of keys.
+    vector_partitioner: Callable[[Vector, int], Array] = hash_partitions
+
+    def block(self, keys: Vector, values: Vector) -> Block:
+        """The rows of some pairs."""
+        keys = keys.compact()
+        encoded = encode_vector(keys, any_key=self.any_key)
+        if self.descending:
+            encoded = inverted(encoded)
+        named = {KEY: keys, VALUE: values}
+        if self.sort_values is not None:
+            order = call_each(f"{self.step}: sort_values", self.sort_values, values.tolist())
+            named[GROUP], encoded = Bytes(encoded), strings.join(encoded, encode_vector(pack(order)))
+        return self.routed(encoded, keys, named)
+
+    def distinguished(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """A reducer's blocks, ready to be grouped by their bytes."""
+        return told_apart(blocks) if self.any_key else blocks
+
+    def routed(self, encoded: Strings, keys: Vector, named: dict[str, Vector]) -> Block:
+        """Rows with their reducers, if those are not chosen by range."""
+        if self.reducers:
+            named = {**named, PARTITION: Numbers(self._partitions(keys, self.reducers).astype(np.int64))}
+        return Block.of(encoded, **named)
+
+    def _partitions(self, keys: Vector, reducers: int) -> Array:
+        partitioner = self.partitioner
+        if partitioner is None:
+            return self.vector_partitioner(keys, reducers)
+
+        def checked(key: Any) -> int:
+            number = partitioner(key, reducers)
+            if not (isinstance(number, int | np.integer) and 0 <= number < reducers):
+                raise BadKeyError(
+                    f"the partitioner gave {preview(number)} for key {preview(key)}, "
+                    f"not a whole number from 0 to {reducers - 1}"
+                )
+            return number
+
+        return np.array(call_each(f"{self.step}: partitioner", checked, keys.tolist()), np.int32)
+
+
+def told_apart(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Sorted blocks in which rows have the same bytes only if their keys are equal.
+
+    Of the keys that share their bytes, the first keeps them. The rows of any others are held back until the
+    end, and come with bytes of their own.
+    """
+    latest: tuple[bytes, Hashable] = b"", None
+    numbers: dict[Hashable, int] = {}
+    held: list[Block] = []
+    for block in blocks:
+        if not may_collide(block.columns[KEY]):
+            yield block
+            continue
+        suffixes = np.zeros(len(block), np.int64)
+        rows = zip(block.keys.to_pylist(), identities(block.columns[KEY], any_key=True), strict=True)
+        for row, (code, identity) in enumerate(rows):
+            if code != latest[0]:
+                latest = code, identity
+            elif identity != latest[1]:
+                suffixes[row] = numbers.setdefault(identity, len(numbers) + 1)
+        if suffixes.any():
+            held.append(block.take(np.flatnonzero(suffixes)))
+            held[-1].keys = strings.join(held[-1].keys, encode_vector(Numbers(suffixes[suffixes > 0])))
+            block = block.take(np.flatnonzero(suffixes == 0))
+        if len(block):
+            yield block
+    if held:
+        others = Block.concat(held)
+        yield others.take(others.order())

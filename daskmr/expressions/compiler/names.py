@@ -1,0 +1,102 @@
+"""What a function's global names, closure variables and their attributes stand for."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import (
+    ClassMethodDescriptorType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any, NamedTuple, cast
+
+from daskmr.columns.plain import is_plain
+from daskmr.expressions.compiler.program import Known, UntranslatableError
+
+_MISSING = object()
+_TUPLE_FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[attr-defined]
+
+
+class NotSetYet:
+    """Stands on the driver for an attribute that a job's `setup` is to give it."""
+
+
+class Resolver:
+    """Reads names, and remembers what it saw. `unready` is an object whose `setup` has not run."""
+
+    def __init__(self, unready: object = None) -> None:
+        self._unready = unready
+        self._plain: dict[int, tuple[object, bool]] = {}
+        self.bindings: list[tuple[Callable[[], object], object]] = []
+
+    def is_plain(self, value: object) -> bool:
+        if id(value) not in self._plain:
+            self._plain[id(value)] = value, is_plain([value])
+        return self._plain[id(value)][1]
+
+    def name(self, function: FunctionType, name: str) -> Known:
+        """A name that is not local to a function."""
+        code = function.__code__
+        if name in code.co_freevars:
+            assert function.__closure__ is not None
+            cell = function.__closure__[code.co_freevars.index(name)]
+            value = self._read(lambda: cell_contents(cell))
+        else:
+            builtins = cast(Any, function).__builtins__
+            value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
+        if value is _MISSING:
+            raise UntranslatableError(f"{name} is not defined")
+        return Known(value)
+
+    def attribute(self, owner: Any, name: str) -> Known | property:
+        """`owner.name`, found without running any code of the user's. A property is left to the caller."""
+        if owner is NotSetYet:
+            return Known(NotSetYet)
+        if isinstance(owner, ModuleType):
+            if name not in vars(owner):
+                getattr(owner, name, None)  # it may load its names on first use, as daskmr does
+            return self._found(owner, name, self._read(lambda: vars(owner).get(name, _MISSING)))
+        if isinstance(type(owner).__getattribute__, FunctionType):
+            raise UntranslatableError(f"{type(owner).__name__} has a __getattribute__ of its own")
+        found = self._read(lambda: inspect.getattr_static(owner, name, _MISSING))
+        is_class = isinstance(owner, type)
+        if not hasattr(type(found), "__get__") or (
+            not is_class and getattr(owner, "__dict__", {}).get(name) is found
+        ):
+            return self._found(owner, name, found)
+        if type(found) is property and not is_class:
+            return found
+        if type(found) in (
+            FunctionType,
+            staticmethod,
+            classmethod,
+            MethodDescriptorType,
+            ClassMethodDescriptorType,
+            MethodType,
+        ):
+            return Known(getattr(owner, name))
+        if type(found) in (MemberDescriptorType, _TUPLE_FIELD) and not is_class:
+            return self._found(owner, name, self._read(lambda: getattr(owner, name, _MISSING)))
+        raise UntranslatableError(f"the attribute {name} is a {type(found).__name__}")
+
+    def _found(self, owner: object, name: str, value: object) -> Known:
+        if owner is self._unready and (value is _MISSING or value is None):
+            return Known(NotSetYet)
+        if value is _MISSING:
+            raise UntranslatableError(f"there is no attribute {name}")
+        return Known(value)
+
+    def _read(self, read: Callable[[], object]) -> Any:
+        self.bindings.append((read, read()))
+        return self.bindings[-1][1]
+
+
+def cell_contents(cell: Any) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _MISSING

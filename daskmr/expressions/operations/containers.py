@@ -1,0 +1,409 @@
+"""Tuples, lists and dicts, and what can be asked of any value."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from daskmr.columns.buffers import Array, bounds_of
+from daskmr.columns.kernels import groups
+from daskmr.columns.kernels.table import HashTable
+from daskmr.columns.plain import SCALARS
+from daskmr.columns.texts import Texts
+from daskmr.columns.vector import (
+    MAX_ROWS,
+    Decimals,
+    Flat,
+    Numbers,
+    Objects,
+    Times,
+    UnfitBatchError,
+    Vector,
+    check_rows,
+)
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, merge, pack, replaced
+from daskmr.expressions.operations import decimals, numbers, text, times
+from daskmr.expressions.operations.dispatch import Partly, Result
+
+# Comparing with each of a few texts is faster than hashing.
+_FEW = 3
+
+
+def display(kind: type) -> Callable[..., Result]:
+    def kernel(*items: Vector) -> Result:
+        return Fields(kind, items)
+
+    return kernel
+
+
+def dict_display(*keys_and_values: Vector) -> Result:
+    keys, values = keys_and_values[::2], keys_and_values[1::2]
+    if not all(isinstance(key, Constant) and key.kind is str for key in keys):
+        return None
+    fields = {key.value: value for key, value in zip(keys, values, strict=True)}  # type: ignore[attr-defined]
+    return Dicts.of(fields, len(keys_and_values[0]))
+
+
+def merged_in_python(*mappings: Any) -> dict[Any, Any]:
+    """`{**first, **second}`."""
+    merged: dict[Any, Any] = {}
+    for mapping in mappings:
+        merged = {**merged, **mapping}
+    return merged
+
+
+def merged_dicts(*dicts: Dicts) -> Result:
+    owners = {name: one for one in dicts for name in one.keys}
+    return Dicts(list(owners), lambda name: owners[name].item(name), len(dicts[0]))
+
+
+def copied_dicts(dicts: Dicts, /) -> Result:
+    return dicts
+
+
+def dict_field(dicts: Dicts, name: str, /) -> Result:
+    return dicts.item(name) if name in dicts.keys else None
+
+
+def dict_get(dicts: Dicts, name: str, default: Vector | None = None, /) -> Result:
+    if name in dicts.keys:
+        return dicts.item(name)
+    return Constant(None, len(dicts)) if default is None else default
+
+
+def dict_contains(dicts: Dicts, name: str, /) -> Result:
+    return Constant(name in dicts.keys, len(dicts))
+
+
+def field_at(fields: Fields, index: int, /) -> Result:
+    return fields.item(index % fields.width) if -fields.width <= index < fields.width else None
+
+
+def item_at(lists: Lists, index: Numbers | int, /) -> Result:
+    if (found := text.index_positions(lists, index)) is None:
+        return None
+    positions, outside = found
+    if not outside.any():
+        return lists.items.take(positions)
+    return replaced(failed_at(outside), ~outside, lambda rows: lists.items.take(positions.take(rows)))
+
+
+def fields_slice(fields: Fields, start: int | None, stop: int | None, step: int | None, /) -> Result:
+    positions = range(fields.width)[start:stop:step] if step != 0 else None
+    return Fields(fields.kind, list(map(fields.item, positions))) if positions else None
+
+
+def lists_slice(
+    lists: Lists, start: Numbers | int | None, stop: Numbers | int | None, step: None, /
+) -> Result:
+    bounds = text.slice_bounds(lists, start, stop)
+    return bounds and Lists(lists.kind, lists.items, *bounds)
+
+
+def length(whole: Lists | Fields | Dicts, /) -> Result:
+    if isinstance(whole, Lists):
+        return Numbers(whole.sizes)
+    return Constant(len(whole.keys), len(whole))
+
+
+def truth(value: Numbers | Decimals | Texts | Lists | Fields | Dicts, /) -> Result:
+    if isinstance(value, Numbers | Decimals):
+        return value if value.kind is bool else Numbers(value.values != 0)
+    if isinstance(value, Texts | Lists):
+        return Numbers(value.ends > value.starts)
+    return Constant(bool(value.keys), len(value))
+
+
+def negation(value: Numbers, /) -> Result:
+    return Numbers(np.logical_not(value.values))
+
+
+def is_same(value: Vector, singleton: bool | None, /) -> Result:
+    if isinstance(value, Numbers) and value.kind is type(singleton):
+        return Numbers(value.values == singleton)
+    return Constant(False, len(value)) if value.kind is not type(singleton) else None
+
+
+def against_none(answer: bool) -> Callable[..., Result]:
+    """`==` or `!=`, of None and a value that is something else."""
+
+    def kernel(value: Vector, none: None, /) -> Result:
+        return (
+            Constant(answer, len(value)) if value.kind in SCALARS or not isinstance(value, Objects) else None
+        )
+
+    return kernel
+
+
+def is_instance(value: Vector, classes: Constant, /) -> Result:
+    options = classes.value if classes.kind is tuple else (classes.value,)
+    if value.kind is None or set(map(type, options)) != {type}:
+        return None
+    return Constant(issubclass(value.kind, options), len(value))
+
+
+def is_among(container: Constant, item: Texts | Numbers, /) -> Result:
+    """The container is read anew for each batch, since a function that was not translated may change it."""
+    members: Collection[Any] = container.value
+    if container.kind not in (set, frozenset, dict, tuple, list) or len(members) > max(len(item) // 4, _FEW):
+        return None
+    known = pack(list(members))
+    if isinstance(item, Numbers):
+        is_alike = isinstance(known, Numbers) and known.kind is item.kind
+        return Numbers(np.isin(item.values, cast(Numbers, known).values)) if is_alike else None
+    if not isinstance(known, Texts):
+        return None
+    if len(members) <= _FEW:
+        return Numbers(np.logical_or.reduce([text.equals(item, member) for member in members]))
+    table = HashTable()
+    groups.number(table, known.data, known.starts, known.ends)
+    return Numbers(groups.number(table, item.data, item.starts, item.ends, add=False)[0] >= 0)
+
+
+def list_contains(lists: Lists, item: str, /) -> Result:
+    if not isinstance(lists.flat, Texts):
+        return None
+    return Numbers(_sums(lists, text.equals(lists.flat, item)) > 0)
+
+
+def listed(iterable: Any) -> list[Any]:
+    if type(iterable) is range and len(iterable) > MAX_ROWS:  # Python never holds it
+        raise UnfitBatchError
+    return list(iterable)
+
+
+def as_lists(kind: type, *, keeps_fields: bool = False) -> Callable[..., Result]:
+    def kernel(whole: Lists | Fields, /) -> Result:
+        if isinstance(whole, Lists):
+            return whole if whole.kind is kind else Lists(kind, whole.items, whole.starts, whole.ends)
+        if keeps_fields:
+            return Fields(kind, whole.items)
+        rows, width = len(whole), whole.width
+        check_rows(rows * width)
+        items = merge(
+            rows * width, [(np.arange(at, rows * width, width), whole.item(at)) for at in range(width)]
+        )
+        return Lists.of(items, np.arange(rows + 1) * width, kind)
+
+    return kernel
+
+
+def unpack_in_python(iterable: Any, count: int, starred: int) -> tuple[Any, ...]:
+    """The values for `count` targets, of which the one at `starred`, unless that is -1, takes the rest."""
+    items = listed(iterable)
+    if len(items) != count if starred < 0 else len(items) < count - 1:
+        raise ValueError("the wrong number of values")
+    end = len(items) - (count - 1 - starred)
+    return tuple(items) if starred < 0 else (*items[:starred], items[starred:end], *items[end:])
+
+
+def unpack(whole: Lists | Fields, count: int, starred: int, /) -> Result:
+    if isinstance(whole, Fields):
+        if starred < 0:
+            return whole if whole.width == count else None
+        return unpack(as_lists(list)(whole), count, starred)  # type: ignore[arg-type]
+    fitting = whole.sizes == count if starred < 0 else whole.sizes >= count - 1
+    if not fitting.all():
+        return replaced(failed_at(fitting), fitting, lambda rows: _unpacked(whole.take(rows), count, starred))
+    return _unpacked(whole, count, starred)
+
+
+def _unpacked(lists: Lists, count: int, starred: int) -> Vector:
+    items: list[Vector] = []
+    for at in range(count):
+        if at == starred:
+            items.append(Lists(list, lists.items, lists.starts + at, lists.ends - (count - 1 - at)))
+        else:
+            items.append(
+                lists.items.take(lists.ends - (count - at) if 0 <= starred < at else lists.starts + at)
+            )
+    return Fields(tuple, items)
+
+
+def _sums(lists: Lists, values: Array) -> Array:
+    totals = bounds_of(values)[bounds_of(lists.sizes)]
+    return totals[1:] - totals[:-1]
+
+
+def total(lists: Lists, /) -> Result:
+    """Floats are left to Python, whose way of adding them differs between versions."""
+    items = lists.flat
+    if isinstance(items, Decimals) and decimals.are_exact(items.magnitude * len(items)):
+        return Partly(items.like(_sums(lists, items.values)), lists.sizes == 0)
+    if not isinstance(items, Numbers) or items.kind is float or items.magnitude * len(items) >= 2**63:
+        return None
+    return Numbers(_sums(lists, items.values))
+
+
+def quantifier(*, every: bool) -> Callable[..., Result]:
+    def kernel(lists: Lists, /) -> Result:
+        if not isinstance(lists.flat, Numbers):
+            return None
+        true = _sums(lists, lists.flat.values != 0)
+        return Numbers(true == lists.sizes if every else true > 0)
+
+    return kernel
+
+
+def extreme_of_list(pick: np.ufunc) -> Callable[..., Result]:
+    def kernel(lists: Lists, /) -> Result:
+        items = lists.flat
+        if not isinstance(items, Numbers | Decimals | Times) or not lists.sizes.all():
+            return None
+        best = pick.reduceat(items.values, bounds_of(lists.sizes)[:-1])
+        return Partly(items.like(best), best == 0 if items.kind is float else None)  # 0.0 and -0.0 tie
+
+    return kernel
+
+
+def extreme_of_two(better: np.ufunc) -> Callable[..., Result]:
+    comparisons = (
+        (Numbers, numbers.comparison(better)),
+        (Times, times.comparison(better)),
+        (Texts, text.comparison(better)),
+        (Numbers | Decimals, decimals.comparison(better)),
+    )
+
+    def kernel(
+        first: Numbers | Decimals | Times | Texts, second: Numbers | Decimals | Times | Texts, /
+    ) -> Result:
+        fitting = (
+            compare for kind, compare in comparisons if isinstance(first, kind) and isinstance(second, kind)
+        )
+        wins = next((compare(second, first) for compare in fitting), None)
+        if not isinstance(wins, Numbers):
+            return None
+        if isinstance(first, Flat) and isinstance(second, Flat) and first.layout() == second.layout():
+            return first.like(np.where(wins.values, second.values, first.values))
+        return replaced(first, wins.values, second.take)
+
+    return kernel
+
+
+def counted_up(stop: Numbers, /) -> Result:
+    return counted_between(Numbers(np.zeros(len(stop), np.int64)), stop)
+
+
+def counted_between(start: Numbers, stop: Numbers, /) -> Result:
+    """`list(range(start, stop))`."""
+    if {start.kind, stop.kind} != {int} or max(start.magnitude, stop.magnitude) > 2**32:
+        return None
+    sizes = np.maximum(stop.values - start.values, 0)
+    offsets = bounds_of(sizes)
+    check_rows(offsets[-1])
+    return Lists.of(Numbers(np.arange(offsets[-1]) + np.repeat(start.values - offsets[:-1], sizes)), offsets)
+
+
+def enumerated(lists: Lists, /, start: int = 0) -> Result:
+    if abs(start) > 2**32:
+        return None
+    offsets = bounds_of(lists.sizes)
+    positions = np.arange(start, start + offsets[-1]) - np.repeat(offsets[:-1], lists.sizes)
+    return Lists.of(Fields(tuple, [Numbers(positions), lists.flat]), offsets)
+
+
+def zipped(*lists: Lists) -> Result:
+    sizes = np.minimum.reduce([one.sizes for one in lists])
+    items = [Lists(list, one.items, one.starts, one.starts + sizes).flat for one in lists]
+    return Lists.of(Fields(tuple, items), bounds_of(sizes))
+
+
+def joined_tuples(left: Fields, right: Fields, /) -> Result:
+    return Fields(tuple, left.items + right.items) if left.kind is right.kind is tuple else None
+
+
+def join_fields(separator: str, fields: Fields, /) -> Result:
+    parts: list[Texts | str] = []
+    for item in fields.items:
+        if not isinstance(item, Texts) and not (isinstance(item, Constant) and item.kind is str):
+            return None
+        parts += [separator, item if isinstance(item, Texts) else item.value]
+    return text.concatenate(*parts[1:])
+
+
+def in_place(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`+=` and its kin change a list, a set or a dict for all who hold it, which is an effect."""
+
+    def apply(left: Any, right: Any) -> Any:
+        if isinstance(left, list | set | dict):
+            raise UnfitBatchError
+        return function(left, right)
+
+    return apply
+
+
+def sliced(whole: Any, start: Any, stop: Any, step: Any) -> Any:
+    return operator.getitem(whole, slice(start, stop, step))
+
+
+def with_keys(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`min`, `max` and `sorted` ask for each item's key once, in order."""
+    return lambda items, keys, **options: function(items, key=partial(next, iter(keys)), **options)
+
+
+def named(names: Constant, values: Lists, /) -> Result:
+    if names.kind not in (tuple, list) or set(map(type, names.value)) != {str}:
+        return None
+    positions = {name: position for position, name in enumerate(names.value)}
+    whole = values.sizes >= len(names.value)
+
+    def dicts(rows: Array) -> Vector:
+        starts = values.starts.take(rows)
+        return Dicts(list(positions), lambda name: values.items.take(starts + positions[name]), len(rows))
+
+    return Partly(replaced(failed_at(whole), whole, dicts), ~whole)
+
+
+def of_class_in_python(value: Any, wanted: type) -> Any:
+    """The first argument of an unbound method, such as `str.split`."""
+    if type(value) is not wanted:
+        raise TypeError(wanted)
+    return value
+
+
+def of_class(value: Vector, wanted: Constant, /) -> Result:
+    return value if value.kind is wanted.value else None
+
+
+def returned_in_python(records: Any) -> list[Any]:
+    """What a mapper or a reducer that is no generator may return."""
+    return [] if records is None else of_class_in_python(records, list)
+
+
+def returned(records: Lists | Fields, /) -> Result:
+    return records if records.kind is list else None
+
+
+def pair_in_python(record: Any) -> tuple[Any, Any]:
+    """What a mapper may yield."""
+    key, value = record if type(record) is tuple else of_class_in_python(record, list)
+    return key, value
+
+
+def pair(record: Fields, /) -> Result:
+    return Fields(tuple, record.items) if record.width == 2 else None
+
+
+def get(record: Any, key: Any, default: Any) -> Any:
+    """`record[key]`, or the default if there is no such key or index."""
+    try:
+        return record[key]
+    except (KeyError, IndexError):
+        return default
+
+
+def empty(kind: type) -> Callable[..., Result]:
+    """`[]` and `{}`, which are made of `()`."""
+
+    def kernel(nothing: Constant, /) -> Result:
+        if nothing.kind is not tuple or nothing.value:
+            return None
+        if kind is dict:
+            return Dicts([], lambda name: nothing, len(nothing))
+        return Lists.of(Constant(None, 0), np.zeros(len(nothing) + 1, np.int64))
+
+    return kernel

@@ -1,0 +1,147 @@
+"""`Decimal` arithmetic, wherever the coefficients fit in 64 bits and the context would round nothing."""
+
+from __future__ import annotations
+
+import decimal
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from daskmr.columns.vector import Decimals, Numbers
+from daskmr.columns.vectors import Constant, pack
+from daskmr.expressions.operations.dispatch import Partly, Result
+
+_Operand: TypeAlias = Decimals | Numbers | Constant
+_MOST_SCALE = 18
+_FLIPPED: dict[np.ufunc, np.ufunc] = {np.less: np.greater, np.less_equal: np.greater_equal}
+_FLIPPED |= {right: left for left, right in _FLIPPED.items()}
+
+
+class _Scaled(NamedTuple):
+    """Coefficients, or one for all rows."""
+
+    values: Any
+    exponent: int
+    magnitude: int
+
+    def at(self, exponent: int) -> _Scaled:
+        """The same numbers with a smaller exponent. They have overflowed if the magnitude says so."""
+        factor = 10 ** (self.exponent - exponent)
+        values = self.values if factor == 1 or self.magnitude * factor >= 2**63 else self.values * factor
+        return _Scaled(values, exponent, self.magnitude * factor)
+
+
+def are_exact(magnitude: int) -> bool:
+    """Whether results of this size fit, and are what the context makes of them."""
+    context = decimal.getcontext()
+    is_usual = context.rounding != decimal.ROUND_FLOOR and context.Emin < -99 and context.Emax > 99
+    return is_usual and magnitude < min(2**63, 10 ** min(context.prec, 19))  # rounding down makes x - x be -0
+
+
+def _both(left: _Operand, right: _Operand) -> tuple[_Scaled, _Scaled] | None:
+    first, second = (_scaled(left), _scaled(right)) if Decimal in (left.kind, right.kind) else (None, None)
+    return first and second and (first, second)
+
+
+def _scaled(operand: _Operand) -> _Scaled | None:
+    one = pack([operand.value]) if isinstance(operand, Constant) else operand
+    if not isinstance(one, Decimals | Numbers) or one.kind is float:
+        return None
+    values = one.values.astype(np.int64, copy=False)
+    return _Scaled(values if one is operand else values[0], getattr(one, "exponent", 0), one.magnitude)
+
+
+def _aligned(first: _Scaled, second: _Scaled) -> tuple[_Scaled, _Scaled]:
+    exponent = min(first.exponent, second.exponent)
+    return first.at(exponent), second.at(exponent)
+
+
+def _decimals(values: Any, exponent: int, magnitude: int) -> Decimals:
+    made = Decimals(values, exponent)
+    if magnitude < 2**48:  # or else it is worth measuring
+        made.magnitude = magnitude
+    return made
+
+
+def additive(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(left: _Operand, right: _Operand, /) -> Result:
+        if not (both := _both(left, right)):
+            return None
+        first, second = _aligned(*both)
+        if not are_exact(size := first.magnitude + second.magnitude):
+            return None
+        return _decimals(ufunc(first.values, second.values), first.exponent, size)
+
+    return kernel
+
+
+def multiply(left: _Operand, right: _Operand, /) -> Result:
+    if not (both := _both(left, right)):
+        return None
+    first, second = both
+    size, exponent = first.magnitude * second.magnitude, first.exponent + second.exponent
+    if not are_exact(size) or exponent < -_MOST_SCALE:
+        return None
+    product = _decimals(first.values * second.values, exponent, size)
+    if min(first.values.min(), second.values.min()) >= 0:
+        return product
+    return Partly(product, (product.values == 0) & ((first.values < 0) | (second.values < 0)))  # that is -0
+
+
+def unary(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(number: Decimals, /) -> Result:
+        return number.like(ufunc(number.values)) if are_exact(number.magnitude) else None
+
+    return kernel
+
+
+def comparison(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(left: _Operand, right: _Operand, /) -> Result:
+        if Decimal not in (left.kind, right.kind):
+            return None
+        if isinstance(left, Constant) and not isinstance(right, Constant):
+            return _against(_FLIPPED.get(ufunc, ufunc), right, left.value)
+        if isinstance(right, Constant):
+            return _against(ufunc, left, right.value)
+        if not (both := _both(left, right)):
+            return None
+        first, second = _aligned(*both)
+        fit = max(first.magnitude, second.magnitude) < 2**63
+        return Numbers(ufunc(first.values, second.values)) if fit else None
+
+    return kernel
+
+
+def _against(ufunc: np.ufunc, numbers: _Operand, bound: Any) -> Result:
+    """A constant of any length is compared exactly, as the nearest coefficient on the right side of it."""
+    if type(bound) is float and not decimal.getcontext().traps[decimal.FloatOperation]:
+        bound = Decimal.from_float(bound)
+    is_number = type(bound) is int or (
+        type(bound) is Decimal and bound.is_finite() and abs(bound.adjusted()) < 99
+    )
+    if not is_number or not isinstance(numbers, Decimals | Numbers) or numbers.kind in (float, bool):
+        return None
+    exact = Fraction(bound) * 10 ** -getattr(numbers, "exponent", 0)
+    if ufunc in (np.equal, np.not_equal) and exact.denominator > 1:
+        return Constant(ufunc is np.not_equal, len(numbers))
+    rounding = math.ceil if ufunc in (np.less, np.greater_equal) else math.floor
+    return Numbers(ufunc(numbers.values, rounding(exact)))
+
+
+def of_int(number: Numbers, /) -> Result:
+    return Decimals(number.values, 0) if number.kind is int else None
+
+
+def to_int(number: Decimals, /) -> Result:
+    if number.magnitude >= 2**63:
+        return None
+    return Numbers(np.abs(number.values) // 10**-number.exponent * np.sign(number.values))
+
+
+def to_float(number: Decimals, /) -> Result:
+    """Both the coefficient and the power of ten are exact as floats, so their quotient is rounded once."""
+    return Numbers(number.values / float(10**-number.exponent)) if number.magnitude <= 2**53 else None

@@ -1,0 +1,218 @@
+"""`re`. The kernel matches ASCII, so any other character is replaced by one that the pattern takes alike."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmr.columns.buffers import Array
+from daskmr.columns.kernels import regex
+from daskmr.columns.texts import Texts
+from daskmr.columns.vector import Vector, check_rows
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, none_at, pack, replaced
+from daskmr.expressions.operations import text as texts
+from daskmr.expressions.operations.characters import WideCharacters, are_many, not_ascii
+from daskmr.expressions.operations.dispatch import Partly, Result
+from daskmr.expressions.operations.regex_programs import NO_STAND_IN, RegexProgram, regex_program
+
+_MODES = {"match": regex.MATCH, "fullmatch": regex.FULLMATCH, "search": regex.SEARCH}
+
+
+class Matches(Vector):
+    """What a pattern's `method` found in some texts.
+
+    `marks` has a row for each group's starts and one for its ends, with -1 where it took no part. Match n is
+    in `text` at `owners[n]`. Only the `chosen` matches are in the vector, or with None all of them.
+    """
+
+    kind = re.Match
+
+    def __init__(
+        self,
+        pattern: re.Pattern[str],
+        method: str,
+        text: Texts,
+        owners: Array,
+        marks: Array,
+        chosen: Array | None,
+    ) -> None:
+        self.pattern, self._method, self._text = pattern, method, text
+        self._owners, self._marks, self._chosen = owners, marks, chosen
+
+    def __len__(self) -> int:
+        return len(self._owners if self._chosen is None else self._chosen)
+
+    def take(self, rows: Array) -> Vector:
+        chosen = rows if self._chosen is None else self._chosen.take(rows)
+        return Matches(self.pattern, self._method, self._text, self._owners, self._marks, chosen)
+
+    def tolist(self) -> list[Any]:
+        return list(
+            map(getattr(self.pattern, self._method), self._text.take(self._of(self._owners)).tolist())
+        )
+
+    def compact(self) -> Vector:
+        return pack(self.tolist())
+
+    def group(self, number: int) -> Vector:
+        starts, ends = self._of(self._marks[2 * number]), self._of(self._marks[2 * number + 1])
+        if starts.min(initial=0) >= 0:
+            return self._text.between(starts, ends)
+        return replaced(_group(self._text, starts, ends), starts < 0, none_at)
+
+    def _of(self, values: Array) -> Array:
+        return values if self._chosen is None else values.take(self._chosen)
+
+
+def _group(text: Texts, starts: Array, ends: Array) -> Texts:
+    """A group that took no part is empty."""
+    return text.between(np.maximum(starts, 0), np.maximum(ends, 0))
+
+
+class _Found(NamedTuple):
+    #: The same texts, in the data that the marks are of.
+    text: Texts
+    marks: Array
+    #: Where each row's matches begin among the marks.
+    offsets: Array
+    unsure: Array
+
+
+def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
+    program = regex_program(pattern)
+    if program is None or (mode == regex.FIND_ALL and program.may_be_empty):
+        return None
+    unsure = not_ascii(text)
+    if not are_many(unsure):
+        return _run_on_ascii(program, pattern, mode, text, unsure)
+    wide = WideCharacters(text)
+    stand_ins = wide.each(program.stand_in)
+    found = _run_on_ascii(program, pattern, mode, wide.narrowed(stand_ins), None)
+    unsure = found.unsure | wide.rows_of(stand_ins == NO_STAND_IN)
+    return _Found(wide.text, wide.widened(found.marks), found.offsets, unsure)
+
+
+def _run_on_ascii(
+    program: RegexProgram, pattern: re.Pattern[str], mode: int, text: Texts, others: Array | None
+) -> _Found:
+    rows, width = len(text), 2 * (pattern.groups + 1)
+    offsets, unsure = np.empty(rows + 1, np.int64), np.zeros(rows, np.bool_) if others is None else others
+    work = np.empty(width, np.int64), width, np.empty(regex.STACK, np.int64)
+    room = int(text.sizes.sum()) // 4 + 16 if mode == regex.FIND_ALL else rows
+    while True:
+        marks = np.empty((width, room), np.int64)
+        results = marks, room, offsets, unsure.view(np.uint8)
+        arguments: tuple[Any, ...] = (
+            *program[:3],
+            *texts.needle_of(program.required),
+            mode,
+            *text.spans,
+            *work,
+            *results,
+        )
+        count = regex.run(*arguments)
+        if count >= 0:
+            return _Found(text, marks[:, :count], offsets, unsure)
+        check_rows(room)
+        room *= 4
+
+
+def matcher(method: str) -> Callable[..., Result]:
+    def kernel(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
+        if (found := _run(pattern, _MODES[method], text)) is None:
+            return None
+        matched = found.offsets[1:] > found.offsets[:-1]
+        matches = replaced(
+            none_at(matched),
+            matched,
+            lambda rows: Matches(pattern, method, found.text, rows, found.marks, None),
+        )
+        return Partly(matches, found.unsure)
+
+    return kernel
+
+
+def find_all(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
+    if (found := _run(pattern, regex.FIND_ALL, text)) is None:
+        return None
+    groups = [
+        _group(found.text, *found.marks[2 * number : 2 * number + 2])
+        for number in range(1, pattern.groups + 1) or [0]
+    ]
+    return Partly(Lists.of(Fields(tuple, groups) if groups[1:] else groups[0], found.offsets), found.unsure)
+
+
+def _between_matches(pattern: re.Pattern[str], text: Texts) -> tuple[Lists, Array] | None:
+    if (found := _run(pattern, regex.FIND_ALL, text)) is None:
+        return None
+    text = found.text
+    starts = np.insert(found.marks[1], found.offsets[:-1], text.starts)
+    ends = np.insert(found.marks[0], found.offsets[1:], text.ends)
+    return Lists.of(text.between(starts, ends), found.offsets + np.arange(len(text) + 1)), found.unsure
+
+
+def split(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
+    pieces = None if pattern.groups else _between_matches(pattern, text)
+    return pieces and Partly(*pieces)
+
+
+def substitute(pattern: re.Pattern, replacement: str, text: Texts, /) -> Result:  # type: ignore[type-arg]
+    pieces = None if "\\" in replacement else _between_matches(pattern, text)
+    joined = pieces and texts.join(replacement, pieces[0])
+    return None if pieces is None or joined is None else Partly(joined, pieces[1])
+
+
+def compiling(kernel: Callable[..., Result]) -> Callable[..., Result]:
+    """The kernel for a function of the module, from the one for a pattern's method."""
+
+    def of_module(pattern: Constant, text: Texts, /, flags: int | re.RegexFlag = 0) -> Result:
+        compiled = _compiled(pattern.value, flags)
+        return compiled and kernel(compiled, text)
+
+    return of_module
+
+
+def substitute_compiling(
+    pattern: Constant, replacement: str, text: Texts, /, count: int = 0, flags: int | re.RegexFlag = 0
+) -> Result:
+    compiled = None if count else _compiled(pattern.value, flags)
+    return compiled and substitute(compiled, replacement, text)
+
+
+def split_compiling(pattern: Constant, text: Texts, /) -> Result:
+    return compiling(split)(pattern, text)
+
+
+def _compiled(pattern: Any, flags: int) -> re.Pattern[str] | None:
+    try:
+        return re.compile(pattern, flags)
+    except Exception:  # the user's own call will raise it again
+        return None
+
+
+def _group_numbers(matches: Matches, names: Sequence[int | str]) -> list[int] | None:
+    numbers = [matches.pattern.groupindex.get(name, -1) if isinstance(name, str) else name for name in names]
+    return numbers if all(0 <= number <= matches.pattern.groups for number in numbers) else None
+
+
+def group(matches: Matches, /, *names: int | str) -> Result:
+    if (numbers := _group_numbers(matches, names or [0])) is None:
+        return None
+    return Fields(tuple, list(map(matches.group, numbers))) if numbers[1:] else matches.group(numbers[0])
+
+
+def groups(matches: Matches, /) -> Result:
+    count = matches.pattern.groups
+    return Fields(tuple, [matches.group(number + 1) for number in range(count)]) if count else None
+
+
+def group_dict(matches: Matches, /) -> Result:
+    numbers = matches.pattern.groupindex
+    return Dicts(list(numbers), lambda name: matches.group(numbers[name]), len(matches))
+
+
+def truth(matches: Matches, /) -> Result:
+    return Constant(True, len(matches))

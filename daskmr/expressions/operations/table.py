@@ -1,0 +1,312 @@
+"""Every operation that a translated function may use, with Python's own function and any kernels.
+
+An operation with no kernel still spares the rest of its function from running in Python.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import math
+import operator
+import os.path
+import re
+import sys
+import urllib.parse
+from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from daskmr.expressions.operations import (
+    characters,
+    containers,
+    decimals,
+    json_values,
+    numbers,
+    patterns,
+    text,
+    times,
+)
+from daskmr.expressions.operations.dispatch import Gives, PureFunction, Result
+
+_Kernel = Callable[..., Result]
+
+
+def _function(python: Callable[..., Any], *kernels: _Kernel, gives: Gives = "") -> PureFunction:
+    return PureFunction(getattr(python, "__name__", ""), python, kernels, gives)
+
+
+def _is_pythons_own(function: Callable[..., Any]) -> bool:
+    """A program may have put something else in a module before this table was made, as mocks do."""
+    if hasattr(type(function), "cache_info"):
+        function = function.__wrapped__  # type: ignore[attr-defined]
+    if isinstance(function, FunctionType):
+        module = function.__globals__.get("__name__")  # `functools.wraps` copies `__module__`
+    elif isinstance(function, BuiltinFunctionType | type):
+        module = function.__module__ or getattr(function, "__self__", function).__module__
+    else:
+        return False
+    return str(module).partition(".")[0] in sys.stdlib_module_names
+
+
+def _in_python(*functions: Callable[..., Any]) -> list[PureFunction]:
+    return list(map(_function, functions))
+
+
+def _method(name: str, *kernels: _Kernel, gives: Gives = "plain") -> PureFunction:
+    """A method that changes nothing, in any type that a translated function can meet."""
+
+    def call(receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(receiver, name)(*arguments, **keywords)
+
+    return PureFunction(name, call, kernels, gives, looks_up=name == "get")
+
+
+def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> PureFunction:
+    return _function(
+        python,
+        decimals.comparison(ufunc),
+        numbers.comparison(ufunc),
+        text.comparison(ufunc),
+        times.comparison(ufunc),
+        *more,
+        gives="int",
+    )
+
+
+def _listing(python: Callable[..., Any], *kernels: _Kernel) -> PureFunction:
+    return PureFunction(
+        python.__name__, lambda *given, **named: containers.listed(python(*given, **named)), kernels
+    )
+
+
+def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
+    return {operation.name: operation for operation in operations}
+
+
+_CONTAINS = (text.contains, containers.is_among, containers.list_contains, containers.dict_contains)
+
+#: By the function that does it. Operators are here as the functions of `operator`.
+FUNCTIONS: dict[Any, PureFunction] = {
+    operation.python: operation
+    for operation in [
+        _function(
+            operator.add,
+            numbers.arithmetic(np.add, operator.add),
+            text.add,
+            decimals.additive(np.add),
+            times.add,
+            containers.joined_tuples,
+            gives="alike",
+        ),
+        _function(
+            operator.sub,
+            numbers.arithmetic(np.subtract, operator.add),
+            decimals.additive(np.subtract),
+            times.subtract,
+            gives="alike",
+        ),
+        _function(
+            operator.mul, numbers.arithmetic(np.multiply, operator.mul), decimals.multiply, gives="alike"
+        ),
+        _function(operator.truediv, numbers.arithmetic(np.true_divide, None), gives="number"),
+        _function(operator.floordiv, numbers.arithmetic(np.floor_divide, max, divides=True), gives="alike"),
+        _function(operator.mod, numbers.arithmetic(np.remainder, max, divides=True), gives="alike"),
+        _function(operator.neg, numbers.unary(np.negative), decimals.unary(np.negative), gives="alike"),
+        _function(abs, numbers.unary(np.abs), decimals.unary(np.abs), gives="alike"),
+        _comparison(operator.eq, np.equal, containers.against_none(False)),
+        _comparison(operator.ne, np.not_equal, containers.against_none(True)),
+        _comparison(operator.lt, np.less),
+        _comparison(operator.le, np.less_equal),
+        _comparison(operator.gt, np.greater),
+        _comparison(operator.ge, np.greater_equal),
+        _function(operator.not_, containers.negation, gives="int"),
+        _function(operator.contains, *_CONTAINS, json_values.contains, gives="int"),
+        PureFunction(
+            "getitem",
+            operator.getitem,
+            [
+                containers.dict_field,
+                containers.field_at,
+                containers.item_at,
+                json_values.field,
+                text.character,
+                patterns.group,
+            ],
+            looks_up=True,
+        ),
+        PureFunction("get", containers.get, [containers.dict_get, json_values.get], looks_up=True),
+        _function(bool, containers.truth, patterns.truth, json_values.truth, gives="int"),
+        _function(int, numbers.parse_int, numbers.to_int(np.trunc), decimals.to_int, gives="int"),
+        _function(float, numbers.parse_float, numbers.to_float, decimals.to_float, gives="number"),
+        _function(Decimal, decimals.of_int, gives="number"),
+        _function(operator.or_, containers.merged_dicts),
+        _function(str, text.itself, numbers.format_int, gives="plain"),
+        _function(format, text.itself, numbers.format_int, gives="plain"),
+        _function(len, characters.length, containers.length, gives="int"),
+        _function(round, numbers.to_int(np.rint), numbers.round_to, gives="alike"),
+        _function(
+            min, containers.extreme_of_two(np.less), containers.extreme_of_list(np.minimum), gives="alike"
+        ),
+        _function(
+            max, containers.extreme_of_two(np.greater), containers.extreme_of_list(np.maximum), gives="alike"
+        ),
+        _function(sum, containers.total, gives="alike"),
+        _function(any, containers.quantifier(every=False), gives="int"),
+        _function(all, containers.quantifier(every=True), gives="int"),
+        _function(
+            list, containers.as_lists(list, keeps_fields=True), text.characters, containers.empty(list)
+        ),
+        _function(dict, containers.empty(dict), containers.copied_dicts),
+        _function(tuple, containers.as_lists(tuple, keeps_fields=True)),
+        _function(isinstance, containers.is_instance, gives="int"),
+        _function(math.floor, numbers.to_int(np.floor), gives="int"),
+        _function(math.ceil, numbers.to_int(np.ceil), gives="int"),
+        _function(math.sqrt, numbers.square_root),
+        _function(json.loads, json_values.loads),
+        _function(re.match, patterns.compiling(patterns.matcher("match"))),
+        _function(re.fullmatch, patterns.compiling(patterns.matcher("fullmatch"))),
+        _function(re.search, patterns.compiling(patterns.matcher("search"))),
+        _function(re.findall, patterns.compiling(patterns.find_all)),
+        _function(re.split, patterns.split_compiling),
+        _function(re.sub, patterns.substitute_compiling),
+        *_in_python(operator.pow, operator.pos, operator.invert, operator.and_, operator.xor),
+        *_in_python(operator.lshift, operator.rshift, operator.truth, operator.concat, pow, divmod),
+        *_in_python(sorted, set, frozenset, repr, ascii, ord, chr, re.compile, json.dumps),
+        *_in_python(math.log, math.log2, math.log10, math.exp, math.sin, math.cos, math.tan, math.atan2),
+        *_in_python(math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs, math.fsum),
+        *_in_python(math.trunc, math.isnan, math.isinf, math.isfinite),
+        *_in_python(dt.date, dt.datetime, dt.timedelta, dt.date.fromisoformat, dt.datetime.fromisoformat),
+        *_in_python(dt.datetime.strptime, dt.datetime.fromtimestamp),
+        *_in_python(urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.unquote),
+        *_in_python(os.path.basename, os.path.dirname, os.path.splitext),
+    ]
+    if operation.python is containers.get or _is_pythons_own(operation.python)
+}
+
+#: Functions that give iterators. Each gives a list here, so it is allowed only where it is at once read
+#: through.
+ITERATORS: dict[Any, PureFunction] = {
+    range: _listing(range, containers.counted_up, containers.counted_between),
+    enumerate: _listing(enumerate, containers.enumerated),
+    zip: _listing(zip, containers.zipped),
+    reversed: _listing(reversed),
+}
+
+METHODS = _by_name(
+    _method("split", text.split, patterns.split),
+    _method("rsplit", text.split_last),
+    _method("partition", text.partitioner(last=False)),
+    _method("rpartition", text.partitioner(last=True)),
+    _method("strip", text.stripper(left=True, right=True)),
+    _method("lstrip", text.stripper(left=True, right=False)),
+    _method("rstrip", text.stripper(left=False, right=True)),
+    _method("removeprefix", text.affix_remover(at_end=False)),
+    _method("removesuffix", text.affix_remover(at_end=True)),
+    _method("startswith", text.affix_test(at_end=False), gives="int"),
+    _method("endswith", text.affix_test(at_end=True), gives="int"),
+    _method("lower", text.case_changer(str.lower, "A")),
+    _method("casefold", text.case_changer(str.casefold, "A")),
+    _method("upper", text.case_changer(str.upper, "a")),
+    _method("find", text.finder(last=False), gives="int"),
+    _method("rfind", text.finder(last=True), gives="int"),
+    _method("index", text.finder(last=False, raises=True), gives="int"),
+    _method("rindex", text.finder(last=True, raises=True), gives="int"),
+    _method("count", text.count, gives="int"),
+    _method("replace", text.replace),
+    _method("translate", text.translate),
+    _method("join", text.join, containers.join_fields),
+    _method("isdigit", text.character_test(str.isdigit, "1"), gives="int"),
+    _method("isdecimal", text.character_test(str.isdecimal, "1"), gives="int"),
+    _method("isnumeric", text.character_test(str.isnumeric, "1"), gives="int"),
+    _method("isalpha", text.character_test(str.isalpha, "a"), gives="int"),
+    _method("isalnum", text.character_test(str.isalnum, "a"), gives="int"),
+    _method("isspace", text.character_test(str.isspace, " "), gives="int"),
+    _method("islower", text.character_test(str.islower, "a"), gives="int"),
+    _method("isupper", text.character_test(str.isupper, "A"), gives="int"),
+    _method("isascii", text.is_ascii, gives="int"),
+    _method("get", containers.dict_get, json_values.get, gives=""),
+    _method("match", patterns.matcher("match")),
+    _method("fullmatch", patterns.matcher("fullmatch")),
+    _method("search", patterns.matcher("search")),
+    _method("findall", patterns.find_all),
+    _method("sub", patterns.substitute),
+    _method("group", patterns.group, gives="alike"),
+    _method("groups", patterns.groups, gives="alike"),
+    _method("groupdict", patterns.group_dict, gives="alike"),
+    _method("date", times.date),
+    _method("weekday", times.weekday),
+    *map(
+        _method, ["title", "capitalize", "swapcase", "istitle", "zfill", "ljust", "rjust", "center", "format"]
+    ),
+    *map(_method, ["splitlines", "encode", "decode", "is_integer", "start", "end", "span"]),
+    *map(_method, ["issubset", "isdisjoint", "isoweekday", "isoformat", "strftime", "toordinal"]),
+    *(_method(name, gives="") for name in ("keys", "values", "items", "union", "intersection", "difference")),
+    *(_method(name, gives="number") for name in ("timestamp", "quantize")),
+    _method("total_seconds", times.total_seconds, gives="number"),
+)
+
+_INT_ATTRIBUTES = {
+    **{name: times.part(name) for name in times.PARTS},
+    "days": times.days,
+    "seconds": times.seconds,
+}
+ATTRIBUTES = _by_name(
+    *(
+        PureFunction(name, operator.attrgetter(name), [kernel], "int")
+        for name, kernel in _INT_ATTRIBUTES.items()
+    ),
+    *(
+        PureFunction(name, operator.attrgetter(name))
+        for name in ("scheme", "netloc", "hostname", "path", "query")
+    ),
+)
+
+#: What Python's syntax does, where no function of Python's does it.
+SYNTAX = _by_name(
+    PureFunction("is", operator.is_, [containers.is_same], "int"),
+    PureFunction(
+        "slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice], "alike"
+    ),
+    PureFunction("tuple display", lambda *items: items, [containers.display(tuple)], holds=True),
+    PureFunction("list display", lambda *items: list(items), [containers.display(list)], holds=True),
+    PureFunction(
+        "dict display",
+        lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
+        [containers.dict_display],
+        holds=True,
+    ),
+    PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate], "plain"),
+    PureFunction("dict merge", containers.merged_in_python, [containers.merged_dicts]),
+    PureFunction("iterate", containers.listed, [containers.as_lists(list), text.characters], "alike"),
+    PureFunction("unpack", containers.unpack_in_python, [containers.unpack]),
+    PureFunction(
+        "dict of zip", lambda names, values: dict(zip(names, values, strict=False)), [containers.named]
+    ),
+    PureFunction("pair", containers.pair_in_python, [containers.pair]),
+    # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
+    PureFunction("unknown call", operator.call),
+    PureFunction("of class", containers.of_class_in_python, [containers.of_class], looks_up=True),
+    PureFunction("returned records", containers.returned_in_python, [containers.returned], "alike"),
+)
+
+#: `+=` and its kin, by the function of the plain operator.
+IN_PLACE = {
+    function: replace(FUNCTIONS[function], python=containers.in_place(function))
+    for function in (
+        *(operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod),
+        *(operator.pow, operator.and_, operator.or_, operator.xor, operator.lshift, operator.rshift),
+    )
+}
+
+#: With `key=`. Each takes the items and then their keys.
+WITH_KEYS = {
+    function: PureFunction(function.__name__, containers.with_keys(function))
+    for function in (min, max, sorted)
+}
+
+GETITEM, TRUTH = FUNCTIONS[operator.getitem], FUNCTIONS[bool]

@@ -1,0 +1,373 @@
+"""The methods of `str`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, lru_cache, partial, reduce
+
+import numpy as np
+
+from daskmr.columns.buffers import Array, bounds_of
+from daskmr.columns.kernels import spans
+from daskmr.columns.kernels.intrinsics import PADDING
+from daskmr.columns.texts import SplitTexts, Texts, new_bytes
+from daskmr.columns.vector import Numbers, Vector, check_rows
+from daskmr.columns.vectors import Fields, Lists
+from daskmr.expressions.operations.characters import (
+    NOT_ASCII,
+    WideCharacters,
+    advanced,
+    are_many,
+    length,
+    not_ascii,
+)
+from daskmr.expressions.operations.dispatch import Partly, Result
+
+_ASCII = [chr(code) for code in range(128)]
+#: The first code points of two, three and four bytes, none of which has a case.
+_CASELESS = np.array([0x80, 0x800, 0x10000], np.uint32)
+_NO_BYTES = np.zeros(256, np.uint8)
+#: Past any real index, and far enough from 2 ** 63 that a position can be added to it.
+FAR = 2**60
+
+
+@lru_cache(1024)
+def needle_of(text: str) -> tuple[Array, int]:
+    """A constant's padded bytes, and their number. A lone surrogate gives bytes that no UTF-8 has."""
+    data = text.encode(errors="surrogatepass")
+    return np.frombuffer(data + bytes(PADDING), np.uint8), len(data)
+
+
+def _is_utf8(*texts: str) -> bool:
+    return all(text.encode(errors="ignore").decode() == text for text in texts)
+
+
+def _wide_spaces(text: Texts) -> Array | None:
+    if text.is_ascii:
+        return None
+    found = np.empty(len(text), np.bool_)
+    spans.have_wide_spaces(*text.spans, found.view(np.uint8))
+    return found
+
+
+def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
+    if sep == "" or abs(maxsplit) > FAR or len(text.data) + len(sep or "") * 4 >= 2**31:
+        return None
+    rows, size = len(text), int(text.sizes.sum()) + len(text)
+    firsts, lasts = np.empty(rows + 1, np.int64), np.empty(rows, np.int64)
+    needle, gap = needle_of(sep or "")
+    for room in (size // 2 + 4096, 2 * size + 16):
+        edges = np.empty(room, np.int32)
+        if sep is None:
+            count = spans.split_words(*text.spans, maxsplit, firsts, edges, room)
+        else:
+            count = spans.split_at(*text.spans, needle, gap, maxsplit, firsts, lasts, edges, room)
+        if count >= 0:
+            break
+        check_rows(size // 8)
+    pieces = SplitTexts(text, edges, 1 if sep else 2, gap, count)
+    if sep is None:
+        return Partly(Lists.of(pieces, firsts), _wide_spaces(text))
+    return Lists(list, pieces, firsts[:rows], lasts, is_flat=np.array_equal(firsts[1:rows], lasts[:-1]))
+
+
+def _find(text: Texts, needle: str, *, last: bool = False) -> Array:
+    found = np.empty(len(text), np.int64)
+    spans.find(*text.spans, *needle_of(needle), last, found)
+    return found
+
+
+def contains(text: Texts, needle: str, /) -> Result:
+    return Numbers(_find(text, needle) >= 0) if needle else None
+
+
+def finder(*, last: bool, raises: bool = False) -> Callable[..., Result]:
+    def kernel(text: Texts, needle: str, /) -> Result:
+        if not needle:
+            return None
+        found = _find(text, needle, last=last)
+        before = length(text.between(text.starts, np.maximum(found, text.starts))).values
+        return Partly(Numbers(np.where(found < 0, -1, before)), found < 0 if raises else None)
+
+    return kernel
+
+
+def partitioner(*, last: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, separator: str, /) -> Result:
+        if not separator:
+            return None
+        found = _find(text, separator, last=last)
+        start = np.where(found < 0, text.starts if last else text.ends, found)
+        end = start + (found >= 0) * needle_of(separator)[1]
+        bounds = [(text.starts, start), (start, end), (end, text.ends)]
+        return Fields(tuple, [text.between(*pair) for pair in bounds])
+
+    return kernel
+
+
+def split_last(text: Texts, /, sep: str, maxsplit: int) -> Result:
+    """`rsplit`, at one separator."""
+    if not sep or maxsplit != 1:
+        return None
+    found = _find(text, sep, last=True)
+    starts = np.column_stack([text.starts, found + needle_of(sep)[1]])
+    ends = np.column_stack([np.where(found < 0, text.ends, found), text.ends])
+    starts[found < 0, 1] = text.ends[found < 0]
+    firsts = np.arange(len(text)) * 2
+    return Lists(list, text.between(starts.ravel(), ends.ravel()), firsts, firsts + 1 + (found >= 0))
+
+
+def count(text: Texts, needle: str, /) -> Result:
+    pieces = split(text, needle)
+    return Numbers(pieces.sizes - 1) if isinstance(pieces, Lists) else None
+
+
+def replace(text: Texts, old: str, new: str, /) -> Result:
+    pieces = split(text, old)
+    return join(new, pieces) if isinstance(pieces, Lists) else None
+
+
+def join(separator: str, lists: Lists, /) -> Texts | None:
+    items = lists.flat
+    if not isinstance(items, Texts) or not _is_utf8(separator):
+        return None
+    joined = concatenate(items, separator)
+    assert joined is not None
+    bounds = np.append(joined.starts, joined.ends[-1:] if len(joined) else 0)[bounds_of(lists.sizes)]
+    starts = bounds[:-1]
+    return joined.between(starts, np.maximum(bounds[1:] - needle_of(separator)[1], starts))
+
+
+def concatenate(*parts: Texts | str) -> Texts | None:
+    """The rows of the result are end to end in its data."""
+    varying = [part for part in parts if isinstance(part, Texts)]
+    fixed = [part for part in parts if isinstance(part, str)]
+    if not varying or not _is_utf8(*fixed):
+        return None
+    rows = len(varying[0])
+    sizes = [part.sizes if isinstance(part, Texts) else needle_of(part)[1] for part in parts]
+    offsets = bounds_of(reduce(np.add, sizes, np.zeros(rows, np.int64)))
+    data, positions = new_bytes(offsets[-1]), offsets[:-1].copy()
+    for part, size in zip(parts, sizes, strict=True):
+        if isinstance(part, Texts):
+            spans.append(*part.spans, 1, data, positions)
+        elif part:
+            spans.append(
+                needle_of(part)[0], np.zeros(1, np.int64), np.array([size]), rows, 0, data, positions
+            )
+    is_ascii = all(part.is_ascii for part in varying) and all(map(str.isascii, fixed))
+    return Texts(data, offsets[:-1], offsets[1:], is_ascii)
+
+
+def add(left: Texts | str, right: Texts | str, /) -> Result:
+    return concatenate(left, right)
+
+
+def equals(text: Texts, constant: str) -> Array:
+    same = np.empty(len(text), np.bool_)
+    spans.equal(*text.spans, *needle_of(constant), same.view(np.uint8))
+    return same
+
+
+def comparison(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(left: Texts, right: Texts | str, /) -> Result:
+        if isinstance(right, str) and ufunc in (np.equal, np.not_equal):
+            return Numbers(ufunc(equals(left, right), True))
+        orders = np.empty(len(left), np.int64)
+        if isinstance(right, str):
+            data, size = needle_of(right)
+            spans.compare(*left.spans, data, np.zeros(1, np.int64), np.array([size]), 0, orders)
+        else:
+            spans.compare(*left.spans, right.data, right.starts, right.ends, 1, orders)
+        return Numbers(ufunc(orders, 0))
+
+    return kernel
+
+
+def _has_affix(text: Texts, affix: str, at_end: bool) -> Array:
+    size = np.minimum(text.sizes, needle_of(affix)[1])
+    edge = (
+        text.between(text.ends - size, text.ends) if at_end else text.between(text.starts, text.starts + size)
+    )
+    return equals(edge, affix)
+
+
+def affix_test(*, at_end: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, affixes: str | tuple, /) -> Result:  # type: ignore[type-arg]
+        options = [affixes] if isinstance(affixes, str) else affixes
+        if set(map(type, options)) != {str}:
+            return None
+        return Numbers(np.logical_or.reduce([_has_affix(text, affix, at_end) for affix in options]))
+
+    return kernel
+
+
+def affix_remover(*, at_end: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, affix: str, /) -> Result:
+        size = _has_affix(text, affix, at_end) * needle_of(affix)[1]
+        return (
+            text.between(text.starts, text.ends - size)
+            if at_end
+            else text.between(text.starts + size, text.ends)
+        )
+
+    return kernel
+
+
+@lru_cache(256)
+def _stripped_bytes(characters: str | None) -> Array:
+    return np.array([not one.strip(characters) for one in _ASCII] + [False] * 128, np.uint8)
+
+
+def stripper(*, left: bool, right: bool) -> Callable[..., Result]:
+    def kernel(text: Texts, characters: str | None = None, /) -> Result:
+        result, table = text.between(text.starts.copy(), text.ends.copy()), _stripped_bytes(characters)
+        spans.strip(*result.spans, table if left else _NO_BYTES, table if right else _NO_BYTES)
+        if text.is_ascii or (characters is not None and characters.isascii()):
+            return result
+        if characters is None:
+            return Partly(result, _wide_spaces(result))
+        return Partly(result, (text.data[result.starts] | text.data[result.ends - 1]) >= NOT_ASCII)
+
+    return kernel
+
+
+def case_changer(change: Callable[[str], str], first_letter: str) -> Callable[..., Result]:
+    def is_irregular(character: str) -> bool:
+        """Whether its size changes, or it is the one letter whose small form depends on its neighbours."""
+        return character == "Σ" or len(change(character).encode()) != len(character.encode())
+
+    def kernel(text: Texts, /) -> Result:
+        unsure = not_ascii(text)
+        wide = WideCharacters(text) if are_many(unsure) else None
+        text = wide.text if wide else text
+        data = np.empty_like(text.data)
+        spans.flip_case(text.data, len(data), ord(first_letter), data)
+        if wide:
+            irregular = wide.each(is_irregular).view(np.bool_)
+            codes, unsure = wide.codes.copy(), wide.rows_of(irregular)
+            codes[irregular] = _CASELESS.take(np.searchsorted(_CASELESS, codes[irregular], "right") - 1)
+            changed = change(codes.tobytes().decode("utf-32-le"))
+            data[wide.places] = np.frombuffer(changed.encode(), np.uint8)
+        return Partly(Texts(data, text.starts, text.ends, text.is_ascii), unsure)
+
+    return kernel
+
+
+def _class_of(test: Callable[[str], bool], passes_with: str, character: str) -> int:
+    """1 if it passes the test alone, and 2 if it makes a text fail that would have passed."""
+    return test(character) + 2 * (not test(passes_with + character))
+
+
+@cache
+def _classes(test: Callable[[str], bool], passes_with: str) -> Array:
+    """The class of each byte. One past ASCII has that bit set, and stands for the class in its lowest two."""
+    bits = [_class_of(test, passes_with, one) for one in _ASCII]
+    return np.array(bits + [NOT_ASCII + code % 4 for code in range(128)], np.uint8)
+
+
+def character_test(test: Callable[[str], bool], passes_with: str) -> Callable[..., Result]:
+    """Such as `isdigit` and `islower`. `passes_with` is a text that passes."""
+
+    def classes_of(text: Texts) -> Array:
+        classes = np.empty(len(text), np.uint8)
+        spans.classify(*text.spans, _classes(test, passes_with), classes)
+        return classes
+
+    def kernel(text: Texts, /) -> Result:
+        classes = classes_of(text)
+        if not text.is_ascii and len(rows := np.flatnonzero(classes >= NOT_ASCII)):
+            wide = WideCharacters(text.take(rows))
+            stand_ins = wide.each(partial(_class_of, test, passes_with)) + NOT_ASCII
+            classes[rows] = classes_of(wide.filled(stand_ins)) - NOT_ASCII
+        return Numbers(classes == 1)
+
+    return kernel
+
+
+def translate(text: Texts, table: dict, /) -> Result:  # type: ignore[type-arg]
+    """With a table that only deletes ASCII characters, or replaces one by another."""
+    if not all(type(code) is int and 0 <= code < NOT_ASCII for code in table):
+        return None
+    try:
+        made = [one.translate(table).encode("ascii") for one in _ASCII]
+    except (TypeError, ValueError):
+        return None
+    if max(map(len, made)) > 1:
+        return None
+    bytes_made = np.array([*(one[0] if one else spans.DELETED for one in made), *range(128, 256)], np.uint8)
+    data, offsets = new_bytes(int(text.sizes.sum())), np.empty(len(text) + 1, np.int64)
+    spans.translate(*text.spans, bytes_made, data, offsets)
+    return Texts(data, offsets[:-1], offsets[1:], text.is_ascii)
+
+
+def is_ascii(text: Texts, /) -> Result:
+    return Numbers(length(text).values == text.sizes)
+
+
+def slice_bounds(
+    whole: Texts | Lists, start: Numbers | int | None, stop: Numbers | int | None
+) -> tuple[Array, Array] | None:
+    """The starts and ends of `whole[start:stop]`."""
+    bounds = []
+    for index, default in ((start, whole.starts), (stop, whole.ends)):
+        if index is None:
+            bounds.append(default)
+        elif isinstance(index, int):
+            near = max(min(index, FAR), -FAR)
+            bounds.append(
+                np.maximum(whole.ends + near, whole.starts)
+                if near < 0
+                else np.minimum(whole.starts + near, whole.ends)
+            )
+        elif index.kind is int:
+            near_ones = np.clip(index.values, -FAR, FAR)
+            bounds.append(
+                np.clip(
+                    np.where(near_ones < 0, whole.ends, whole.starts) + near_ones, whole.starts, whole.ends
+                )
+            )
+        else:
+            return None
+    return bounds[0], np.maximum(*bounds)
+
+
+def index_positions(whole: Texts | Lists, index: Numbers | int) -> tuple[Array, Array] | None:
+    """Where `whole[index]` is, and a mask of the rows in which that is out of range."""
+    if isinstance(index, int):
+        positions = (whole.ends if index < 0 else whole.starts) + max(min(index, FAR), -FAR)
+        return positions, positions < whole.starts if index < 0 else positions >= whole.ends
+    if index.kind is not int:
+        return None
+    positions = np.where(index.values < 0, whole.ends, whole.starts) + np.clip(index.values, -FAR, FAR)
+    return positions, (positions < whole.starts) | (positions >= whole.ends)
+
+
+def _by_characters(text: Texts) -> Texts:
+    """Spans as long as the rows are in characters, to work out indexes with."""
+    return text.between(np.zeros(len(text), np.int64), length(text).values)
+
+
+def sliced(text: Texts, start: Numbers | int | None, stop: Numbers | int | None, step: None, /) -> Result:
+    bounds = slice_bounds(text if text.is_ascii else _by_characters(text), start, stop)
+    return bounds and text.between(*(one if text.is_ascii else advanced(text, one) for one in bounds))
+
+
+def character(text: Texts, index: Numbers | int, /) -> Result:
+    if (found := index_positions(text if text.is_ascii else _by_characters(text), index)) is None:
+        return None
+    positions, outside = found
+    bounds = positions, positions + 1
+    return Partly(text.between(*(one if text.is_ascii else advanced(text, one) for one in bounds)), outside)
+
+
+def characters(text: Texts, /) -> Result:
+    check_rows(int(text.sizes.sum()))
+    offsets, data = text.packed()
+    data[offsets[-1]] = 0
+    starts = np.flatnonzero(data[: offsets[-1] + 1] & 0xC0 != 0x80)
+    return Lists.of(Texts(data, starts[:-1], starts[1:], text.is_ascii), bounds_of(length(text).values))
+
+
+def itself(text: Texts, /) -> Vector:
+    return text

@@ -1,0 +1,321 @@
+"""Shapes: what holds of a value for every record, told from a program without running it.
+
+Each variable is followed as the set of things that it may be. What those are depends on what the arguments are
+said to be: kinds of value give the kinds of the result, `Part`s show what is read of a record, and a
+`FoldState` shows how a fold uses its state.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+from daskmr.columns.needs import EACH, LENGTH, MAPPING, WHOLE, KeyPath
+from daskmr.expressions.compiler.program import (
+    OUTPUT,
+    Assign,
+    Body,
+    Collect,
+    Emit,
+    For,
+    If,
+    Increment,
+    Known,
+    Labelled,
+    Leave,
+    Operand,
+    Program,
+    Raise,
+    Unreached,
+    Update,
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """What some keys and indexes lead to in a record."""
+
+    path: KeyPath = ()
+
+
+@dataclass(frozen=True)
+class Display:
+    """A tuple, a list or a dict, with what may be at each index or key."""
+
+    kind: type
+    items: tuple[tuple[Hashable, Shape], ...]
+
+
+@dataclass(frozen=True)
+class FoldState:
+    """A part of a fold's state, with the update that it has had and the term that it took in."""
+
+    path: KeyPath = ()
+    update: Update | None = None
+    term: Shape = frozenset()
+    #: False if it has taken in several terms.
+    is_single: bool = True
+
+
+#: A "plain" value has no number in it but ints. A "decimal" is straight from a table's column.
+Kind = Literal["int", "decimal", "number", "plain", "other"]
+Shape: TypeAlias = "frozenset[Kind | Part | Display | FoldState]"
+INT: Shape = frozenset({"int"})
+NUMBER: Shape = frozenset({"number"})
+PLAIN: Shape = frozenset({"plain"})
+OTHER: Shape = frozenset({"other"})
+
+_Variables: TypeAlias = dict[str, Shape]
+#: A loop could nest displays, or follow keys, without end.
+_MOST_NESTED, _LONGEST_PATH = 2, 8
+_MOST_ITEMS = 32
+_PLAIN_TYPES = (str, bytes, type(None), dt.date, dt.timedelta)
+
+
+def display(kind: type, items: Iterable[tuple[Hashable, Shape]]) -> Shape:
+    return frozenset({Display(kind, tuple(items))})
+
+
+def tuple_of(*items: Shape) -> Shape:
+    return display(tuple, enumerate(items))
+
+
+def kinds_in(shape: Shape) -> set[object]:
+    """All that a value may be or hold."""
+    inner = (kinds_in(item) for one in shape if isinstance(one, Display) for _, item in one.items)
+    return {one for one in shape if not isinstance(one, Display)}.union(*inner)
+
+
+def has_only_ints(shape: Shape) -> bool:
+    """Whether any number in it is an int, so that its sums round nothing."""
+    return kinds_in(shape) <= {"int", "plain"}
+
+
+def is_number(shape: Shape) -> bool:
+    return shape <= {"int", "decimal", "number"}
+
+
+def is_known_by_equality(shape: Shape) -> bool:
+    """Whether equal values are alike in every way, as 1 and 1.0 are not."""
+    if len(shape) == 1 and isinstance(one := next(iter(shape)), Display):
+        return all(is_known_by_equality(item) for _, item in one.items)
+    return shape == {"decimal"} or has_only_ints(shape)
+
+
+def part_of(shape: Shape, *path: Hashable) -> Shape:
+    """The shape of `value[key]`, for each key in turn."""
+    flow = Flow(Program((), [], ()), ())
+    for key in path:
+        shape = flow.part_of(shape, key)
+    return shape
+
+
+def union(shapes: Iterable[Shape]) -> Shape:
+    return frozenset().union(*shapes)
+
+
+class Flow:
+    """The shapes in one program."""
+
+    def __init__(self, program: Program, arguments: Sequence[Shape]) -> None:
+        #: The paths that are read of the `Part`s.
+        self.reads: set[KeyPath] = set()
+        #: Whether a `FoldState` is used for anything but an update.
+        self.misuses_state = False
+        self.emitted: defaultdict[str, Shape] = defaultdict(frozenset)
+        self._left: defaultdict[str, list[_Variables]] = defaultdict(list)
+        #: All that each variable has been. An `except` clause may begin with any of it.
+        self._ever: _Variables = dict(zip(program.parameters, arguments, strict=True))
+        self._loop_depth = 0
+        self.at_end = self._block(program.body, dict(self._ever))
+        self.output = self.emitted[OUTPUT]
+
+    def use(self, *shapes: Shape) -> Shape:
+        """Note that anything may be done with some values. Gives the shape of one that is made of them."""
+        for one in kinds_in(union(shapes)):
+            self.misuses_state |= isinstance(one, FoldState)
+            if isinstance(one, Part):
+                self.reads.add((*one.path, WHOLE))
+        if all(map(is_number, shapes)):
+            return INT if union(shapes) == INT else NUMBER
+        return INT | PLAIN if all(map(has_only_ints, shapes)) else OTHER
+
+    def part_of(self, shape: Shape, key: Hashable) -> Shape:
+        return union(self._part(one, key) for one in shape)
+
+    def _part(self, one: Kind | Part | Display | FoldState, key: Hashable) -> Shape:
+        if isinstance(one, Part) and len(one.path) < _LONGEST_PATH:
+            self.reads.add((*one.path, key))
+            return frozenset({Part((*one.path, key))})
+        if (
+            isinstance(one, FoldState)
+            and not one.update
+            and (type(key) is str or (type(key) is int and key >= 0))
+        ):
+            return frozenset({FoldState((*one.path, key))})
+        if isinstance(one, Display) and (one.kind is not dict or type(key) is str):
+            index = key + len(one.items) if type(key) is int and key < 0 else key
+            return union(item for name, item in one.items if key is EACH or name == index)
+        return INT | PLAIN if has_only_ints(self.use(frozenset({one}))) else OTHER
+
+    def _block(self, body: Body, start: _Variables | None) -> _Variables | None:
+        now = start
+        for statement in body:
+            if isinstance(statement, Unreached):
+                now = _either(now, self._block(statement.body, dict(self._ever)))
+                continue
+            if now is None:
+                continue
+            match statement:
+                case Assign(target):
+                    self._set(now, target, self._result(statement, now))
+                case If(test, chosen, otherwise):
+                    self.use(_shape_of(test, now))
+                    now = _either(self._block(chosen, dict(now)), self._block(otherwise, now))
+                case Labelled(label, inner):
+                    now = _either(self._block(inner, now), *self._left.pop(label, ()))
+                case Leave(label):
+                    self._left[label].append(now)
+                    now = None
+                case Emit(sink, value):
+                    self.emitted[sink] |= _shape_of(value, now)
+                case For():
+                    now = self._loop(statement, now)
+                case Collect(target, inner):
+                    if (now := self._block(inner, now)) is not None:
+                        self._set(
+                            now, target, PLAIN if has_only_ints(self.use(self.emitted[target])) else OTHER
+                        )
+                case Increment(operands):
+                    self.use(*(_shape_of(operand, now) for operand in operands))
+                case Raise():
+                    now = None
+        return now
+
+    def _set(self, variables: _Variables, name: str, shape: Shape) -> None:
+        variables[name] = shape
+        self._ever[name] = self._ever.get(name, frozenset()) | shape
+
+    def _loop(self, loop: For, start: _Variables) -> _Variables:
+        item, now = self.part_of(_shape_of(loop.lists, start), EACH), start
+        self._loop_depth += 1
+        while True:
+            self._set(inner := dict(now), loop.target, item)
+            after = _either(now, self._block(loop.body, inner)) or now
+            if after == now:
+                break
+            now = after
+        self._loop_depth -= 1
+        return after
+
+    def _result(self, statement: Assign, variables: _Variables) -> Shape:
+        operation, operands = statement.operation, statement.operands
+        shapes = [_shape_of(operand, variables) for operand in operands]
+        if operation is None:
+            return shapes[0]
+        keys = [
+            one.value if isinstance(one, Known) and type(one.value) in (int, str) else None
+            for one in operands
+        ]
+        if not statement.keywords and (followed := self._followed(operation.name, shapes, keys)) is not None:
+            return followed
+        made_of = self.use(*shapes)
+        return {"int": INT, "number": NUMBER, "plain": PLAIN, "alike": made_of, "": OTHER}[operation.gives]
+
+    def _followed(self, name: str, shapes: list[Shape], keys: list[int | str | None]) -> Shape | None:
+        """The result of an operation that takes values apart or puts them together, and looks at no more."""
+        first = shapes[0]
+        has_state = any(isinstance(one, FoldState) for one in first)
+        can_nest = not self._loop_depth or max(map(_depth, shapes)) < _MOST_NESTED
+        match name, keys:
+            case "getitem", [_, int() | str() as key]:
+                return self.part_of(first, key)
+            case "get", [_, int() | str() as key, *_]:
+                return union([self.part_of(first, key), *shapes[2:], PLAIN])
+            case "contains", [_, str(key)] if not has_state:
+                self.part_of(self._as_mapping(first), key)
+                return INT
+            case ("len" | "bool", [_]) | ("is", _) if not has_state:
+                wanted = () if name == "is" else (LENGTH,)
+                self.reads.update((*one.path, *wanted) for one in first if isinstance(one, Part))
+                return INT
+            case ("unpack", [_, _, -1]) | ("iterate" | "pair" | "tuple" | "list" | "returned records", [_]):
+                if not (has_state and name != "unpack"):
+                    return self._as_sequence(first, {"tuple": tuple, "pair": tuple, "list": list}.get(name))
+            case "tuple display" | "list display", _ if can_nest:
+                return display(tuple if name == "tuple display" else list, enumerate(shapes))
+            case "dict display", _ if can_nest and all(type(key) is str for key in keys[::2]):
+                return display(dict, dict(zip(keys[::2], shapes[1::2], strict=True)).items())
+            case ("dict merge" | "or_", _) | ("dict", [_]) if not any(map(_has_state, shapes)):
+                return union(map(self._as_mapping, shapes))
+            case "add" | "sub" | "min" | "max", [_, _]:
+                return self._updated(name, *shapes)
+        return None
+
+    def _as_sequence(self, shape: Shape, kind: type | None) -> Shape:
+        """The items of a dict are its keys, so it must have them all."""
+        self.reads.update((*one.path, LENGTH) for one in shape if isinstance(one, Part))
+        dicts = frozenset(one for one in shape if isinstance(one, Display) and one.kind is dict)
+        self.use(dicts)
+        others = (
+            replace(one, kind=kind) if kind and isinstance(one, Display) else one for one in shape - dicts
+        )
+        return frozenset(others) | (PLAIN if dicts else frozenset())
+
+    def _as_mapping(self, shape: Shape) -> Shape:
+        self.reads.update((*one.path, MAPPING) for one in shape if isinstance(one, Part))
+        others = frozenset(one for one in shape if isinstance(one, Display) and one.kind is not dict)
+        return shape - others | (self.use(others) if others else frozenset())
+
+    def _updated(self, name: str, left: Shape, right: Shape) -> Shape | None:
+        """The state after it takes in a term, if that is what this operation does."""
+        for shape, term, is_late in ((left, right, False), (right, left, True)):
+            update = "add" if name in ("add", "sub") else f"late {name}" if is_late else name
+            states = [one for one in shape if isinstance(one, FoldState)]
+            can_take = all(one.update is None or one.update == update == "add" for one in states)
+            if states and len(states) == len(shape) and can_take and not (is_late and name == "sub"):
+                made_of = self.use(term)
+                term = made_of if name == "sub" else term
+                return frozenset(
+                    FoldState(one.path, update, one.term | term, one.update is None)  # type: ignore[arg-type]
+                    for one in states
+                )
+        return None
+
+
+def _has_state(shape: Shape) -> bool:
+    return any(isinstance(one, FoldState) for one in kinds_in(shape))
+
+
+def _depth(shape: Shape) -> int:
+    inner = (item for one in shape if isinstance(one, Display) for _, item in one.items)
+    return max((1 + _depth(item) for item in inner), default=0)
+
+
+def _either(*branches: _Variables | None) -> _Variables | None:
+    reached = [branch for branch in branches if branch is not None]
+    names = {name for branch in reached for name in branch}
+    if not reached:
+        return None
+    return {name: union(branch.get(name, frozenset()) for branch in reached) for name in names}
+
+
+def _shape_of(operand: Operand, variables: _Variables) -> Shape:
+    return (
+        shape_of_value(operand.value, 0)
+        if isinstance(operand, Known)
+        else variables.get(operand, frozenset())
+    )
+
+
+def shape_of_value(value: Any, depth: int = _MOST_NESTED) -> Shape:
+    if type(value) in (tuple, list, dict) and 0 < len(value) <= _MOST_ITEMS and depth:
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return display(type(value), ((key, shape_of_value(item, depth - 1)) for key, item in items))
+    if type(value) in (int, bool):
+        return INT
+    return NUMBER if type(value) in (float, Decimal) else PLAIN if type(value) in _PLAIN_TYPES else OTHER

@@ -1,0 +1,99 @@
+"""`Udf`: a function of the user's, with all that is known of it. Rules read this, and never the function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from daskmr.base.declared import is_declared_pure
+from daskmr.columns import needs as parts
+from daskmr.columns.needs import ALL, Needs
+from daskmr.expressions.compiler.lengths import Lengths
+from daskmr.expressions.compiler.program import Increment, Program, UntranslatableError, walk
+from daskmr.expressions.compiler.source import Sources
+from daskmr.expressions.compiler.translate import Usage, translate
+from daskmr.expressions.shapes import OTHER, Display, Flow, Part, Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Udf:
+    """It travels with the tasks, which translate the function again: names must stand for what they hold
+    there, after a job's `setup`."""
+
+    function: Callable[..., Any]
+    usage: Usage = "value"
+    #: What its step does with it, if the step has several.
+    role: str = ""
+    #: The user's own function, if `function` only calls that with more arguments.
+    wraps: Callable[..., Any] | None = None
+    #: A job whose `setup` has not run.
+    unready: object = None
+
+    #: Once it is analysed: its translation, and why it runs in Python if it does.
+    program: Program | None = None
+    obstacle: str | None = None
+    sources: Sources = field(default_factory=dict)
+    lengths: Sequence[Lengths] = ()
+    #: What the report calls it. Without one it runs in Python, whatever is known of it.
+    label: str = ""
+
+    def analysed(self, sources: Sources, lengths: Sequence[Lengths] = ()) -> Udf:
+        known = replace(self, sources=sources, lengths=lengths)
+        try:
+            return replace(
+                known, program=translate(self.function, self.usage, sources, self.unready, lengths)
+            )
+        except UntranslatableError as error:
+            return known.refused(str(error))
+
+    def refused(self, obstacle: str) -> Udf:
+        return replace(self, program=None, obstacle=obstacle)
+
+    def translated(self, function: Callable[..., Any]) -> Program:
+        """The program of a task's own copy of the function. Raises UntranslatableError."""
+        return translate(function, self.usage, self.sources, lengths=self.lengths)
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it has no effects but its results and its counters."""
+        return self.program is not None or is_declared_pure(self.wraps or self.function)
+
+    @property
+    def has_effects(self) -> bool:
+        return self.program is None or any(isinstance(one, Increment) for one in walk(self.program.body))
+
+    def gives(self, *arguments: Shape) -> Shape:
+        """What it may emit."""
+        return Flow(self.program, arguments).output if self.program else OTHER
+
+    def needs(self, of_output: Needs | None = ALL) -> list[Needs]:
+        """What it reads of each argument, with what it passes on of them that is needed later."""
+        count = 2 if self.usage in ("reducer", "fold") else 1
+        if self.program is None:
+            return [ALL] * count
+        flow = Flow(self.program, [frozenset({Part((number,))}) for number in range(count)])
+        read = [parts.under(path, {}) for path in flow.reads]
+        found = parts.combined([*read, *_passed_on(flow.output, of_output)])
+        return [found.get(number, {}) for number in range(count)]
+
+    def __fingerprint__(self) -> object:
+        """For the cache. How a function runs changes none of its results."""
+        return self.function
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "program": None, "unready": None}
+
+
+def _passed_on(shape: Shape, needs: Needs | None) -> list[Needs]:
+    found = []
+    for one in shape if needs is not None else ():
+        assert needs is not None
+        if isinstance(one, Part):
+            found.append(parts.under(one.path, needs))
+        elif isinstance(one, Display):
+            for key, item in one.items:
+                is_dict = one.kind is dict
+                inner = parts.of_field(needs, key) if is_dict else parts.of_item(needs, key, len(one.items))  # type: ignore[arg-type]
+                found += _passed_on(item, inner)
+    return found

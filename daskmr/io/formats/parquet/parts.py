@@ -1,0 +1,126 @@
+"""The row groups of a Parquet input, for the planner to skip and to pack."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from daskmr.columns.bounds import Bounds, kind_of
+from daskmr.io.formats.parquet.footers import Footer, Piece, Pieces, plain_bytes, plan_pieces
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+_BYTES_PER_VALUE = 8
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    schema: pa.Schema
+    footers: Sequence[Footer]
+
+    def kept(self, columns: Sequence[str], is_dropped: Callable[[Mapping[str, Bounds]], bool]) -> RowGroups:
+        fields = [self.schema.field(name) for name in columns if name in self.schema.names]
+        known = {field.name: Bounds(kind_of(field.type)) for field in fields}
+
+        @cache
+        def drops(found: tuple[tuple[str, Bounds], ...]) -> bool:
+            return is_dropped(known | dict(found))
+
+        def left_of(footer: Footer) -> Footer:
+            folders = footer.pieces[0][0].folders if footer.pieces else {}
+            in_folders = tuple(
+                (name, _of_folder(folders[name]))
+                for name in known
+                if name in folders and known[name].kind is str
+            )
+            stored = [field for field in fields if field.name not in folders]
+            if drops(in_folders):
+                return footer._replace(pieces=[])
+            if not stored or (footer.metadata is None):
+                return footer
+            leaves = {
+                footer.metadata.schema.column(leaf).path: leaf for leaf in range(footer.metadata.num_columns)
+            }
+            alike = [
+                (one, leaves[one.name])
+                for one in stored
+                if one.name in leaves and footer.schema.field(one.name).type == one.type
+            ]
+
+            def is_kept(piece: Piece) -> bool:
+                group = footer.metadata.row_group(piece.groups[0].number if piece.groups else 0)
+                return not drops(
+                    (
+                        *in_folders,
+                        *((one.name, _of_chunk(group.column(leaf), one.type)) for one, leaf in alike),
+                    )
+                )
+
+            return footer._replace(pieces=[(piece, size) for piece, size in footer.pieces if is_kept(piece)])
+
+        return replace(self, footers=list(map(left_of, self.footers)))
+
+    def recut(self, count: int) -> Sequence[Pieces]:
+        whole = sum(size for footer in self.footers for _, size in footer.pieces)
+        return [split for split, _ in plan_pieces(self.footers, max(-(-whole // count), 1))]
+
+    def in_place_of(self, splits: Sequence[Pieces]) -> Sequence[Pieces]:
+        kept = {
+            (id(piece.file), piece.groups and piece.groups[0])
+            for footer in self.footers
+            for piece, _ in footer.pieces
+        }
+
+        def left_of(piece: Piece) -> list[Piece]:
+            groups = [group for group in piece.groups or () if (id(piece.file), group) in kept]
+            return [piece._replace(groups=groups)] if groups else [piece] * ((id(piece.file), None) in kept)
+
+        return [Pieces(left for piece in split for left in left_of(piece)) for split in splits]
+
+    def size(self, columns: Sequence[str]) -> tuple[int, int]:
+        """Long text is taken to be as wide in every file as in the first."""
+        pieces = ((footer, piece) for footer in self.footers for piece, _ in footer.pieces)
+        rows = sum(piece.groups[0].rows if piece.groups else footer.rows for footer, piece in pieces)
+        return rows, int(rows * sum(self._widths.get(name, _BYTES_PER_VALUE) for name in columns))
+
+    def counts(self) -> Mapping[str, int]:
+        sizes = [len(footer.pieces) for footer in self.footers]
+        return {"file": sum(map(bool, sizes)), "row group": sum(sizes)}
+
+    @cached_property
+    def _widths(self) -> Counter[str]:
+        widths: Counter[str] = Counter()
+        for footer in islice((one for one in self.footers if one.metadata and one.rows), 1):
+            group = footer.metadata.row_group(0)
+            for chunk in map(group.column, range(group.num_columns)):
+                widths[chunk.path_in_schema.partition(".")[0]] += plain_bytes(chunk) // max(group.num_rows, 1)
+        return widths
+
+
+def _of_folder(text: str | None) -> Bounds:
+    return Bounds(None) if text is None else Bounds(str, False, text, text)
+
+
+def _of_chunk(chunk: pq.ColumnChunkMetaData, kind: pa.DataType) -> Bounds:
+    known, python = chunk.statistics, kind_of(kind)
+    if known is None:
+        return Bounds(python)
+    if known.has_null_count and known.null_count == chunk.num_values:
+        return Bounds(None)
+    has_nulls = not known.has_null_count or known.null_count > 0
+    with suppress(ValueError, OverflowError, pa.ArrowException):  # cut text, or a date that Python lacks
+        ends: Any = (known.min, known.max) if known.has_min_max and python is not object else (None, None)
+        if python is dt.datetime and kind.tz and known.has_min_max:
+            ends = pa.array(ends).cast(kind).to_pylist() if kind.tz != "UTC" else ends
+        if all(isinstance(end, python) for end in ends) and ends[0] <= ends[1]:
+            return Bounds(python, has_nulls, *ends)
+    return Bounds(python, has_nulls)

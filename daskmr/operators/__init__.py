@@ -1,1 +1,0 @@
-"""What users write jobs with: readers, Bag-to-Bag operators and writers."""

@@ -1,0 +1,1 @@
+"""Watching a job: the dashboard, the progress bar and the history."""

@@ -1,0 +1,255 @@
+"""Whole functions against the interpreter: written ones for each construct, and random ones."""
+
+# ruff: noqa: E501 (rows of sample values and programs)
+
+import ast
+import linecache
+import random
+import textwrap
+
+import pyarrow as pa
+import pytest
+from against_python import OTHERS, ROUNDS, TEXTS, check, define
+
+from daskmr.columns.arrow import from_arrow
+from daskmr.expressions.compiler.program import UntranslatableError
+from daskmr.expressions.compiler.translate import translate
+
+MAPPERS = {
+    "unpacking": "first, *rest = x.split()\nyield first\nyield from rest\na, (b, c) = 1, x.split(',', 1)\nyield a, b, c",
+    "branches": "if not x:\n return\nelif x.isalpha():\n y = 1\nelse:\n y = x\nyield y\nyield 0 < len(x) < 3 or x",
+    "walrus": "if (n := len(x)) > 1 and (c := x[1]) != 'b':\n yield n, c\nyield n + (n := 1) + n",
+    "nested loops": "for a in x.split():\n yield a\n for b in a.split(','):\n  if not b:\n   continue\n  yield a, b\n yield 0",
+    "break and else": "for a in x.split():\n if a == 'b':\n  break\n yield a\nelse:\n yield None",
+    "running total": "n, last = 0, None\nfor a in x.split()[:9]:\n n += len(a)\n yield last\n last = a\nyield n",
+    "totals": "n, t, top, low = 0, 0.1, -1, 9.0\nfor a in x.split(','):\n if not a:\n  continue\n n += 1\n t = t + len(a) / 3\n low = min(len(a), low)\n size = len(a)\n if size > top:\n  top = size\nyield n, t, top, low",
+    "joined in a loop": "s = ''\nfor a in x.split(','):\n s += a\nyield s, (s if s < x else x)",
+    "append": "out = []\nfor a in x.split(','):\n if a:\n  out.append(a.upper())\nout.append(1)\nyield out",
+    "comprehensions": "yield [a + b for a in x.split()[:3] if a for b in a[:2]], {a: 1 for a in x.split()}, sum(1 for _ in x)",
+    "map and filter": "yield list(map(len, filter(None, x.split(',')))), list(map(lambda a: a + x, x.split()))",
+    "counters": "for a in x.split():\n mr.increment('G', a[:1], len(a))\nmr.increment('G', name='all')\nyield x",
+    "helpers": "yield twice(x), twice(len(x), by=3), add_one(len(x)), HALF(len(x))\nyield from pieces(x)",
+    "objects": "yield SETTINGS.limit > len(x), SETTINGS.cut(x), SETTINGS.double, TABLE.get(x), operator.itemgetter(0, -1)(x + 'a')",
+    "import": "import re\nyield re.findall('a', x)",
+    "starred call": "yield twice(*[x])",
+}  # fmt: skip
+HELPERS = """
+TABLE = {"a": (1, 2), "7": None}
+def twice(value, by=2):
+    return value * by
+def pieces(text):
+    for piece in text.split(","):
+        mr.increment("G", "pieces")
+        yield piece
+add_one = partial(operator.add, 1)
+HALF = (lambda divisor: lambda number: number / divisor)(2)
+class Settings:
+    limit = 3
+    def cut(self, text):
+        return text[: self.limit]
+    @property
+    def double(self):
+        return 2 * self.limit
+SETTINGS = Settings()
+"""
+
+
+def mapper(body, before=HELPERS):
+    return define(f"{before}\ndef f(x):\n{textwrap.indent(body, '    ')}\n")
+
+
+@pytest.mark.parametrize("body", MAPPERS.values(), ids=MAPPERS)
+def test_a_construct_runs_on_columns_wherever_python_has_an_answer(body):
+    on_columns, answers = check(
+        mapper(body), [text for text in TEXTS if len(text) < 60] + OTHERS[:3], "mapper"
+    )
+    assert on_columns == answers > 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "try:\n y = int(x)\nexcept ValueError:\n y = None\nyield y",
+        "if x.isalpha():\n y = 1\nyield y",
+        "for y in x.split():\n pass\nyield y",
+        "unused = 1 / len(x)\nyield x",
+        "assert x\nif x == 'a':\n raise KeyError(f'{x}!')\nyield x",
+        "mr.increment('G', 'before')\nyield 1\nyield int(x)",
+        "n = 0\nfor a in x.split()[:2]:\n n += 1\n yield maybe(a)",
+    ],
+)
+def test_a_record_that_raises_is_left_to_python_with_nothing_kept(body):
+    before = "def maybe(a):\n    if a == 'a':\n        y = 1\n    return y"
+    assert 0 < check(mapper(body, before), TEXTS, "mapper")[0] < len(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("print(x)\nyield x", "line 9: a call of print"),
+        ("SEEN.add(x)\nyield x", "line 9: the method add"),
+        ("SEEN[x] = 1\nyield x", "an assignment to SEEN"),
+        ("global SEEN\nSEEN = x\nyield x", "`global SEEN`"),
+        ("yield COUNTS[x]", "a defaultdict"),
+        ("yield random.random()", "a call of Random.random"),
+        ("while x:\n yield x", "`while x:`"),
+        ("try:\n yield int(x)\nexcept ValueError:\n print(x)", "line 12: a call of print"),
+        ("yield x is x", "`is`"),
+        ("yield map(str, x)", "an iterator that is kept"),
+        ("yield any(mr.increment('G', a) for a in x)", "a counter in a generator"),
+        ("yield from f(x[1:])", "f is recursive"),
+        ("yield missing", "missing is not defined"),
+    ],
+)
+def test_a_function_with_an_effect_or_an_unknown_construct_is_refused_with_its_line(body, reason):
+    before = "import collections, random\nSEEN, COUNTS = set(), collections.defaultdict(int)"
+    with pytest.raises(UntranslatableError, match=reason):
+        translate(mapper(body, before), "mapper", {})
+
+
+def test_a_name_means_what_it_holds():
+    assert check(define("len = lambda x: 5\nf = lambda x: len(x)"), ["a"]) == (1, 1)
+
+
+def test_each_of_several_lambdas_on_a_line_is_found():
+    for function in define(
+        "f = [lambda x: x + 1, lambda x: x + 2, (lambda n: lambda x: x + n)(3), lambda x: 7]"
+    ):
+        assert check(function, [1, 2]) == (2, 2)
+
+
+def test_source_that_was_edited_or_is_missing_is_not_trusted():
+    function = define("f = lambda x: x + 1")
+    name = function.__code__.co_filename
+    linecache.cache[name][2][-1] = "f = lambda x: x + 2"
+    with pytest.raises(UntranslatableError, match="has changed since it was loaded"):
+        translate(function, "value", {})
+    del linecache.cache[name]
+    with pytest.raises(UntranslatableError, match="cannot be found"):
+        translate(function, "value", {})
+
+
+def test_a_cell_that_was_compiled_a_statement_at_a_time_is_found():
+    cell, names = "import json\nf = lambda x: json.loads(x)\n", {}
+    linecache.cache["<cell>"] = len(cell), None, cell.splitlines(keepends=True), "<cell>"
+    for statement in ast.parse(cell).body:
+        exec(compile(ast.Module([statement], []), "<cell>", "exec", dont_inherit=True), names)
+    assert check(names["f"], ["1"]) == (1, 1)
+
+
+class Writer:
+    """Writes a random mapper of a text `x`. Its variables are mostly of the type that their names say."""
+
+    TEMPLATES = (
+        ("s", "x|S.lower()|S.strip()|S[I:]|S[:I]|S + S|L[I]|S.replace('a', 'b,')|str(N)|f'{S}:{I}'|'-'.join(L)|'a'|'1'|'é'"),
+        ("s", "S.partition(',')[2]|(S if B else S)|(S or S)|(s2 := S)|S.upper()|TABLE.get(S, S)|cut(S, I)"),
+        ("i", "len(S)|len(L)|0|1|2|-1|I + I|I - I|I // I|I % I|S.find('a')|int(S)|abs(I)|sum(len(w) for w in L)|min(I, I)|B + 1"),
+        ("n", "I|I|float(S)|N / N|N * N|N + N|-N|N // N|N % N|max(N, N)|0.5|round(N, 1)|(N if B else None)|2**62"),
+        ("b", "S == S|S < S|N > N|N == N|S in L|'a' in S|not L|S.isdigit()|(B and B)|(B or B)|I < I <= I|bool(re.search('[ab]+', S))"),
+        ("b", "S in TABLE|any(w == S for w in L)|S.startswith('a')|N is None|(S, I) == (S, I)"),
+        ("l", "S.split()|S.split(',')|L[I:]|[w.strip('a') for w in L if B]|[S, S]|re.findall(r'\\w+', S)|sorted(L)|list(parts(S))"),
+    )  # fmt: skip
+    BEFORE = """
+TABLE = {"a": "x,y", "7": "", "abc": "É"}
+def cut(text, at):
+    if at > 1:
+        return text[:at]
+    for piece in text.split():
+        if piece.isalpha():
+            return piece
+    return text
+def parts(text):
+    yield text[:1]
+    yield from text.split("b")
+"""
+
+    def __init__(self, chance):
+        self.chance = chance
+
+    def expression(self, kind, depth=0):
+        if self.chance.random() < 0.25 * depth:
+            return f"{kind}{self.chance.randint(1, 2)}"
+        template = self.chance.choice(
+            [one for own, text in self.TEMPLATES if own == kind for one in text.split("|")]
+        )
+        pieces, previous = [], ""
+        for letter, following in zip(template, template[1:] + " ", strict=True):
+            is_hole = letter in "SINBL" and not (previous.isalpha() or following.isalpha())
+            pieces.append(f"({self.expression(letter.lower(), depth + 1)})" if is_hole else letter)
+            previous = letter
+        return "".join(pieces)
+
+    def block(self, depth, in_loop):
+        return "\n".join(self.statement(depth, in_loop) for _ in range(self.chance.randint(1, 3)))
+
+    def statement(self, depth, in_loop):
+        chance, new = self.chance, self.expression
+        kind, roll = chance.choice("sinbl"), chance.random() * (1 if depth < 3 else 0.6)
+
+        def inner(in_loop=in_loop):
+            return textwrap.indent(self.block(depth + 1, in_loop), " ")
+
+        if roll < 0.2:
+            return f"{kind}{chance.randint(1, 3)} = {new(kind)}"
+        if roll < 0.45:
+            return chance.choice(
+                [
+                    f"yield {new(kind)}",
+                    f"yield {new('s')}, {new(kind)}",
+                    f"yield {kind}{chance.choice('1112223')}",
+                ]
+            )
+        if roll < 0.6:
+            exits = ["return", *["continue", "continue", "break"] * in_loop]
+            return chance.choice(
+                [
+                    f"if {new('b')}:\n {chance.choice(exits)}",
+                    f"i1 += {new('i')}",
+                    f"n1 += {new('n')}",
+                    f"n2 = max(n2, {new('n')})",
+                    "if i1 > n1:\n n1 = i1",
+                    f"mr.increment('G', {new('s')}[:1], {new('i')})",
+                    f"s1, *l2 = {new('l')}",
+                ]
+            )
+        if roll < 0.8:
+            return f"if {new(kind)}:\n{inner()}" + chance.choice(["", f"\nelse:\n{inner()}"])
+        if roll < 0.95:
+            return (
+                f"for {chance.choice(['s1', 's3', 's3'])} in {new('l')}[:4]:\n{inner(True)}"
+                + chance.choice(["", "", f"\nelse:\n{inner()}"])
+            )
+        return f"try:\n{inner()}\nexcept ValueError:\n{inner()}"
+
+    def mapper(self):
+        start = "s1, s2, i1, i2, n1, n2, b1, b2 = x, x[1:], len(x), 1, 1.5, len(x) - 2, x < 'a', True\nl1, l2 = x.split(), x.split(',')"
+        while True:
+            body = f"{start}\n{self.block(0, False)}\n{self.block(0, False)}\nyield {self.expression('s')}"
+            try:
+                function = mapper(body, self.BEFORE)
+                translate(function, "mapper", {})
+            except (SyntaxError, UntranslatableError):  # such as `:=` where Python allows none
+                continue
+            return body, function
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@pytest.mark.parametrize("seed", range(10 * ROUNDS))
+def test_random_mappers_give_what_python_gives(seed):
+    chance, on_columns, answers = random.Random(seed), 0, 0
+    for _ in range(15):
+        body, function = Writer(chance).mapper()
+        texts = [text for text in TEXTS if len(text) < 20 and (seed % 2 or text.isascii())]
+        records = [
+            chance.choice(["", " ", ","]).join(chance.choices(texts, k=chance.randint(1, 4)))
+            for _ in range(chance.choice([1, 60, 250]))
+        ]
+        try:
+            counts = check(function, records, "mapper")
+            repeated = pa.array(chance.choices(records[:3], k=200)).dictionary_encode()
+            check(function, repeated.to_pylist(), "mapper", from_arrow(repeated))
+        except Exception as error:
+            error.add_note(body)
+            raise
+        on_columns, answers = on_columns + counts[0], answers + counts[1]
+    assert on_columns > answers // 3
