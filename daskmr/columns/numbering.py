@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns import keys, strings
-from daskmr.columns.buffers import Array, bounds_of
+from daskmr.columns.buffers import Array, bounds_of, scattered
 from daskmr.columns.kernels import groups
 from daskmr.columns.kernels.table import HashTable
 from daskmr.columns.sort_keys import encode_vector, identities, may_collide
@@ -60,7 +60,8 @@ class Numbering:
         """New keys are numbered only if there is a list to note their first rows in."""
         if not len(vector):
             return np.empty(0, np.int64)
-        if (few := small_codes(vector)) is not None:
+        is_own_code = isinstance(self, _FieldCodes) and vector.kind is int
+        if not is_own_code and (few := small_codes(vector)) is not None:
             codes, count = few
             rows, numbers = groups.first_rows(codes, count), np.empty(count, np.int64)
             numbers[codes.take(rows)] = self._of_rows(rows, vector.take(rows), firsts)
@@ -90,7 +91,7 @@ class Numbering:
         if self._of_fields is None:
             if firsts is None:
                 return np.full(len(tuples), -1)
-            self._of_fields = Numbering(any_key=self._any_key)
+            self._of_fields = _FieldCodes(any_key=self._any_key)
         fields = np.empty((len(tuples), tuples.width), np.int32)
         for position, item in enumerate(tuples.items):
             fields[:, position] = self._of_fields._numbers(item, None if firsts is None else [])
@@ -131,6 +132,28 @@ class Numbering:
         if firsts is not None:
             firsts.append(new)
         return numbers
+
+
+class _FieldCodes(Numbering):
+    """Codes for the fields of tuples. A small int is its own, and so needs no look-up. Others are below -1."""
+
+    def _spans(self, data: Array, starts: Array, ends: Array, tag: int, firsts: list[Array] | None) -> Array:
+        return _below(super()._spans(data, starts, ends, tag, None if firsts is None else []))
+
+    def _ints(self, values: Array, tag: int, firsts: list[Array] | None) -> Array:
+        values = np.ascontiguousarray(values, np.int64)
+        if tag == _INT and values.view(np.uint64).max(initial=0) < 2**31:
+            return values
+        codes, rows = values.copy(), ((values.view(np.uint64) >= 2**31) | (tag != _INT)).nonzero()[0]
+        codes[rows] = _below(super()._ints(values.take(rows), tag, None if firsts is None else []))
+        return codes
+
+    def _in_parts(self, size: int, parts: list[tuple[Array, Vector]], firsts: list[Array] | None) -> Array:
+        return scattered(size, [(rows, self._numbers(part, firsts)) for rows, part in parts])
+
+
+def _below(numbers: Array) -> Array:
+    return np.where(numbers < 0, -1, -2 - numbers)
 
 
 def small_codes(vector: Vector) -> tuple[Array, int] | None:

@@ -23,6 +23,7 @@ from daskmr.base.errors import ClusterError, JobError, summarize
 from daskmr.base.redaction import remembered_in
 from daskmr.base.shipping.bundle import ship
 from daskmr.base.shipping.records import Sealed
+from daskmr.columns.memory import buffer_bytes
 from daskmr.io.storage.worker_files import WorkerFolder
 from daskmr.plan.fusion import PlannedTask, TaskGraph
 from daskmr.plan.steps import Shuffle
@@ -36,6 +37,7 @@ from daskmr.runtime.cluster.waiting import gather
 from daskmr.runtime.on_workers import Downloads, WithFiles, clear_folder, unsealed, worker_folder
 from daskmr.runtime.options import RunOptions
 from daskmr.runtime.outline import outline_of
+from daskmr.runtime.preparing import Capacity
 from daskmr.runtime.task import Counted, Settings, run_task
 
 if TYPE_CHECKING:
@@ -75,6 +77,12 @@ class Executor:
     @property
     def is_in_process(self) -> bool:
         return self.get in (named_schedulers["sync"], named_schedulers["threads"])
+
+    def capacity(self) -> Capacity | None:
+        """That of a cluster's workers, if it has some."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values() if self.client else ()
+        buffers = [buffer_bytes(one["memory_limit"], one["nthreads"]) for one in workers]
+        return Capacity(sum(one["nthreads"] for one in workers), min(buffers)) if buffers else None
 
     def run(self, plan: TaskGraph, settings: Settings) -> list[Any]:
         """The values of the plan's outputs."""

@@ -24,6 +24,7 @@ from daskmr.base.dask_internals import system_memory
 from daskmr.base.errors import InputError, UserCodeError
 from daskmr.base.shipping.records import Sealed
 from daskmr.base.signals import uninterrupted
+from daskmr.columns.kernels.native import KernelName, load_kernels, loaded_kernels
 from daskmr.io.storage.files import InputFile, UnreadableError
 from daskmr.plan.fusion import PlannedTask, TaskGraph
 from daskmr.runtime.cluster import embedded
@@ -37,6 +38,9 @@ from daskmr.runtime.task import Counted, Settings, run_sealed
 LONGEST_SECONDS = 10.0
 #: A job with more than these starts there.
 MOST_INPUT_BYTES, MOST_TASKS = 4 * 10**9, 1_000
+
+#: Those that the forks of earlier jobs loaded. That takes as long as a small job, so it is done once, here.
+_used_kernels: set[KernelName] = set()
 
 
 def is_possible(options: RunOptions) -> bool:
@@ -58,6 +62,10 @@ class HeadStart:
         embedded.dismiss_standby()
         self._plan, self._memory_limit = plan, system_memory() // CPU_COUNT
         self._count = min(CPU_COUNT, len(plan.tasks))
+        #: In a fork: the results of barriers, so that a join's hash table is made once for all its tasks.
+        self._shared: dict[Key, Any] = {}
+        self._barriers = {task.key for task in plan.tasks if task.is_barrier}
+        load_kernels(_used_kernels)
         self._forks = Forks(self._count, self._memory_limit, self._prepare, self._run_task)
         #: The result of each task that has finished.
         self.results: dict[Key, Sealed[Counted]] = {}
@@ -102,7 +110,8 @@ class HeadStart:
     ) -> Sealed[Counted]:
         if is_too_long():
             raise TimeoutError
-        self.results[task.key] = self._forks.call(is_too_long, settings, task.work.number, *inputs)
+        self.results[task.key], kernels = self._forks.call(is_too_long, settings, task.work.number, *inputs)
+        _used_kernels.update(kernels)
         return self.results[task.key]
 
     def _prepare(self) -> None:
@@ -111,5 +120,8 @@ class HeadStart:
         reuse_freed_memory(self._memory_limit)
         pa.set_memory_pool(pa.system_memory_pool())
 
-    def _run_task(self, settings: bytes, number: int, *inputs: Any) -> Sealed[Counted]:
-        return run_sealed(pickle.loads(settings), self._plan.tasks[number].work, *inputs)
+    def _run_task(self, settings: bytes, number: int, *sent: Any) -> tuple[Sealed[Counted], list[KernelName]]:
+        task = self._plan.tasks[number]
+        inputs = {key: self._shared.get(key, one) for key, one in zip(task.inputs, sent, strict=True)}
+        self._shared = {key: inputs[key] for key in inputs.keys() & self._barriers} or self._shared
+        return run_sealed(pickle.loads(settings), task.work, *map(inputs.get, task.inputs)), loaded_kernels()

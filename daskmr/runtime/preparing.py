@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from dask.system import CPU_COUNT
 from dask.typing import Key
 from dask.utils import parse_bytes
 
@@ -24,6 +25,13 @@ from daskmr.runtime.options import RunOptions, check_options
 if TYPE_CHECKING:
     from daskmr.runtime.cache.planning import Recipes
     from daskmr.runtime.caching import Caching
+
+
+class Capacity(NamedTuple):
+    """How many tasks can run at once, and the size of the smallest one's buffers."""
+
+    threads: int
+    buffer_bytes: int
 
 
 class Prepared(NamedTuple):
@@ -57,10 +65,10 @@ def prepare(
     *,
     partitions: slice = slice(None),
     in_this_process: bool = False,
-    task_memory: int | None = None,
+    capacity: Capacity | None = None,
 ) -> Prepared:
-    """Optimise, lower and fuse some pinned steps. `task_memory` is that of one thread of a worker."""
-    logical = _optimised(steps, options, task_memory)
+    """Optimise, lower and fuse some pinned steps."""
+    logical = _optimised(steps, options, capacity)
     steps, explained = physical(logical), explain(logical)
     purity = partial(
         is_pure, steps, [udf for step in logical.steps if isinstance(step, Node) for udf in step.udfs]
@@ -74,14 +82,16 @@ def prepare(
     return Prepared(plan, wanted, explained, recipes, purity)
 
 
-def _optimised(steps: Sequence[Step], options: RunOptions, task_memory: int | None = None) -> Plan:
+def _optimised(steps: Sequence[Step], options: RunOptions, capacity: Capacity | None = None) -> Plan:
     limit = options.get("memory_limit")
+    capacity = capacity or Capacity(CPU_COUNT, buffer_bytes(parse_bytes(limit) if limit else None, 1))
     plan = Plan(
         steps,
         vectorize=options.get("vectorize", True),
         keeps_rejects=options.get("max_bad_records", 0) > 0,
         is_cached=options.get("cache") is not None,
-        room=table_bytes(buffer_bytes(task_memory or (parse_bytes(limit) if limit else None), 1)),
+        room=table_bytes(capacity.buffer_bytes),
+        threads=capacity.threads,
     )
     return optimised(plan)
 

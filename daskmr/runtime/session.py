@@ -133,6 +133,7 @@ class Session:
             caching,
             partitions=partitions,
             in_this_process=self._executor.is_in_process,
+            capacity=None if caching else self._executor.capacity(),  # a cached plan must not vary
         )
         if recipes:
             plan = recipes.attached(plan)

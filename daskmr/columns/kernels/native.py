@@ -12,9 +12,10 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, update_wrapper
+from importlib import import_module
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
@@ -35,6 +36,9 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 #: Numba's settings for debugging are meant for the user's own functions.
 _SETTINGS = {"DISABLE_JIT": 0, "BOUNDSCHECK": 0, "DEBUGINFO_DEFAULT": 0}
 _COMPILING = threading.Lock()
+#: A kernel's module and name, and the types that it was compiled for.
+KernelName: TypeAlias = tuple[str, str, tuple[Any, ...]]
+_loaded: list[KernelName] = []
 
 
 class Kernel(Generic[_Parameters]):
@@ -63,6 +67,17 @@ class Kernel(Generic[_Parameters]):
         return self._entries[key](*values)
 
 
+def loaded_kernels() -> list[KernelName]:
+    return list(_loaded)
+
+
+def load_kernels(names: Iterable[KernelName]) -> None:
+    """Load those that another process has used, so that no fork of this one has to."""
+    with _COMPILING:
+        for module, name, types in names:
+            _load(getattr(import_module(module), name).__wrapped__, types)
+
+
 def kernels_are_loaded() -> bool:
     """Whether this process has paid for its first kernel. Each later one loads in a millisecond."""
     return bool(_engine.cache_info().currsize)
@@ -88,7 +103,7 @@ def intrinsic(returns: str) -> Callable[[Callable[..., Any]], Callable[..., Any]
 @cache
 def _load(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
     try:
-        return _machine_code(function, types)
+        code = _machine_code(function, types)
     except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
         from daskmr.columns.kernels.interpreter import interpreted
 
@@ -96,6 +111,9 @@ def _load(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[...,
             f"daskmr: kernels run as Python, which is very slow, since they cannot be compiled: {error}"
         )
         return interpreted(function, types)
+    if function.__module__.startswith(f"{__package__}.") and function.__qualname__.isidentifier():
+        _loaded.append((function.__module__, function.__name__, types))
+    return code
 
 
 @cache

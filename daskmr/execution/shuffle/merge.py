@@ -6,11 +6,12 @@ Rows come out by key. Rows with equal keys come out in run order, which is input
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from daskmr.base import context
 from daskmr.execution.shuffle.assignment import Section
 from daskmr.execution.shuffle.blocks import Block
-from daskmr.execution.shuffle.runs import MAX_BLOCK_BYTES, MIN_BLOCK_BYTES, Run, RunWriter
+from daskmr.execution.shuffle.runs import MAX_BLOCK_BYTES, MIN_BLOCK_BYTES, Run, RunWriter, bufferfuls
 from daskmr.io.storage.fetching import REQUEST_BYTES
 
 # A window that fits the processor's cache is sorted fastest.
@@ -116,7 +117,9 @@ def _next_window(heads: list[_Head], share: int) -> list[Block]:
 
 
 def _sorted(window: list[Block]) -> Iterator[Block]:
-    if window:
+    if all(one.key(-1) <= after.key(0) for one, after in pairwise(window)):  # as for input that was in order
+        yield from bufferfuls(window, MAX_BLOCK_BYTES)
+    else:
         rows = Block.concat(window)
         window.clear()
         yield from rows.pieces(rows.order(), MAX_BLOCK_BYTES)

@@ -55,7 +55,7 @@ def _find(code: CodeType, text: str) -> Definition | None:
     for statement in module.body:
         candidates = (
             [node for node in ast.walk(statement) if _may_define(node, code)]
-            if statement.end_lineno and statement.end_lineno >= code.co_firstlineno
+            if _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0)
             else []
         )
         # A notebook compiles a cell's statements one by one, which can give other bytecode than the whole.
@@ -92,10 +92,13 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
+def _first_line(statement: ast.stmt) -> int:
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
 def _may_define(node: ast.AST, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-        return node.name == code.co_name and first_line == code.co_firstlineno
+        return node.name == code.co_name and _first_line(node) == code.co_firstlineno
     if not isinstance(node, ast.Lambda) or code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
         return False
     body = node.body

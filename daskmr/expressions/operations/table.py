@@ -73,6 +73,7 @@ def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> 
         numbers.comparison(ufunc),
         text.comparison(ufunc),
         times.comparison(ufunc),
+        containers.tuple_comparison(python.__name__, lambda other: FUNCTIONS[other]),
         *more,
         gives="int",
     )

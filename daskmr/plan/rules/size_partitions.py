@@ -35,7 +35,9 @@ def size_partitions(plan: Plan) -> Plan:
             if count < len(listing.splits) and not (is_kept and listing.files):
                 return relisted(step, replace(listing, splits=listing.recut(count)), count)
         elif isinstance(step, Aggregate | Sort | GroupMap) and not (step.reducers or step.ranges):
-            wanted = max(math.ceil(sizes[old].nbytes / _RANGE_BYTES), 1)
+            # How many keys there are is a guess, so a large input gets a range for each thread anyway.
+            busy = min(plan.threads, math.ceil(sizes[old.inputs[0]].nbytes / _SPLIT_BYTES)) or 1
+            wanted = busy * max(math.ceil(sizes[old].nbytes / _RANGE_BYTES / busy), 1)
             most = _PYTHON_TASKS_PER_THREAD * plan.threads if old not in plan.cuts_show else old.npartitions
             ranges = (
                 min(old.npartitions, max(step.npartitions, most))
