@@ -115,7 +115,7 @@ def batch_of_fields(fields: NamedColumns) -> AnyBatch:
 
 
 def table_of(fields: NamedColumns, schema: pa.Schema | None = None) -> pa.Table:
-    """An Arrow table with exactly these values. NamedColumns of the schema that they lack are null."""
+    """An Arrow table with exactly these values. Columns of the schema that they lack are null."""
     if schema is None:
         return pa.table({name: _column(name, values, None) for name, values in fields.items()})
     check_listed(fields, schema.names, "the schema")

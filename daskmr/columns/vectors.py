@@ -103,7 +103,7 @@ FAILED = Failure()
 
 
 class Struct(Vector):
-    """Tuples, lists or dicts that all have the same keys, as a vector for each. It is made when it is read."""
+    """Tuples, lists or dicts that all have the same keys, as a vector for each, made when it is read."""
 
     kind: type
 

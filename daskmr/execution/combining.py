@@ -36,7 +36,7 @@ from daskmr.expressions.udf import Udf
 
 @dataclass(frozen=True)
 class Reduced(Aggregator):
-    """One value in place of a run of a key's: its count, its sum if it is of ints, its least or its greatest."""
+    """Replaces a run of a key's values by their count, least or greatest, or their sum if they are ints."""
 
     update: Update | Literal["count"]
     fallback: ClassVar[Aggregator] = Collecting()  # type: ignore[misc]
@@ -107,8 +107,8 @@ class Combiner:
                     emitted, value = pair if type(pair) is tuple else as_pair(pair)
                     if emitted is not key and encode(emitted) != encode(key):
                         raise JobError(
-                            f"{self._step}: the combiner changed the key {preview(key)} to {preview(emitted)}. "
-                            "It may run any number of times, so it must keep its key."
+                            f"{self._step}: the combiner changed the key {preview(key)} "
+                            f"to {preview(emitted)}. It may run any number of times, so it must keep its key."
                         )
                     new_keys.append(key)
                     new_values.append(value if type(value) in IMMUTABLE else snapshot(value))

@@ -24,7 +24,7 @@ from daskmr.expressions.udf import Udf
 
 
 class Reducer:
-    """A job's reducer in one task. If the values `are_counts`, it only counts them, and gets as many Nones."""
+    """A job's reducer in one task. If the values `are_counts`, it only counts them and gets as many Nones."""
 
     def __init__(self, step: str, reducer: Callable[[Any, Any], Any], udf: Udf, *, are_counts: bool) -> None:
         self._role, self._runner, self._are_counts = (

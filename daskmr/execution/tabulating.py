@@ -31,7 +31,7 @@ class Tabulator:
     """Makes tables for one step. With neither schema, each has the types of its own values."""
 
     step: str
-    #: NamedColumns that every record must have. In a table of others that have it, a missing one would be a null.
+    #: Columns that every record must have. In a table of others that have it, a missing one would be a null.
     keys: tuple[str, ...] = ()
     #: The caller's schema, and that of the table reader whose rows these are.
     given: pa.Schema | None = None

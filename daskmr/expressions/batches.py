@@ -45,7 +45,7 @@ def _is_too_large(batch: Rows | TextBlock) -> bool:
 
 
 def _has_objects(vector: Vector) -> bool:
-    """Whether there is a dict, or anything else that would cost more to take apart than kernels would save."""
+    """Whether there is a dict, or anything else that costs more to take apart than kernels would save."""
     if isinstance(vector, Mixed):
         return any(_has_objects(part) for _, part in vector.parts())
     if isinstance(vector, Fields | Lists):

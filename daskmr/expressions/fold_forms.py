@@ -127,7 +127,7 @@ def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
 
 
 class Pick(NamedTuple):
-    """A fold that keeps its state, or else replaces it by something of the record's, by comparing two ranks."""
+    """A fold that compares two ranks, then keeps its state or replaces it by something of the record's."""
 
     rank: Term
     #: What the state becomes.

@@ -1,7 +1,7 @@
 """Shapes: what holds of a value for every record, told from a program without running it.
 
-Each variable is followed as the set of things that it may be. What those are depends on what the arguments are
-said to be: kinds of value give the kinds of the result, `Part`s show what is read of a record, and a
+Each variable is followed as the set of things that it may be. What those are depends on what the arguments
+are said to be: kinds of value give the kinds of the result, `Part`s show what is read of a record, and a
 `FoldState` shows how a fold uses its state.
 """
 

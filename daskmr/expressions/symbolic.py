@@ -1,4 +1,4 @@
-"""A program with no loop as the ways through it, each with its tests and results as formulas of its arguments."""
+"""The ways through a program with no loop, each with its tests and results as formulas of the arguments."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`Plan`: the steps of a run as rules see them, with the run's settings and the ways to walk and rewrite them."""
+"""`Plan`: the steps of a run as rules see them, with its settings and ways to walk and rewrite them."""
 
 from __future__ import annotations
 

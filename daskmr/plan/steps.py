@@ -112,7 +112,7 @@ class Shuffle(Step):
     operation: Operation
     #: With a number, the operation says which reducer each row goes to. Otherwise each gets a range of keys.
     reducers: int | None = None
-    #: How many ranges there are. By default there is one for each partition of its largest input, up to 1,000.
+    #: How many ranges there are. By default, one for each partition of its largest input, up to 1,000.
     ranges: int | None = None
     #: Whether the operation uses the numbers of its map tasks, if only for their order.
     numbers_maps: bool = False

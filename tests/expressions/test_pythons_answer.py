@@ -41,10 +41,12 @@ def test_what_an_exception_carries_is_read(tmp_path, raising, handling):
 @pytest.mark.parametrize(
     "source",
     [
-        "def f(n):\n try:\n  import math as m\n except ImportError:\n  import operator as m\n return m.pow(n, 2)",
+        "def f(n):\n try:\n  import math as m\n except ImportError:\n  import operator as m\n"
+        " return m.pow(n, 2)",
         "def f(n):\n try:\n  import math\n except ImportError:\n  math = operator\n return math.pow(n, 2)",
         "class A:\n __v = 1\n def f(self, n):\n  return n + self.__v\na = A()\na.__v = 2\nf = a.f",
-        "__k = 5\n_A__k = 7\nclass A:\n def f(self, n):\n  __m = n * 2\n  return [__k + __m for _ in 'a']\nf = A().f",
+        "__k = 5\n_A__k = 7\nclass A:\n def f(self, n):\n  __m = n * 2\n  return [__k + __m for _ in 'a']\n"
+        "f = A().f",
         "__k = 5\ndef outer():\n return lambda n: n + __k\nf = outer()",
     ],
 )

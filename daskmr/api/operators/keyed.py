@@ -61,7 +61,7 @@ def _aggregated(
 def top_by_key(pairs: db.Bag, k: int, key: Callable[[Any], Any] | None = None) -> Bag[Any]:
     """Keep the k largest values of each key, largest first. With `key=`, the largest by `key(value)`.
 
-    The same as grouping, sorting each group and slicing it, but a task holds only the best values of each key.
+    The same as grouping, sorting each group and slicing it, but a task holds only each key's best values.
     Ties keep input order. Values are ordered as keys are, so NaN is an error.
 
     >>> from daskmr import from_sequence

@@ -190,7 +190,7 @@ def _is_one(found: set[Hashable]) -> bool:
 
 
 def _family_of(ranks: Vector) -> Hashable:
-    """The same for ranks that can all be compared, and are in the order of their sort keys. Otherwise None."""
+    """The same for ranks that can all be compared, and whose sort keys have their order. Otherwise None."""
     ranks = spread(ranks)
     if isinstance(ranks, Mixed):
         families = {_family_of(part) for _, part in ranks.parts()}

@@ -29,7 +29,7 @@ from daskmr.expressions.udf import Udf
 class PickFold(Aggregator):
     udf: Udf
     in_python: PythonFold
-    #: Applied in turn to each best record: the fold itself if it has an initial state, and then any `combine`.
+    #: Applied in turn to each best record: the fold itself if it has an initial state, then any `combine`.
     endings: Sequence[Ending]
 
     @property

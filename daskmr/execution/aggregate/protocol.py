@@ -63,7 +63,7 @@ class Accumulator:
         raise NotImplementedError
 
     def prepare(self, values: AnyBatch) -> Any:
-        """Some values, in the form that `update` takes. It changes nothing, and may raise UnfitValuesError."""
+        """The values in the form that `update` takes. It changes nothing, and may raise UnfitValuesError."""
         return vector_in(values)
 
     def update(self, grouping: Grouping, prepared: Any) -> None:

@@ -1,4 +1,4 @@
-"""A fold that calls the user's functions for each value. Every other form of a user's fold falls back to it."""
+"""A fold that calls the user's functions for each value. Other forms of a user's fold fall back to it."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class TakesTotals(Protocol):
 
 @dataclass(frozen=True)
 class PythonFold(Aggregator):
-    """`functools.reduce(add, values, start_state())`. States of parts of the values are joined by `combine`."""
+    """`functools.reduce(add, values, start_state())`. `combine` joins the states of parts of the values."""
 
     step: str
     add: Binary

@@ -97,7 +97,7 @@ class SlotFold(Aggregator):
 
 
 def fits(form: Form, initial: Any, *, exactly: bool) -> bool:
-    """Whether a state has this form. Unless `exactly`, a tuple may stand for a list, or a list for a tuple."""
+    """Whether a state has this form. Unless `exactly`, a tuple and a list may stand for each other."""
     if isinstance(form, Slot):
         return type(initial) in (int, float, Decimal) if form.update == "add" else is_plain([initial])
     kinds = (form.kind,) if exactly or form.kind is dict else (tuple, list)

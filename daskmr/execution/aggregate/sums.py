@@ -30,7 +30,7 @@ _HIGH, _LOW = "high", "low"
 
 
 class _Lane:
-    """The totals of one type of term: floats, or the coefficients of ints or of Decimals with one exponent."""
+    """The totals of one type of term: floats, or the coefficients of ints or of Decimals of one exponent."""
 
     def __init__(self, example: Flat) -> None:
         self.example, self.width = example.like(example.values[:0]), 1 + (example.kind is float)

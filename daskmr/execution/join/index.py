@@ -52,7 +52,7 @@ class Index:
         return rows.take(numbering.find(keys))
 
     def matches(self, found: Array, *, keeps_unmatched: bool) -> Iterator[tuple[Array | None, Array]]:
-        """From `find`: rows of its keys, in order, each with a row of the index or -1. None is each row once."""
+        """From `find`: its keys' rows in order, each with a row of the index or -1. None is each row once."""
         kept = None if keeps_unmatched or found.min() >= 0 else (found >= 0).nonzero()[0]
         found = (found if kept is None else found.take(kept)).astype(np.int64, copy=False)
         if self._groups is None or not len(self._keys):

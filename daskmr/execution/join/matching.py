@@ -31,14 +31,14 @@ _POSITION_BITS = 40
 
 @dataclass(frozen=True)
 class Matching:
-    """Pairs give `(key, (left, right))`. With key functions, as in `Bag.join`, the records give `(right, left)`."""
+    """Pairs give `(key, (left, right))`. With key functions (`Bag.join`) it is `(right, left)`."""
 
     left: Keying
     right: Keying
     how: How = "inner"
     #: Whether it counts matched and unmatched keys, or the left records that have no match.
     counts: Literal["keys", "records", ""] = ""
-    #: Whether each left value goes with its position in its Bag, and each record is a pair of that and itself.
+    #: Whether each left value goes with its position in its Bag, and each record is paired with that.
     is_positioned: bool = False
 
     @property

@@ -119,7 +119,7 @@ class Block:
         return Block(keys, named, max(self.weight * len(keys) // max(len(self), 1), text))
 
     def _uneven_lengths(self, size: int) -> Array | None:
-        """The bytes of text and lists in each row, if as many long rows as a piece has could be far over `size`."""
+        """The bytes of text and lists in each row, if a piece of long rows could be far over `size`."""
         lengths = list(map(_lengths, _uneven([Bytes(self.keys), *self.columns.values()])))
         if sum(int(one.max()) for one in lengths) * self.rows_in(size) <= 4 * size:
             return None

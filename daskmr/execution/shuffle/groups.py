@@ -60,7 +60,7 @@ def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, Array]]:
 
 
 def key_runs(blocks: Iterable[tuple[Block, Array]]) -> Iterator[tuple[Block, Array] | Iterator[Block]]:
-    """From `group_starts`: blocks of whole keys with their starts, and the pieces of each key that spans several."""
+    """From `group_starts`: blocks of whole keys with their starts, and pieces of keys that span blocks."""
     for _, alike in groupby(_cut_at_keys(blocks), itemgetter(0)):
         _, block, starts = next(alike)
         yield (block, starts) if len(starts) else chain([block], map(itemgetter(1), alike))  # noqa: B031

@@ -1,4 +1,4 @@
-"""Following the lengths of tuples and lists through a function, so that loops over them can be written out."""
+"""Following the lengths of tuples and lists through a function, so that loops over them can be unrolled."""
 
 from __future__ import annotations
 

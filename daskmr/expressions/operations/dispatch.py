@@ -20,8 +20,8 @@ from daskmr.columns.texts import CodedTexts, Texts, coded_by
 from daskmr.columns.vector import MAX_BYTES, Decimals, Numbers, Objects, Times, UnfitBatchError, Vector
 from daskmr.columns.vectors import FAILED, Constant, Lists, Mixed, Struct, merge, pack, replaced
 
-#: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number or
-#: plain if all the arguments are.
+#: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number
+#: or plain if all the arguments are.
 Gives = Literal["int", "number", "plain", "alike", ""]
 
 # With fewer rows, looking for repeated values costs more than it could save.

@@ -1,6 +1,7 @@
 """Scratch files on a worker's own disk. Others read them over Dask's connections, so its TLS holds.
 
-`daskmr.runtime.cluster.worker_scratch` is the scheduler's part, which removes the files and makes lost ones again.
+`daskmr.runtime.cluster.worker_scratch` is the scheduler's part, which removes the files and makes lost ones
+again.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Join
 from daskmr.plan.steps import Step
 
-#: The left side is hashed only if it is this much the smaller. If its order is seen, the matches must be sorted.
+#: The left side is hashed only if it is this much the smaller. If its order is seen, matches need a sort.
 _SMALLER, _SMALLER_TO_SORT = 1.5, 16
 
 

@@ -1,7 +1,7 @@
 """The number of partitions follows their bytes, wherever the user did not choose it and nothing can see it.
 
-A task costs as much as megabytes of work on columns. Python's time for a byte is not known, so records that go
-to Python keep enough partitions for every thread.
+A task costs as much as megabytes of work on columns. Python's time for a byte is not known, so records that
+go to Python keep enough partitions for every thread.
 """
 
 from __future__ import annotations
