@@ -137,6 +137,8 @@ class Mentions:
                     self.loose.update(() if attributes else [module])
             if variable in variables:
                 self._add_chain(variables[variable], attributes)
+            elif (variable, code.co_name) == ("hash", "__hash__"):
+                continue  # a frozen dataclass has this, and its value shows only to code that asks for it
             elif variable in found.globals and variable not in found.imported:
                 self.names.add(f"builtins.{variable}")
 

@@ -441,6 +441,14 @@ def test_the_hash_seed_counts_for_code_that_calls_hash(tmp_path):
     assert one[0] != two[0]
 
 
+def test_the_hash_seed_counts_for_a_frozen_dataclass_only_if_its_hash_is_asked_for(tmp_path):
+    install(tmp_path / "target", "")
+    before = "import dataclasses; Name = dataclasses.make_dataclass('Name', ['text'], frozen=True)"
+    for expression, second in ("len({Name('a')})", "reused"), ("hash(Name('a'))", "run"):
+        runs = [in_new_process(tmp_path / "target", expression, before, PYTHONHASHSEED=seed) for seed in "12"]
+        assert [how for _, how in runs] == ["run", second]
+
+
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
