@@ -1,4 +1,4 @@
-"""What daskmr assumes of Dask's private parts. If one of these fails, fix `daskmr/dask_internals.py`."""
+"""What daskmr assumes of Dask's private parts. If one of these fails, fix `daskmr.base.dask_internals`."""
 
 import asyncio
 import io

@@ -44,14 +44,14 @@ def test_a_process_that_outlives_an_upgrade_keeps_its_code_apart(tmp_path, folde
     package = tmp_path / "daskmr"
     shutil.copytree(Path(daskmr.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     upgrade = (
-        "import pathlib; source = pathlib.Path('daskmr/kernels/digits.py')\n"
+        "import pathlib; source = pathlib.Path('daskmr/columns/kernels/digits.py')\n"
         "source.write_text(source.read_text().replace('10 * value', '100 * value'))"
     )
     assert python(PARSE.format(before=upgrade), tmp_path).stdout == "42 True\n"
     assert python(PARSE.format(before=""), tmp_path).stdout == "402 True\n"
     # Another install of the old code finds its own.
     assert python(PARSE.format(before=""), folder).stdout == "42 False\n"
-    assert {file.suffix for file in (package / "kernels").rglob("*.*")} <= {".py", ".pyc"}
+    assert {file.suffix for file in (package / "columns/kernels").rglob("*.*")} - {".pyc"} == {".py"}
 
 
 def test_a_kernel_is_compiled_whatever_numba_is_told_and_with_nowhere_to_keep_it(tmp_path):
@@ -67,8 +67,8 @@ def test_a_job_runs_where_numba_cannot_be_imported(tmp_path, folder):
     (tmp_path / "in.txt").write_text("\n".join(lines))
     text = (
         "import sys; sys.modules['numba'] = None\n"
-        "import daskmr as mr, daskmr.execution.words\n"
-        "daskmr.execution.words.KERNEL_BYTES, lines = 0, mr.read_text('in.txt')\n"
+        "import daskmr as mr, daskmr.execution.aggregate.words as words\n"
+        "words.KERNEL_BYTES, lines = 0, mr.read_text('in.txt')\n"
         "total = lines.map(lambda line: int(line.split()[1])).sum()\n"
         "print(*mr.compute([mr.count_words(lines), total], scheduler='sync').value)"
     )

@@ -193,7 +193,7 @@ def test_only_the_columns_that_are_used_are_read(rows, chain, columns):
         "def guarded(row):\n try:\n  return 1 // row['b']\n except ZeroDivisionError:\n  return row['c']\n"
     )
     bag = define(f"{guarded}f = lambda rows: {chain}")(rows)
-    assert bag.explain().splitlines()[0].endswith(columns)
+    assert bag.explain().splitlines()[0].split("; ")[2] == columns
     assert isinstance(both_ways(bag), mr.Result)
 
 

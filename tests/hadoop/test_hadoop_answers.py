@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from support import CONFORMANCE, FRAMEWORK, parts
 
+from daskmr.columns.texts import Bytes
 from daskmr.hadoop.key_fields import KeyFields, parse_selections
 
 VECTORS = json.loads((Path(__file__).parent / "hadoop-vectors.json").read_text(encoding="utf-8"))
@@ -56,7 +57,7 @@ def test_keys_land_in_hadoops_partitions(streaming, reducers):
 @pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["options"])
 def test_key_fields_are_hashed_and_sorted_as_hadoop_does(case):
     fields, keys = KeyFields(parse_selections(case["options"]), b":"), VECTORS["keys"]
-    partitions = fields.partitions(column(keys + VECTORS["ragged_keys"]), 7)
+    partitions = fields.partitions(Bytes(column(keys + VECTORS["ragged_keys"])), 7)
     assert "".join(map(str, partitions)) == case["partitions_of_7"]
     sort_keys = (fields.sort_keys(column(keys)) if fields.selections else column(keys)).to_pylist()
     assert sorted(range(len(keys)), key=sort_keys.__getitem__) == list(map(int, case["order"].split()))

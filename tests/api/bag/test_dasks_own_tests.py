@@ -18,6 +18,7 @@ DIFFERENCES = {
     "test_foldby": "It looks for Dask's `reduceby` in the graph.",
     "test_from_sequence": "It counts the graph's nodes.",
     "test_to_dataframe_optimize_graph": "It counts the graph's nodes.",
+    "test_tree_reductions": "It counts the graph's nodes. Twelve numbers are summed in one task.",
     "test_dask_layers": "It lists the graph's layers. A plan is one layer.",
     "test_map_partitions_blockwise": "It looks for a `Blockwise` layer.",
     "test_optimize_fuse_keys": "It looks for one Bag's keys in a later Bag's graph.",

@@ -103,6 +103,15 @@ def test_sums_are_exact(partitions):
     assert mr.from_sequence([1, math.inf, 2.5], npartitions=partitions).sum().compute() == math.inf
 
 
+@pytest.mark.parametrize("reduce", [mr.Bag.sum, lambda bag, **tree: bag.reduction(sum, sum, **tree)])
+def test_split_every_shapes_the_tree_of_a_reduction(reduce):
+    numbers = mr.from_sequence(range(12), npartitions=12)
+    deep, shallow = reduce(numbers, split_every=2), reduce(numbers, split_every=5)
+    assert deep.compute() == shallow.compute() == 66
+    assert len(deep.dask) > len(shallow.dask)
+    assert deep.key == reduce(numbers, split_every=2).key != shallow.key
+
+
 def test_a_sum_names_the_record_that_is_no_number():
     with pytest.raises(TypeError, match=r"sum failed(.|\n)*record 3\n  record: None"):
         mr.from_sequence([1, 2.5, None], npartitions=1).sum().compute()
