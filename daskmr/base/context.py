@@ -62,6 +62,8 @@ class TaskContext:
     counts: Counts = field(default_factory=dict)
     rejects: list[Reject] = field(default_factory=list)
     cursor: Cursor | None = None
+    #: If it reads only some columns, what reads a row again in full for an error. See `expressions.pruning`.
+    whole_rows: Any = None
     #: What the task is reading, and a line that it wants shown. Both are for people who watch it.
     split: str | None = None
     status: str | None = None

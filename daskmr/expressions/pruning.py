@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any, cast
-from weakref import WeakKeyDictionary
 
 from daskmr.base import context
 from daskmr.base.errors import Place, describe
@@ -37,22 +36,19 @@ class _WholeRows:
         return None
 
 
-_PRUNED: WeakKeyDictionary[context.TaskContext, _WholeRows] = WeakKeyDictionary()
-
-
 @dataclass(frozen=True)
 class PrunedReader:
     read: Callable[..., Iterable[Rows]]
     columns: Sequence[str]
 
     def __call__(self, split: object, **state: object) -> Iterator[Rows]:
-        _PRUNED[context.current()] = _WholeRows(self.columns, partial(self.read, split, **state))
+        context.current().whole_rows = _WholeRows(self.columns, partial(self.read, split, **state))
         return iter(self.read(split, columns=self.columns, **state))
 
 
 def whole_record(place: Place | None, record: Any) -> Any:
     """The record, with all its fields if it is a row that this task read in part."""
-    rows = _PRUNED.get(context.current())
+    rows: _WholeRows | None = context.current().whole_rows
     if (
         rows is None
         or place is None
