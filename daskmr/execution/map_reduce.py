@@ -140,8 +140,14 @@ class MapReduce:
         for aggregator, keys, states in table.states(keyed):
             if not aggregator.keeps_values:
                 yield keys, self._as_rows(states)
+            elif combiner:
+                yield from combiner.of(keys, cast(Lists, states))
             else:
-                yield from combiner.of(keys, cast(Lists, states)) if combiner else [(keys, states)]
+                # The shuffle counts a row as one record. The reducer counts all its values, not the table.
+                sharing_rows = int(cast(Lists, states).sizes.sum()) - len(keys)
+                counters.count(counters.SPILLED, sharing_rows)
+                counters.count(counters.REDUCE_INPUT, -sharing_rows)
+                yield keys, states
 
     def _as_rows(self, values: Vector) -> Vector:
         return Lists.of(values, np.arange(len(values) + 1)) if self.may_merge else values

@@ -156,6 +156,7 @@ class Groups:
             if self._bundled:
                 bundles = cast(Lists, values)
                 values, starts = bundles.flat, bounds_of(bundles.sizes).take(starts)
+                counters.count(counters.REDUCE_INPUT, len(values) - len(block))
             self._next = keys, values, starts
             self._loaded += len(values)
         return self._next
