@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from watch.helpers import MARKUP, address, count_names, get, held, job_named, when
 
 import daskmr as mr
+from daskmr.base import context
 from daskmr.base.counters import MAX_COUNTERS
 from daskmr.base.dask_internals import http_prefix
 from daskmr.runtime.cluster import embedded
@@ -81,7 +82,7 @@ def test_a_failed_attempt_a_slow_task_and_a_large_partition_all_show(client, tmp
                 raise ValueError(f"only once {MARKUP}")
             if line == "slow":
                 time.sleep(0.2)
-                mr.context.current().status = "having a rest"
+                context.current().status = "having a rest"
             if line.isdigit():
                 yield int(line), 1
 

@@ -208,7 +208,7 @@ def test_a_dashboard_shows_no_secret_that_only_the_driver_was_given(client, monk
     assert "refused" in job["error"] and "refused" in job["failures"][0]["error"] and job["counters"]["Keys"]
     assert "Zq" not in json.dumps(job) + get(client, "/metrics")
     on_workers = client.run(
-        eval, "sorted(__import__('daskmr.base.redaction').redaction._remembered)"
+        eval, "sorted(__import__('daskmr.base.redaction').base.redaction._remembered)"
     ).values()
     assert any(secret in one for one in on_workers) and not any(
         "not-for-this-job" in one for one in on_workers
