@@ -46,6 +46,11 @@ class Matching:
         return self.left.key == "pair"
 
     @property
+    def gives_left_keys(self) -> bool:
+        """A broadcast join gives each left pair's own key. Any other gives the first of the keys that equal it."""
+        return self.counts == "records"
+
+    @property
     def routing(self) -> Routing:
         return Routing(self.left.step, any_key=not self.is_of_pairs)
 

@@ -94,42 +94,49 @@ class MergeJoin(Spreading):
             first, own_rights = starts.take(groups), rights.take(groups)
             left = taken_or_none(values, np.where(lefts.take(groups) > 0, first + own_rights + row, -1))
             right = taken_or_none(values, np.where(own_rights > 0, first + column, -1))
-            yield self.matching.records(partial(keys.take, first), left, right)
+            key_rows = first + own_rights + row if self.matching.gives_left_keys else first
+            yield self.matching.records(partial(keys.take, key_rows), left, right)
 
     def _of_one_key(self, blocks: Iterator[Block]) -> Iterator[AnyBatch]:
         first, task = next(blocks), context.current()
         key, how = first.columns[KEY].slice(0, 1), self.matching.how
 
-        def records(left: Vector, right: Vector) -> AnyBatch:
+        def under_first_key(left: Vector, right: Vector) -> AnyBatch:
             return self.matching.records(partial(key.take, np.zeros(len(left), np.int64)), left, right)
+
+        def records(side: Block, rows: Array, right: Vector) -> AnyBatch:
+            left = side.columns[VALUE].take(rows)
+            if self.matching.gives_left_keys:
+                return self.matching.records(partial(side.columns[KEY].take, rows), left, right)
+            return under_first_key(left, right)
 
         rights, lefts = Stored([]), 0
         for is_left, side in groupby(chain.from_iterable(map(_sides, chain([first], blocks))), itemgetter(0)):
             if not is_left:
-                rights = Stored(
-                    (VectorBatch(values) for _, values in side), task.scratch, task.buffer_bytes // 4
-                )
+                values = (VectorBatch(block.columns[VALUE]) for _, block in side)
+                rights = Stored(values, task.scratch, task.buffer_bytes // 4)
                 continue
             held = concat(list(map(vector_in, rights.batches()))) if rights.is_in_memory else None
-            for _, values in side:
-                lefts += len(values)
+            for _, block in side:
+                lefts += len(block)
                 if not len(rights) and how in ("left", "full"):
-                    yield records(values, Constant(None, len(values)))
+                    yield records(block, np.arange(len(block)), Constant(None, len(block)))
                 elif held is not None:
-                    for rows, places in repeats(np.full(len(values), len(held))):
-                        yield records(values.take(rows), held.take(places))
+                    for rows, places in repeats(np.full(len(block), len(held))):
+                        yield records(block, rows, held.take(places))
                 else:
                     for row, batch in (
-                        (row, batch) for row in range(len(values)) for batch in rights.batches()
+                        (row, batch) for row in range(len(block)) for batch in rights.batches()
                     ):
-                        yield records(values.take(np.full(len(batch), row)), vector_in(batch))
+                        yield records(block, np.full(len(batch), row), vector_in(batch))
         self._count(np.array([len(rights)]), np.array([lefts]))
         if not lefts and how in ("right", "full"):
-            yield from (records(Constant(None, len(batch)), vector_in(batch)) for batch in rights.batches())
+            for batch in rights.batches():
+                yield under_first_key(Constant(None, len(batch)), vector_in(batch))
 
 
-def _sides(block: Block) -> Iterator[tuple[bool, Vector]]:
-    """Of one key's rows: the right values, then the left."""
-    rights, values = len(block) - int(block.numbers(_IS_LEFT).sum()), block.columns[VALUE]
-    sides = (False, values.slice(0, rights)), (True, values.slice(rights, len(block)))
-    return (side for side in sides if len(side[1]))
+def _sides(block: Block) -> Iterator[tuple[bool, Block]]:
+    """Of one key's rows: the right ones, then the left."""
+    rights = len(block) - int(block.numbers(_IS_LEFT).sum())
+    spans = (False, 0, rights), (True, rights, len(block))
+    return ((is_left, block.slice(start, end)) for is_left, start, end in spans if start < end)
