@@ -22,3 +22,10 @@ def test_a_broadcast_join_gives_each_left_key_whether_or_not_the_right_side_fits
     assert exactly(value(joined.pluck(0), **options)) == exactly(
         [1.0] * hot + [True] * hot + [Decimal(2), -1.0, -1]
     )
+
+
+@pytest.mark.parametrize("numbers", [[0.0, -1.0] * 300, [math.nan] * 300 + [-1.0] * 300, [False, -1] * 300])
+@pytest.mark.parametrize("fold", [lambda a, x: max(x, a), lambda a, x: max(x, a) if x != -1 else a])
+def test_a_fold_whose_later_value_wins_does_not_go_back_to_its_start(fold, numbers):
+    folded = mr.from_sequence(numbers, npartitions=2).foldby(lambda x: "all", fold, 0)
+    assert exactly(value(folded)) == exactly([("all", reduce(fold, numbers, 0))])

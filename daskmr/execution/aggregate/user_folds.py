@@ -21,7 +21,15 @@ from daskmr.execution.aggregate.protocol import Aggregator
 from daskmr.execution.aggregate.python_fold import Deferred, Ending, PythonFold, Start
 from daskmr.execution.aggregate.slots import SlotFold, fits
 from daskmr.expressions.compiler.program import If, Program, walk
-from daskmr.expressions.fold_forms import RECORD, Form, Slot, form_of, pick_of, takes_records_as_terms
+from daskmr.expressions.fold_forms import (
+    RECORD,
+    Form,
+    Slot,
+    form_of,
+    pick_of,
+    slots_of,
+    takes_records_as_terms,
+)
 from daskmr.expressions.shapes import (
     OTHER,
     Display,
@@ -118,7 +126,14 @@ class UserFold(Aggregator):
         if not self.initial:
             return takes_records_as_terms(program)
         # Where a branch may leave the state as it is, a tuple could stay one beside lists.
-        return fits(form, self.initial[0], exactly=any(isinstance(one, If) for one in walk(program.body)))
+        if not fits(form, self.initial[0], exactly=any(isinstance(one, If) for one in walk(program.body))):
+            return False
+        # A losing value has the start as its term, which would then replace an equal value, or NaN.
+        return bool(self.combine) or all(
+            is_known_by_equality(slot.term | part_of(shape_of_value(self.initial[0]), *slot.path))
+            for slot in slots_of(form)
+            if slot.update.startswith("late")
+        )
 
     def needs(self, of_result: Needs | None) -> Needs | None:
         """What is needed of the state is followed back through the fold, until that shows nothing new."""

@@ -47,7 +47,7 @@ class Matching:
 
     @property
     def gives_left_keys(self) -> bool:
-        """A broadcast join gives each left pair's own key. Any other gives the first of the keys that equal it."""
+        """A broadcast join gives each left pair's own key. Any other gives the first of equal keys."""
         return self.counts == "records"
 
     @property
