@@ -61,9 +61,17 @@ class FoldState:
     is_single: bool = True
 
 
-#: A "plain" value has no number in it but ints. A "decimal" is straight from a table's column.
-Kind = Literal["int", "decimal", "number", "plain", "other"]
+@dataclass(frozen=True)
+class Scaled:
+    """A Decimal straight from a table's column, with this many places."""
+
+    scale: int
+
+
+#: A "plain" value has no number in it but ints.
+Kind: TypeAlias = Literal["bool", "int", "number", "plain", "other"] | Scaled
 Shape: TypeAlias = "frozenset[Kind | Part | Display | FoldState]"
+BOOL: Shape = frozenset({"bool"})
 INT: Shape = frozenset({"int"})
 NUMBER: Shape = frozenset({"number"})
 PLAIN: Shape = frozenset({"plain"})
@@ -92,18 +100,23 @@ def kinds_in(shape: Shape) -> set[object]:
 
 def has_only_ints(shape: Shape) -> bool:
     """Whether any number in it is an int, so that its sums round nothing."""
-    return kinds_in(shape) <= {"int", "plain"}
+    return kinds_in(shape) <= {"bool", "int", "plain"}
 
 
 def is_number(shape: Shape) -> bool:
-    return shape <= {"int", "decimal", "number"}
+    return all(one in ("bool", "int", "number") or isinstance(one, Scaled) for one in shape)
 
 
 def is_known_by_equality(shape: Shape) -> bool:
-    """Whether equal values are alike in every way, as 1 and 1.0 are not."""
+    """Whether equal values are alike in every way, as 1, 1.0 and True are not."""
     if len(shape) == 1 and isinstance(one := next(iter(shape)), Display):
         return all(is_known_by_equality(item) for _, item in one.items)
-    return shape == {"decimal"} or has_only_ints(shape)
+    kinds = kinds_in(shape)
+    return (
+        kinds <= {"int", "plain"}
+        or (len(kinds) == 1 and all(isinstance(one, Scaled) for one in kinds))
+        or kinds == BOOL
+    )
 
 
 def part_of(shape: Shape, *path: Hashable) -> Shape:
@@ -140,9 +153,10 @@ class Flow:
             self.misuses_state |= isinstance(one, FoldState)
             if isinstance(one, Part):
                 self.reads.add((*one.path, WHOLE))
+        whole = INT | BOOL if "bool" in kinds_in(union(shapes)) else INT
         if all(map(is_number, shapes)):
-            return INT if union(shapes) == INT else NUMBER
-        return INT | PLAIN if all(map(has_only_ints, shapes)) else OTHER
+            return whole if has_only_ints(union(shapes)) else NUMBER
+        return whole | PLAIN if all(map(has_only_ints, shapes)) else OTHER
 
     def part_of(self, shape: Shape, key: Hashable) -> Shape:
         return union(self._part(one, key) for one in shape)
@@ -160,7 +174,11 @@ class Flow:
         if isinstance(one, Display) and (one.kind is not dict or type(key) is str):
             index = key + len(one.items) if type(key) is int and key < 0 else key
             return union(item for name, item in one.items if key is EACH or name == index)
-        return INT | PLAIN if has_only_ints(self.use(frozenset({one}))) else OTHER
+        return self._made_of(frozenset({one}))
+
+    def _made_of(self, shape: Shape) -> Shape:
+        """Of a container of such values, or of an item of one."""
+        return made_of | PLAIN if has_only_ints(made_of := self.use(shape)) else OTHER
 
     def _block(self, body: Body, start: _Variables | None) -> _Variables | None:
         now = start
@@ -187,9 +205,7 @@ class Flow:
                     now = self._loop(statement, now)
                 case Collect(target, inner):
                     if (now := self._block(inner, now)) is not None:
-                        self._set(
-                            now, target, PLAIN if has_only_ints(self.use(self.emitted[target])) else OTHER
-                        )
+                        self._set(now, target, self._made_of(self.emitted[target]))
                 case Increment(operands):
                     self.use(*(_shape_of(operand, now) for operand in operands))
                 case Raise():
@@ -224,7 +240,7 @@ class Flow:
         if not statement.keywords and (followed := self._followed(operation.name, shapes, keys)) is not None:
             return followed
         made_of = self.use(*shapes)
-        return {"int": INT, "number": NUMBER, "plain": PLAIN, "alike": made_of, "": OTHER}[operation.gives]
+        return made_of if operation.gives == "alike" else frozenset({operation.gives or "other"})
 
     def _followed(self, name: str, shapes: list[Shape], keys: list[int | str | None]) -> Shape | None:
         """The result of an operation that takes values apart or puts them together, and looks at no more."""
@@ -238,11 +254,11 @@ class Flow:
                 return union([self.part_of(first, key), *shapes[2:], PLAIN])
             case "contains", [_, str(key)] if not has_state:
                 self.part_of(self._as_mapping(first), key)
-                return INT
+                return BOOL
             case ("len" | "bool", [_]) | ("is", _) if not has_state:
                 wanted = () if name == "is" else (LENGTH,)
                 self.reads.update((*one.path, *wanted) for one in first if isinstance(one, Part))
-                return INT
+                return INT if name == "len" else BOOL
             case ("unpack", [_, _, -1]) | ("iterate" | "pair" | "tuple" | "list" | "returned records", [_]):
                 if not (has_state and name != "unpack"):
                     return self._as_sequence(first, {"tuple": tuple, "pair": tuple, "list": list}.get(name))
@@ -317,5 +333,5 @@ def shape_of_value(value: Any, depth: int = _MOST_NESTED) -> Shape:
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return display(type(value), ((key, shape_of_value(item, depth - 1)) for key, item in items))
     if type(value) in (int, bool):
-        return INT
+        return INT if type(value) is int else BOOL
     return NUMBER if type(value) in (float, Decimal) else PLAIN if type(value) in _PLAIN_TYPES else OTHER

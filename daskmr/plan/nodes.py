@@ -8,8 +8,9 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from typing import Literal, Self
+
+import pyarrow as pa
 
 from daskmr.columns.bounds import kind_of
 from daskmr.columns.needs import ALL, Needs
@@ -18,7 +19,7 @@ from daskmr.execution.calls import Call
 from daskmr.execution.join.matching import Matching
 from daskmr.execution.keying import Keying
 from daskmr.execution.map_reduce import MapReduce
-from daskmr.expressions.shapes import INT, NUMBER, OTHER, PLAIN, Shape, display, tuple_of
+from daskmr.expressions.shapes import BOOL, INT, NUMBER, OTHER, PLAIN, Scaled, Shape, display, tuple_of
 from daskmr.expressions.udf import Udf
 from daskmr.plan.steps import Read, Regroup, Step, reducers_for
 
@@ -206,12 +207,20 @@ def shape_of(step: Step, inputs: Sequence[Shape]) -> Shape:
     schema = step.source.latest.schema if isinstance(step, Read) else getattr(step, "known_schema", None)
     if schema is None:
         return OTHER
-    return display(dict, ((field.name, _SHAPES.get(kind_of(field.type), OTHER)) for field in schema))
+    return display(dict, ((field.name, _shape_of_column(field.type)) for field in schema))
+
+
+def _shape_of_column(column: pa.DataType) -> Shape:
+    return (
+        frozenset({Scaled(column.scale)})
+        if pa.types.is_decimal(column)
+        else _SHAPES.get(kind_of(column), OTHER)
+    )
 
 
 _SHAPES: dict[type, Shape] = {
-    **dict.fromkeys((int, bool), INT),
+    bool: BOOL,
+    int: INT,
     **dict.fromkeys((str, dt.date, dt.datetime, dt.timedelta), PLAIN),
     float: NUMBER,
-    Decimal: frozenset({"decimal"}),
 }

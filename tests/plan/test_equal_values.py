@@ -29,3 +29,21 @@ def test_a_broadcast_join_gives_each_left_key_whether_or_not_the_right_side_fits
 def test_a_fold_whose_later_value_wins_does_not_go_back_to_its_start(fold, numbers):
     folded = mr.from_sequence(numbers, npartitions=2).foldby(lambda x: "all", fold, 0)
     assert exactly(value(folded)) == exactly([("all", reduce(fold, numbers, 0))])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        lambda r: r["tenths"] if r["place"] else r["cents"],
+        lambda r: r["flag"] if r["place"] else r["one"],
+        lambda r: r["place"] > 0 or r["one"],
+        lambda r: max(r["place"] > 0, r["one"]) if r["place"] else 1,
+        lambda r: (r["text"].istitle() or r["one"], "a"),
+    ],
+)
+def test_an_order_is_kept_if_it_decides_which_of_equal_keys_is_first(key, tmp_path):
+    same = {"tenths": Decimal("1.0"), "cents": Decimal("1.00"), "flag": True, "one": 1}
+    rows = [{"place": 1, "text": "Ab", **same}, {"place": 0, "text": "ab", **same}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "rows.parquet")
+    in_order = mr.sort(mr.read_parquet(tmp_path / "rows.parquet"), lambda r: r["place"])
+    assert exactly(value(in_order.map(key).frequencies())) == exactly([(key(rows[1]), 2)])

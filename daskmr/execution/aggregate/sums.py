@@ -22,7 +22,7 @@ from daskmr.execution.aggregate.exact import ExactSum, addend, as_float, rounded
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer
 from daskmr.expressions.operations import decimals
 from daskmr.expressions.operations.table import FUNCTIONS
-from daskmr.expressions.shapes import INT, NUMBER, Shape
+from daskmr.expressions.shapes import BOOL, INT, NUMBER, Shape
 from daskmr.expressions.totals import can_update, updated
 
 _OBJECT_BYTES = 250
@@ -215,7 +215,7 @@ class Sum(Aggregator):
         return 0
 
     def gives(self, value: Shape) -> Shape:
-        return INT if value == INT else NUMBER
+        return INT if value <= INT | BOOL else NUMBER
 
     def sees_order(self, value: Shape, key: KeyPath | None = None) -> bool:
         return False

@@ -22,7 +22,7 @@ from daskmr.columns.vectors import FAILED, Constant, Lists, Mixed, Struct, merge
 
 #: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number or
 #: plain if all the arguments are.
-Gives = Literal["int", "number", "plain", "alike", ""]
+Gives = Literal["bool", "int", "number", "plain", "alike", ""]
 
 # With fewer rows, looking for repeated values costs more than it could save.
 _REPEATS_FROM = 200

@@ -74,7 +74,7 @@ def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> 
         text.comparison(ufunc),
         times.comparison(ufunc),
         *more,
-        gives="int",
+        gives="bool",
     )
 
 
@@ -124,8 +124,8 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _comparison(operator.le, np.less_equal),
         _comparison(operator.gt, np.greater),
         _comparison(operator.ge, np.greater_equal),
-        _function(operator.not_, containers.negation, gives="int"),
-        _function(operator.contains, *_CONTAINS, json_values.contains, gives="int"),
+        _function(operator.not_, containers.negation, gives="bool"),
+        _function(operator.contains, *_CONTAINS, json_values.contains, gives="bool"),
         PureFunction(
             "getitem",
             operator.getitem,
@@ -140,7 +140,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
             looks_up=True,
         ),
         PureFunction("get", containers.get, [containers.dict_get, json_values.get], looks_up=True),
-        _function(bool, containers.truth, patterns.truth, json_values.truth, gives="int"),
+        _function(bool, containers.truth, patterns.truth, json_values.truth, gives="bool"),
         _function(int, numbers.parse_int, numbers.to_int(np.trunc), decimals.to_int, gives="int"),
         _function(float, numbers.parse_float, numbers.to_float, decimals.to_float, gives="number"),
         _function(Decimal, decimals.of_int, gives="number"),
@@ -156,14 +156,14 @@ FUNCTIONS: dict[Any, PureFunction] = {
             max, containers.extreme_of_two(np.greater), containers.extreme_of_list(np.maximum), gives="alike"
         ),
         _function(sum, containers.total, gives="alike"),
-        _function(any, containers.quantifier(every=False), gives="int"),
-        _function(all, containers.quantifier(every=True), gives="int"),
+        _function(any, containers.quantifier(every=False), gives="bool"),
+        _function(all, containers.quantifier(every=True), gives="bool"),
         _function(
             list, containers.as_lists(list, keeps_fields=True), text.characters, containers.empty(list)
         ),
         _function(dict, containers.empty(dict), containers.copied_dicts),
         _function(tuple, containers.as_lists(tuple, keeps_fields=True)),
-        _function(isinstance, containers.is_instance, gives="int"),
+        _function(isinstance, containers.is_instance, gives="bool"),
         _function(math.floor, numbers.to_int(np.floor), gives="int"),
         _function(math.ceil, numbers.to_int(np.ceil), gives="int"),
         _function(math.sqrt, numbers.square_root),
@@ -207,8 +207,8 @@ METHODS = _by_name(
     _method("rstrip", text.stripper(left=False, right=True)),
     _method("removeprefix", text.affix_remover(at_end=False)),
     _method("removesuffix", text.affix_remover(at_end=True)),
-    _method("startswith", text.affix_test(at_end=False), gives="int"),
-    _method("endswith", text.affix_test(at_end=True), gives="int"),
+    _method("startswith", text.affix_test(at_end=False), gives="bool"),
+    _method("endswith", text.affix_test(at_end=True), gives="bool"),
     _method("lower", text.case_changer(str.lower, "A")),
     _method("casefold", text.case_changer(str.casefold, "A")),
     _method("upper", text.case_changer(str.upper, "a")),
@@ -220,15 +220,15 @@ METHODS = _by_name(
     _method("replace", text.replace),
     _method("translate", text.translate),
     _method("join", text.join, containers.join_fields),
-    _method("isdigit", text.character_test(str.isdigit, "1"), gives="int"),
-    _method("isdecimal", text.character_test(str.isdecimal, "1"), gives="int"),
-    _method("isnumeric", text.character_test(str.isnumeric, "1"), gives="int"),
-    _method("isalpha", text.character_test(str.isalpha, "a"), gives="int"),
-    _method("isalnum", text.character_test(str.isalnum, "a"), gives="int"),
-    _method("isspace", text.character_test(str.isspace, " "), gives="int"),
-    _method("islower", text.character_test(str.islower, "a"), gives="int"),
-    _method("isupper", text.character_test(str.isupper, "A"), gives="int"),
-    _method("isascii", text.is_ascii, gives="int"),
+    _method("isdigit", text.character_test(str.isdigit, "1"), gives="bool"),
+    _method("isdecimal", text.character_test(str.isdecimal, "1"), gives="bool"),
+    _method("isnumeric", text.character_test(str.isnumeric, "1"), gives="bool"),
+    _method("isalpha", text.character_test(str.isalpha, "a"), gives="bool"),
+    _method("isalnum", text.character_test(str.isalnum, "a"), gives="bool"),
+    _method("isspace", text.character_test(str.isspace, " "), gives="bool"),
+    _method("islower", text.character_test(str.islower, "a"), gives="bool"),
+    _method("isupper", text.character_test(str.isupper, "A"), gives="bool"),
+    _method("isascii", text.is_ascii, gives="bool"),
     _method("get", containers.dict_get, json_values.get, gives=""),
     _method("match", patterns.matcher("match")),
     _method("fullmatch", patterns.matcher("fullmatch")),
@@ -240,11 +240,10 @@ METHODS = _by_name(
     _method("groupdict", patterns.group_dict, gives="alike"),
     _method("date", times.date),
     _method("weekday", times.weekday),
-    *map(
-        _method, ["title", "capitalize", "swapcase", "istitle", "zfill", "ljust", "rjust", "center", "format"]
-    ),
-    *map(_method, ["splitlines", "encode", "decode", "is_integer", "start", "end", "span"]),
-    *map(_method, ["issubset", "isdisjoint", "isoweekday", "isoformat", "strftime", "toordinal"]),
+    *map(_method, ["title", "capitalize", "swapcase", "zfill", "ljust", "rjust", "center", "format"]),
+    *map(_method, ["splitlines", "encode", "decode", "start", "end", "span"]),
+    *map(_method, ["isoweekday", "isoformat", "strftime", "toordinal"]),
+    *(_method(name, gives="bool") for name in ("istitle", "is_integer", "issubset", "isdisjoint")),
     *(_method(name, gives="") for name in ("keys", "values", "items", "union", "intersection", "difference")),
     *(_method(name, gives="number") for name in ("timestamp", "quantize")),
     _method("total_seconds", times.total_seconds, gives="number"),
@@ -268,7 +267,7 @@ ATTRIBUTES = _by_name(
 
 #: What Python's syntax does, where no function of Python's does it.
 SYNTAX = _by_name(
-    PureFunction("is", operator.is_, [containers.is_same], "int"),
+    PureFunction("is", operator.is_, [containers.is_same], "bool"),
     PureFunction(
         "slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice], "alike"
     ),
