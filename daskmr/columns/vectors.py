@@ -325,12 +325,16 @@ class Mixed(Vector):
         for own, vector in self._pieces:  # as after `if value is None`
             if len(own) == len(rows) and np.array_equal(own, rows):
                 return vector
+        return self.taken_by(lambda part, some: part.take(some), rows)
+
+    def taken_by(self, take: Callable[[Vector, Array], Vector], rows: Array) -> Vector:
+        """Some rows, with `take(part, its rows)` for those of each part."""
         tags, positions = self._places
         tags, pieces = tags.take(rows), []
         for tag, (_, vector) in enumerate(self._pieces):
             if len(some := (tags == tag).nonzero()[0]):
                 chosen = rows if len(some) == len(rows) else rows.take(some)
-                pieces.append((some, vector.take(positions.take(chosen))))
+                pieces.append((some, take(vector, positions.take(chosen))))
         return Mixed(len(rows), pieces) if pieces[1:] else pieces[0][1] if pieces else Constant(None, 0)
 
     def each(self, change: Callable[[Vector], Vector]) -> Vector:

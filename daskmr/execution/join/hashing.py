@@ -19,8 +19,9 @@ from daskmr.columns.sort_keys import keys_of_step
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Fields, concat, pairs
 from daskmr.execution.join.index import Index
-from daskmr.execution.join.matching import COUNTER_GROUP, LEFT_ONLY_RECORDS, Matching, taken_or_none
+from daskmr.execution.join.matching import COUNTER_GROUP, LEFT_ONLY_RECORDS, Matching
 from daskmr.execution.join.merging import MergeJoin
+from daskmr.execution.join.repeating import repeated, repeated_or_none
 from daskmr.execution.shuffle.assignment import Section
 from daskmr.execution.shuffle.blocks import VALUE, Block
 from daskmr.execution.shuffle.groups import group_starts
@@ -98,8 +99,10 @@ class HashJoin:
             found = index.find(keys)
             unmatched += int(np.count_nonzero(found < 0)) if matching.counts == "records" else 0
             for rows, others in index.matches(found, keeps_unmatched=keeps_unmatched):
-                own = values if rows is None else values.take(rows)
-                other = taken_or_none(held, others) if keeps_unmatched else held.take(others)
+                own = (
+                    repeated(values, rows) if rows is not None and index.has_repeats else _some(values, rows)
+                )
+                other = repeated_or_none(held, others) if keeps_unmatched else repeated(held, others)
                 own_keys = partial(_some, keys, rows)
                 yield (
                     matching.records(own_keys, other, own)

@@ -37,6 +37,10 @@ class Index:
         if not np.array_equal(standing := self.find(keys) if self._slots else self._hashed[2], rows):
             self._groups = sort_by_group(standing.astype(np.int64, copy=False), len(keys))
 
+    @property
+    def has_repeats(self) -> bool:
+        return self._groups is not None
+
     def find(self, keys: Vector) -> Array:
         """The row that stands for each key, or -1."""
         if self._slots and isinstance(keys, Numbers) and keys.kind is int:

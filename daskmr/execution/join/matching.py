@@ -12,7 +12,7 @@ from daskmr.base.counters import increment
 from daskmr.columns.batches import VectorBatch, vector_in
 from daskmr.columns.buffers import Array, bounds_of
 from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import Fields, none_at, pairs, replaced
+from daskmr.columns.vectors import Fields, pairs
 from daskmr.execution.keying import Keying
 from daskmr.execution.mapping import passed_through
 from daskmr.execution.shuffle.routing import Routing
@@ -84,8 +84,3 @@ def repeats(counts: Array) -> Iterator[tuple[Array, Array]]:
         first, last = np.searchsorted(bounds, [start, end - 1], side="right") - 1
         rows = np.repeat(np.arange(first, last + 1), np.diff(np.clip(bounds[first : last + 2], start, end)))
         yield rows, np.arange(start, end) - bounds.take(rows)
-
-
-def taken_or_none(vector: Vector, rows: Array) -> Vector:
-    """Some rows, with None for a row of -1."""
-    return replaced(none_at(rows), rows >= 0, lambda found: vector.take(rows.take(found)))

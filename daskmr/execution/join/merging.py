@@ -26,8 +26,8 @@ from daskmr.execution.join.matching import (
     Matching,
     count_keys,
     repeats,
-    taken_or_none,
 )
+from daskmr.execution.join.repeating import repeated, repeated_or_none
 from daskmr.execution.reducing import reduce_output
 from daskmr.execution.shuffle.blocks import KEY, VALUE, Block
 from daskmr.execution.shuffle.groups import counted_groups, key_runs
@@ -92,8 +92,8 @@ class MergeJoin(Spreading):
         for groups, places in repeats(width * height):
             row, column = np.divmod(places, width.take(groups))
             first, own_rights = starts.take(groups), rights.take(groups)
-            left = taken_or_none(values, np.where(lefts.take(groups) > 0, first + own_rights + row, -1))
-            right = taken_or_none(values, np.where(own_rights > 0, first + column, -1))
+            left = repeated_or_none(values, np.where(lefts.take(groups) > 0, first + own_rights + row, -1))
+            right = repeated_or_none(values, np.where(own_rights > 0, first + column, -1))
             key_rows = first + own_rights + row if self.matching.gives_left_keys else first
             yield self.matching.records(partial(keys.take, key_rows), left, right)
 
@@ -105,7 +105,7 @@ class MergeJoin(Spreading):
             return self.matching.records(partial(key.take, np.zeros(len(left), np.int64)), left, right)
 
         def records(side: Block, rows: Array, right: Vector) -> AnyBatch:
-            left = side.columns[VALUE].take(rows)
+            left = repeated(side.columns[VALUE], rows)
             if self.matching.gives_left_keys:
                 return self.matching.records(partial(side.columns[KEY].take, rows), left, right)
             return under_first_key(left, right)
@@ -123,7 +123,7 @@ class MergeJoin(Spreading):
                     yield records(block, np.arange(len(block)), Constant(None, len(block)))
                 elif held is not None:
                     for rows, places in repeats(np.full(len(block), len(held))):
-                        yield records(block, rows, held.take(places))
+                        yield records(block, rows, repeated(held, places))
                 else:
                     for row, batch in (
                         (row, batch) for row in range(len(block)) for batch in rights.batches()
