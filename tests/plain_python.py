@@ -55,9 +55,12 @@ class Run:
 
     def __init__(self, *, keeps_rejects):
         self.counts, self.rejects, self._keeps_rejects = Counter(), [], keeps_rejects
+        self.most_records = 0
 
     def bag(self, records):
-        return Bag(self, list(records))
+        bag = Bag(self, list(records))
+        self.most_records = max(self.most_records, len(bag.value))
+        return bag
 
     def increment(self, group, name, amount=1):
         self.counts[group, name] += amount

@@ -71,7 +71,8 @@ GRAMMAR = {
     "exact": ["<int>", "<int>", "$d", "$d * $e", "$b", "($d if $b else 0)", "$id / 8", "?$f"],
     "rank": ["<int>", "<tied>", "<decimal>", "$x", "$day", "($s or '')", "($k, $b)"],
     "key": ["$k", "$k", "<int>", "<tied>", "<tied>", "$s", "$n", "$d", "$day.year", "($s, <tied>)"],
-    "join key": ["$id", "$id", "$id // 2", "$day", "$k", "<tied>", "$n", "$s", "($k, $m)", "$id / 2"],
+    "plain key": ["$id", "$id // 2", "$day", "$n", "$s", "($s, $b)", "$id / 2"],
+    "join key": ["<plain key>", "<plain key>", "<plain key>", "$k", "<tied>", "($k, $m)"],
     "bound": ["0", "3", "19", "20", "60", "1000", "-1"],
     "order": ["<", "<=", ">", ">=", "==", "!="],
     "test": [
@@ -114,7 +115,7 @@ GRAMMAR = {
     "rows": [
         *["@.filter(lambda r: <test>)"] * 4,
         *["@.map(lambda r: <change>)"] * 2,
-        *("@.remove(lambda r: <test>)", "@.map(lambda r: [r] * ($k % 3)).flatten()", "@.repartition(3)"),
+        *("@.remove(lambda r: <test>)", "@.map(lambda r: [{**r, 'k': at} for at in range($k % 3)]).flatten()", "@.repartition(3)"),
         *("mr.sort(@, lambda r: <key>, <flag>)", "mr.sort(@, lambda r: $k)", "@.distinct(lambda r: <key>)"),
         *("mr.sort(@, lambda r: <key>, <flag>).take(<few>, compute=False)", "@.topk(<few>, lambda r: <rank>)"),
         *("@.groupby(lambda r: <key>).pluck(1).flatten()", "@.groupby('k').map(lambda group: group[1][-1])"),
@@ -128,9 +129,13 @@ GRAMMAR = {
     ],
     "paired": [
         "mr.join(@.map(lambda r: (<join key>, r)), @few.map(lambda r: (<same>, r)), <how>)",
+        "mr.join(@.map(lambda r: (<plain key>, r)), @few.map(lambda r: (<same>, r)), <outer>)",
+        "mr.join(@few.map(lambda r: (<plain key>, r)), @.map(lambda r: (<same>, r)), <outer>)",
         "mr.join(@few.map(lambda r: (<tied>, r)), @.map(lambda r: (<tied>, r)), <how>)",
     ],
-    "how": ["'inner'", "'left'", "'right'", "'full'", "'inner', broadcast=True", "'left', broadcast=True"],
+    "how": ["'inner'", "'inner', broadcast=True", "'left', broadcast=True"],
+    # An unmatched key that is split between reducers comes under each one's first, so its type must not vary.
+    "outer": ["'left'", "'right'", "'full'"],
     "result": [
         *("@", "@.map(lambda r: <value>)", "@.count()", "@.map(lambda r: <exact>).sum()", "@.pluck('x').sum()"),
         *["@.foldby(lambda r: <key>, <fold>)"] * 5,
@@ -200,7 +205,7 @@ class Script:
                 return self._same
             choices = [one for one in GRAMMAR[found[1]] if not (self._is_quiet and one.startswith("?"))]
             chosen = self._expanded(self._rng.choice(choices).lstrip("?"), depth)
-            self._same = chosen if found[1] == "join key" else self._same
+            self._same = chosen if found[1] in ("join key", "plain key") else self._same
             return chosen
 
         return re.sub(r"<([a-z][a-z ]*)>|@few|@", replacement, re.sub(r"\$(\w+)", r"r['\1']", text))
@@ -231,7 +236,7 @@ class Sources:
                 self._rows[kind, few] = [{**row, "m": rng.choice(MIXED)} for row in rows_of(rng, count)]
 
     def rows(self, kind, few=False):
-        return self._rows[kind, few]
+        return [dict(row) for row in self._rows[kind, few]]  # which functions change
 
     def bag(self, splits, kind, few=False):
         if kind == 0:
@@ -251,8 +256,7 @@ AS_ROW = define(
 FAILS = "fails"
 
 
-def in_plain_python(script, sources, keeps_rejects):
-    plain = plain_python.Run(keeps_rejects=keeps_rejects)
+def in_plain_python(script, sources, plain):
     try:
         results = script(plain, lambda *kind, **few: plain.bag(sources.rows(*kind, **few)))
     except (TypeError, ValueError, ArithmeticError):
@@ -286,12 +290,13 @@ def check_plan(seed, sources, monkeypatch):
     rng = random.Random(seed)
     text = Script(rng).text
     script, keeps_rejects = define(FUNCTIONS + text), rng.random() < 0.3
-    expected = in_plain_python(script, sources, keeps_rejects)
+    expected = in_plain_python(script, sources, plain := plain_python.Run(keeps_rejects=keeps_rejects))
     for share in (1, rng.choice([0.1, 0.5, 0.9])):
         chosen = [rule for rule in ALL_RULES if rng.random() < share]
         splits, least = rng.choice([1, 2, 3]), rng.choice([0, 0, 50])
         options = {"vectorize": rng.random() < 0.75, "max_bad_records": 10**6 * keeps_rejects}
-        options |= rng.choice([{}, {}, {}, {"memory_limit": "200kB"}])
+        if rng.random() < 0.3 and plain.most_records < 400:  # more would make thousands of runs
+            options["memory_limit"] = "200kB"
         monkeypatch.setattr(rules, "RULES", chosen)
         monkeypatch.setattr("daskmr.expressions.batches.MIN_RECORDS", least)
         collections = script(mr, lambda *kind, splits=splits, **few: sources.bag(splits, *kind, **few))
@@ -307,7 +312,7 @@ def check_plan(seed, sources, monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*set aside")
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_random_plan_gives_what_plain_python_gives(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr("daskmr.columns.memory._MIN_BUFFER_BYTES", 2**12)  # so that a hundred rows spill
+    monkeypatch.setattr("daskmr.columns.memory._MIN_BUFFER_BYTES", 2**13)  # so that a hundred rows spill
     sources = Sources(random.Random(seed), tmp_path)
     for number in range(seed * PLANS_PER_SEED, (seed + 1) * PLANS_PER_SEED):
         check_plan(number, sources, monkeypatch)
