@@ -10,6 +10,7 @@ from daskmr.columns.plain import is_plain
 from daskmr.execution.aggregate.python_fold import PythonFold
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.expressions.compiler.program import Program, text_of
+from daskmr.expressions.shapes import is_number
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, GroupMap, Join, Node, Shuffling, Summary
@@ -29,7 +30,9 @@ def share_subplans(plan: Plan) -> Plan:
             old if content is None else (type(step).__name__, content, *(tokens[one] for one in old.inputs))
         )
         tokens[old] = numbers.setdefault(token, len(numbers))
-        return firsts.setdefault(token, step) if isinstance(step, Shuffling | Summary) else step
+        # A summary's readers all get the same object, so it must be one that none of them can change.
+        is_total = isinstance(step, Summary) and is_number(step.aggregator.gives(plan.shapes[old.inputs[0]]))
+        return firsts.setdefault(token, step) if is_total or isinstance(step, Shuffling) else step
 
     return (
         plan.rewritten(share)
