@@ -13,7 +13,7 @@ from daskmr.expressions.compiler.program import Program, text_of
 from daskmr.expressions.shapes import is_number
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
-from daskmr.plan.nodes import Aggregate, GroupMap, Join, Node, Shuffling, Summary
+from daskmr.plan.nodes import Aggregate, EachRecord, GroupMap, Join, Node, Shuffling, Summary
 from daskmr.plan.steps import Read, Step
 
 
@@ -49,6 +49,8 @@ def _content(step: Step) -> Hashable:
         return _Alike((listing.read, listing.files, listing.splits)) if step.is_of_files else None
     if not isinstance(step, Node) or isinstance(step, GroupMap) or any(udf.has_effects for udf in step.udfs):
         return None
+    if isinstance(step, EachRecord) and step.bound:  # its program does not say which input is which argument
+        return None
     if isinstance(step, Join) and step.matching.counts:
         return None
     if isinstance(step, Aggregate | Summary) and isinstance(step.aggregator, PythonFold):
@@ -69,7 +71,7 @@ def _content(step: Step) -> Hashable:
     return _Alike(own)
 
 
-_NOT_CONTENT = ("inputs", "call", "origin", "identifier", "npartitions", "title", "bound", "name")
+_NOT_CONTENT = ("inputs", "call", "origin", "identifier", "npartitions", "title", "name")
 
 
 @dataclass(frozen=True)
