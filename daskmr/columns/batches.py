@@ -168,6 +168,11 @@ class Rows(Batch):
     def nbytes(self) -> int:
         return self.table.nbytes
 
+    @property
+    def most_bytes(self) -> int:
+        """No less than `nbytes`, which takes long to work out."""
+        return self.table.get_total_buffer_size()
+
     def place(self, index: int) -> Place | None:
         return self.first and replace(self.first, number=self.first.number + index)
 

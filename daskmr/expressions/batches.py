@@ -39,8 +39,7 @@ def vector_of(batch: AnyBatch) -> Vector | str:
 
 
 def _is_too_large(batch: Rows | TextBlock) -> bool:
-    # The exact size of a table takes long to work out.
-    at_most = batch.table.get_total_buffer_size() if isinstance(batch, Rows) else batch.nbytes
+    at_most = batch.most_bytes if isinstance(batch, Rows) else batch.nbytes
     return at_most > MAX_BYTES // 4 and batch.nbytes > MAX_BYTES // 4
 
 

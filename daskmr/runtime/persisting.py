@@ -91,12 +91,14 @@ def persisted(step: Step, options: RunOptions) -> Persisted:
         (name, number): Task((name, number), lease, one if isinstance(one, TaskRef) else DataNode(None, one))
         for number, one in enumerate(partitions)
     }
+    measured = partitions if all(isinstance(one, Stored) for one in partitions) else []
     return Persisted(
         name="persisted",
         graph=graph,
         keys=list(graph),
         layers=[graph],
         known_schema=step.schema(),
+        size=(sum(map(len, measured)), sum(one.nbytes for one in measured)) if measured else None,
         totals=totals,
     )
 
@@ -104,7 +106,7 @@ def persisted(step: Step, options: RunOptions) -> Persisted:
 def _keep(folder: Location | WorkerFolder | None, limit: int, partition: Any, number: int) -> Stored | _Whole:
     folder = folder.here() if isinstance(folder, WorkerFolder) else folder
     if isinstance(partition, Partition | list | Iterator):
-        return Stored(batches_of(partition), folder, limit)
+        return Stored(batches_of(partition), folder, limit, by_column=True)
     return _Whole(Stored([[partition]], folder, limit))
 
 

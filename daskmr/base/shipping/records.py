@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 _JOB: ContextVar[JobModules | None] = ContextVar("daskmr_job_modules", default=None)
 _lock = threading.RLock()
+#: Every block of columns refers to these, and every worker has them.
+_INSTALLED = ("daskmr.", "numpy.", "pyarrow.")
 #: Classes that an unpickler has made, and has yet to give their attributes.
 _unfilled: WeakSet[type] = WeakSet()
 
@@ -113,6 +115,8 @@ class _RecordPickler(AnnotationPickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is not FunctionType and not isinstance(value, type):
             return NotImplemented
+        if str(value.__module__).startswith(_INSTALLED) and _is_named(value):
+            return NotImplemented  # pickle's own reference by name will do, and is far faster
         reference = self._job and self._job.reference_to(value)
         if reference or (reference := reference_by_name(value)):
             self._definitions.add(value)
@@ -126,6 +130,10 @@ class _RecordPickler(AnnotationPickler):
         reference = (self._job and self._job.reference_in_source(value)) or Reference(pickling_id(value))
         arguments = with_class_id(arguments, reference.identity)
         return _find_or_make, ((*reference,), make, arguments), (set_state, state), None, None, _fill
+
+
+def _is_named(definition: Definition) -> bool:
+    return getattr(sys.modules.get(definition.__module__), definition.__qualname__, None) is definition
 
 
 def _known(reference: Reference) -> Definition | None:

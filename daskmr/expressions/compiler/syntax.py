@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import groupby
 from os.path import basename
 from typing import Any
@@ -289,6 +290,15 @@ class Translator(CallTranslator):
                 return Known(())
             case ast.List([]) | ast.Dict([]):
                 return self.apply(FUNCTIONS[list if isinstance(node, ast.List) else dict], Known(()))
+            case ast.Tuple(items) | ast.List(items) if any(isinstance(one, ast.Starred) for one in items):
+                runs = (
+                    self.apply(FUNCTIONS[tuple], self.read_through(self._value(one.value, scope)))
+                    if isinstance(one, ast.Starred)
+                    else self.apply(SYNTAX["tuple display"], *values([one]))
+                    for one in items
+                )
+                joined = reduce(partial(self.apply, FUNCTIONS[operator.add]), runs)
+                return joined if isinstance(node, ast.Tuple) else self.apply(FUNCTIONS[list], joined)
             case ast.Tuple(items) | ast.List(items):
                 return self.apply(
                     SYNTAX["tuple display" if isinstance(node, ast.Tuple) else "list display"], *values(items)

@@ -28,6 +28,7 @@ from daskmr.columns.batches import (
 from daskmr.columns.sizes import chunked, dumps, estimate_bytes
 from daskmr.io.storage.blobs import Blob, BlobWriter
 from daskmr.io.storage.location import Location
+from daskmr.io.storage.stored_columns import StoredRows, batch_of, blocks_of
 
 #: What a step gets from the one before: a `Partition`, or whatever a foreign Dask task gave.
 Records = Iterable[Any]
@@ -58,10 +59,18 @@ class Partition(Sequence[Any]):
 class Stored(Partition):
     """Batches that have been made: in memory while they are small, and beyond that in scratch space.
 
-    A `folder` and a `limit` in bytes stand in for the task's own.
+    A `folder` and a `limit` in bytes stand in for the task's own. `by_column` is for rows that many jobs read.
     """
 
-    def __init__(self, batches: Iterable[AnyBatch], folder: Location | None = None, limit: int = 0) -> None:
+    def __init__(
+        self,
+        batches: Iterable[AnyBatch],
+        folder: Location | None = None,
+        limit: int = 0,
+        *,
+        by_column: bool = False,
+    ) -> None:
+        self._by_column = by_column
         task = context.current()
         #: `nbytes` is what all the batches take in memory.
         self.length = self.nbytes = self._held_bytes = 0
@@ -71,7 +80,9 @@ class Stored(Partition):
         self._definitions: set[Definition] = set()
         folder, limit = (folder, limit) if folder else (task.scratch, task.held_bytes)
         unread = (
-            one.compact() if isinstance(one, VectorBatch) else _concrete(one) for one in batches if len(one)
+            one.compact() if isinstance(one, VectorBatch | StoredRows) else _concrete(one)
+            for one in batches
+            if len(one)
         )
         for batch in unread:
             self.length += len(batch)
@@ -86,7 +97,8 @@ class Stored(Partition):
         self.length = self.nbytes = 0
         for batch in batches:
             self.length, self.nbytes = self.length + len(batch), self.nbytes + size_of(batch)
-            writer.append(dumps(batch, self._definitions), len(batch))
+            for number, block in enumerate(blocks_of(batch) if self._by_column else [batch]):
+                writer.append(dumps(block, self._definitions), 0 if number else len(batch))
         self._blob = writer.finish()
 
     @property
@@ -101,11 +113,14 @@ class Stored(Partition):
         if start >= end:
             return
         offsets, lengths = self._blob.request_table()() if self._blob else ([], list(map(len, self._held)))
-        firsts = list(accumulate(lengths, initial=0))
+        blocks = [number for number, length in enumerate(lengths) if length]  # the first of each batch
+        firsts = list(accumulate(filter(None, lengths), initial=0))
         low, high = bisect_right(firsts, start) - 1, bisect_left(firsts, end)
         batches: Iterable[AnyBatch] = self._held[low:high]
-        if self._blob:
-            batches = (batch for batch, _, _ in self._blob.values(offsets[low], offsets[high]))
+        if (blob := self._blob) and self._by_column:
+            batches = (_loaded(blob, offsets, block) for block in blocks[low:high])
+        elif blob:
+            batches = (batch for batch, _, _ in blob.values(offsets[low], offsets[high]))
         for first, batch in zip(firsts[low:high], batches, strict=True):
             context.current().input_read = (first + len(batch) - start) / (end - start)
             yield sliced(batch, max(start - first, 0), end - first)
@@ -115,6 +130,13 @@ class Stored(Partition):
 
     def __sizeof__(self) -> int:
         return self._held_bytes + 200
+
+
+def _loaded(blob: Blob[Any, int], offsets: Sequence[int], first: int) -> AnyBatch:
+    def load(column: int) -> Any:
+        return next(blob.values(offsets[first + column + 1], offsets[first + column + 2]))[0]
+
+    return batch_of(load(-1), load)
 
 
 def _concrete(batch: AnyBatch) -> AnyBatch:

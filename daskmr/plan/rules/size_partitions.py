@@ -1,7 +1,7 @@
 """The number of partitions follows their bytes, wherever the user did not choose it and nothing can see it.
 
 A task costs as much as megabytes of work on columns. Python's time for a byte is not known, so records that
-go to Python keep enough partitions for every thread.
+go to Python keep many partitions.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ from daskmr.plan.steps import Read, Step
 
 #: A reader's task is worth its cost from this many bytes of columns on, and a reducer's from this many.
 _SPLIT_BYTES, _RANGE_BYTES = 2**22, 2**23
-_LEAST_FOR_PYTHON, _PYTHON_TASKS_PER_THREAD = 64, 8
+#: It does not follow the threads, so that seeded random numbers are the same on every machine.
+_FOR_PYTHON = 64
 
 
 def size_partitions(plan: Plan) -> Plan:
@@ -31,14 +32,14 @@ def size_partitions(plan: Plan) -> Plan:
         if isinstance(step, Read) and (listing := step.source.latest).recut and old not in plan.cuts_show:
             count = _splits_for(sizes[old].nbytes)
             if is_kept and not listing.files:
-                count = max(count, _LEAST_FOR_PYTHON, _PYTHON_TASKS_PER_THREAD * plan.threads)
+                count = max(count, _FOR_PYTHON)
             if count < len(listing.splits) and not (is_kept and listing.files):
                 return relisted(step, replace(listing, splits=listing.recut(count)), count)
         elif isinstance(step, Aggregate | Sort | GroupMap) and not (step.reducers or step.ranges):
             # How many keys there are is a guess, so a large input gets a range for each thread anyway.
             busy = min(plan.threads, math.ceil(sizes[old.inputs[0]].nbytes / _SPLIT_BYTES)) or 1
             wanted = busy * max(math.ceil(sizes[old].nbytes / _RANGE_BYTES / busy), 1)
-            most = _PYTHON_TASKS_PER_THREAD * plan.threads if old not in plan.cuts_show else old.npartitions
+            most = _FOR_PYTHON if old not in plan.cuts_show else old.npartitions
             ranges = (
                 min(old.npartitions, max(step.npartitions, most))
                 if is_kept

@@ -50,7 +50,7 @@ class Footer(NamedTuple):
     schema: pa.Schema
     pieces: Sequence[tuple[Piece, int]]
     rows: int
-    #: For its statistics. It is not kept for a small file, of which there may be a great many.
+    #: For its statistics. It is not kept for a small file among a great many.
     metadata: Any = None
 
 
@@ -140,7 +140,9 @@ def _footer(
         schema = pa.schema([*schema, *((name, pa.string()) for name in folders)], schema.metadata)
     if file.size <= _SMALL_FILE_BYTES and metadata.num_row_groups == 1:
         size = max(file.size, 8 * metadata.num_rows * len(wanted or schema))
-        return Footer(file, schema, [(Piece(file, folders, None), size + _OPEN_COST)], metadata.num_rows)
+        return Footer(
+            file, schema, [(Piece(file, folders, None), size + _OPEN_COST)], metadata.num_rows, metadata
+        )
     groups = row_groups(parquet, wanted)
     pieces = [
         (Piece(file, folders, [one]), one.plain_bytes + _OPEN_COST * (not one.number)) for one in groups

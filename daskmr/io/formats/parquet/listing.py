@@ -16,6 +16,8 @@ from daskmr.io.storage.location import Location, StorageOptions
 from daskmr.io.storage.sources import Listing
 
 _PARALLEL_FOOTERS = 16
+#: A parsed footer takes some tens of kilobytes.
+_MOST_SMALL_FOOTERS = 5_000
 
 #: Each path or pattern that was given, with its files.
 Found = list[tuple[str, list[InputFile]]]
@@ -30,7 +32,9 @@ def list_parquet(wanted: Sequence[str] | None, split_size: int | str | None, fou
 
     def surveyed_at(given: str, file: InputFile) -> Footer:
         path = file.location.path if file.member is None else f"{file.location.path}/{file.member}"
-        return survey(file, values_of(path[: path.rfind("/") + 1], given), wanted)
+        footer = survey(file, values_of(path[: path.rfind("/") + 1], given), wanted)
+        is_small = all(piece.groups is None for piece, _ in footer.pieces)
+        return footer._replace(metadata=None) if is_small and len(files) > _MOST_SMALL_FOOTERS else footer
 
     roots = [given for given, files in found for _ in files]
     files = [file for _, files in found for file in files]
