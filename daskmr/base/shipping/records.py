@@ -36,7 +36,7 @@ T = TypeVar("T")
 _JOB: ContextVar[JobModules | None] = ContextVar("daskmr_job_modules", default=None)
 _lock = threading.RLock()
 #: Every block of columns refers to these, and every worker has them.
-_INSTALLED = ("daskmr.", "numpy.", "pyarrow.")
+_INSTALLED = frozenset({"builtins", "daskmr", "numpy", "pyarrow"})
 #: Classes that an unpickler has made, and has yet to give their attributes.
 _unfilled: WeakSet[type] = WeakSet()
 
@@ -115,7 +115,7 @@ class _RecordPickler(AnnotationPickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is not FunctionType and not isinstance(value, type):
             return NotImplemented
-        if str(value.__module__).startswith(_INSTALLED) and _is_named(value):
+        if str(value.__module__).partition(".")[0] in _INSTALLED and _is_named(value):
             return NotImplemented  # pickle's own reference by name will do, and is far faster
         reference = self._job and self._job.reference_to(value)
         if reference or (reference := reference_by_name(value)):

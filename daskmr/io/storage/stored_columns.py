@@ -36,7 +36,7 @@ def blocks_of(batch: AnyBatch) -> Iterator[object]:
     """A header and the columns, or else just the batch."""
     if isinstance(batch, Rows) and len(names := batch.table.schema.names) == len(set(names)) > 0:
         yield Header(names, len(batch), batch.nbytes, batch.places, batch.table.schema)
-        yield from (Rows(pa.Table.from_arrays([_smallest(one)], [""])) for one in batch.table.columns)
+        yield from map(_smallest, batch.table.columns)
     elif isinstance(batch, VectorBatch) and isinstance(batch.vector, Dicts):
         yield Header(list(batch.vector.keys), len(batch), batch.nbytes, batch.places, None)
         yield from batch.vector.items
@@ -55,7 +55,7 @@ def batch_of(first: Any, load: Callable[[int], Any]) -> AnyBatch:
 
 
 class StoredRows(Rows):
-    def __init__(self, header: Header, load: Callable[[int], Rows]) -> None:
+    def __init__(self, header: Header, load: Callable[[int], pa.Array]) -> None:
         self._header, self._load = header, load
 
     @cached_property
@@ -64,8 +64,8 @@ class StoredRows(Rows):
         columns = [pc.cast(self._column(name), schema.field(name).type) for name in schema.names]
         return pa.Table.from_arrays(columns, schema=schema)
 
-    def _column(self, name: str) -> pa.ChunkedArray:
-        return self._load(self._header.names.index(name)).table.column(0)
+    def _column(self, name: str) -> pa.Array:
+        return self._load(self._header.names.index(name))
 
     def __len__(self) -> int:
         return self._header.length
@@ -97,7 +97,8 @@ class StoredRows(Rows):
 
 def _smallest(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Small ints in a narrower type, and text that repeats as a dictionary."""
-    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    # A copy, since a slice would be pickled with all that it is a slice of.
+    array = pa.concat_arrays(column.chunks if isinstance(column, pa.ChunkedArray) else [column])
     if array.type == pa.int64() and not array.null_count:
         least, most = (values := to_numpy(array)).min(), values.max()
         fitting = (one for one in _NARROW_INTS if np.iinfo(one).min <= least and most <= np.iinfo(one).max)
