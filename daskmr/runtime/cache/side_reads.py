@@ -142,6 +142,9 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
                 reads._written.add(os.fsdecode(arguments[0]))
     elif not arguments[2] & os.O_WRONLY:
         _note_path("file", arguments[0])
+        # The event for a file that is opened with `dir_fd` does not say in which folder.
+        if arguments[1] is None and _is_for_user_code() and os.path.isdir(arguments[0]):
+            _mark_unseen("opens a folder, to find files by its descriptor")
 
 
 def _note(kind: Kind, name: str) -> None:
