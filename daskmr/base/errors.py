@@ -6,11 +6,13 @@ import os
 import reprlib
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from types import MappingProxyType
-from typing import Any, Protocol, TypedDict
+from typing import Any, Protocol, TypedDict, cast
+
+from daskmr.base.redaction import redacted, secrets_among, without_labelled_secrets
 
 #: The most that is kept of each part of an error. Dask garbles one of over 10,000 characters in all.
 _MESSAGE_LENGTH, _DETAIL_LENGTH, _TRACEBACK_LENGTH = 2_000, 600, 5_000
@@ -38,7 +40,7 @@ class JobError(Exception):
     #: The run that it ended, as `daskmr history` knows it, and what that had counted so far.
     run_id: str | None = None
     counters: Mapping[str, Mapping[str, int]] = MappingProxyType({})
-    #: Its message in parts, if it has several.
+    #: Its message in parts, if it has several, as the history and the dashboard get it.
     failure: ErrorParts | None = None
 
     def _render_traceback_(self) -> list[str]:
@@ -182,20 +184,34 @@ def blame(step: str, error: BaseException, details: Iterable[str] = ()) -> UserC
     frames = "".join(shortened(part, _MESSAGE_LENGTH // 2) for part in report.format())
     frames = shortened(frames.rstrip(), _TRACEBACK_LENGTH)
     blamed = UserCodeError("\n".join([message, *(f"  {detail}" for detail in details), frames]))
+    secrets = frozenset(_secrets_at_hand(error))
+    details = [redacted(detail, secrets) for detail in details]
     blamed.failure = ErrorParts(
-        message=message,
+        message=redacted(message, secrets),
         place=next((detail[3:] for detail in details if detail.startswith("at ")), ""),
         record="\n".join(detail for detail in details if not detail.startswith("at ")),
-        traceback=frames,
+        traceback=redacted(frames, secrets),
     )
     blamed.kind = next((kind for kind in _CATCHABLE if isinstance(error, kind)), Exception)
     return blamed
 
 
+def _secrets_at_hand(error: BaseException) -> Iterator[str]:
+    """Those in the variables of the functions that an exception came through, as from a vault."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        used = {name: frame.f_globals[name] for name in frame.f_code.co_names if name in frame.f_globals}
+        yield from secrets_among({**used, **frame.f_locals})
+
+
 def failure_of(error: BaseException) -> ErrorParts:
-    if not isinstance(error, JobError):
-        return ErrorParts(message=shortened(summarize(error)))
-    return error.failure or ErrorParts(message=shortened(error))
+    """What is recorded of an error."""
+    if isinstance(error, JobError):
+        parts = error.failure or ErrorParts(message=shortened(error))
+    else:
+        parts = ErrorParts(message=shortened(summarize(error)))
+    # Known secrets go first, since what follows a label may be only the first word of one.
+    blanked = {name: without_labelled_secrets(redacted(str(text))) for name, text in parts.items()}
+    return cast("ErrorParts", blanked)
 
 
 def text_of_failure(failure: ErrorParts) -> str:

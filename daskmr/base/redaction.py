@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, quote_plus, unquote
 
 _BLANK = "..."
@@ -19,8 +19,10 @@ _BLANK = "..."
 _PASSWORD_NAME = re.compile(r"secret|passw|passphrase|passcode|(pass|pwd|(^|_)pw)\d*(_|$)")
 _KEY_NAME = re.compile(
     r"token(?!s|i[sz])|credential|connection_?string|authoriz|cookie|signature|(^|_)(auth|creds|pat|sas|sig)(_|$)"
-    r"|key(_?id)?_?\d*$|(api|access|private|account)_?key"
+    r"|(api|access|private|account)_?key"
 )
+#: A secret's name among settings. In code and in records, a key is mostly what they are grouped by.
+_PLAIN_KEY_NAME = re.compile(r"key(_?id)?_?\d*$")
 _HARMLESS_NAME = re.compile(
     r"_(file|path|dir|sock)$|(sort|join|group|partition|primary|foreign|cache|public)_?key$"
 )
@@ -33,6 +35,11 @@ _LOGIN = re.compile(r"://([^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
 _QUERY = re.compile(r"(https?://[^?\s]*)\?[^\s'\"]*")
 # As in a connection string, and not as in a folder's name.
 _ASSIGNMENT = re.compile(r"(?<![\w./-])([\w.-]+)=(?=([^\s;&]+))")
+# As an error may spell a setting: password=x, "api_key": "x" or Authorization: Bearer x.
+_LABEL = re.compile(r"""(?<![\w./-])([\w-]+)(?<!Error)(?<!Exception)\\?['"]? ?[=:] ?(?:(?:Bearer|Basic) )?""")
+_LABELLED = re.compile(r"""b?(\\?['"])(?:(?:\\.|.)*?\1|.*)|[^\s;&]+""")
+# A larger variable is data.
+_MOST_SETTINGS, _LONGEST_SECRET = 100, 10_000
 # What `shortened` and `preview` put in place of the middle of a long text.
 _CUT = re.compile(r"(…|\.\.\.)")
 # Fields of a run's record that programs go by, and that hold no text of the user's.
@@ -63,6 +70,35 @@ def secrets_in(value: object, name: str = "") -> Iterator[str]:
         for its_name, text in named:
             if 0 < _shortest_secret(its_name) <= len(text.strip()) and text.lower() not in _SWITCHES:
                 yield text
+
+
+def secrets_among(variables: Mapping[str, object]) -> Iterator[str]:
+    """The secrets that a function's variables hold, also in a small dict.
+
+    >>> sorted(secrets_among({"password": "hunter2", "key": "Germany", "login": {"api_key": "sesame"}}))
+    ['hunter2', 'sesame']
+    """
+    small = [one for one in variables.values() if type(one) is dict and len(one) <= _MOST_SETTINGS]
+    for name, value in [pair for one in (variables, *small) for pair in list(one.items())]:
+        is_text = issubclass(type(value), str | bytes) and len(cast("str", value)) <= _LONGEST_SECRET
+        if is_text and type(name) is str and _shortest_secret(name, is_setting=False):
+            yield from secrets_in(value, name)
+
+
+def without_labelled_secrets(text: str) -> str:
+    """Text without the values that it gives a secret's name itself.
+
+    >>> without_labelled_secrets("host=db password=hunter2 {'api_key': 'open sesame', 'key': 'Germany'}")
+    "host=db password=... {'api_key': ..., 'key': 'Germany'}"
+    """
+    parts, done = [], 0
+    for label in _LABEL.finditer(text):
+        shortest = _shortest_secret(label[1], is_setting=False) if label.start() >= done else 0
+        value = _LABELLED.match(text, label.end()) if shortest else None
+        if value and len(value[0].strip("'\"")) >= shortest and value[0].lower() not in _SWITCHES:
+            parts += text[done : value.start()], _BLANK
+            done = value.end()
+    return "".join([*parts, text[done:]])
 
 
 def remember(settings: object) -> None:
@@ -137,14 +173,13 @@ def _counters(groups: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, in
 
 
 @lru_cache(maxsize=4096)
-def _shortest_secret(name: str) -> int:
+def _shortest_secret(name: str, *, is_setting: bool = True) -> int:
     """How long a value of this name must be to be blanked, or 0 if the name is not a secret's."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).lower()
     if name in ("PWD", "OLDPWD") or _HARMLESS_NAME.search(words):
         return 0
-    return (
-        _SHORTEST_PASSWORD if _PASSWORD_NAME.search(words) else _SHORTEST_KEY * bool(_KEY_NAME.search(words))
-    )
+    is_key = _KEY_NAME.search(words) or (is_setting and _PLAIN_KEY_NAME.search(words))
+    return _SHORTEST_PASSWORD if _PASSWORD_NAME.search(words) else _SHORTEST_KEY * bool(is_key)
 
 
 @lru_cache(maxsize=8)
