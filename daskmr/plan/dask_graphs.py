@@ -15,7 +15,7 @@ import pyarrow as pa
 from dask.base import tokenize
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
-from dask.task_spec import GraphNode
+from dask.task_spec import GraphNode, Task
 from dask.typing import Graph, Key, NestedKeys
 from dask.utils import key_split
 
@@ -24,6 +24,9 @@ from daskmr.plan.lowering import Lowering
 from daskmr.plan.optimiser import optimised
 from daskmr.plan.physical import physical
 from daskmr.plan.steps import Foreign, Step, in_order, listed_now, rewritten
+
+#: Called when Dask looks into a graph. It gives what makes that graph's tasks.
+TaskMaker = Callable[[], Callable[..., Task]]
 
 _tokens: WeakKeyDictionary[Step, str] = WeakKeyDictionary()
 
@@ -48,13 +51,13 @@ class Planned:
 class PlanLayer(Layer):
     """All the nodes of a plan, with the last step's partitions under `keys`."""
 
-    def __init__(self, step: Step, keys: Sequence[Key]) -> None:
+    def __init__(self, step: Step, keys: Sequence[Key], tasks: TaskMaker) -> None:
         super().__init__()
-        self.step, self.output_keys = step, keys
+        self.step, self.output_keys, self._tasks = step, keys, tasks
 
     @cached_property
     def _nodes(self) -> dict[Key, GraphNode]:
-        lowering = Lowering(dask_name)
+        lowering = Lowering(dask_name, self._tasks())
         (step,) = physical(optimised(Plan(rewritten([self.step], listed_now), keeps_partitions=True)))
         exposed = lowering.expose(step, self.output_keys)
         return lowering.nodes | exposed
@@ -78,9 +81,9 @@ class PlanLayer(Layer):
         return MaterializedLayer, (self._nodes, self.annotations)
 
 
-def graph_of(step: Step, name: str, keys: Sequence[Key]) -> HighLevelGraph:
+def graph_of(step: Step, name: str, keys: Sequence[Key], tasks: TaskMaker) -> HighLevelGraph:
     """A graph in which a step's partitions have these keys. Each such graph lists the input anew."""
-    return HighLevelGraph({name: PlanLayer(step, keys)}, {name: set()})
+    return HighLevelGraph({name: PlanLayer(step, keys, tasks)}, {name: set()})
 
 
 def dask_name(last: Step) -> str:

@@ -46,10 +46,13 @@ class Lowering:
     """The nodes of some steps. Each input is listed once, so that all the nodes read one version of it.
 
     If Dask is to run the graph itself, `dask_name` names the steps, and Dask's own tasks get plain lists.
+    `new_task` makes each node that is not foreign, from a key, a function and its arguments.
     """
 
-    def __init__(self, dask_name: Callable[[Step], str] | None = None) -> None:
-        self._dask_name = dask_name
+    def __init__(
+        self, dask_name: Callable[[Step], str] | None = None, new_task: Callable[..., Task] = Task
+    ) -> None:
+        self._dask_name, self._new_task = dask_name, new_task
         self.nodes: dict[Key, GraphNode] = {}
         #: A foreign node has none.
         self.roles: dict[Key, Role] = {}
@@ -74,7 +77,7 @@ class Lowering:
             step = Regroup(name="repartition", inputs=(step,), count=len(keys), call=(len(keys),))
         pairs = zip(keys, self.keys(step), strict=True)
         if self._dask_name:
-            return {key: Task(key, _as_list, TaskRef(own)) for key, own in pairs}
+            return {key: self._new_task(key, _as_list, TaskRef(own)) for key, own in pairs}
         return {key: Alias(key, own) for key, own in pairs}
 
     def _lower(self, step: Step, inputs: list[list[Key]]) -> list[Key]:
@@ -117,7 +120,7 @@ class Lowering:
         keys: list[Key] = []
         for number, given in enumerate(arguments):
             keys.append(key := (name, number))
-            self.nodes[key] = Task(key, function, *given)
+            self.nodes[key] = self._new_task(key, function, *given)
             self.roles[key] = Role(step, phase, number)
         return keys
 
