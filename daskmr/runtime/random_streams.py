@@ -58,17 +58,26 @@ def with_streams(plan: TaskGraph) -> TaskGraph:
     reached = _reached(plan.tasks)
     if not reached:
         return plan
-    outer = context.CURRENT.get() or task_of_thread(must_tell=False)
-    outer_job = outer.job_id if outer else ""
-    generators = {id(one): one for one in (_generator(one) for some in reached.values() for one in some)}
-    with _turns.taken(generators.values(), outer_job):
-        seeds = {identity: _draw_seed(generator) for identity, generator in generators.items()}
+    outer_job, seeds = running_job(), drawn_seeds(one for some in reached.values() for one in some)
     streams = {
         key: Streams([(one, seeds[id(_generator(one))]) for one in reached[key]], number, outer_job)
         for number, key in enumerate(key for key in _in_stable_order(plan) if key in reached)
     }
     tasks = [replace(task, work=replace(task.work, streams=streams.get(task.key))) for task in plan.tasks]
     return replace(plan, tasks=tasks)
+
+
+def running_job() -> str:
+    """The id of the job whose task this thread works for, if any."""
+    task = context.CURRENT.get() or task_of_thread(must_tell=False)
+    return task.job_id if task else ""
+
+
+def drawn_seeds(generators_or_names: Iterable[Any]) -> dict[int, int]:
+    """A seed from each generator, by the generator's id."""
+    generators = {id(one): one for one in map(_generator, generators_or_names)}
+    with _turns.taken(generators.values(), running_job()):
+        return {identity: _draw_seed(generator) for identity, generator in generators.items()}
 
 
 def _reached(tasks: Sequence[PlannedTask]) -> dict[Key, list[Any]]:

@@ -47,6 +47,7 @@ from daskmr.plan.dask_graphs import dask_name, foreign_step, graph_of, step_of
 from daskmr.plan.nodes import Aggregate, Filter, Flatten, Join, Limit, Map, Sort, Summary
 from daskmr.plan.steps import Foreign, Gather, Regroup, Step, Transform, Write, name_of
 from daskmr.runtime.compute import PendingOutput
+from daskmr.runtime.dask_tasks import DaskTasks
 from daskmr.runtime.persisting import first_records, stored_partitions
 
 T = TypeVar("T")
@@ -89,7 +90,7 @@ class Bag(Collection, db.Bag, Generic[T]):
     def dask(self) -> HighLevelGraph:  # type: ignore[override]
         if isinstance(self.step, Foreign) and isinstance(self.step.graph, HighLevelGraph):
             return self.step.graph
-        return graph_of(self.step, self.name, self.__dask_keys__())
+        return graph_of(self.step, self.name, self.__dask_keys__(), DaskTasks)
 
     def __dask_keys__(self) -> list[Any]:
         name = self.name

@@ -14,6 +14,7 @@ from dask.typing import Graph, Key
 from daskmr.api.bag.collection import Collection
 from daskmr.plan.dask_graphs import dask_name, foreign_step, graph_of
 from daskmr.plan.steps import Gather, name_of
+from daskmr.runtime.dask_tasks import DaskTasks
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -33,7 +34,7 @@ class Item(Collection, db.Item, Generic[T]):
 
     @property
     def dask(self) -> HighLevelGraph:
-        return graph_of(self.step, self.key, [self.key])
+        return graph_of(self.step, self.key, [self.key], DaskTasks)
 
     def __dask_layers__(self) -> Sequence[str]:
         return (self.key,)
