@@ -91,7 +91,8 @@ def without_labelled_secrets(text: str) -> str:
     >>> without_labelled_secrets("host=db password=hunter2 {'api_key': 'open sesame', 'key': 'Germany'}")
     "host=db password=... {'api_key': ..., 'key': 'Germany'}"
     """
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for label in _LABEL.finditer(text):
         shortest = _shortest_secret(label[1], is_setting=False) if label.start() >= done else 0
         value = _LABELLED.match(text, label.end()) if shortest else None
