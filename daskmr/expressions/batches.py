@@ -39,13 +39,12 @@ def vector_of(batch: AnyBatch) -> Vector | str:
 
 
 def _is_too_large(batch: Rows | TextBlock) -> bool:
-    # The exact size of a table takes long to work out.
-    at_most = batch.table.get_total_buffer_size() if isinstance(batch, Rows) else batch.nbytes
+    at_most = batch.most_bytes if isinstance(batch, Rows) else batch.nbytes
     return at_most > MAX_BYTES // 4 and batch.nbytes > MAX_BYTES // 4
 
 
 def _has_objects(vector: Vector) -> bool:
-    """Whether there is a dict, or anything else that would cost more to take apart than kernels would save."""
+    """Whether there is a dict, or anything else that costs more to take apart than kernels would save."""
     if isinstance(vector, Mixed):
         return any(_has_objects(part) for _, part in vector.parts())
     if isinstance(vector, Fields | Lists):

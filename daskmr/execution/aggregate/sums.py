@@ -22,7 +22,7 @@ from daskmr.execution.aggregate.exact import ExactSum, addend, as_float, rounded
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer
 from daskmr.expressions.operations import decimals
 from daskmr.expressions.operations.table import FUNCTIONS
-from daskmr.expressions.shapes import INT, NUMBER, Shape
+from daskmr.expressions.shapes import BOOL, INT, NUMBER, Shape
 from daskmr.expressions.totals import can_update, updated
 
 _OBJECT_BYTES = 250
@@ -30,7 +30,7 @@ _HIGH, _LOW = "high", "low"
 
 
 class _Lane:
-    """The totals of one type of term: floats, or the coefficients of ints or of Decimals with one exponent."""
+    """The totals of one type of term: floats, or the coefficients of ints or of Decimals of one exponent."""
 
     def __init__(self, example: Flat) -> None:
         self.example, self.width = example.like(example.values[:0]), 1 + (example.kind is float)
@@ -215,7 +215,7 @@ class Sum(Aggregator):
         return 0
 
     def gives(self, value: Shape) -> Shape:
-        return INT if value == INT else NUMBER
+        return INT if value <= INT | BOOL else NUMBER
 
     def sees_order(self, value: Shape, key: KeyPath | None = None) -> bool:
         return False

@@ -37,6 +37,10 @@ class Index:
         if not np.array_equal(standing := self.find(keys) if self._slots else self._hashed[2], rows):
             self._groups = sort_by_group(standing.astype(np.int64, copy=False), len(keys))
 
+    @property
+    def has_repeats(self) -> bool:
+        return self._groups is not None
+
     def find(self, keys: Vector) -> Array:
         """The row that stands for each key, or -1."""
         if self._slots and isinstance(keys, Numbers) and keys.kind is int:
@@ -52,7 +56,7 @@ class Index:
         return rows.take(numbering.find(keys))
 
     def matches(self, found: Array, *, keeps_unmatched: bool) -> Iterator[tuple[Array | None, Array]]:
-        """From `find`: rows of its keys, in order, each with a row of the index or -1. None is each row once."""
+        """From `find`: its keys' rows in order, each with a row of the index or -1. None is each row once."""
         kept = None if keeps_unmatched or found.min() >= 0 else (found >= 0).nonzero()[0]
         found = (found if kept is None else found.take(kept)).astype(np.int64, copy=False)
         if self._groups is None or not len(self._keys):

@@ -60,7 +60,7 @@ def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, Array]]:
 
 
 def key_runs(blocks: Iterable[tuple[Block, Array]]) -> Iterator[tuple[Block, Array] | Iterator[Block]]:
-    """From `group_starts`: blocks of whole keys with their starts, and the pieces of each key that spans several."""
+    """From `group_starts`: blocks of whole keys with their starts, and pieces of keys that span blocks."""
     for _, alike in groupby(_cut_at_keys(blocks), itemgetter(0)):
         _, block, starts = next(alike)
         yield (block, starts) if len(starts) else chain([block], map(itemgetter(1), alike))  # noqa: B031
@@ -156,6 +156,7 @@ class Groups:
             if self._bundled:
                 bundles = cast(Lists, values)
                 values, starts = bundles.flat, bounds_of(bundles.sizes).take(starts)
+                counters.count(counters.REDUCE_INPUT, len(values) - len(block))
             self._next = keys, values, starts
             self._loaded += len(values)
         return self._next
