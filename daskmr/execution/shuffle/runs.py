@@ -101,8 +101,11 @@ def _common_length(one: bytes, other: bytes) -> int:
 
 
 def block_bytes_for(run_bytes: int, reducers: int) -> int:
-    """A reducer wastes half a block at each end of its range, so blocks are a small fraction of a range."""
-    return run_bytes // (6 * reducers)
+    """A reducer wastes half a block at each end of its range, so blocks are a small fraction of a range.
+
+    But handling a small block costs more than its bytes do.
+    """
+    return max(run_bytes // (6 * reducers), min(run_bytes // (2 * reducers), MAX_BLOCK_BYTES // 4))
 
 
 @dataclass

@@ -13,7 +13,7 @@ from daskmr.execution.aggregate.python_fold import Deferred, PythonFold
 from daskmr.io.storage.splits import MAX_SPLIT_BYTES, SPLITS_MULTIPLE
 from daskmr.plan.estimates import sizes_of
 from daskmr.plan.logical import Plan, relisted
-from daskmr.plan.nodes import Aggregate, GroupMap, Node, Sort, Summary
+from daskmr.plan.nodes import Aggregate, GroupMap, Join, Node, Shuffling, Sort, Summary
 from daskmr.plan.steps import Read, Step
 
 #: A reader's task is worth its cost from this many bytes of columns on, and a reducer's from this many.
@@ -35,10 +35,12 @@ def size_partitions(plan: Plan) -> Plan:
                 count = max(count, _FOR_PYTHON)
             if count < len(listing.splits) and not (is_kept and listing.files):
                 return relisted(step, replace(listing, splits=listing.recut(count)), count)
-        elif isinstance(step, Aggregate | Sort | GroupMap) and not (step.reducers or step.ranges):
+        elif isinstance(step, Shuffling) and _always_shuffles(step) and not (step.reducers or step.ranges):
             # How many keys there are is a guess, so a large input gets a range for each thread anyway.
-            busy = min(plan.threads, math.ceil(sizes[old.inputs[0]].nbytes / _SPLIT_BYTES)) or 1
-            wanted = busy * max(math.ceil(sizes[old].nbytes / _RANGE_BYTES / busy), 1)
+            given = sum(sizes[one].nbytes for one in old.inputs)
+            busy = min(plan.threads, math.ceil(given / _SPLIT_BYTES)) or 1
+            shuffled = given if isinstance(step, Join) else sizes[old].nbytes
+            wanted = busy * max(math.ceil(shuffled / _RANGE_BYTES / busy), 1)
             most = _FOR_PYTHON if old not in plan.cuts_show else old.npartitions
             ranges = (
                 min(old.npartitions, max(step.npartitions, most))
@@ -49,6 +51,10 @@ def size_partitions(plan: Plan) -> Plan:
         return step
 
     return plan.rewritten(resize)
+
+
+def _always_shuffles(step: Shuffling) -> bool:
+    return not isinstance(step, Join) or step.order == "key" or step.matching.counts == "keys"
 
 
 def _splits_for(nbytes: float) -> int:
