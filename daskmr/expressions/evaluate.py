@@ -300,7 +300,9 @@ class _Run:
                 _check_sizes([frame.read(value)], frame)
                 frame.selection.level.sinks[sink].append((frame.selection.rows, frame.read(value)))
             case For(in_turn=in_turn, totals=totals):
-                if in_turn and not (totals and all(can_start(frame.read(name)) for name in totals)):
+                if in_turn and not (
+                    totals and all(can_start(frame.read(name), how) for name, how in totals.items())
+                ):
                     return self._in_turn(statement, frame)
                 return self._at_once(statement, frame)
             case Collect(target, body):

@@ -225,13 +225,9 @@ def _contained(container: _Value, item: _Value) -> _Value | None:
         return _Value(bool)
     if not container.is_exact or container.kind not in (tuple, list, set, frozenset, dict):
         return None
-    members = container.low
-    if len(members) > _MOST_MEMBERS:  # then its ends stand for it
-        if (kinds := set(map(type, members))) not in ({int}, {str}, {dt.date}):
-            return None
-        whole = _Value(kinds.pop(), min(members), max(members))
-        return None if item.kind in (tuple, list, dict) else _compared("eq", item, whole)
-    answers = [_compared("eq", item, _Value.of(member)) for member in members]
+    if len(container.low) > _MOST_MEMBERS:  # too many to compare for each row group
+        return None if item.kind in (tuple, list, dict, object) else _Value(bool)
+    answers = [_compared("eq", item, _Value.of(member)) for member in container.low]
     if None in answers or item.kind in (tuple, list, dict, object):
         return None
     return _Value.of(False) if all(one and one.is_exact for one in answers) else _Value(bool)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from decimal import Decimal
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.kernels import folds as kernels
-from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import Constant, from_floats, pack, replaced
+from daskmr.columns.vector import Decimals, Flat, Numbers, Vector
+from daskmr.columns.vectors import Constant, from_floats, pack, replaced, spread
 from daskmr.expressions.compiler.program import Update
+from daskmr.expressions.operations.decimals import are_exact
 
 _KERNEL_CODES = {
     "add": kernels.ADD, "min": kernels.LESS, "max": kernels.GREATER,
@@ -40,12 +42,14 @@ UPDATES: dict[Update, Callable[[Any, Any], Any]] = {
 }
 
 
-def can_start(totals: Vector) -> bool:
-    return _terms(totals) is not None
+def can_start(totals: Vector, update: Update) -> bool:
+    return _terms(totals) is not None or (update == "add" and isinstance(spread(totals), Decimals))
 
 
 def can_update(totals: Vector, update: Update, terms: Vector) -> bool:
     """Whether `updated` would be exact."""
+    if update == "add" and _exponent_of(totals, terms) is not None:
+        return True
     starts, given = _terms(totals), _terms(terms)
     if starts is None or given is None or (update == "add" and _has_minus_zero(starts)):
         return False
@@ -58,6 +62,8 @@ def can_update(totals: Vector, update: Update, terms: Vector) -> bool:
 
 def updated(totals: Vector, update: Update, rows: Array, terms: Vector) -> Vector:
     """Each total after it takes in the terms of its row, in order."""
+    if update == "add" and (exponent := _exponent_of(totals, terms)) is not None:
+        return _decimal_sums(cast(Flat, spread(totals)), rows, terms, exponent)
     starts, given = _terms(totals), _terms(terms)
     assert starts is not None and given is not None
     how, step = _KERNEL_CODES[update], int(len(given.values) > 1)
@@ -68,6 +74,39 @@ def updated(totals: Vector, update: Update, rows: Array, terms: Vector) -> Vecto
     values, are_floats = (np.broadcast_to(array, len(totals)).copy() for array in starts.as_floats())
     kernels.fold_floats(how, rows, len(rows), *given.as_floats(), step, values, are_floats)
     return replaced(from_floats(values), are_floats == 0, lambda ints: Numbers(values[ints].astype(np.int64)))
+
+
+def _exponent_of(totals: Vector, terms: Vector) -> int | None:
+    """That of the sums, if there are Decimals, they mix with nothing but ints, and nothing would be rounded."""
+    if totals.kind not in (int, Decimal) or Decimal not in {
+        totals.kind,
+        *(one.kind for _, one in terms.parts()),
+    }:
+        return None
+    start, *parts = (spread(totals), *(spread(part) for _, part in terms.parts()))
+    if not all(isinstance(one, Decimals | Numbers) and one.kind in (int, Decimal) for one in (start, *parts)):
+        return None
+    if sum(one.kind is Decimal for one in parts) > 1:
+        return None
+    exponent = min(getattr(one, "exponent", 0) for one in (start, *parts))
+    first, *others = (cast(Flat, one).magnitude * _scale(one, exponent) for one in (start, *parts))
+    return exponent if are_exact(first + max(others) * len(terms)) else None
+
+
+def _scale(vector: Vector, exponent: int) -> int:
+    return 10 ** (getattr(vector, "exponent", 0) - exponent)
+
+
+def _decimal_sums(totals: Flat, rows: Array, terms: Vector, exponent: int) -> Vector:
+    sums, kept = totals.values * _scale(totals, exponent), np.ones(len(totals), np.bool_)
+    for some, part in terms.parts():
+        own, part = rows if some is None else rows.take(some), cast(Flat, spread(part))
+        np.add.at(sums, own, part.values * _scale(part, exponent))
+        kept[own] &= part.kind is int
+    # A total that took in no Decimal keeps its type and its exponent.
+    return replaced(
+        Decimals(sums, exponent), kept, lambda at: totals.like(sums[at] // _scale(totals, exponent))
+    )
 
 
 class _Terms(NamedTuple):
