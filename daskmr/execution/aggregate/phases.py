@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, cast
 
-from daskmr.columns.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.columns.batches import AnyBatch, VectorBatch, places_of, vector_in
 from daskmr.columns.buffers import Array
 from daskmr.columns.needs import Needs
 from daskmr.columns.sort_keys import keys_of_step
@@ -28,11 +28,21 @@ from daskmr.io.storage.partitions import Records, batches_of
 
 
 class _Folding:
-    """An accumulator that goes on as its aggregator's fallback when it must."""
+    """An accumulator that goes on as its aggregator's fallback when it must.
 
-    def __init__(self, step: str, aggregator: Aggregator, keys: Callable[[], Vector] | None = None) -> None:
+    If it `is_of_a_part` of the values and the fallback must have them all, it raises UnfitValuesError.
+    """
+
+    def __init__(
+        self,
+        step: str,
+        aggregator: Aggregator,
+        keys: Callable[[], Vector] | None = None,
+        *,
+        is_of_a_part: bool = False,
+    ) -> None:
         self._aggregator, self._accumulator, self._keys = aggregator, aggregator.merger(), keys
-        self._step, self.size = step, 0
+        self._step, self._is_of_a_part, self.size = step, is_of_a_part, 0
 
     def merge(self, grouping: Grouping, states: Vector) -> _Folding:
         return self._take_in(grouping, lambda: self._accumulator.merge(grouping, states))
@@ -48,6 +58,8 @@ class _Folding:
                 with suppress(UnfitValuesError):
                     attempt()
                     break
+                if self._is_of_a_part and isinstance(self._aggregator.fallback, Deferred):
+                    raise UnfitValuesError
                 earlier, self._aggregator = self._accumulator, cast(Aggregator, self._aggregator.fallback)
                 self._accumulator = self._aggregator.merger()
                 if self.size:
@@ -125,7 +137,11 @@ class ByKey:
 
 @dataclass(frozen=True)
 class OfWholeBag:
-    """Each partition becomes a state, and those are merged in order. A state is a batch of one, or empty."""
+    """Each partition becomes a state, and those are merged in order.
+
+    A state is a batch of one. If some records can be folded only after all earlier ones, it is a list of
+    states as vectors, and of batches of those records. It is empty if there are no records.
+    """
 
     step: str
     aggregator: Aggregator
@@ -133,33 +149,59 @@ class OfWholeBag:
     needs: Needs | None
 
     def of(self, partition: Records, number: int) -> AnyBatch:
-        folding = self._folded(partition)
-        return VectorBatch(folding.states()) if folding.size else []
+        return self._state(self._batches(partition))
 
     def merge(self, states: list[AnyBatch]) -> AnyBatch:
         some = [state for state in states if len(state)]
-        return VectorBatch(self._merged(some).states()) if some[1:] else next(iter(some), [])
+        return self._state(iter(_pieces(some))) if some[1:] else next(iter(some), [])
 
     def finish(self, state: AnyBatch) -> Any:
-        return self._result(self._merged([state]) if len(state) else None)
+        return self._result(_pieces([state]))
 
     def in_order(self, partition: Records, number: int) -> Any:
         """The result, from a partition that has all the records."""
-        return self._result(self._folded(partition))
+        return self._result(self._batches(partition))
 
-    def _folded(self, partition: Records) -> _Folding:
+    def _batches(self, partition: Records) -> Iterator[AnyBatch]:
+        return (pruned(batch, self.needs) for batch in batches_of(partition))
+
+    def _state(self, pieces: Iterator[Vector | AnyBatch]) -> AnyBatch:
+        folding, rest = _Folding(self.step, self.aggregator, is_of_a_part=True), []
+        with keys_of_step(self.step):
+            for piece in pieces:
+                try:
+                    _take_in(folding, piece)
+                except UnfitValuesError:
+                    rest = list(map(_compact, chain([piece], pieces)))
+        states = [folding.states()] if folding.size else []
+        return VectorBatch(states[0]) if states and not rest else [*states, *rest]
+
+    def _result(self, pieces: Iterable[Vector | AnyBatch]) -> Any:
         folding = _Folding(self.step, self.aggregator)
         with keys_of_step(self.step):
-            for batch in batches_of(partition):
-                folding.update(
-                    Grouping.of_one(len(batch), is_new=not folding.size), pruned(batch, self.needs)
-                )
-        return folding
+            for piece in pieces:
+                _take_in(folding, piece)
+        return folding.finish().tolist()[0] if folding.size else self.aggregator.of_nothing()
 
-    def _merged(self, states: list[AnyBatch]) -> _Folding:
-        # A function may change the states, which Dask keeps in case this task is run again.
-        copies = concat(list(map(vector_in, states))).unshared()
-        return _Folding(self.step, self.aggregator).merge(Grouping.of_one(len(copies), is_new=True), copies)
 
-    def _result(self, folding: _Folding | None) -> Any:
-        return folding.finish().tolist()[0] if folding and folding.size else self.aggregator.of_nothing()
+def _take_in(folding: _Folding, piece: Vector | AnyBatch) -> None:
+    grouping = Grouping.of_one(len(piece), is_new=not folding.size)
+    if isinstance(piece, Vector):
+        folding.merge(grouping, piece)
+    else:
+        folding.update(grouping, piece)
+
+
+def _compact(piece: Vector | AnyBatch) -> Vector | AnyBatch:
+    return piece if isinstance(piece, Vector) else VectorBatch(vector_in(piece).compact(), places_of(piece))
+
+
+def _pieces(states: list[AnyBatch]) -> list[Vector | AnyBatch]:
+    """Copies, since a function may change the states, which Dask keeps in case this task is run again."""
+    if not any(isinstance(state, list) for state in states):
+        return [concat(list(map(vector_in, states))).unshared()]
+    pieces = (one for state in states for one in (state if isinstance(state, list) else [vector_in(state)]))
+    return [
+        one.unshared() if isinstance(one, Vector) else VectorBatch(vector_in(one).unshared(), places_of(one))
+        for one in pieces
+    ]
