@@ -219,6 +219,7 @@ def call_each(
     function: Callable[[Any], Any],
     arguments: Sequence[Any],
     place_of: Callable[[int], Place | None] = lambda index: None,
+    show: Callable[[Place | None, Any], list[str]] = describe,
 ) -> list[Any]:
     """`[function(argument) for argument in arguments]`, with blame for the argument that it fails on."""
     results: list[Any] = []
@@ -228,7 +229,7 @@ def call_each(
     except JobError:
         raise
     except Exception as error:
-        raise blame(step, error, describe(place_of(len(results)), arguments[len(results)])) from error
+        raise blame(step, error, show(place_of(len(results)), arguments[len(results)])) from error
     return results
 
 

@@ -25,6 +25,7 @@ from daskmr.columns.needs import ALL, KeyPath, Needs
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Constant, Fields, pack, spread
 from daskmr.expressions.falling_back import completed
+from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.shapes import OTHER, Part, Shape, part_of
 from daskmr.expressions.udf import Udf
@@ -45,7 +46,7 @@ class KeyFunction:
         """With the same records, as a vector if they have been made one."""
         if (found := self._runner.on(batch)) is None:
             records = records_of(batch)
-            keys = call_each(self._role, self._runner.function, records, place_in(batch))
+            keys = call_each(self._role, self._runner.function, records, place_in(batch), describe_whole)
             return Keyed(
                 pack(keys), batch if isinstance(batch, list | Listed) else placed(records, places_of(batch))
             )
@@ -53,7 +54,9 @@ class KeyFunction:
         return Keyed(made.vector, VectorBatch(found[0], partial(places_of, batch)))
 
     def _key_of(self, batch: AnyBatch, record: Any, row: int) -> list[Any]:
-        return call_each(self._role, self._runner.function, [record], lambda _: place_in(batch)(row))
+        return call_each(
+            self._role, self._runner.function, [record], lambda _: place_in(batch)(row), describe_whole
+        )
 
 
 @dataclass(frozen=True)

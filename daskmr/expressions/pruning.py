@@ -60,8 +60,8 @@ def whole_record(place: Place | None, record: Any) -> Any:
     return whole if repr(record) == repr({name: whole.get(name) for name in record}) else record
 
 
-def describe_whole(place: Place | None, record: Any) -> list[str]:
-    return describe(place, whole_record(place, record))
+def describe_whole(place: Place | None, record: Any, noun: str = "record") -> list[str]:
+    return describe(place, whole_record(place, record), noun)
 
 
 def _index_of(rows: Rows, place: Place) -> int | None:

@@ -31,6 +31,8 @@ class Plan:
     threads: int = CPU_COUNT
     #: Whether the last steps must have the partitions that they were made with.
     keeps_partitions: bool = False
+    #: Whether records keep the fields that nothing uses, for an error to show.
+    keeps_fields: bool = False
 
     @cached_property
     def steps(self) -> list[Step]:

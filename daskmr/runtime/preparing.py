@@ -66,9 +66,10 @@ def prepare(
     partitions: slice = slice(None),
     in_this_process: bool = False,
     capacity: Capacity | None = None,
+    keeps_fields: bool = False,
 ) -> Prepared:
     """Optimise, lower and fuse some pinned steps."""
-    logical = _optimised(steps, options, capacity)
+    logical = _optimised(steps, options, capacity, keeps_fields=keeps_fields)
     steps, explained = physical(logical), explain(logical)
     purity = partial(
         is_pure, steps, [udf for step in logical.steps if isinstance(step, Node) for udf in step.udfs]
@@ -82,7 +83,13 @@ def prepare(
     return Prepared(plan, wanted, explained, recipes, purity)
 
 
-def _optimised(steps: Sequence[Step], options: RunOptions, capacity: Capacity | None = None) -> Plan:
+def _optimised(
+    steps: Sequence[Step],
+    options: RunOptions,
+    capacity: Capacity | None = None,
+    *,
+    keeps_fields: bool = False,
+) -> Plan:
     limit = options.get("memory_limit")
     capacity = capacity or Capacity(CPU_COUNT, buffer_bytes(parse_bytes(limit) if limit else None, 1))
     plan = Plan(
@@ -90,6 +97,7 @@ def _optimised(steps: Sequence[Step], options: RunOptions, capacity: Capacity | 
         vectorize=options.get("vectorize", True),
         keeps_rejects=options.get("max_bad_records", 0) > 0,
         is_cached=options.get("cache") is not None,
+        keeps_fields=keeps_fields,
         room=table_bytes(capacity.buffer_bytes),
         threads=capacity.threads,
     )

@@ -19,6 +19,7 @@ from daskmr.base import counters
 from daskmr.base.context import Reject
 from daskmr.base.counters import Tally
 from daskmr.base.dask_internals import give_dask_its_own_generator
+from daskmr.base.errors import JobError, UserCodeError, failure_of
 from daskmr.base.shipping.records import Sealed
 from daskmr.base.signals import terminating_cleanly
 from daskmr.expressions import usage
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
 
 #: The layout of `_report.json`. It changes only if a reader of the old one would misread the new.
 REPORT_FORMAT = 1
+#: Nobody should wait long for a better message.
+_MOST_BYTES_TO_RUN_AGAIN = 2**24
 
 
 class Session:
@@ -120,7 +123,9 @@ class Session:
         """Scratch space that stays when the session closes, for later jobs or else for the driver to read."""
         return lasting_space(self._executor, self._options, self.job_id, for_jobs=for_jobs)
 
-    def run(self, steps: Sequence[Step], partitions: slice = slice(None)) -> list[list[Any]]:
+    def run(
+        self, steps: Sequence[Step], partitions: slice = slice(None), *, keeps_fields: bool = False
+    ) -> list[list[Any]]:
         """Compute some or all partitions of each step, and keep their counters."""
         steps = pinned(steps, self._options)
         self._inputs = files_of(steps)
@@ -134,6 +139,7 @@ class Session:
             partitions=partitions,
             in_this_process=self._executor.is_in_process,
             capacity=None if caching else self._executor.capacity(),  # a cached plan must not vary
+            keeps_fields=keeps_fields,
         )
         if recipes:
             plan = recipes.attached(plan)
@@ -145,11 +151,17 @@ class Session:
         outline = outline_of(plan, self.job_id, self.name, explained)
         self._watch.begin(outline)
         has_head_start = self._is_waiting and head_start.is_short(plan, self._inputs) and is_pure()
-        results = self._run_ahead(plan, outline) if has_head_start else {}
-        if results and results.keys() >= set(plan.outputs.values()):
-            outputs = [results[key].open() for key in plan.outputs.values()]
-        else:
-            outputs = self._run_the_rest(plan, outline, caching.job if caching else None, results)
+        try:
+            results = self._run_ahead(plan, outline) if has_head_start else {}
+            if results and results.keys() >= set(plan.outputs.values()):
+                outputs = [results[key].open() for key in plan.outputs.values()]
+            else:
+                outputs = self._run_the_rest(plan, outline, caching.job if caching else None, results)
+        except UserCodeError as error:
+            is_small = sum(file.size for file in self._inputs) <= _MOST_BYTES_TO_RUN_AGAIN
+            if not keeps_fields and _may_show_part_of_a_record(error) and is_small and is_pure():
+                self._fail_again_with_all_fields(steps, partitions)
+            raise
         values = dict(zip(plan.outputs, outputs, strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value
@@ -157,6 +169,22 @@ class Session:
                 values[key] = value.value
         self._has_run = True
         return [[values[key] for key in keys] for keys in wanted]
+
+    def _fail_again_with_all_fields(self, steps: Sequence[Step], partitions: slice) -> None:
+        """After a shuffle or a join, only a second run can bring back the fields that were pruned."""
+        options = RunOptions(
+            scheduler="sync",
+            history=False,
+            quiet=True,
+            max_bad_records=self._settings.max_bad_records,
+        )
+        try:
+            with Session(options, tells_of_rejects=False) as session:
+                session.run(steps, partitions, keeps_fields=True)
+        except UserCodeError as error:
+            raise error from error.__cause__
+        except JobError:  # such as a damaged column that the job does not need
+            return
 
     def _run_ahead(self, plan: TaskGraph, outline: Outline) -> dict[Key, Sealed[Counted]]:
         """The results of the tasks that finish in the head start."""
@@ -214,3 +242,10 @@ class Session:
 
     def _rejects(self) -> list[Reject]:
         return Totals.joined(self.totals().values()).rejects
+
+
+def _may_show_part_of_a_record(error: UserCodeError) -> bool:
+    """A record with a place was read again by its own task. A fold's value has lost its key's fields too."""
+    failure = failure_of(error)
+    nouns = {line.partition(":")[0] for line in failure.get("record", "").splitlines()}
+    return "value" in nouns or ("record" in nouns and not failure.get("place"))

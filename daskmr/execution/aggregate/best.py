@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from daskmr.base.errors import blame, describe
+from daskmr.base.errors import blame
 from daskmr.columns import needs as parts
 from daskmr.columns import strings
 from daskmr.columns.batches import AnyBatch, VectorBatch, place_in, places_of, records_of, vector_in
@@ -28,6 +28,7 @@ from daskmr.execution.aggregate.collecting import HeldRows, gathered
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer
 from daskmr.execution.keying import KeyFunction
 from daskmr.expressions.operations.table import FUNCTIONS
+from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.shapes import OTHER, Shape, is_known_by_equality
 from daskmr.expressions.udf import Udf
 
@@ -91,7 +92,7 @@ class Leaders(Accumulator):
                 encode_vector(ranks)  # which refuses what is no key
             elif has_nan(listed := ranks.tolist()):
                 row = next(row for row, rank in enumerate(listed) if has_nan([rank]))
-                raise _NanError(describe(place_in(values)(row), records_of(values)[row]))
+                raise _NanError(describe_whole(place_in(values)(row), records_of(values)[row]))
         return ranks, values
 
     def update(self, grouping: Grouping, prepared: tuple[Vector, AnyBatch]) -> None:

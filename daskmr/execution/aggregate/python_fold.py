@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, ClassVar, Protocol, cast
 
 from daskmr.base import context
-from daskmr.base.errors import JobError, describe
+from daskmr.base.errors import JobError
 from daskmr.columns.batches import AnyBatch, Batch, VectorBatch, place_in, records_of
 from daskmr.columns.plain import is_plain
 from daskmr.columns.sizes import estimate_bytes, measure_bytes
@@ -18,6 +18,7 @@ from daskmr.columns.vectors import Constant, Dicts, Lists, pack
 from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, GroupError, Grouping, tagged
 from daskmr.expressions.batches import is_few
+from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.udf import Udf
 
@@ -100,7 +101,7 @@ class _States(Accumulator):
         except JobError:
             raise
         except Exception as error:
-            details = describe(place_in(prepared)(row), values[row], "value")
+            details = describe_whole(place_in(prepared)(row), values[row], "value")
             raise GroupError(fold.step + ": add" * bool(fold.combine), group, details) from error
         self._added += estimate_bytes(values) + (prepared.nbytes if isinstance(prepared, Batch) else 0)
         if fold.udf:

@@ -22,6 +22,8 @@ _Inputs = Sequence["Needs | None"]
 
 
 def prune_columns(plan: Plan) -> Plan:
+    if plan.keeps_fields:
+        return plan
     asked: dict[Step, list[Needs | None]] = {step: [ALL] * (step in plan.last) for step in plan.steps}
     pruned: dict[Step, Step] = {}
     for step in reversed(plan.steps):
