@@ -10,7 +10,7 @@ HOW = [{"broadcast": True}, {"broadcast": True, "how": "left"}, {}]
 
 def marked(pair):
     _, (number, row) = pair
-    row["seen"] = eval("row['seen'] + number")  # which keeps this in Python
+    row["seen"] += number * eval("1")  # which keeps this in Python
     return row["seen"]
 
 

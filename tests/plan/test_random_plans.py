@@ -3,6 +3,8 @@
 A plan is a script, which runs once with `mr` as daskmr and once with `mr` as `plain_python.Run`.
 """
 
+# ruff: noqa: E501 (rows of a grammar)
+
 import datetime as dt
 import random
 import re
@@ -102,14 +104,20 @@ GRAMMAR = {
         "lambda a, r: a if (a['f'] or 0) <strict> ($f or 0) else r",
         "lambda a, r: <extreme>(a, r, key=lambda one: (one['k'], one['b']))",
         "?lambda a, r: a + counted($k), 0",
+        *("<pick>", "<pick>", "lambda a, r: a + <odd int>, 10, operator.add", "lambda a, r: a + <odd int>, 0"),
+        *("lambda a, r: <extreme>(a, (<number>, $id)), (1, 0)", "lambda a, r: (a[0] + <odd int>, a[1] + $x), (0, 0)"),
     ],
     "number": ["<int>", "<tied>", "$d", "$x", "($f or 0)", "-($f or 0.0)"],
+    # Late in the input, these give values that columns cannot take.
+    "odd int": ["($k if $id < 90 else 2**70)", "$k * 2**60", "($b if $id % 100 else Fraction(1, 3))", "?($n if $id > 90 else 1)"],
+    "odd rank": ["<number>", "($x if $id % 70 != 69 else math.nan)", "($k if $id < 90 else Fraction($k, 2))", "($f or 0, $k)"],
+    "pick": ["lambda a, r: (lambda rank: r if rank(r) <strict> rank(a) else a)(lambda r: <odd rank>)", "lambda a, r: <extreme>(a, r, key=lambda r: <odd rank>)"],
     "start": ["0", "0", "1"],
     "extreme": ["min", "max"],
     "strict": ["<", "<=", ">", ">="],
     "flag": ["True", "False"],
     "few": ["0", "1", "3", "25"],
-    "reducer": ["sum(values)", "max(values)", "min(values)", "len(list(values))", "list(values)"],
+    "reducer": ["sum(values)", "max(values)", "min(values)", "len(list(values))", "list(values)", "added(values)", "latest_best(values)"],
     "merged": ["own", "other", "{**own, 'd': other['d']}", "{**other, 'k': own['k']}", "bumped_in_python(other)"],
     # `@` stands for a Bag of rows, and `@few` for one of a few rows.
     "rows": [
@@ -139,7 +147,7 @@ GRAMMAR = {
     "result": [
         *("@", "@.map(lambda r: <value>)", "@.count()", "@.map(lambda r: <exact>).sum()", "@.pluck('x').sum()"),
         *["@.foldby(lambda r: <key>, <fold>)"] * 5,
-        *("@.fold(<whole fold>)", "@.map(lambda r: <rank>).<extreme>()", "@.map(lambda r: <rank>).topk(<few>)"),
+        *("@.fold(<whole fold>)", "@.fold(<whole fold>)", "@.map(lambda r: <odd rank>).fold(<extreme>)", "@.map(lambda r: <rank>).<extreme>()", "@.map(lambda r: <rank>).topk(<few>)"),
         *("@.map(lambda r: <key>).frequencies(sort=<flag>)", "@.map(lambda r: <key>).distinct()"),
         *("mr.sort(@.map(lambda r: <key>))", "@.groupby(lambda r: <key>).map(lambda pair: (pair[0], len(pair[1])))"),
         "@.map(lambda r: (<key>, <exact>)).foldby(0, lambda a, b: (a[0], a[1] + b[1]))",
@@ -147,6 +155,9 @@ GRAMMAR = {
         "mr.fold_by_key(@.map(lambda r: (<key>, r)), mr.folds.count)",
         "mr.top_by_key(@.map(lambda r: (<key>, <rank>)), 2)",
         "mr.map_reduce(@, lambda r: [(<key>, <number>)], lambda key, values: [(key, <reducer>)])",
+        "mr.map_reduce(@, lambda r: [(<key>, <odd rank>)], lambda key, values: [(key, <reducer>)])",
+        "mr.map_reduce(@, lambda r: [(<key>, <odd int>)], lambda key, values: [(key, <reducer>)])",
+        "@.map(lambda r: (<key>, <odd rank>)).foldby(0, lambda a, b: (a[0], <extreme>(a[1], b[1])))",
         *("<joined>", "<joined>.count()", "<paired>", "<paired>.pluck(0).frequencies()"),
         "<joined>.map(lambda pair: pair[1]).foldby(lambda r: <key>, <fold>)",
         "<joined>.pluck(1).map(lambda r: <tied>).<blind>",
@@ -155,10 +166,26 @@ GRAMMAR = {
     "whole fold": [
         *("lambda a, r: a + <exact>, operator.add, 0", "lambda a, r: a + $x, initial=0.5"),
         *("lambda a, r: r if $m <strict> a['m'] else a", "lambda a, r: <extreme>(<number>, a), initial=0"),
+        *("<pick>", "lambda a, r: a + <odd int>, operator.add, 10", "lambda a, r: <extreme>(a, <odd rank>), initial=0"),
     ],
 }  # fmt: skip
 
 FUNCTIONS = """
+from fractions import Fraction
+
+def added(values):
+    total = 0
+    for value in values:
+        total += value
+    return total
+
+def latest_best(values):
+    best = None
+    for value in values:
+        if best is None or value >= best:
+            best = value
+    return best
+
 def f(mr, source):
     def counted(number):
         mr.increment("Test", "calls")
