@@ -23,7 +23,6 @@ from daskmr.plan import rules
 
 SEEDS, PLANS_PER_SEED = 6 * ROUNDS, 20
 ALL_RULES = rules.RULES
-NAN = float("nan")
 MIXED = [1, 1.0, True, Decimal(1), Decimal("1.0"), 0, -0.0, False, 2, 2.5, Decimal("2.50"), -1, -1.0]
 SCHEMA = pa.schema(
     {
@@ -50,7 +49,7 @@ def rows_of(rng, count):
             "k": rng.randrange(6),
             "n": None if at % 50 > 40 and rng.random() < 0.3 else rng.choice([at // 20, -1, 0, 2**40]),
             "b": rng.random() < 0.5,
-            "f": rng.choice([None, NAN])
+            "f": rng.choice([None, float("nan")])
             if at % 60 < 15 and rng.random() < 0.3
             else rng.choice([at / 4, -0.0]),
             "x": rng.choice([0.1, 0.0, -0.7, 1e16, -1e16, rng.random()]),
