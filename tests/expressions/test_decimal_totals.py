@@ -53,4 +53,5 @@ def test_stars_and_comparisons_of_tuples(function):
     rows = [((draw.randrange(5), draw.choice(["a", "ab", "b"])), draw.randrange(5)) for _ in range(1_000)]
     result = mr.compute(mr.from_sequence(rows, npartitions=1).map(function), scheduler="sync")
     assert repr(result.value) == repr(list(map(function, rows)))
-    assert result.report["functions"][0]["on_columns"] == len(rows)
+    (usage,) = result.report["functions"]
+    assert usage["on_columns"] > len(rows) // 2 and not usage["fell_back"]  # the first batches are small

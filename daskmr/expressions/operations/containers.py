@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from daskmr.columns.buffers import Array, bounds_of
-from daskmr.columns.kernels import groups
-from daskmr.columns.kernels.table import HashTable
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import (
@@ -25,14 +23,9 @@ from daskmr.columns.vector import (
     Vector,
     check_rows,
 )
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, merge, pack, replaced, spread
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, merge, replaced
 from daskmr.expressions.operations import decimals, numbers, text, times
-from daskmr.expressions.operations.dispatch import Partly, PureFunction, Result
-
-# Comparing with each of a few texts is faster than hashing.
-_FEW = 3
-# Ints up to this are looked up in an array of flags.
-_MOST_FLAGS = 2**22
+from daskmr.expressions.operations.dispatch import Partly, Result
 
 
 def display(kind: type) -> Callable[..., Result]:
@@ -141,66 +134,11 @@ def against_none(answer: bool) -> Callable[..., Result]:
     return kernel
 
 
-def tuple_comparison(name: str, operation_for: Callable[[Any], PureFunction]) -> Callable[..., Result]:
-    """Of tuples of one length, field by field."""
-
-    hows = ["eq"] if name == "eq" else ["eq", name]
-
-    def kernel(left: Fields, right: Fields, /) -> Result:
-        if left.kind is not right.kind or left.width != right.width:
-            return None
-        answer = np.full(len(left), name in ("eq", "le", "ge"))
-        for one, other in reversed(list(zip(left.items, right.items, strict=True))):
-            if not (_is_simple(one) and _is_simple(other)):
-                return None
-            found = [spread(operation_for(getattr(operator, how))(one, other)) for how in hows]
-            if not all(isinstance(mask, Numbers) for mask in found):
-                return None
-            answer = np.where(cast(Numbers, found[0]).values, answer, cast(Numbers, found[-1]).values)
-        return Numbers(answer)
-
-    return kernel
-
-
-def _is_simple(vector: Vector) -> bool:
-    """Whether its values each equal themselves, as tuples take for granted."""
-    return isinstance(spread(vector), Numbers | Decimals | Times | Texts)
-
-
 def is_instance(value: Vector, classes: Constant, /) -> Result:
     options = classes.value if classes.kind is tuple else (classes.value,)
     if value.kind is None or set(map(type, options)) != {type}:
         return None
     return Constant(issubclass(value.kind, options), len(value))
-
-
-def is_among(container: Constant, item: Texts | Numbers, /) -> Result:
-    """The container is read anew for each batch, since a function that was not translated may change it."""
-    members: Collection[Any] = container.value
-    if container.kind not in (set, frozenset, dict, tuple, list) or len(members) > max(len(item), _FEW):
-        return None
-    known = pack(list(members))
-    if isinstance(item, Numbers):
-        is_alike = isinstance(known, Numbers) and known.kind is item.kind
-        return Numbers(_are_among(item.values, cast(Numbers, known).values)) if is_alike else None
-    if not isinstance(known, Texts):
-        return None
-    if len(members) <= _FEW:
-        return Numbers(np.logical_or.reduce([text.equals(item, member) for member in members]))
-    table = HashTable()
-    groups.number(table, known.data, known.starts, known.ends)
-    return Numbers(groups.number(table, item.data, item.starts, item.ends, add=False)[0] >= 0)
-
-
-def _are_among(values: Array, members: Array) -> Array:
-    if len(members) <= _FEW:
-        return np.logical_or.reduce([values == member for member in members])
-    if values.dtype.kind != "i" or max(int(members.max()), -int(members.min())) > _MOST_FLAGS:
-        return np.isin(values, members)
-    before = int(members.min()) - 1
-    flags = np.zeros(int(members.max()) + 2 - before, np.bool_)
-    flags[members - before] = True
-    return flags.take(values - before, mode="clip")
 
 
 def list_contains(lists: Lists, item: str, /) -> Result:

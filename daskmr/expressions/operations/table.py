@@ -23,6 +23,7 @@ import numpy as np
 
 from daskmr.expressions.operations import (
     characters,
+    comparing,
     containers,
     decimals,
     json_values,
@@ -73,7 +74,7 @@ def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> 
         numbers.comparison(ufunc),
         text.comparison(ufunc),
         times.comparison(ufunc),
-        containers.tuple_comparison(python.__name__, lambda other: FUNCTIONS[other]),
+        comparing.tuple_comparison(python.__name__, lambda other: FUNCTIONS[other]),
         *more,
         gives="bool",
     )
@@ -89,7 +90,7 @@ def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
     return {operation.name: operation for operation in operations}
 
 
-_CONTAINS = (text.contains, containers.is_among, containers.list_contains, containers.dict_contains)
+_CONTAINS = (text.contains, comparing.is_among, containers.list_contains, containers.dict_contains)
 
 #: By the function that does it. Operators are here as the functions of `operator`.
 FUNCTIONS: dict[Any, PureFunction] = {
