@@ -135,7 +135,7 @@ class Numbering:
 
 
 class _FieldCodes(Numbering):
-    """Codes for the fields of tuples. A small int is its own, and so needs no look-up. Others are below -1."""
+    """Codes for the fields of tuples. A small int is its own, with no look-up. Others are below -1."""
 
     def _spans(self, data: Array, starts: Array, ends: Array, tag: int, firsts: list[Array] | None) -> Array:
         return _below(super()._spans(data, starts, ends, tag, None if firsts is None else []))

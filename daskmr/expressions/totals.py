@@ -77,7 +77,7 @@ def updated(totals: Vector, update: Update, rows: Array, terms: Vector) -> Vecto
 
 
 def _exponent_of(totals: Vector, terms: Vector) -> int | None:
-    """That of the sums, if there are Decimals, they mix with nothing but ints, and nothing would be rounded."""
+    """That of the sums, if there are Decimals, they mix only with ints, and nothing would be rounded."""
     if totals.kind not in (int, Decimal) or Decimal not in {
         totals.kind,
         *(one.kind for _, one in terms.parts()),

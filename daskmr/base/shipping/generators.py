@@ -14,6 +14,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from daskmr.base.shipping.local_modules import find_source, imports_in, is_local
+from daskmr.version import PACKAGES
 
 #: The generators behind the functions of two modules. Every process has its own.
 _DEFAULTS = {"random": "random:_inst", "numpy.random": "numpy.random.mtrand:_rand"}
@@ -21,7 +22,7 @@ _DEFAULTS = {"random": "random:_inst", "numpy.random": "numpy.random.mtrand:_ran
 _NUMPY_FUNCTIONS = ("seed", "sample", "ranf")
 #: Their objects lead to the whole process, and to no generator of the user's.
 _PLUMBING = frozenset({"asyncio", "dask", "distributed", "logging", "threading", "tornado"})
-_LIBRARIES = sys.stdlib_module_names | _PLUMBING | {"daskmr", "daskmr_census", "numpy", "pandas", "pyarrow"}
+_LIBRARIES = sys.stdlib_module_names | _PLUMBING | PACKAGES | {"numpy", "pandas", "pyarrow"}
 _CONTAINERS = frozenset({tuple, list, dict, set, frozenset})
 
 

@@ -19,8 +19,9 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from daskmr.base.errors import PACKAGE_FOLDER
+from daskmr.version import PACKAGES
 
-_OURS = ("__main__", "daskmr", "daskmr_census")
+_OURS = PACKAGES | {"__main__"}
 # Found now, since sysconfig reads files and variables at its first use. In a task, the cache's hooks would
 # see that and call `is_installed` again.
 _LIBRARY_FOLDERS = tuple(

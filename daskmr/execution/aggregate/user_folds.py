@@ -98,7 +98,7 @@ class UserFold(Aggregator):
     def _in_python(self) -> PythonFold:
         combine, may_split = (
             self.combine.function if self.combine else None,
-            all(map(self._is_neutral, self.initial)),
+            all(map(self._adds_nothing, self.initial)),
         )
         return PythonFold(
             self.step,
@@ -110,7 +110,7 @@ class UserFold(Aggregator):
             udf=self.binop,
         )
 
-    def _is_neutral(self, initial: Any) -> bool:
+    def _adds_nothing(self, initial: Any) -> bool:
         """`(0, 0)` is as a pair of totals. As a tuple that `combine` adds to, its zeros would be repeated."""
         if type(initial) not in (tuple, list) or not initial:
             return is_empty(initial)

@@ -59,7 +59,7 @@ class Partition(Sequence[Any]):
 class Stored(Partition):
     """Batches that have been made: in memory while they are small, and beyond that in scratch space.
 
-    A `folder` and a `limit` in bytes stand in for the task's own. `by_column` is for rows that many jobs read.
+    A `folder` and a `limit` in bytes stand in for the task's own. `by_column` suits rows that many jobs read.
     """
 
     def __init__(

@@ -17,16 +17,17 @@ from pathlib import Path
 
 import psutil
 
+from daskmr.version import PACKAGES
+
 # The engine stores its columns with these.
 _ALWAYS = ("numpy", "pyarrow")
-_OURS = {"daskmr", "daskmr_census"}
 # Installers leave a small file's times in any order, and such a file is quickly hashed.
 _SMALL_BYTES = 2**18
 
 
 def distributions_of(modules: Iterable[str]) -> tuple[tuple[str, ...], list[str]]:
     """The distributions that hold some modules, with all that those require, and the modules of none."""
-    names = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - _OURS - set(_ALWAYS)
+    names = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - PACKAGES - set(_ALWAYS)
     owners = metadata.packages_distributions() if names else {}  # which reads every package's list of files
     waiting = [distribution for name in names for distribution in owners.get(name, ())]
     found = set(_ALWAYS)

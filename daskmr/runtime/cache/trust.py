@@ -16,6 +16,7 @@ from types import CodeType, ModuleType
 
 from daskmr.base.shipping.local_modules import find_spec, imports_in, is_local, text_of
 from daskmr.runtime.cache.bytecode import names_in
+from daskmr.version import PACKAGES
 
 CLOCK, RANDOM, MACHINE = "reads the clock", "draws random numbers", "reads the state of the machine"
 NETWORK, PROGRAM, JOB = "uses the network", "runs another program", "runs another job"
@@ -23,8 +24,8 @@ _BY_NAME, _COMPILED = "finds code by name", "may read files in compiled code"
 #: Among the `needs`: the code calls `hash`, or asks for a file's times or size.
 HASH, STATUS = "hash()", "stat()"
 
-LISTED = frozenset(
-    """attr attrs cloudpickle cytoolz dask daskmr daskmr_census dateutil geopandas jellyfish mmh3
+LISTED = PACKAGES | frozenset(
+    """attr attrs cloudpickle cytoolz dask dateutil geopandas jellyfish mmh3
     more_itertools msgpack numba numpy orjson pandas polars pyarrow pyproj pytz rapidfuzz regex scipy shapely
     simplejson six sortedcontainers tlz toolz typing_extensions tzdata ujson unidecode xxhash yaml
     zstandard""".split()  # noqa: SIM905
