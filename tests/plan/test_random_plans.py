@@ -122,6 +122,7 @@ GRAMMAR = {
     "rows": [
         *["@.filter(lambda r: <test>)"] * 4,
         *["@.map(lambda r: <change>)"] * 2,
+        *("?@.filter(lambda r: counted($k) + $n > 0)", "?@.map(lambda r: {**r, 'k': 6 // counted($k)})"),
         *("@.remove(lambda r: <test>)", "@.map(lambda r: [{**r, 'k': at} for at in range($k % 3)]).flatten()", "@.repartition(3)"),
         *("mr.sort(@, lambda r: <key>, <flag>)", "mr.sort(@, lambda r: $k)", "@.distinct(lambda r: <key>)"),
         *("mr.sort(@, lambda r: <key>, <flag>).take(<few>, compute=False)", "@.topk(<few>, lambda r: <rank>)"),
@@ -315,7 +316,9 @@ def first_difference(got, expected):
 def check_plan(seed, sources, monkeypatch):
     rng = random.Random(seed)
     text = Script(rng).text
-    script, keeps_rejects = define(FUNCTIONS + text), rng.random() < 0.3
+    script = define(FUNCTIONS + text)
+    would_fail = in_plain_python(script, sources, plain_python.Run(keeps_rejects=False)) == FAILS
+    keeps_rejects = rng.random() < (0.7 if would_fail else 0.15)
     expected = in_plain_python(script, sources, plain := plain_python.Run(keeps_rejects=keeps_rejects))
     for share in (1, rng.choice([0.1, 0.5, 0.9])):
         chosen = [rule for rule in ALL_RULES if rng.random() < share]
