@@ -11,7 +11,8 @@ from support import FRAMEWORK, TINY, bag_of, grouped, listed, parts, run, total,
 
 import daskmr as mr
 from daskmr.columns import strings
-from daskmr.execution.aggregate.protocol import Grouping
+from daskmr.columns.numbering import Numbering
+from daskmr.columns.texts import Bytes
 from daskmr.execution.shuffle.blocks import Block
 
 
@@ -170,6 +171,6 @@ def test_the_kernels_sort_stably_and_group_any_bytes(seed):
     assert order.tolist() == sorted(range(len(block)), key=keys[5:].__getitem__)
     assert block.take(order).keys.to_pylist() == sorted(keys[5:])
     numbers = {}
-    codes, firsts = Grouping.by_hashing(block.keys)
+    codes, firsts = Numbering().number(Bytes(block.keys))
     assert codes.tolist() == [numbers.setdefault(key, len(numbers)) for key in keys[5:]]
     assert firsts.tolist() == np.unique(codes, return_index=True)[1].tolist()
