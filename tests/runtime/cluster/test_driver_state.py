@@ -69,7 +69,8 @@ def test_on_macos_nothing_forks(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     text = """
 import types
-from daskmr.runtime.cluster import embedded, forks
+from daskmr.runtime.cluster import embedded, forks, waiting
+waiting._CHECK_SECONDS = 60  # on a busy machine, a spawned worker comes late enough to be remarked on
 embedded.sys = forks.sys = types.SimpleNamespace(**vars(sys) | {"platform": "darwin"})
 change("JST-9", "C.UTF-8", 5000)
 print(mr.from_sequence(range(10), npartitions=2).sum().compute(), flush=True)

@@ -21,6 +21,10 @@ JOB = """
 import logging, os
 import daskmr as mr
 
+handler = logging.StreamHandler()
+handler.setFormatter(logging.Formatter("[%(daskmr_step)s] %(message)s", defaults={"daskmr_step": "driver"}))
+logging.basicConfig(handlers=[handler])
+
 class Count(mr.Job):
     def setup(self):
         mr.increment("Networks", os.readlink("/proc/self/ns/net"))
@@ -45,6 +49,7 @@ import dask
 import daskmr as mr
 
 def pairs(number):
+    mr.increment("Calls", os.urandom(8).hex())
     mr.increment("Networks", os.readlink("/proc/self/ns/net"))
     return [(random.Random(index).randrange(999), f"{index:0200}") for index in range(number, 20_000, 8)]
 
@@ -57,7 +62,9 @@ assert list(job) == expected
 kept = job.persist()
 assert not [name for name in os.listdir(tempfile.gettempdir()) if name.startswith("daskmr")]
 assert kept.compute() == expected and kept.take(3) == tuple(expected[:3])
-assert "Networks" not in mr.compute(kept.count()).counters
+# Its counters follow it. New names would show that it was computed again.
+calls, again = (mr.compute(one).counters["Calls"] for one in (kept.count(), kept))
+assert calls == again and list(calls.values()) == [1] * 8
 """
 
 
