@@ -13,6 +13,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import sysconfig
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -75,7 +76,7 @@ def _time_query(number: int, mode: str, client: Client, options: argparse.Namesp
         expected = on_duckdb(number, connection)
         if "duckdb" in options.peers:
             jobs["duckdb"] = partial(on_duckdb, number, connection)
-        if "dask.dataframe" in options.peers:
+        if "dask.dataframe" in options.peers and mode == "cluster":
             # Not at the top: each worker imports this script, and pandas would count against its memory.
             from peers.tpch_frames import QUERIES
 
@@ -127,15 +128,20 @@ def _options() -> argparse.Namespace:
 
 def main() -> None:
     options = _options()
-    needs_cluster = "cluster" in options.mode or "dask.dataframe" in options.peers
-    with standing_cluster(options.memory_limit or "auto") if needs_cluster else nullcontext() as client:
-        before = client.run(os.getpid) if options.memory_limit else {}
-        for mode in options.mode:
+    for mode in options.mode:
+        # A cluster's threads would keep a script from its head start, so each mode has a process of its own.
+        if options.mode[1:]:
+            subprocess.run([sys.executable, *sys.argv, "--mode", mode], check=True)
+            continue
+        with (
+            standing_cluster(options.memory_limit or "auto") if mode == "cluster" else nullcontext() as client
+        ):
+            before = client.run(os.getpid) if options.memory_limit else {}
             _print_table(mode, client, options)
-        if options.memory_limit:
-            if restarted := before.items() - client.run(os.getpid).items():
-                raise SystemExit(f"{len(restarted)} of the workers of {options.memory_limit} restarted")
-            print(f"  No worker of {options.memory_limit} restarted")
+            if options.memory_limit:
+                if restarted := before.items() - client.run(os.getpid).items():
+                    raise SystemExit(f"{len(restarted)} of the workers of {options.memory_limit} restarted")
+                print(f"  No worker of {options.memory_limit} restarted")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
 from daskmr.base.context import MAX_BUFFER_BYTES, current
 
 # What a worker takes before it holds any data: Python, Dask, Arrow, pandas and Numba.
@@ -14,6 +19,8 @@ _COPIES_OF_A_RECORD = 9
 _ALWAYS_ALLOWED_BYTES = 2**24
 _ROOMY_BUFFER_BYTES, _LARGE_BATCH_SCALE = 2**27, 2
 _LARGE_TABLE_SCALE = 3
+# glibc takes a piece under 128 KiB from the heap, and a thread's heap has at most 64 MiB.
+_PIECE_BYTES, _REUSED_BYTES = 120 * 2**10, 48 * 2**20
 
 
 def buffer_bytes(memory_limit: int | None, threads: int) -> int:
@@ -22,6 +29,21 @@ def buffer_bytes(memory_limit: int | None, threads: int) -> int:
         return MAX_BUFFER_BYTES
     spare = max(memory_limit - _IDLE_WORKER_BYTES, memory_limit // 8)
     return min(max(spare // (threads * _BUFFERS_PER_TASK), _MIN_BUFFER_BYTES), MAX_BUFFER_BYTES)
+
+
+@contextmanager
+def reusing_pages(buffer: int) -> Iterator[None]:
+    """Let a task's arrays reuse each other's pages, since a fresh page costs more than the work done in it.
+
+    On Dask's workers glibc gives each freed array back to the system, unless it lies below one that is in use.
+    So this frees a stretch of the heap and holds its top, until the task ends. No setting is changed.
+    """
+    pieces = [
+        np.empty(_PIECE_BYTES, np.uint8) for _ in range(min(buffer // 2, _REUSED_BYTES) // _PIECE_BYTES)
+    ]
+    pieces = sorted(pieces, key=lambda piece: piece.__array_interface__["data"][0])[-1:]
+    yield
+    pieces.clear()
 
 
 def table_bytes(buffer: int) -> int:

@@ -27,7 +27,7 @@ from daskmr.base.errors import MAX_ERROR_LENGTH, JobError, blame, shortened
 from daskmr.base.shipping.bundle import Bundle
 from daskmr.base.shipping.records import Sealed, adopted
 from daskmr.base.threads import owning_threads
-from daskmr.columns.memory import buffer_bytes
+from daskmr.columns.memory import buffer_bytes, reusing_pages
 from daskmr.columns.sizes import estimate_bytes
 from daskmr.io.storage.location import Location
 from daskmr.io.storage.partitions import Partition
@@ -137,6 +137,7 @@ def _blamed(work: Work, task: TaskContext, values: dict[Key, Any], has_siblings:
     with (
         work.streams.seeded() if work.streams else nullcontext(),
         owning_threads(task, has_siblings=has_siblings),
+        reusing_pages(task.buffer_bytes) if current_worker() else nullcontext(),
     ):
         try:
             return _evaluate(work.nodes, values)
