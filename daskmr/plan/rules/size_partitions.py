@@ -30,7 +30,7 @@ def size_partitions(plan: Plan) -> Plan:
     def resize(old: Step, step: Step) -> Step:
         is_kept = old in plan.cuts_show or old in for_python
         if isinstance(step, Read) and (listing := step.source.latest).recut and old not in plan.cuts_show:
-            count = _splits_for(sizes[old].nbytes)
+            count = _splits_for(sizes[old].nbytes, SPLITS_MULTIPLE if is_kept else 2 * plan.threads)
             if is_kept and not listing.files:
                 count = max(count, _FOR_PYTHON)
             if count < len(listing.splits) and not (is_kept and listing.files):
@@ -57,11 +57,11 @@ def _always_shuffles(step: Shuffling) -> bool:
     return not isinstance(step, Join) or step.order == "key" or step.matching.counts == "keys"
 
 
-def _splits_for(nbytes: float) -> int:
-    """A number that keeps 2, 4 or 8 cores busy to the end."""
-    if nbytes < _SPLIT_BYTES * SPLITS_MULTIPLE:
+def _splits_for(nbytes: float, multiple: int) -> int:
+    """A number that keeps every thread busy to the end."""
+    if nbytes < _SPLIT_BYTES * multiple:
         return 1 << max(int(nbytes // _SPLIT_BYTES).bit_length() - 1, 0)
-    return SPLITS_MULTIPLE * math.ceil(nbytes / (SPLITS_MULTIPLE * MAX_SPLIT_BYTES))
+    return multiple * math.ceil(nbytes / (multiple * MAX_SPLIT_BYTES))
 
 
 def _for_python(plan: Plan) -> set[Step]:
