@@ -35,7 +35,7 @@ def buffer_bytes(memory_limit: int | None, threads: int) -> int:
 def reusing_pages(buffer: int) -> Iterator[None]:
     """Let a task's arrays reuse each other's pages, since a fresh page costs more than the work done in it.
 
-    On Dask's workers glibc gives each freed array back to the system, unless it lies below one that is in use.
+    On Dask's workers glibc gives each freed array back to the system, unless it lies below one in use.
     So this frees a stretch of the heap and holds its top, until the task ends. No setting is changed.
     """
     pieces = [
