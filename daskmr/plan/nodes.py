@@ -177,6 +177,11 @@ class Join(Shuffling):
     #: The side whose hash table the other is looked up in. With neither, both are shuffled.
     hashed: Literal["left", "right", ""] = ""
 
+    @property
+    def may_hash(self) -> bool:
+        """Only a shuffle gives key order, or counts the keys of both sides."""
+        return self.order != "key" and self.matching.counts != "keys"
+
     def partitions_for(self, inputs: Sequence[int]) -> int:
         if self.hashed == "right" or (self.order == "left" and not self.ranges):
             return inputs[0]

@@ -42,7 +42,7 @@ def _table_bytes(size: Size, keying: Keying) -> float:
 def _side_to_hash(
     join: Join, left: float, right: float, room: int, *, may_move: bool
 ) -> Literal["left", "right", ""]:
-    if join.order == "key" or join.matching.counts == "keys":
+    if not join.may_hash:
         return ""
     may_hash_left = may_move and left <= room and join.matching.how == "inner" and not join.matching.counts
     if may_hash_left and (

@@ -28,6 +28,8 @@ def size_partitions(plan: Plan) -> Plan:
     sizes, for_python = sizes_of(plan), _for_python(plan)
 
     def resize(old: Step, step: Step) -> Step:
+        if isinstance(step, Join) and step.may_hash:
+            return step
         is_kept = old in plan.cuts_show or old in for_python
         if isinstance(step, Read) and (listing := step.source.latest).recut and old not in plan.cuts_show:
             count = _splits_for(sizes[old].nbytes, SPLITS_MULTIPLE if is_kept else 2 * plan.threads)
@@ -35,7 +37,7 @@ def size_partitions(plan: Plan) -> Plan:
                 count = max(count, _FOR_PYTHON)
             if count < len(listing.splits) and not (is_kept and listing.files):
                 return relisted(step, replace(listing, splits=listing.recut(count)), count)
-        elif isinstance(step, Shuffling) and _always_shuffles(step) and not (step.reducers or step.ranges):
+        elif isinstance(step, Shuffling) and not (step.reducers or step.ranges):
             # How many keys there are is a guess, so a large input gets a range for each thread anyway.
             given = sum(sizes[one].nbytes for one in old.inputs)
             busy = min(plan.threads, math.ceil(given / _SPLIT_BYTES)) or 1
@@ -51,10 +53,6 @@ def size_partitions(plan: Plan) -> Plan:
         return step
 
     return plan.rewritten(resize)
-
-
-def _always_shuffles(step: Shuffling) -> bool:
-    return not isinstance(step, Join) or step.order == "key" or step.matching.counts == "keys"
 
 
 def _splits_for(nbytes: float, multiple: int) -> int:
