@@ -10,7 +10,7 @@ from daskmr.expressions.compiler.lengths import Lengths
 from daskmr.expressions.compiler.names import Resolver
 from daskmr.expressions.compiler.program import OUTPUT, Assign, Body, Collect, Emit, Known, Program
 from daskmr.expressions.compiler.source import Sources
-from daskmr.expressions.compiler.syntax import Translator
+from daskmr.expressions.compiler.statements import Translator
 from daskmr.expressions.operations.table import SYNTAX, TRUTH
 
 #: How a function is called, and what its program emits.
