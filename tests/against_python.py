@@ -13,8 +13,8 @@ import pytest
 
 import daskmr as mr
 from daskmr.base import context
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import UnfitBatchError
-from daskmr.columns.vectors import pack
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.evaluate import evaluate
 

@@ -11,9 +11,10 @@ import pyarrow as pa
 from daskmr.columns import arrow_compute as pc
 from daskmr.columns.buffers import Array, bits_of, bounds_of, from_numpy, inverse, numbers_of, to_numpy
 from daskmr.columns.kernels import decimals
+from daskmr.columns.packing import pack
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector
-from daskmr.columns.vectors import Dicts, Lists, Mixed, from_floats, none_at, pack, replaced, spread
+from daskmr.columns.vectors import Dicts, Lists, Mixed, from_floats, none_at, replaced, spread
 
 _NUMBERS = frozenset(
     pa.type_for_alias(name) for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8")

@@ -17,9 +17,9 @@ import pyarrow as pa
 from daskmr.base.errors import Place
 from daskmr.columns.arrow import rows_of
 from daskmr.columns.buffers import Array
+from daskmr.columns.packing import pack
 from daskmr.columns.sizes import estimate_bytes
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import pack
 
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 

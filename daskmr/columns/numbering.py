@@ -15,12 +15,13 @@ from daskmr.columns import keys, strings
 from daskmr.columns.buffers import Array, bounds_of, scattered
 from daskmr.columns.kernels import groups
 from daskmr.columns.kernels.table import HashTable
+from daskmr.columns.packing import pack
 from daskmr.columns.sort_keys import encode_vector, identities, may_collide
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import CodedTexts, Texts
 from daskmr.columns.unordered_keys import has_order
 from daskmr.columns.vector import Decimals, Flat, Numbers, Objects, Vector
-from daskmr.columns.vectors import Constant, Fields, Lists, Mixed, pack
+from daskmr.columns.vectors import Constant, Fields, Lists, Mixed
 
 #: How a key is known to the table. Any but the first three is known by its sort key.
 _TEXT, _INT, _TUPLE, _SORT_KEY, _UNORDERED = range(5)

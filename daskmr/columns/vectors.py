@@ -1,38 +1,32 @@
-"""The vectors that hold other vectors, and the two ways to make any: `pack` and `merge`.
+"""The vectors that hold other vectors, and the two ways to put any together: `merge` and `concat`.
 
 A null is a row of `Constant(None)` in a `Mixed`, so no kernel has to know of nulls.
 """
 
 from __future__ import annotations
 
-import datetime as dt
-import struct
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from itertools import chain, compress, repeat
-from operator import attrgetter, countOf, floordiv, itemgetter, methodcaller, not_, sub
+from itertools import repeat
+from operator import methodcaller
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from daskmr.columns import strings
 from daskmr.columns.buffers import Array, bounds_of, inverse, objects, ranges
 from daskmr.columns.plain import is_plain
+from daskmr.columns.scalars import PACKERS, pack_scalars
 from daskmr.columns.sizes import deep_size
 from daskmr.columns.snapshots import IMMUTABLE
-from daskmr.columns.texts import Bytes, CodedTexts, PackedTexts, Texts
-from daskmr.columns.vector import EXACT, MAX_ROWS, Decimals, Flat, Numbers, Objects, Times, Vector
+from daskmr.columns.texts import CodedTexts, Texts
+from daskmr.columns.vector import Flat, Numbers, Objects, Vector
 
 #: Some rows of a larger vector, and their values.
 Piece: TypeAlias = "tuple[Array, Vector]"
 
-#: Containers that are nested deeper than this stay objects. One may hold itself.
-_MOST_LEVELS = 8
 #: With more layouts than this, as where every dict has other keys, the rarer ones become objects.
 _MOST_LAYOUTS = 32
-_EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
-_MOST_DIGITS = 18
 
 
 class Constant(Vector):
@@ -62,18 +56,23 @@ class Constant(Vector):
         return is_plain([self.value])
 
     def unshared(self) -> Vector:
-        return self if self.kind in IMMUTABLE else pack(self.tolist()).unshared()
+        if self.kind in IMMUTABLE:
+            return self
+        if isinstance(fields := self.spread(), Struct):
+            return fields.unshared()
+        return Objects(self.kind, objects(self.tolist())).unshared()
 
     def spread(self) -> Vector:
         """The same values as a vector that kernels take, if there is one."""
         if self.kind is tuple and 0 < len(self.value) <= Fields.MOST:
             return Fields(tuple, [Constant(item, self.size) for item in self.value])
-        if self.kind not in _PACKERS:
+        if self.kind not in PACKERS:
             return self
-        one = _short_text(self.value) if self.kind is str and len(self.value) < 100 else pack([self.value])
+        is_short_text = self.kind is str and len(self.value) < 100
+        one = _short_text(self.value) if is_short_text else pack_scalars([self.value])
         if isinstance(one, Texts):
             return CodedTexts(one, np.zeros(self.size, np.int64))
-        if not isinstance(one, Flat) or isinstance(one, Objects):
+        if not isinstance(one, Flat):
             return self
         many = one.like(np.full(self.size, one.values[0]))
         if one.kind in (int, Decimal):
@@ -91,8 +90,8 @@ class Constant(Vector):
 
 
 @lru_cache(256)
-def _short_text(text: str) -> Vector:
-    return pack([text])
+def _short_text(text: str) -> Vector | None:
+    return pack_scalars([text])
 
 
 class Failure:
@@ -455,100 +454,3 @@ def from_floats(values: Array) -> Vector:
     return replaced(
         Numbers(values), np.isnan(values), lambda rows: Objects(float, values[rows].astype(object))
     )
-
-
-def pack(values: Sequence[Any], level: int = 0) -> Vector:
-    """The compact vector from which `tolist` gives back equal values, of the same types."""
-    if not values:
-        return Constant(None, 0)
-    kind = type(values[0])
-    if countOf(map(type, values), kind) < len(values):
-        types, held = list(map(type, values)), objects(values)
-        numbers = {kind: number for number, kind in enumerate(dict.fromkeys(types))}
-        tags = np.fromiter(map(numbers.__getitem__, types), np.int64, len(values))
-        groups = np.split(np.argsort(tags, kind="stable"), np.cumsum(np.bincount(tags))[:-1])
-        return merge(len(values), [(rows, pack(held.take(rows).tolist(), level)) for rows in groups])
-    if kind is type(None) or kind is Failure:
-        return Constant(values[0], len(values))
-    try:
-        if kind in _PACKERS:
-            packed = _PACKERS[kind](values)
-        else:
-            packed = _containers(values, level + 1) if kind in (tuple, list, dict) else None
-    except (struct.error, UnicodeEncodeError):  # an int past 64 bits, or a lone surrogate
-        packed = None
-    return Objects(kind, objects(values)) if packed is None else packed
-
-
-def _containers(values: Sequence[Any], level: int) -> Vector | None:
-    kind, sizes = type(values[0]), list(map(len, values))
-    width, is_even = sizes[0], countOf(sizes, sizes[0]) == len(sizes)
-    if level > _MOST_LEVELS:
-        return None
-    if kind is dict:
-        names = list(values[0])
-        is_table = (
-            is_even and 0 < width <= min(Dicts.MOST, len(values) // 2) and set(map(type, names)) == {str}
-        )
-        if not is_table or countOf(map(list, values), names) < len(values):
-            return None
-        return Dicts.of(
-            {name: pack(list(map(itemgetter(name), values)), level) for name in names}, len(values)
-        )
-    if kind is tuple and is_even and 0 < width <= Fields.MOST:
-        return Fields(tuple, [pack(list(map(itemgetter(at), values)), level) for at in range(width)])
-    if sum(sizes) > MAX_ROWS:  # one long list may stand in many rows
-        return None
-    return Lists.of(pack(list(chain.from_iterable(values)), level), bounds_of(np.array(sizes)), kind)
-
-
-def _ints(values: Sequence[int]) -> Array:
-    return np.frombuffer(struct.pack(f"={len(values)}q", *values), np.int64)  # twice as fast as NumPy
-
-
-def _floats(values: Sequence[float]) -> Vector:
-    numbers = np.frombuffer(struct.pack(f"={len(values)}d", *values), np.float64)
-    return replaced(Numbers(numbers), np.isnan(numbers), lambda rows: Objects(float, objects(values)[rows]))
-
-
-def _decimals(values: Sequence[Decimal]) -> Vector | None:
-    exponent = values[0].as_tuple().exponent
-    if not (isinstance(exponent, int) and -_MOST_DIGITS <= exponent <= 0):
-        return None
-    if not all(map(values[0].same_quantum, values)):
-        return None
-    coefficients = list(map(int, map(EXACT.scaleb, values, repeat(Decimal(-exponent)))))
-    if any(map(Decimal.is_signed, compress(values, map(not_, coefficients)))):
-        return None
-    return Decimals(_ints(coefficients), exponent)
-
-
-def _dates(values: Sequence[dt.date]) -> Vector:
-    return Times((_ints(list(map(dt.date.toordinal, values))) - _EPOCH.toordinal()).view("M8[D]"))
-
-
-def _durations(values: Sequence[dt.timedelta]) -> Times | None:
-    ticks = _ints(list(map(floordiv, values, repeat(_MICROSECOND))))
-    return Times(ticks.view("m8[us]")) if ticks.min() > -(2**63) else None  # which is NumPy's NaT
-
-
-def _moments(values: Sequence[dt.datetime]) -> Vector | None:
-    if set(map(attrgetter("fold"), values)) != {0} or countOf(map(attrgetter("tzinfo"), values), None) < len(
-        values
-    ):
-        return None
-    since = _durations(list(map(sub, values, repeat(_EPOCH))))
-    return since and Times(since.values.view("M8[us]"))
-
-
-_PACKERS: dict[type, Callable[[Sequence[Any]], Vector | None]] = {
-    bool: lambda values: Numbers(np.array(values, np.bool_)),
-    int: lambda values: Numbers(_ints(values)),
-    float: _floats,
-    str: lambda values: PackedTexts(strings.of_texts(values)),
-    bytes: lambda values: Bytes(strings.of_bytes(values)),
-    Decimal: _decimals,
-    dt.date: _dates,
-    dt.datetime: _moments,
-    dt.timedelta: _durations,
-}

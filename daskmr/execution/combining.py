@@ -15,10 +15,11 @@ from daskmr.base.errors import JobError, blame, preview
 from daskmr.columns.batches import AnyBatch, vector_in
 from daskmr.columns.buffers import Array
 from daskmr.columns.keys import encode
+from daskmr.columns.packing import pack
 from daskmr.columns.sizes import CHUNK_BYTES
 from daskmr.columns.snapshots import IMMUTABLE, snapshot
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Fields, Lists, pack
+from daskmr.columns.vectors import Fields, Lists
 from daskmr.execution.aggregate.best import Leaders, Ranking
 from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, UnfitValuesError

@@ -22,8 +22,9 @@ from daskmr.columns.batches import (
     vector_in,
 )
 from daskmr.columns.needs import ALL, KeyPath, Needs
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Constant, Fields, pack, spread
+from daskmr.columns.vectors import Constant, Fields, spread
 from daskmr.expressions.falling_back import completed
 from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from daskmr.base import context, counters
 from daskmr.base.errors import JobError, blame, preview
 from daskmr.columns.batches import AnyBatch, place_in
+from daskmr.columns.packing import pack
 from daskmr.columns.sizes import ChunkGauge
 from daskmr.columns.snapshots import IMMUTABLE, snapshot, snapshots
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import pack
 from daskmr.execution.keying import Keyed, as_pair, sides_of
 from daskmr.expressions.evaluate import Outcome
 from daskmr.expressions.falling_back import completed

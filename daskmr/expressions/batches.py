@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from daskmr.columns.batches import AnyBatch, Rows, VectorBatch, records_of, vector_in
+from daskmr.columns.packing import pack
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import MAX_BYTES, Objects, Vector
-from daskmr.columns.vectors import Dicts, Fields, Lists, Mixed, pack
+from daskmr.columns.vectors import Dicts, Fields, Lists, Mixed
 from daskmr.io.formats.text.blocks import TextBlock
 
 #: With fewer records than this, and fewer bytes, Python is done before the first operation would be.

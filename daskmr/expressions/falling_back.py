@@ -11,8 +11,9 @@ import numpy as np
 from daskmr.base.errors import JobError
 from daskmr.columns.batches import AnyBatch, VectorBatch, derived
 from daskmr.columns.buffers import Array
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import merge, pack
+from daskmr.columns.vectors import merge
 from daskmr.expressions.evaluate import Outcome
 
 

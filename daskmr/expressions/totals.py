@@ -12,8 +12,9 @@ import numpy as np
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.kernels import folds as kernels
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import Decimals, Flat, Numbers, Vector
-from daskmr.columns.vectors import Constant, from_floats, pack, replaced, spread
+from daskmr.columns.vectors import Constant, from_floats, replaced, spread
 from daskmr.expressions.compiler.program import Update
 from daskmr.expressions.operations.decimals import are_exact
 

@@ -16,8 +16,8 @@ from support import listed, total, value
 
 import daskmr as mr
 from daskmr.columns.keys import encode
+from daskmr.columns.packing import pack
 from daskmr.columns.sort_keys import encode_vector
-from daskmr.columns.vectors import pack
 
 NUMBERS = [
     0,

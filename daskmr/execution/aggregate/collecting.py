@@ -12,8 +12,9 @@ from daskmr.columns.batches import AnyBatch, Listed, VectorBatch, records_of, ve
 from daskmr.columns.buffers import Array, bounds_of, ranges
 from daskmr.columns.kernels.groups import sort_by_group
 from daskmr.columns.needs import Needs
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Lists, concat, pack
+from daskmr.columns.vectors import Lists, concat
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, tagged
 from daskmr.expressions.shapes import Shape
 

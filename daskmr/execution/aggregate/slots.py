@@ -11,10 +11,11 @@ from operator import itemgetter
 from typing import Any, cast
 
 from daskmr.columns.batches import AnyBatch, VectorBatch, records_of, vector_in
+from daskmr.columns.packing import pack
 from daskmr.columns.plain import is_plain
 from daskmr.columns.snapshots import snapshot
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Struct, pack, spread
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Struct, spread
 from daskmr.execution.aggregate.best import Leaders, Ranking
 from daskmr.execution.aggregate.collecting import Firsts, Lasts
 from daskmr.execution.aggregate.composed import Accumulators

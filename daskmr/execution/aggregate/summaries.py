@@ -13,8 +13,8 @@ import numpy as np
 
 from daskmr.columns.batches import AnyBatch, VectorBatch, records_of
 from daskmr.columns.needs import KeyPath
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import pack
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping
 from daskmr.execution.aggregate.sums import Sums
 from daskmr.expressions.shapes import Shape

@@ -15,8 +15,9 @@ from daskmr.columns.batches import AnyBatch, place_in, records_of, vector_in
 from daskmr.columns.buffers import Array
 from daskmr.columns.kernels import folds as kernels
 from daskmr.columns.needs import KeyPath, Needs
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import EXACT, Decimals, Flat, Numbers, Vector
-from daskmr.columns.vectors import Constant, Dicts, merge, pack, replaced, spread
+from daskmr.columns.vectors import Constant, Dicts, merge, replaced, spread
 from daskmr.execution.aggregate.composed import Accumulators
 from daskmr.execution.aggregate.exact import ExactSum, addend, as_float, rounded
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer

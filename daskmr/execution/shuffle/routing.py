@@ -12,11 +12,11 @@ from daskmr.base.errors import call_each, preview
 from daskmr.columns import strings
 from daskmr.columns.buffers import Array
 from daskmr.columns.keys import BadKeyError
+from daskmr.columns.packing import pack
 from daskmr.columns.sort_keys import encode_vector, identities, inverted, may_collide
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes
 from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import pack
 from daskmr.execution.shuffle.blocks import GROUP, KEY, PARTITION, VALUE, Block
 from daskmr.execution.shuffle.partitioners import hash_partitions
 

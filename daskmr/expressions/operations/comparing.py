@@ -11,6 +11,7 @@ import numpy as np
 from daskmr.columns.buffers import Array
 from daskmr.columns.kernels import groups
 from daskmr.columns.kernels.table import HashTable
+from daskmr.columns.packing import pack
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import (
     Decimals,
@@ -18,7 +19,7 @@ from daskmr.columns.vector import (
     Times,
     Vector,
 )
-from daskmr.columns.vectors import Constant, Fields, pack, spread
+from daskmr.columns.vectors import Constant, Fields, spread
 from daskmr.expressions.operations import text
 from daskmr.expressions.operations.dispatch import PureFunction, Result
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from daskmr.columns.packing import pack
 from daskmr.columns.vector import Decimals, Numbers
-from daskmr.columns.vectors import Constant, pack
+from daskmr.columns.vectors import Constant
 from daskmr.expressions.operations.dispatch import Partly, Result
 
 _Operand: TypeAlias = Decimals | Numbers | Constant

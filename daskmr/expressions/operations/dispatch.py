@@ -14,11 +14,12 @@ import numpy as np
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.numbering import Numbering
+from daskmr.columns.packing import pack
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.sizes import MOST_UNMEASURED, quick_size
 from daskmr.columns.texts import CodedTexts, Texts, coded_by
 from daskmr.columns.vector import MAX_BYTES, Decimals, Numbers, Objects, Times, UnfitBatchError, Vector
-from daskmr.columns.vectors import FAILED, Constant, Lists, Mixed, Struct, merge, pack, replaced
+from daskmr.columns.vectors import FAILED, Constant, Lists, Mixed, Struct, merge, replaced
 
 #: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number
 #: or plain if all the arguments are.

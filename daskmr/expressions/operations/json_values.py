@@ -12,9 +12,10 @@ import numpy as np
 from daskmr.columns.buffers import Array
 from daskmr.columns.kernels import json_tape
 from daskmr.columns.kernels.json_tape import AFTER, END, KIND, NODE, START
+from daskmr.columns.packing import pack
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import MAX_BYTES, Numbers, Vector
-from daskmr.columns.vectors import Constant, Lists, failed_at, merge, none_at, pack, replaced
+from daskmr.columns.vectors import Constant, Lists, failed_at, merge, none_at, replaced
 from daskmr.expressions.operations import numbers
 from daskmr.expressions.operations.dispatch import Partly, PureFunction, Result
 from daskmr.expressions.operations.text import needle_of

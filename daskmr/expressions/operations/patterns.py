@@ -10,9 +10,10 @@ import numpy as np
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.kernels import regex
+from daskmr.columns.packing import pack
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import Vector, check_rows
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, none_at, pack, replaced
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, none_at, replaced
 from daskmr.expressions.operations import text as texts
 from daskmr.expressions.operations.characters import WideCharacters, are_many, not_ascii
 from daskmr.expressions.operations.dispatch import Partly, Result

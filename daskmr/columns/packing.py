@@ -1,0 +1,66 @@
+"""`pack`: a vector of any Python values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from operator import countOf, itemgetter
+from typing import Any
+
+import numpy as np
+
+from daskmr.columns.buffers import bounds_of, objects
+from daskmr.columns.scalars import PACKERS, pack_scalars
+from daskmr.columns.vector import MAX_ROWS, Numbers, Objects, Vector
+from daskmr.columns.vectors import Constant, Dicts, Failure, Fields, Lists, merge, replaced
+
+#: Containers that are nested deeper than this stay objects. One may hold itself.
+_MOST_LEVELS = 8
+
+
+def pack(values: Sequence[Any], level: int = 0) -> Vector:
+    """The compact vector from which `tolist` gives back equal values, of the same types."""
+    if not values:
+        return Constant(None, 0)
+    kind = type(values[0])
+    if countOf(map(type, values), kind) < len(values):
+        types, held = list(map(type, values)), objects(values)
+        numbers = {kind: number for number, kind in enumerate(dict.fromkeys(types))}
+        tags = np.fromiter(map(numbers.__getitem__, types), np.int64, len(values))
+        groups = np.split(np.argsort(tags, kind="stable"), np.cumsum(np.bincount(tags))[:-1])
+        return merge(len(values), [(rows, pack(held.take(rows).tolist(), level)) for rows in groups])
+    if kind is type(None) or kind is Failure:
+        return Constant(values[0], len(values))
+    if kind in PACKERS:
+        packed = pack_scalars(values) or (_with_nans(values) if kind is float else None)
+    else:
+        packed = _containers(values, level + 1) if kind in (tuple, list, dict) else None
+    return Objects(kind, objects(values)) if packed is None else packed
+
+
+def _containers(values: Sequence[Any], level: int) -> Vector | None:
+    kind, sizes = type(values[0]), list(map(len, values))
+    width, is_even = sizes[0], countOf(sizes, sizes[0]) == len(sizes)
+    if level > _MOST_LEVELS:
+        return None
+    if kind is dict:
+        names = list(values[0])
+        is_table = (
+            is_even and 0 < width <= min(Dicts.MOST, len(values) // 2) and set(map(type, names)) == {str}
+        )
+        if not is_table or countOf(map(list, values), names) < len(values):
+            return None
+        return Dicts.of(
+            {name: pack(list(map(itemgetter(name), values)), level) for name in names}, len(values)
+        )
+    if kind is tuple and is_even and 0 < width <= Fields.MOST:
+        return Fields(tuple, [pack(list(map(itemgetter(at), values)), level) for at in range(width)])
+    if sum(sizes) > MAX_ROWS:  # one long list may stand in many rows
+        return None
+    return Lists.of(pack(list(chain.from_iterable(values)), level), bounds_of(np.array(sizes)), kind)
+
+
+def _with_nans(values: Sequence[float]) -> Vector:
+    """Each NaN stays the object that it was."""
+    numbers = np.array(values)
+    return replaced(Numbers(numbers), np.isnan(numbers), lambda rows: Objects(float, objects(values)[rows]))
