@@ -23,8 +23,9 @@ def pack(values: Sequence[Any], level: int = 0) -> Vector:
     if not values:
         return Constant(None, 0)
     kind = type(values[0])
-    if countOf(map(type, values), kind) < len(values):
-        types, held = list(map(type, values)), objects(values)
+    is_mixed = countOf(map(type, values), kind) < len(values)
+    if is_mixed or (kind is Failure and countOf(values, values[0]) < len(values)):
+        types, held = list(map(type, values)) if is_mixed else values, objects(values)
         numbers = {kind: number for number, kind in enumerate(dict.fromkeys(types))}
         tags = np.fromiter(map(numbers.__getitem__, types), np.int64, len(values))
         groups = np.split(np.argsort(tags, kind="stable"), np.cumsum(np.bincount(tags))[:-1])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import repeat
 from operator import methodcaller
 from typing import Any, Self, TypeAlias
@@ -97,8 +97,14 @@ def _short_text(text: str) -> Vector | None:
 class Failure:
     """The kind of the value in a row for which Python would raise."""
 
+    def __init__(self, error: type[Exception] | None) -> None:
+        #: The exact class of what Python raises, if that is known.
+        self.error = error
 
-FAILED = Failure()
+
+#: There is one for each class, so a `Mixed` has a piece for each.
+failure = cache(Failure)
+FAILED = failure(None)
 
 
 class Struct(Vector):

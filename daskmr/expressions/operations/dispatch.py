@@ -19,7 +19,7 @@ from daskmr.columns.plain import SCALARS
 from daskmr.columns.sizes import MOST_UNMEASURED, quick_size
 from daskmr.columns.texts import CodedTexts, Texts, coded_by
 from daskmr.columns.vector import MAX_BYTES, Decimals, Numbers, Objects, Times, UnfitBatchError, Vector
-from daskmr.columns.vectors import FAILED, Constant, Lists, Mixed, Struct, merge, replaced
+from daskmr.columns.vectors import Constant, Failure, Lists, Mixed, Struct, failure, merge, replaced
 
 #: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number
 #: or plain if all the arguments are.
@@ -56,12 +56,15 @@ class PureFunction:
     looks_up: bool = field(default=False, kw_only=True)
     #: Whether it only holds its arguments, so that their types do not matter to it.
     holds: bool = field(default=False, kw_only=True)
+    #: Whether the user's own code raises just what `python` does. Not so if `python` checks a guess of the
+    #: translator's, or reads further in an iterator than that code might.
+    fails_alike: bool = field(default=True, kw_only=True)
 
     def __repr__(self) -> str:
         return f"{self.name}<{id(self)}>"
 
     def __call__(self, *arguments: Vector, keywords: tuple[str, ...] = ()) -> Vector:
-        """Its result for each row, or FAILED where it raises. The last arguments go by `keywords`."""
+        """Its result for each row, or a `Failure` where it raises. The last arguments go by `keywords`."""
         for argument in arguments:
             if isinstance(argument, Mixed) and self.kernels and not self.holds:
                 pieces = []
@@ -73,8 +76,7 @@ class PureFunction:
             (value,) = self._results([[argument.value] for argument in arguments], keywords)  # type: ignore[attr-defined]
             if (
                 self.looks_up
-                or value is FAILED
-                or type(value) in (bool, int, str)
+                or type(value) in (bool, int, str, Failure)
                 or not _is_shared_wrongly(pack([value]), lists=True)
             ):
                 return Constant(value, len(arguments[0]))
@@ -149,8 +151,9 @@ class PureFunction:
                 results.extend(islice(calls, step))  # it keeps what it got before an error
             except UnfitBatchError:
                 raise
-            except Exception:
-                results.append(FAILED)
+            except Exception as error:
+                is_known = self.fails_alike and not isinstance(error, MemoryError | RecursionError)
+                results.append(failure(type(error) if is_known else None))
                 continue
             size += quick_size(results[-1]) * (len(results) - before)
             if size > MAX_BYTES // 2:  # packing them takes two more copies

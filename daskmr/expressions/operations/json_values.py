@@ -15,7 +15,7 @@ from daskmr.columns.kernels.json_tape import AFTER, END, KIND, NODE, START
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import MAX_BYTES, Numbers, Vector
-from daskmr.columns.vectors import Constant, Lists, failed_at, merge, none_at, replaced
+from daskmr.columns.vectors import Constant, Lists, failure, merge, none_at, replaced
 from daskmr.expressions.operations import numbers
 from daskmr.expressions.operations.dispatch import Partly, PureFunction, Result
 from daskmr.expressions.operations.text import needle_of
@@ -119,7 +119,7 @@ def loads(text: Texts, /) -> Partly | None:
 
 
 def field(objects: JsonObjects, key: str, /) -> Result:
-    return objects.documents.found(objects.members(key), failed_at(objects.nodes))
+    return objects.documents.found(objects.members(key), Constant(failure(KeyError), len(objects)))
 
 
 def get(objects: JsonObjects, key: str, default: Vector | None = None, /) -> Result:

@@ -81,9 +81,10 @@ def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> 
 
 
 def _listing(python: Callable[..., Any], *kernels: _Kernel) -> PureFunction:
-    return PureFunction(
-        python.__name__, lambda *given, **named: containers.listed(python(*given, **named)), kernels
-    )
+    def call(*given: Any, **named: Any) -> list[Any]:
+        return containers.listed(python(*given, **named))
+
+    return PureFunction(python.__name__, call, kernels, fails_alike=False)
 
 
 def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
@@ -288,11 +289,15 @@ SYNTAX = _by_name(
     PureFunction(
         "dict of zip", lambda names, values: dict(zip(names, values, strict=False)), [containers.named]
     ),
-    PureFunction("pair", containers.pair_in_python, [containers.pair]),
+    PureFunction("pair", containers.pair_in_python, [containers.pair], fails_alike=False),
     # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
     PureFunction("unknown call", operator.call),
-    PureFunction("of class", containers.of_class_in_python, [containers.of_class], looks_up=True),
-    PureFunction("returned records", containers.returned_in_python, [containers.returned], "alike"),
+    PureFunction(
+        "of class", containers.of_class_in_python, [containers.of_class], looks_up=True, fails_alike=False
+    ),
+    PureFunction(
+        "returned records", containers.returned_in_python, [containers.returned], "alike", fails_alike=False
+    ),
 )
 
 #: `+=` and its kin, by the function of the plain operator.
