@@ -81,6 +81,9 @@ class CrashRecorder(WorkerPlugin):
         self._task = stem.with_suffix(".task").open("wb", buffering=0)
         faulthandler.enable(stem.with_suffix(".fault").open("wb"), all_threads=False)
 
+    def teardown(self, worker: Worker) -> None:
+        self._task.close()
+
     def transition(self, key: Key, start: str, finish: str, **_: object) -> None:
         if finish == "executing":
             self._task.seek(0)

@@ -153,16 +153,24 @@ class Host:
                 import psutil
 
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                # A worker that saw the scheduler go would complain of it on the user's terminal.
+                self._to_workers(psutil.Process.suspend)
                 self._scheduler.terminate()
-                for child in psutil.Process().children(recursive=True):
-                    with suppress(psutil.Error):
-                        if child.pid != self._scheduler.pid:
-                            child.kill()
+                self._to_workers(psutil.Process.kill)
                 wait([self._scheduler.sentinel], _SCHEDULER_EXIT_SECONDS)
                 self._scheduler.kill()
             shutil.rmtree(self._folder, ignore_errors=True)
         finally:
             os._exit(0)
+
+    def _to_workers(self, act: Callable[[Any], None]) -> None:
+        """And to the processes that their tasks started."""
+        import psutil
+
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if self._scheduler and child.pid != self._scheduler.pid:
+                    act(child)
 
 
 def _next_news(news: Connection) -> str | int:
