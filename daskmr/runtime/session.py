@@ -6,7 +6,7 @@ import datetime as dt
 import sys
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
@@ -156,7 +156,9 @@ class Session:
             if results and results.keys() >= set(plan.outputs.values()):
                 outputs = [results[key].open() for key in plan.outputs.values()]
             else:
-                outputs = self._run_the_rest(plan, outline, caching.job if caching else None, results)
+                outputs = self._run_the_rest(
+                    plan, outline, caching.job if caching else None, results, is_pure
+                )
         except UserCodeError as error:
             is_small = sum(file.size for file in self._inputs) <= _MOST_BYTES_TO_RUN_AGAIN
             if not keeps_fields and _may_show_part_of_a_record(error) and is_small and is_pure():
@@ -194,18 +196,25 @@ class Session:
         except OSError:  # a large program may be refused a fork
             return {}
         with closing(start), self._watch.running(self._executor, outline) as reporting:
-            start.run(replace(settings, reporting=reporting), self._watch.expected_seconds)
+            start.run(replace(settings, reporting=reporting, is_pure=True), self._watch.expected_seconds)
         return start.results
 
     def _run_the_rest(
-        self, plan: TaskGraph, outline: Outline, cache: JobCache | None, finished: Mapping[Key, object]
+        self,
+        plan: TaskGraph,
+        outline: Outline,
+        cache: JobCache | None,
+        finished: Mapping[Key, object],
+        is_pure: Callable[[], bool],
     ) -> list[Any]:
         if self._is_waiting:
             self._connect()
         self._executor.finished = finished
         check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
+        # A plan with no files may hold its data, and be slow to look through.
+        settings = replace(self._settings, is_pure=bool(self._inputs) and is_pure())
         with self._watch.running(self._executor, outline, finished) as reporting:
-            return self._executor.run(plan, replace(self._settings, reporting=reporting, cache=cache))
+            return self._executor.run(plan, replace(settings, reporting=reporting, cache=cache))
 
     def result(self, value: Any = None) -> Result:
         totals = self._counters()

@@ -55,6 +55,8 @@ class Settings:
     in_driver: bool = False
     threaded: bool = False
     cache: JobCache | None = None
+    #: Whether the job is known to run only pure functions.
+    is_pure: bool = False
     #: That of the thread that runs the job. Each task works under a copy.
     decimal_context: decimal.Context = field(default_factory=lambda: decimal.getcontext().copy())
 
@@ -160,6 +162,7 @@ def _new_context(settings: Settings) -> TaskContext:
     task = TaskContext(
         scratch=settings.scratch, max_bad_records=settings.max_bad_records, job_id=settings.job_id
     )
+    task.indexes = {} if settings.is_pure else None
     limit, threads = settings.memory_limit, 1
     if worker := current_worker():
         limit, threads = worker_resources(worker)
