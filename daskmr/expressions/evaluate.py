@@ -317,11 +317,10 @@ class _Run:
         frame.write(target, value)
         if value.kind is Failure:
             return self._give_up(frame, np.ones(len(value), np.bool_))
-        for rows, part in value.parts() if value.kind is None else ():
-            if part.kind is Failure:
-                failed = np.zeros(len(value), np.bool_)
-                failed[rows] = True
-                return self._give_up(frame, failed)
+        if failures := [rows for rows, part in value.parts() if part.kind is Failure]:
+            failed = np.zeros(len(value), np.bool_)
+            failed[np.concatenate(failures)] = True
+            return self._give_up(frame, failed)
         return frame
 
     def _give_up(self, frame: _Frame, mask: Array) -> _Frame | None:
