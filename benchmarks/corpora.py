@@ -21,7 +21,7 @@ _LETTERS = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz", np.uint8)
 _PRINTABLE = np.arange(ord("#"), ord("~") + 1, dtype=np.uint8)
 
 
-def _kept(name: str, chunks: Iterable[Any], megabytes: int | None = None) -> Path:
+def kept(name: str, chunks: Iterable[Any], megabytes: int | None = None) -> Path:
     """The file of that name, first written from `chunks`, up to the last whole line within the size."""
     path = DATA / name
     if not path.exists():
@@ -42,7 +42,7 @@ def _random_strings(random: np.random.Generator, lengths: Any, alphabet: Any) ->
     return strings.of(offsets, alphabet[random.integers(len(alphabet), size=offsets[-1], dtype=np.uint8)])
 
 
-def _text(numbers: Any) -> Any:
+def text(numbers: Any) -> Any:
     return pa.array(numbers).cast(pa.large_string())
 
 
@@ -63,19 +63,19 @@ def zipf_text(megabytes: int) -> Path:
                 strings.join(pc.binary_join(lines, pa.scalar(b" ", pa.large_binary())), b"\n")
             )
 
-    return _kept(f"zipf-{megabytes}.txt", chunks(), megabytes)
+    return kept(f"zipf-{megabytes}.txt", chunks(), megabytes)
 
 
 def dictionary_text(megabytes: int) -> Path:
     """Debian's dict-gcide, repeated. Other separators become spaces, so that peers can split on one byte."""
 
     def chunks() -> Iterator[bytes]:
-        text = gzip.decompress(GCIDE.read_bytes()).decode("latin-1").encode()
-        text = text.translate(bytes.maketrans(b"\t\r\f\x01", b"    "))
+        whole = gzip.decompress(GCIDE.read_bytes()).decode("latin-1").encode()
+        whole = whole.translate(bytes.maketrans(b"\t\r\f\x01", b"    "))
         while True:
-            yield text
+            yield whole
 
-    return _kept(f"gcide-{megabytes}.txt", chunks(), megabytes)
+    return kept(f"gcide-{megabytes}.txt", chunks(), megabytes)
 
 
 def sort_lines(megabytes: int, shape: str = "fixed") -> Path:
@@ -91,7 +91,7 @@ def sort_lines(megabytes: int, shape: str = "fixed") -> Path:
                 lines = strings.join(seconds.cast(pa.large_string()), b" INFO server.http ", lines)
             yield strings.bytes_of(strings.join(lines, b"\n"))
 
-    return _kept(f"lines-{shape}-{megabytes}.txt", chunks(), megabytes)
+    return kept(f"lines-{shape}-{megabytes}.txt", chunks(), megabytes)
 
 
 def skewed_pairs(megabytes: int) -> Path:
@@ -100,11 +100,11 @@ def skewed_pairs(megabytes: int) -> Path:
     def chunks() -> Iterator[Any]:
         random, count = np.random.default_rng(3), 200_000
         while True:
-            keys = pc.if_else(random.random(count) < 0.9, "hot", _text(random.integers(10**5, size=count)))
+            keys = pc.if_else(random.random(count) < 0.9, "hot", text(random.integers(10**5, size=count)))
             values = _random_strings(random, np.full(count, 90), _LETTERS)
             yield strings.bytes_of(strings.join(keys, b"\t", values, b"\n"))
 
-    return _kept(f"skewed-{megabytes}.txt", chunks(), megabytes)
+    return kept(f"skewed-{megabytes}.txt", chunks(), megabytes)
 
 
 def clicks(millions: int) -> Path:
@@ -114,18 +114,18 @@ def clicks(millions: int) -> Path:
         random, count = np.random.default_rng(4), 10**6
         for _ in range(millions):
             user, second, page = (
-                _text(random.integers(top, size=count)) for top in (50_000 * millions, 21_600, 5_000)
+                text(random.integers(top, size=count)) for top in (50_000 * millions, 21_600, 5_000)
             )
             yield strings.bytes_of(strings.join(b"u", user, b"\t", second, b"\t/page/", page, b"\n"))
 
-    return _kept(f"clicks-{millions}.txt", chunks())
+    return kept(f"clicks-{millions}.txt", chunks())
 
 
 def users(millions: int) -> Path:
     """Lines of user and name for `clicks`. A tenth of its users are missing, and as many have no clicks."""
     count = 50_000 * millions
-    numbers = _text(np.random.default_rng(5).permutation(count) + count // 10)
-    return _kept(
+    numbers = text(np.random.default_rng(5).permutation(count) + count // 10)
+    return kept(
         f"users-{millions}.txt", [strings.bytes_of(strings.join(b"u", numbers, b"\tname ", numbers, b"\n"))]
     )
 
@@ -144,7 +144,7 @@ def small_files(megabytes: int, count: int) -> Path:
     return folder
 
 
-def _pick(random: np.random.Generator, choices: Sequence[str], count: int) -> Any:
+def pick(random: np.random.Generator, choices: Sequence[str], count: int) -> Any:
     """Some of the choices, the earlier ones more often."""
     odds = 1 / np.arange(1, len(choices) + 1)
     return pa.array(choices, pa.large_string()).take(random.choice(len(choices), count, p=odds / odds.sum()))
@@ -155,7 +155,7 @@ def _moments(random: np.random.Generator, count: int) -> Any:
 
 
 def _money(random: np.random.Generator, count: int) -> Any:
-    return _text(np.round(random.gamma(2, 20, count) + 0.5, 2))
+    return text(np.round(random.gamma(2, 20, count) + 0.5, 2))
 
 
 def access_log(megabytes: int) -> Path:
@@ -168,16 +168,16 @@ def access_log(megabytes: int) -> Path:
         agents = ["Mozilla/5.0 (X11; Linux x86_64) Firefox/128.0", "curl/8.5.0", "Googlebot/2.1"]
         while True:
             lines = strings.join(
-                *(_pick(random, hosts, count), b" - - ["),
+                *(pick(random, hosts, count), b" - - ["),
                 pc.strftime(_moments(random, count), "%d/%b/%Y:%H:%M:%S +0000").cast(pa.large_string()),
-                *(b'] "', _pick(random, ["GET", "POST", "PUT"], count), b" ", _pick(random, paths, count)),
-                *(b' HTTP/1.1" ', _pick(random, ["200", "304", "404", "302", "500"], count), b" "),
-                pc.if_else(random.random(count) < 0.05, "-", _text(random.integers(50_000, size=count))),
-                *(b' "-" "', _pick(random, agents, count), b'"\n'),
+                *(b'] "', pick(random, ["GET", "POST", "PUT"], count), b" ", pick(random, paths, count)),
+                *(b' HTTP/1.1" ', pick(random, ["200", "304", "404", "302", "500"], count), b" "),
+                pc.if_else(random.random(count) < 0.05, "-", text(random.integers(50_000, size=count))),
+                *(b' "-" "', pick(random, agents, count), b'"\n'),
             )
             yield strings.bytes_of(pc.if_else(random.random(count) < 0.001, b"log rotated\n", lines))
 
-    return _kept(f"access-{megabytes}.log", chunks(), megabytes)
+    return kept(f"access-{megabytes}.log", chunks(), megabytes)
 
 
 def events(megabytes: int) -> Path:
@@ -191,17 +191,17 @@ def events(megabytes: int) -> Path:
         while True:
             yield strings.bytes_of(
                 strings.join(
-                    *(b'{"id": ', _text(random.integers(10**12, size=count)), b', "time": "'),
+                    *(b'{"id": ', text(random.integers(10**12, size=count)), b', "time": "'),
                     *(_moments(random, count).cast(pa.large_string()), b'", "type": "'),
-                    _pick(random, ["view", "click", "purchase", "refund"], count),
-                    *(b'", "user": {"id": ', _text(random.integers(10**5, size=count)), b', "country": "'),
-                    *(_pick(random, countries, count), b'", "city": "', _pick(random, cities, count)),
-                    *(b'"}, "amount": ', _money(random, count), b', "tags": ', _pick(random, tags, count)),
-                    *(b', "coupon": ', _pick(random, ["null", '"WELCOME"', '"SPRING"'], count), b"}\n"),
+                    pick(random, ["view", "click", "purchase", "refund"], count),
+                    *(b'", "user": {"id": ', text(random.integers(10**5, size=count)), b', "country": "'),
+                    *(pick(random, countries, count), b'", "city": "', pick(random, cities, count)),
+                    *(b'"}, "amount": ', _money(random, count), b', "tags": ', pick(random, tags, count)),
+                    *(b', "coupon": ', pick(random, ["null", '"WELCOME"', '"SPRING"'], count), b"}\n"),
                 )
             )
 
-    return _kept(f"events-{megabytes}.jsonl", chunks(), megabytes)
+    return kept(f"events-{megabytes}.jsonl", chunks(), megabytes)
 
 
 def sales(megabytes: int) -> Path:
@@ -212,19 +212,19 @@ def sales(megabytes: int) -> Path:
         yield b"order,time,store,region,product,quantity,price,status\n"
         while True:
             fields = [
-                _text(random.integers(10**9, size=count)),
+                text(random.integers(10**9, size=count)),
                 _moments(random, count).cast(pa.large_string()),
-                _pick(random, [f"S{number:04}" for number in range(2_000)], count),
-                _pick(random, ["north", "south", "east", "west", "central"], count),
-                _pick(random, [f"product-{number}" for number in range(10_000)], count),
-                _text(random.integers(1, 20, size=count)),
+                pick(random, [f"S{number:04}" for number in range(2_000)], count),
+                pick(random, ["north", "south", "east", "west", "central"], count),
+                pick(random, [f"product-{number}" for number in range(10_000)], count),
+                text(random.integers(1, 20, size=count)),
                 _money(random, count),
-                _pick(random, ["shipped", "pending", "returned"], count),
+                pick(random, ["shipped", "pending", "returned"], count),
             ]
             cells = [piece for field in fields for piece in (field, b",")]
             yield strings.bytes_of(strings.join(*cells[:-1], b"\n"))
 
-    return _kept(f"sales-{megabytes}.csv", chunks(), megabytes)
+    return kept(f"sales-{megabytes}.csv", chunks(), megabytes)
 
 
 def _kept_parquet(name: str, table: Callable[[], pa.Table], megabytes: int) -> Path:
@@ -251,7 +251,7 @@ def blocks(megabytes: int) -> Path:
         codes = counties * 10**10 + random.integers(10**10, size=count)
         counts = {name: random.poisson(mean, count) for name, mean in [("houses", 40), ("vacant", 4)]}
         for_sale = random.poisson(counties % 7 / 4)
-        return pa.table({"code": pc.utf8_lpad(_text(codes), 15, "0"), **counts, "for_sale": for_sale})
+        return pa.table({"code": pc.utf8_lpad(text(codes), 15, "0"), **counts, "for_sale": for_sale})
 
     return _kept_parquet(f"blocks-{megabytes}", table, megabytes)
 
@@ -265,12 +265,12 @@ def trips(megabytes: int) -> Path:
             {
                 "trip": random.integers(10**15, size=count),
                 "pickup": _moments(random, count),
-                "zone": _pick(random, [f"Zone {number}" for number in range(260)], count),
+                "zone": pick(random, [f"Zone {number}" for number in range(260)], count),
                 "passengers": pa.array(random.integers(1, 7, count), mask=random.random(count) < 0.02),
                 "miles": np.round(random.gamma(2, 2, count), 2),
                 "fare": np.round(random.gamma(3, 6, count) + 2.5, 2),
                 "tip": np.round(random.gamma(1, 3, count), 2),
-                "payment": _pick(random, ["card", "cash", "voucher"], count),
+                "payment": pick(random, ["card", "cash", "voucher"], count),
             }
         )
 

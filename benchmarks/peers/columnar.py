@@ -26,12 +26,6 @@ def duckdb_sort(source: str, output: str) -> None:
         os.fsync(file.fileno())
 
 
-def duckdb_query(query: str, output: str) -> None:
-    import duckdb
-
-    duckdb.sql(_COPY.format(query, output))
-
-
 def polars_wordcount(source: str, output: str) -> None:
     import polars as pl
 

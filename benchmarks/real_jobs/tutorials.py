@@ -1,11 +1,14 @@
-"""Jobs as tutorials write them, with no thought for speed. Run as: tutorial_jobs.py JOB INPUT OUTPUT."""
+"""Jobs as tutorials write them, with no thought for speed."""
 
 import json
 import re
-import sys
 from operator import add, itemgetter
 
+import corpora
+
 import daskmr as mr
+from real_jobs.case import LINES, Case
+from real_jobs.sales import SALES
 
 LOG_LINE = re.compile(r'(\S+) \S+ \S+ \[([^\]]+)\] "(\w+) (\S+) [^"]*" (\d{3}) (\d+|-)')
 
@@ -150,10 +153,105 @@ class LongestTrip(mr.Job):
         yield key, max(miles)
 
 
-if __name__ == "__main__":
-    name, source, output = sys.argv[1:]
-    job = globals()[name]
-    if isinstance(job, type):
-        job().run(source, output)
-    else:
-        mr.write_text(job(source), output)
+def _bag_of(job):
+    def bag(source):
+        return job()(job().read(source))
+
+    bag.__name__ = job.__name__
+    return bag
+
+
+_WORDS = f"(SELECT unnest(string_split(%s, ' ')) AS word FROM {LINES}) WHERE word <> ''"
+_EVENTS = "read_json($input, format='newline_delimited', columns={%s})"
+_PARQUET = "read_parquet($input || '/*.parquet')"
+_REQUEST = r'^\S+ \S+ \S+ \[[^\]]+\] "\w+ (\S+) [^"]*" (\d{3}) (?:\d+|-)'
+
+CASES = [
+    Case(
+        corpora.zipf_text,
+        top_words,
+        None,
+        f"SELECT word, count(*) FROM {_WORDS % 'lower(line)'} GROUP BY 1 ORDER BY 2 DESC, 1 DESC LIMIT 100",
+    ),
+    Case(
+        corpora.blocks,
+        houses_for_sale,
+        None,
+        f"""SELECT left(code, 5), sum(for_sale) AS houses FROM {_PARQUET}
+        GROUP BY 1 HAVING houses > 0 ORDER BY 2 DESC, 1 DESC LIMIT 10""",
+    ),
+    Case(
+        corpora.events,
+        purchases_by_country,
+        None,
+        f"""SELECT "user".country, count(*)
+        FROM {_EVENTS % "type: 'VARCHAR', amount: 'DOUBLE', 'user': 'STRUCT(country VARCHAR)'"}
+        WHERE type = 'purchase' AND amount > 20 GROUP BY 1 ORDER BY 1""",
+    ),
+    Case(
+        corpora.access_log,
+        missing_pages,
+        None,
+        f"""SELECT request.path, count(*)
+        FROM (SELECT regexp_extract(line, '{_REQUEST}', ['path', 'status']) AS request FROM {LINES})
+        WHERE request.status = '404' GROUP BY 1 ORDER BY 1""",
+    ),
+    Case(
+        corpora.sales,
+        units_by_month,
+        None,
+        f"""SELECT region || ' ' || left(time, 7), sum(quantity) FROM {SALES}
+        WHERE status <> 'returned' GROUP BY 1 ORDER BY 1""",
+    ),
+    Case(
+        corpora.trips,
+        generous_zones,
+        None,
+        f"""SELECT zone, count(*) FROM {_PARQUET}
+        WHERE payment = 'card' AND tip / fare > 0.25 GROUP BY 1 ORDER BY 1""",
+    ),
+    Case(
+        corpora.zipf_text,
+        _bag_of(WordCount),
+        None,
+        f"SELECT word, count(*) FROM {_WORDS % 'line'} GROUP BY 1 ORDER BY 1",
+    ),
+    Case(
+        corpora.sales,
+        _bag_of(DearestSale),
+        None,
+        f"""SELECT store, max(price) FROM {SALES}
+        WHERE status = 'shipped' AND quantity >= 3 GROUP BY 1 ORDER BY 1""",
+    ),
+    Case(
+        corpora.access_log,
+        _bag_of(BytesByHost),
+        None,
+        f"""SELECT parts[1], sum(coalesce(try_cast(parts[10] AS BIGINT), 0))
+        FROM (SELECT string_split(line, ' ') AS parts FROM {LINES})
+        WHERE len(parts) >= 10 GROUP BY 1 ORDER BY 1""",
+    ),
+    Case(
+        corpora.access_log,
+        _bag_of(ErrorsByHour),
+        None,
+        rf"""SELECT regexp_extract(line, ':(\d\d):\d\d:\d\d .*" 5\d\d ', 1) AS hour, count(*) FROM {LINES}
+        GROUP BY 1 HAVING hour <> '' ORDER BY 1""",
+    ),
+    Case(
+        corpora.events,
+        _bag_of(MeanAmountByTag),
+        None,
+        f"""SELECT tag, printf('%.3f', avg(amount)) FROM (
+            SELECT unnest(tags) AS tag, amount
+            FROM {_EVENTS % "tags: 'VARCHAR[]', amount: 'DOUBLE', coupon: 'VARCHAR'"} WHERE coupon IS NULL
+        ) GROUP BY 1 ORDER BY 1""",
+    ),
+    Case(
+        corpora.trips,
+        _bag_of(LongestTrip),
+        None,
+        f"""SELECT zone || '/' || CASE WHEN passengers > 2 THEN 'group' ELSE 'small' END, max(miles)
+        FROM {_PARQUET} GROUP BY 1 ORDER BY 1""",
+    ),
+]
