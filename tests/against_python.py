@@ -22,7 +22,7 @@ from daskmr.expressions.evaluate import evaluate
 ROUNDS = int(os.environ.get("DASKMR_TEST_ROUNDS", 1))
 
 PRELUDE = """
-import datetime as dt, json, math, operator, os.path, re, urllib.parse
+import bisect, datetime as dt, json, math, operator, os.path, re, urllib.parse
 from decimal import Decimal
 from functools import partial
 import daskmr as mr

@@ -16,6 +16,8 @@ from daskmr.columns.kernels.intrinsics import PADDING
 from daskmr.columns.strings import Strings
 from daskmr.columns.vector import MAX_BYTES, Objects, UnfitBatchError, Vector
 
+_LONG = 200
+
 
 class Texts(Vector):
     """Spans of some UTF-8, which has `PADDING` bytes after it.
@@ -84,8 +86,16 @@ class Texts(Vector):
         """As Arrow's large strings."""
         return strings.of(*self.packed()).view(pa.large_string())
 
+    @property
+    def repeats_much(self) -> bool:
+        """Whether its rows are long, and cover the same data many times over."""
+        return self.most_bytes > max(4 * len(self.data), _LONG * len(self))
+
     def tolist(self) -> list[Any]:
-        return self.array.to_pylist()
+        if not self.repeats_much:
+            return self.array.to_pylist()
+        _, firsts, codes = np.unique(self.starts * len(self.data) + self.ends, True, True)
+        return objects(self.take(firsts).array.to_pylist()).take(codes).tolist()
 
     def compact(self) -> Vector:
         return PackedTexts(self.array)

@@ -102,13 +102,14 @@ CASES = [
         re.search("b", x).start() | re.search("b", x).end() | re.search("b", x).span()
         os.path.basename(x) | os.path.dirname(x) | os.path.splitext(x) | urllib.parse.unquote(x)
         """),
-    (pairs(TEXTS[::3], [None, 1]), "x + y | x == y | x <= y | x > y | y in x | x.split(y) | operator.concat(x, y)"),
-    ([list(itertools.product(TEXTS, [0, 1, -1, 3, -70, 2**63 - 1]))], "x[y] | x[y:] | x[:y] | x.split()[y] | x.split()[y:]"),
+    (pairs(TEXTS[::3], [None, 1]), "x + y | x == y | x <= y | x > y | y in x | x.rfind(y) | x.endswith(y) | x.split(y) | operator.concat(x, y)"),
+    ([list(itertools.product(TEXTS, [0, 1, -1, 3, -70, 2**63 - 1]))], "x.find('', y) | x.rfind('a', 1, y) | x.index('b', y) | x[y] | x[y:] | x[:y] | x.split()[y] | x.split()[y:]"),
     (NUMBERS, """
         -x | +x | ~x | abs(x) | int(x) | float(x)
         bool(x) | str(x) | format(x) | f"{x:.2f}" | round(x) | round(x, 2)
         round(x, 0) | round(x, -1) | x ** 2 | x is True
         x in (1, 2, 3) | x in {0.5, 1.0} | operator.truth(x) | x.is_integer()
+        bisect.bisect([0, 2], x) | bisect.bisect_left([0, 2], x)
         math.floor(x) | math.ceil(x) | math.trunc(x) | math.sqrt(x)
         math.log(x) | math.log2(x) | math.log10(x) | math.exp(x)
         math.sin(x) | math.cos(x) | math.tan(x) | math.asin(x)

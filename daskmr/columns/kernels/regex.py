@@ -152,7 +152,7 @@ def run(
     for row in range(rows):
         at, end = starts[row], ends[row]
         last = end if mode >= SEARCH else at
-        if length and mode >= SEARCH and next_match(data, at, end, needle, length) < 0:
+        if length and mode >= SEARCH and next_match(data, at, end, needle, 0, length) < 0:
             unsure[row], last = 0, -1
         for mark in range(width):
             marks[mark] = -1

@@ -53,16 +53,16 @@ def order_of(left: Pointer, start: int, length: int, right: Pointer, other: int,
 
 
 @helper
-def next_match(data: Pointer, position: int, end: int, needle: Pointer, length: int) -> int:
-    """Where a needle that is not empty next begins, or -1."""
+def next_match(data: Pointer, position: int, end: int, needle: Pointer, first: int, length: int) -> int:
+    """Where `needle[first:first + length]`, which is not empty, next begins, or -1."""
     while position + length <= end:
-        found = equal_mask(data, position, needle[0]) & equal_mask(
-            data, position + length - 1, needle[length - 1]
+        found = equal_mask(data, position, needle[first]) & equal_mask(
+            data, position + length - 1, needle[first + length - 1]
         )
         found &= first_bits(end - length + 1 - position)
         while found:
             at = position + trailing_zeros(found)
-            if length <= 2 or order_of(data, at, length, needle, 0, length) == 0:
+            if length <= 2 or order_of(data, at, length, needle, first, length) == 0:
                 return at
             found &= found - ONE
         position += 64
@@ -75,17 +75,22 @@ def find(
     starts: Pointer,
     ends: Pointer,
     rows: int,
-    needle: Pointer,
-    length: int,
+    needles: Pointer,
+    needle_starts: Pointer,
+    needle_ends: Pointer,
+    step: int,
     last: int,
     found: Pointer,
 ) -> int:
-    """Note where in `data` the needle is first, or `last`, in each span, or -1."""
+    """Note where in `data` each row's needle is first, or `last`, or -1. A `step` of 0 repeats the first."""
     for row in range(rows):
-        at = found[row] = next_match(data, starts[row], ends[row], needle, length)
-        while last and at >= 0:
-            found[row] = at
-            at = next_match(data, at + 1, ends[row], needle, length)
+        first, length = needle_starts[row * step], needle_ends[row * step] - needle_starts[row * step]
+        found[row], at = -1 if length else ends[row] if last else starts[row], starts[row]
+        while length:
+            at = next_match(data, at, ends[row], needles, first, length)
+            if at < 0:
+                break
+            found[row], at = at, at + 1 if last else ends[row]
     return 0
 
 
@@ -113,11 +118,11 @@ def split_at(
                 found = equal_mask(data, position, needle[0]) & first_bits(end - position)
                 count = write_positions(found, position, cuts, count)
         else:
-            at = next_match(data, start, end, needle, length)
+            at = next_match(data, start, end, needle, 0, length)
             while at >= 0:
                 cuts[count] = at
                 count += 1
-                at = next_match(data, at + length, end, needle, length)
+                at = next_match(data, at + length, end, needle, 0, length)
         if 0 <= most < count - first:
             count = first + most
         cuts[count] = end

@@ -24,6 +24,9 @@ _RARE = 32
 def length(text: Texts, /) -> Numbers:
     if text.is_ascii:
         return Numbers(text.sizes)
+    if text.repeats_much:
+        leads = _leads(text)
+        return Numbers(np.searchsorted(leads, text.ends) - np.searchsorted(leads, text.starts))
     counts = np.empty(len(text), np.int64)
     spans.count_characters(*text.spans, counts)
     return Numbers(counts)
@@ -41,9 +44,20 @@ def are_many(rows: Array | None) -> bool:
 
 def advanced(text: Texts, counts: Array) -> Array:
     """Where in the data each row's first `counts` characters end."""
+    if text.repeats_much:
+        leads = _leads(text)
+        found = leads.take(np.searchsorted(leads, text.starts) + np.maximum(counts, 0), mode="clip")
+        return np.minimum(found, text.ends)
     positions = np.empty(len(text), np.int64)
     spans.advance(*text.spans, counts, positions)
     return positions
+
+
+def _leads(text: Texts) -> Array:
+    """Where each character of the data begins, and where the last of the texts ends."""
+    is_lead = text.data & _FIRST_LEAD != NOT_ASCII
+    is_lead[text.starts] = is_lead[text.ends] = True  # padding may hold anything
+    return np.flatnonzero(is_lead)
 
 
 class WideCharacters:

@@ -16,10 +16,11 @@ from daskmr.columns.buffers import Array
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
 from daskmr.columns.plain import SCALARS
+from daskmr.columns.shared import SharedObjects, pack_to_share, repeated_by
 from daskmr.columns.sizes import MOST_UNMEASURED, quick_size
-from daskmr.columns.texts import CodedTexts, Texts, coded_by
-from daskmr.columns.vector import MAX_BYTES, Decimals, Numbers, Objects, Times, UnfitBatchError, Vector
-from daskmr.columns.vectors import Constant, Failure, Lists, Mixed, Struct, failure, merge, replaced
+from daskmr.columns.texts import Bytes, CodedTexts, Texts
+from daskmr.columns.vector import MAX_BYTES, Flat, Numbers, Objects, UnfitBatchError, Vector
+from daskmr.columns.vectors import Constant, Failure, Fields, Lists, Mixed, Struct, failure, merge, replaced
 
 #: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number
 #: or plain if all the arguments are.
@@ -34,6 +35,14 @@ class Partly(NamedTuple):
 
     vector: Vector
     unsure: Array | None
+
+
+class Unopened(Vector):
+    """Values in a form that few kernels take. For any other they are opened."""
+
+    @property
+    def opened(self) -> Vector:
+        raise NotImplementedError
 
 
 #: None says that the kernel cannot do these arguments.
@@ -66,14 +75,16 @@ class PureFunction:
     def __call__(self, *arguments: Vector, keywords: tuple[str, ...] = ()) -> Vector:
         """Its result for each row, or a `Failure` where it raises. The last arguments go by `keywords`."""
         for argument in arguments:
-            if isinstance(argument, Mixed) and self.kernels and not self.holds:
+            if isinstance(argument, Mixed) and not self.holds:
                 pieces = []
                 for rows, part in argument.parts():
                     some = [part if other is argument else other.take(rows) for other in arguments]
                     pieces.append((rows, self(*some, keywords=keywords)))
                 return merge(len(argument), pieces)
         if all(isinstance(argument, Constant) for argument in arguments):
-            (value,) = self._results([[argument.value] for argument in arguments], keywords)  # type: ignore[attr-defined]
+            (value,) = self._results(
+                [[argument.value] for argument in arguments], keywords, makes_nothing=self.looks_up
+            )  # type: ignore[attr-defined]
             if (
                 self.looks_up
                 or type(value) in (bool, int, str, Failure)
@@ -83,8 +94,7 @@ class PureFunction:
         elif not self.holds and (on_dictionaries := self._on_dictionaries(arguments, keywords)) is not None:
             return on_dictionaries
         for kernel in self.kernels:
-            given = _fitted(kernel, arguments, keywords)
-            result = None if given is None else kernel(*given)
+            result = _call(kernel, arguments, keywords)
             if isinstance(result, Partly):
                 if result.unsure is None:
                     return result.vector
@@ -95,6 +105,9 @@ class PureFunction:
                 )
             if result is not None:
                 return result
+        if any(isinstance(one, Unopened) for one in arguments):
+            opened = (one.opened if isinstance(one, Unopened) else one for one in arguments)
+            return self(*opened, keywords=keywords)
         return self._in_python(arguments, keywords)
 
     def _on_dictionaries(self, arguments: Sequence[Vector], keywords: tuple[str, ...]) -> Vector | None:
@@ -117,26 +130,34 @@ class PureFunction:
         codes = coded[0].codes
         for one in coded[1:]:
             codes = codes * len(one.dictionary) + one.codes
-        return coded_by(results, codes)
+        return repeated_by(results, codes)
 
     def _in_python(self, arguments: Sequence[Vector], keywords: tuple[str, ...]) -> Vector:
-        """Python's answer, worked out once for each distinct value if only one argument varies."""
+        """Python's answer, worked out once for each distinct combination of arguments if they repeat."""
         self._check_plain(arguments)
-        varying = [argument for argument in arguments if not isinstance(argument, Constant)]
-        if len(varying) == 1 and len(varying[0]) >= _REPEATS_FROM and _is_known_by_equality(varying[0]):
-            codes, firsts = Numbering().number(varying[0])
-            if len(firsts) <= len(codes) * 3 // 4:
-                distinct = pack(self._results([one.take(firsts).tolist() for one in arguments], keywords))
-                if self.looks_up or not _is_shared_wrongly(distinct):
-                    return coded_by(distinct, codes)
-        return pack(self._results([argument.tolist() for argument in arguments], keywords))
+        finds_shared = self.looks_up and isinstance(arguments[0], Constant | SharedObjects)
+
+        def at(rows: Array | None) -> Vector:
+            given = [(one if rows is None else one.take(rows)).tolist() for one in arguments]
+            results = self._results(given, keywords, makes_nothing=finds_shared)
+            return pack_to_share(results, opens_containers=False) if finds_shared else pack(results)
+
+        def can_share(results: Vector) -> bool:
+            return self.looks_up or not _is_shared_wrongly(results)
+
+        found = _repeats(arguments) if len(arguments[0]) >= _REPEATS_FROM and not self.holds else None
+        if found and can_share(at(found[1][:1])) and can_share(distinct := at(found[1])):
+            return repeated_by(distinct, found[0])
+        return at(None)
 
     def _check_plain(self, arguments: Sequence[Vector]) -> None:
         """Python would call the methods of an object of the user's, which may have effects."""
         if not (self.holds or all(isinstance(one, Constant) or one.is_plain for one in arguments)):
             raise UnfitBatchError
 
-    def _results(self, arguments: Sequence[Sequence[Any]], keywords: tuple[str, ...]) -> list[Any]:
+    def _results(
+        self, arguments: Sequence[Sequence[Any]], keywords: tuple[str, ...], *, makes_nothing: bool
+    ) -> list[Any]:
         function, plain = self.python, len(arguments) - len(keywords)
         if keywords:
             named = map(dict, map(zip, repeat(keywords), zip(*arguments[plain:], strict=True)))
@@ -155,16 +176,37 @@ class PureFunction:
                 is_known = self.fails_alike and not isinstance(error, MemoryError | RecursionError)
                 results.append(failure(type(error) if is_known else None))
                 continue
-            size += quick_size(results[-1]) * (len(results) - before)
+            size += 0 if makes_nothing else quick_size(results[-1]) * (len(results) - before)
             if size > MAX_BYTES // 2:  # packing them takes two more copies
                 raise UnfitBatchError
             step = min(4 * step, MOST_UNMEASURED)
         return results
 
 
-def _is_known_by_equality(vector: Vector) -> bool:
-    """Whether equal values are alike in every way, as 0.0 and -0.0 are not."""
-    return isinstance(vector, Texts | Numbers | Decimals | Times) and vector.kind is not float
+def _repeats(arguments: Sequence[Vector]) -> tuple[Array, Array] | None:
+    """A code for each row, and a row with each code, if many rows have the very same arguments."""
+    keys = [key for argument in arguments for key in _exact_keys(argument)]
+    if not keys:
+        return np.zeros(len(arguments[0]), np.int64), np.zeros(1, np.int64)
+    if len(known := [key for key in keys if key is not None]) < len(keys):
+        return None
+    codes, firsts = Numbering().number(Fields(tuple, known) if known[1:] else known[0])
+    return (codes, firsts) if len(firsts) <= len(codes) * 3 // 4 else None
+
+
+def _exact_keys(vector: Vector) -> list[Vector | None]:
+    """Vectors that are equal only where the values are alike in every way, as 0.0 and -0.0 are not."""
+    if isinstance(vector, Constant):
+        return []
+    if isinstance(vector, Fields) and vector.kind is tuple:
+        return [key for item in vector.items for key in _exact_keys(item)]
+    if isinstance(vector, SharedObjects):
+        return [Numbers(vector.codes)]
+    if isinstance(vector, Flat) and not isinstance(vector, Objects):
+        return [vector if vector.kind is bool else Numbers(vector.values.view(np.int64))]
+    if isinstance(vector, Bytes):
+        return [Texts.from_arrow(vector.array)]  # which is only hashed
+    return [vector if isinstance(vector, Texts) else None]
 
 
 def _is_shared_wrongly(vector: Vector, *, lists: bool = False) -> bool:
@@ -184,19 +226,14 @@ def _is_shared_wrongly(vector: Vector, *, lists: bool = False) -> bool:
     )
 
 
-def _fitted(
-    kernel: Callable[..., Result], arguments: Sequence[Vector], keywords: tuple[str, ...]
-) -> list[Any] | None:
-    """The arguments in the order and the form that a kernel takes, if they fit it."""
-    parameters = _parameters(kernel, len(arguments), keywords)
-    if parameters is None:
+def _call(kernel: Callable[..., Result], arguments: Sequence[Vector], keywords: tuple[str, ...]) -> Result:
+    """Call a kernel with the arguments in the forms that it takes, if they fit it."""
+    accepted = _accepted(kernel, len(arguments), keywords)
+    if accepted is None:
         return None
     given = []
-    for position, classes, default in parameters:
-        argument = None if position is None else arguments[position]
-        if argument is None:
-            given.append(default)
-        elif isinstance(argument, classes):
+    for argument, classes in zip(arguments, accepted, strict=True):
+        if isinstance(argument, classes):
             given.append(argument)
         elif not isinstance(argument, Constant):
             return None
@@ -206,24 +243,22 @@ def _fitted(
             given.append(spread)
         else:
             return None
-    return given
+    plain = len(given) - len(keywords)
+    return kernel(*given[:plain], **dict(zip(keywords, given[plain:], strict=True)))
 
 
 @cache
-def _parameters(
+def _accepted(
     kernel: Callable[..., Result], count: int, keywords: tuple[str, ...]
-) -> list[tuple[int | None, tuple[type, ...], Any]] | None:
-    """For each of a kernel's parameters: its argument's position, the classes that it takes, its default."""
+) -> list[tuple[type, ...]] | None:
+    """The classes that a kernel takes for each argument of a call."""
     signature, hints, plain = inspect.signature(kernel), get_type_hints(kernel), count - len(keywords)
     try:
-        bound = signature.bind(
-            *range(plain), **dict(zip(keywords, range(plain, count), strict=True))
-        ).arguments
+        bound = signature.bind(*range(plain), **dict(zip(keywords, range(plain, count), strict=True)))
     except TypeError:
         return None
-    found: list[tuple[int | None, tuple[type, ...], Any]] = []
-    for name, parameter in signature.parameters.items():
-        classes = get_args(hints[name]) or (hints[name],)
-        positions = bound.get(name, ()) if parameter.kind is parameter.VAR_POSITIONAL else [bound.get(name)]
-        found += [(position, classes, parameter.default) for position in positions]
+    found: list[tuple[type, ...]] = [()] * count
+    for name, taken in bound.arguments.items():
+        for position in [taken] if type(taken) is int else taken.values() if type(taken) is dict else taken:
+            found[position] = get_args(hints[name]) or (hints[name],)
     return found

@@ -5,6 +5,7 @@ An operation with no kernel still spares the rest of its function from running i
 
 from __future__ import annotations
 
+import bisect
 import datetime as dt
 import json
 import math
@@ -27,6 +28,7 @@ from daskmr.expressions.operations import (
     containers,
     decimals,
     json_values,
+    lookups,
     numbers,
     patterns,
     text,
@@ -64,7 +66,7 @@ def _method(name: str, *kernels: _Kernel, gives: Gives = "plain") -> PureFunctio
     def call(receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return getattr(receiver, name)(*arguments, **keywords)
 
-    return PureFunction(name, call, kernels, gives, looks_up=name == "get")
+    return PureFunction(name, call, kernels, gives, looks_up=name in ("get", "keys", "values", "items"))
 
 
 def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> PureFunction:
@@ -91,7 +93,7 @@ def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
     return {operation.name: operation for operation in operations}
 
 
-_CONTAINS = (text.contains, comparing.is_among, containers.list_contains, containers.dict_contains)
+_CONTAINS = (text.contains, lookups.contains, containers.list_contains, containers.dict_contains)
 
 #: By the function that does it. Operators are here as the functions of `operator`.
 FUNCTIONS: dict[Any, PureFunction] = {
@@ -139,6 +141,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
                 json_values.field,
                 text.character,
                 patterns.group,
+                lookups.item,
             ],
             looks_up=True,
         ),
@@ -170,6 +173,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(math.floor, numbers.to_int(np.floor), gives="int"),
         _function(math.ceil, numbers.to_int(np.ceil), gives="int"),
         _function(math.sqrt, numbers.square_root),
+        *(_function(one, lookups.bisector(one), gives="int") for one in (bisect.bisect_left, bisect.bisect)),
         _function(json.loads, json_values.loads),
         _function(re.match, patterns.compiling(patterns.matcher("match"))),
         _function(re.fullmatch, patterns.compiling(patterns.matcher("fullmatch"))),
@@ -217,7 +221,7 @@ METHODS = _by_name(
     _method("upper", text.case_changer(str.upper, "a")),
     _method("find", text.finder(last=False), gives="int"),
     _method("rfind", text.finder(last=True), gives="int"),
-    _method("index", text.finder(last=False, raises=True), gives="int"),
+    _method("index", text.finder(last=False, raises=True), lookups.position, gives="int"),
     _method("rindex", text.finder(last=True, raises=True), gives="int"),
     _method("count", text.count, gives="int"),
     _method("replace", text.replace),
@@ -232,7 +236,7 @@ METHODS = _by_name(
     _method("islower", text.character_test(str.islower, "a"), gives="bool"),
     _method("isupper", text.character_test(str.isupper, "A"), gives="bool"),
     _method("isascii", text.is_ascii, gives="bool"),
-    _method("get", containers.dict_get, json_values.get, gives=""),
+    _method("get", containers.dict_get, json_values.get, lookups.get, gives=""),
     _method("match", patterns.matcher("match")),
     _method("fullmatch", patterns.matcher("fullmatch")),
     _method("search", patterns.matcher("search")),
@@ -284,7 +288,9 @@ SYNTAX = _by_name(
     ),
     PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate], "plain"),
     PureFunction("dict merge", containers.merged_in_python, [containers.merged_dicts]),
-    PureFunction("iterate", containers.listed, [containers.as_lists(list), text.characters], "alike"),
+    PureFunction(
+        "iterate", containers.listed, [containers.as_lists(list), text.characters, lookups.iterate], "alike"
+    ),
     PureFunction("unpack", containers.unpack_in_python, [containers.unpack]),
     PureFunction(
         "dict of zip", lambda names, values: dict(zip(names, values, strict=False)), [containers.named]

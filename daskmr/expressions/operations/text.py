@@ -71,23 +71,43 @@ def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
     return Lists(list, pieces, firsts[:rows], lasts, is_flat=np.array_equal(firsts[1:rows], lasts[:-1]))
 
 
-def _find(text: Texts, needle: str, *, last: bool = False) -> Array:
+def _repeated(other: Texts | str) -> tuple[Array, Array, Array, int]:
+    """A kernel's second text: its data, starts and ends, and the step from row to row."""
+    if isinstance(other, Texts):
+        return other.data, other.starts, other.ends, 1
+    data, size = needle_of(other)
+    return data, np.zeros(1, np.int64), np.array([size]), 0
+
+
+def _find(text: Texts, needle: Texts | str, *, last: bool = False) -> Array:
     found = np.empty(len(text), np.int64)
-    spans.find(*text.spans, *needle_of(needle), last, found)
+    spans.find(*text.spans, *_repeated(needle), last, found)
     return found
 
 
-def contains(text: Texts, needle: str, /) -> Result:
-    return Numbers(_find(text, needle) >= 0) if needle else None
+def has(text: Texts, needle: Texts | str) -> Array:
+    return _find(text, needle) >= 0
+
+
+def contains(text: Texts, needle: Texts | str, /) -> Result:
+    return Numbers(has(text, needle))
 
 
 def finder(*, last: bool, raises: bool = False) -> Callable[..., Result]:
-    def kernel(text: Texts, needle: str, /) -> Result:
-        if not needle:
+    def kernel(
+        text: Texts,
+        needle: Texts | str,
+        start: Numbers | int | None = None,
+        end: Numbers | int | None = None,
+        /,
+    ) -> Result:
+        searched = text if start is None and end is None else sliced(text, start, end, None)
+        if not isinstance(searched, Texts):
             return None
-        found = _find(text, needle, last=last)
+        found = _find(searched, needle, last=last)
         before = length(text.between(text.starts, np.maximum(found, text.starts))).values
-        return Partly(Numbers(np.where(found < 0, -1, before)), found < 0 if raises else None)
+        unsure = (found >= 0) & (searched.sizes == 0)  # an empty needle, perhaps past the end
+        return Partly(Numbers(np.where(found < 0, -1, before)), unsure | (found < 0) if raises else unsure)
 
     return kernel
 
@@ -148,13 +168,10 @@ def concatenate(*parts: Texts | str) -> Texts | None:
     sizes = [part.sizes if isinstance(part, Texts) else needle_of(part)[1] for part in parts]
     offsets = bounds_of(reduce(np.add, sizes, np.zeros(rows, np.int64)))
     data, positions = new_bytes(offsets[-1]), offsets[:-1].copy()
-    for part, size in zip(parts, sizes, strict=True):
-        if isinstance(part, Texts):
-            spans.append(*part.spans, 1, data, positions)
-        elif part:
-            spans.append(
-                needle_of(part)[0], np.zeros(1, np.int64), np.array([size]), rows, 0, data, positions
-            )
+    for part in parts:
+        if part != "":
+            source, starts, ends, step = _repeated(part)
+            spans.append(source, starts, ends, rows, step, data, positions)
     is_ascii = all(part.is_ascii for part in varying) and all(map(str.isascii, fixed))
     return Texts(data, offsets[:-1], offsets[1:], is_ascii)
 
@@ -163,29 +180,31 @@ def add(left: Texts | str, right: Texts | str, /) -> Result:
     return concatenate(left, right)
 
 
-def equals(text: Texts, constant: str) -> Array:
+def equals(text: Texts, other: Texts | str) -> Array:
+    if isinstance(other, Texts):
+        return _orders(text, other) == 0
     same = np.empty(len(text), np.bool_)
-    spans.equal(*text.spans, *needle_of(constant), same.view(np.uint8))
+    spans.equal(*text.spans, *needle_of(other), same.view(np.uint8))
     return same
+
+
+def _orders(left: Texts, right: Texts | str) -> Array:
+    orders = np.empty(len(left), np.int64)
+    spans.compare(*left.spans, *_repeated(right), orders)
+    return orders
 
 
 def comparison(ufunc: np.ufunc) -> Callable[..., Result]:
     def kernel(left: Texts, right: Texts | str, /) -> Result:
-        if isinstance(right, str) and ufunc in (np.equal, np.not_equal):
+        if ufunc in (np.equal, np.not_equal):
             return Numbers(ufunc(equals(left, right), True))
-        orders = np.empty(len(left), np.int64)
-        if isinstance(right, str):
-            data, size = needle_of(right)
-            spans.compare(*left.spans, data, np.zeros(1, np.int64), np.array([size]), 0, orders)
-        else:
-            spans.compare(*left.spans, right.data, right.starts, right.ends, 1, orders)
-        return Numbers(ufunc(orders, 0))
+        return Numbers(ufunc(_orders(left, right), 0))
 
     return kernel
 
 
-def _has_affix(text: Texts, affix: str, at_end: bool) -> Array:
-    size = np.minimum(text.sizes, needle_of(affix)[1])
+def _has_affix(text: Texts, affix: Texts | str, at_end: bool) -> Array:
+    size = np.minimum(text.sizes, affix.sizes if isinstance(affix, Texts) else needle_of(affix)[1])
     edge = (
         text.between(text.ends - size, text.ends) if at_end else text.between(text.starts, text.starts + size)
     )
@@ -193,7 +212,9 @@ def _has_affix(text: Texts, affix: str, at_end: bool) -> Array:
 
 
 def affix_test(*, at_end: bool) -> Callable[..., Result]:
-    def kernel(text: Texts, affixes: str | tuple, /) -> Result:  # type: ignore[type-arg]
+    def kernel(text: Texts, affixes: Texts | str | tuple, /) -> Result:  # type: ignore[type-arg]
+        if isinstance(affixes, Texts):
+            return Numbers(_has_affix(text, affixes, at_end))
         options = [affixes] if isinstance(affixes, str) else affixes
         if set(map(type, options)) != {str}:
             return None
