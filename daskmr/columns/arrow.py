@@ -14,7 +14,7 @@ from daskmr.columns.kernels import decimals
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector
-from daskmr.columns.vectors import Dicts, Lists, Mixed, from_floats, none_at, replaced, spread
+from daskmr.columns.vectors import Dicts, Lists, Mixed, as_dicts, from_floats, none_at, replaced, spread
 
 _NUMBERS = frozenset(
     pa.type_for_alias(name) for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8")
@@ -106,7 +106,7 @@ def _decimals(array: pa.Array) -> Decimals | None:
 
 def to_arrow(vector: Vector) -> pa.Array | None:
     """What `array_of(vector.tolist())` gives, if that can be had without the objects."""
-    vector = spread(vector)
+    vector = as_dicts(spread(vector))
     if isinstance(vector, Mixed):
         parts = [(rows, part) for rows, part in vector.parts() if part.kind is not type(None)]
         array = to_arrow(parts[0][1]) if len(parts) == 1 else None

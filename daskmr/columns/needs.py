@@ -1,15 +1,16 @@
 """Needs: the parts of a record that later steps can look at, and leaving out the rest.
 
-Needs are a tree of dicts, with a branch for each key or index that is read. They say nothing of the record's
-type. A read that does not suit it, such as an index into a dict, is taken to need everything there.
+Needs are a tree of dicts, with a branch for each key, index or attribute that is read. They say nothing of
+the record's type. A read that does not suit it, such as an index into a dict, needs everything there.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from enum import Enum
 from typing import TypeAlias
 
+from daskmr.columns.classes import Attribute, key_of
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Constant, Dicts, Lists, Mixed, Struct
 
@@ -63,8 +64,19 @@ def of_item(needs: Needs, index: int | None = None, length: int = 0) -> Needs | 
     return combined(needs[key] for key in keys) if keys else None
 
 
+def of_member(needs: Needs, kind: type, keys: Sequence[Hashable], key: Hashable) -> Needs | None:
+    """Of what a dict, a tuple, a list or an object has at one of its keys."""
+    if kind is dict:
+        return of_field(needs, key)
+    # An attribute that is no field may be a property, which could read any.
+    read = [(key_of(kind, one.name) if isinstance(one, Attribute) else one, needs[one]) for one in needs]
+    if isinstance(key, int):
+        return of_item(combined({one: inner} for one, inner in read), key, len(keys))
+    return needs.get(key) if all(one in keys for one in needs) else ALL
+
+
 def projected(vector: Vector, needs: Needs | None) -> Vector:
-    """Dicts lose the fields that are not needed, and in a tuple or a list None takes an item's place."""
+    """Dicts lose the fields that are not needed, and in any other struct None takes an item's place."""
     if needs is None:
         return Constant(None, len(vector))
     if WHOLE in needs:
@@ -78,9 +90,9 @@ def projected(vector: Vector, needs: Needs | None) -> Vector:
         )
     if isinstance(vector, Struct):
 
-        def item(index: int) -> Vector:
-            inner = of_item(needs, index, len(vector.keys))
-            return Constant(None, len(vector)) if inner is None else projected(vector.item(index), inner)
+        def item(key: Hashable) -> Vector:
+            inner = of_member(needs, vector.kind, vector.keys, key)
+            return Constant(None, len(vector)) if inner is None else projected(vector.item(key), inner)
 
         return vector.like(item, len(vector))
     if isinstance(vector, Lists):

@@ -13,15 +13,16 @@ import numpy as np
 
 from daskmr.columns import keys, strings
 from daskmr.columns.buffers import Array, bounds_of, scattered
+from daskmr.columns.classes import is_generated
 from daskmr.columns.kernels import groups
 from daskmr.columns.kernels.table import HashTable
 from daskmr.columns.packing import pack
-from daskmr.columns.sort_keys import encode_vector, identities, may_collide
+from daskmr.columns.sort_keys import as_keys, encode_vector, identities, may_collide
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import CodedTexts, Texts
 from daskmr.columns.unordered_keys import has_order
 from daskmr.columns.vector import Decimals, Flat, Numbers, Objects, Vector
-from daskmr.columns.vectors import Constant, Fields, Lists, Mixed
+from daskmr.columns.vectors import Constant, Fields, Instances, Lists, Mixed
 
 #: How a key is known to the table. Any but the first three is known by its sort key.
 _TEXT, _INT, _TUPLE, _SORT_KEY, _UNORDERED = range(5)
@@ -70,7 +71,9 @@ class Numbering:
         return self._hashed(vector, firsts)
 
     def _hashed(self, vector: Vector, firsts: list[Array] | None) -> Array:
-        vector = pack(vector.tolist()) if isinstance(vector, Constant) else vector
+        if isinstance(vector, Instances) and (rows := _distinct_rows(vector)) is not None:
+            return self._of_rows(rows[1], as_keys(vector.take(rows[1])), firsts).take(rows[0])
+        vector = as_keys(pack(vector.tolist()) if isinstance(vector, Constant) else vector)
         if isinstance(vector, Texts):
             return self._spans(vector.data, vector.starts, vector.ends, _TEXT, firsts)
         if isinstance(vector, Numbers) and vector.kind is not float:
@@ -151,6 +154,17 @@ class _FieldCodes(Numbering):
 
     def _in_parts(self, size: int, parts: list[tuple[Array, Vector]], firsts: list[Array] | None) -> Array:
         return scattered(size, [(rows, self._numbers(part, firsts)) for rows, part in parts])
+
+
+def _distinct_rows(instances: Instances) -> tuple[Array, Array] | None:
+    """`number` by the fields of dataclasses, so that only the first object with the same ones is made."""
+    if issubclass(instances.kind, tuple) or not (instances.keys and is_generated(instances.kind.__eq__)):
+        return None
+    try:
+        numbers, firsts = Numbering(any_key=True).number(Fields(tuple, instances.items))
+    except keys.BadKeyError:  # in a field that may be no part of the key
+        return None
+    return numbers, firsts[np.argsort(numbers.take(firsts))]
 
 
 def _below(numbers: Array) -> Array:

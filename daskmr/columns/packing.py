@@ -4,15 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
-from operator import countOf, itemgetter
+from operator import attrgetter, countOf, itemgetter
 from typing import Any
 
 import numpy as np
 
 from daskmr.columns.buffers import bounds_of, objects
+from daskmr.columns.classes import Attribute, is_frozen, keys_of, traits_of
 from daskmr.columns.scalars import PACKERS, pack_scalars
 from daskmr.columns.vector import MAX_ROWS, Numbers, Objects, Vector
-from daskmr.columns.vectors import Constant, Dicts, Failure, Fields, Lists, merge, replaced
+from daskmr.columns.vectors import (
+    Constant,
+    Dicts,
+    Failure,
+    Fields,
+    Instances,
+    Lists,
+    Mixed,
+    Struct,
+    merge,
+    replaced,
+)
 
 #: Containers that are nested deeper than this stay objects. One may hold itself.
 _MOST_LEVELS = 8
@@ -34,8 +46,10 @@ def pack(values: Sequence[Any], level: int = 0) -> Vector:
         return Constant(values[0], len(values))
     if kind in PACKERS:
         packed = pack_scalars(values) or (_with_nans(values) if kind is float else None)
+    elif kind in (tuple, list, dict):
+        packed = _containers(values, level + 1)
     else:
-        packed = _containers(values, level + 1) if kind in (tuple, list, dict) else None
+        packed = _instances(values, level + 1)
     return Objects(kind, objects(values)) if packed is None else packed
 
 
@@ -59,6 +73,42 @@ def _containers(values: Sequence[Any], level: int) -> Vector | None:
     if sum(sizes) > MAX_ROWS:  # one long list may stand in many rows
         return None
     return Lists.of(pack(list(chain.from_iterable(values)), level), bounds_of(np.array(sizes)), kind)
+
+
+def _instances(values: Sequence[Any], level: int) -> Vector | None:
+    """Objects stay as they are if anyone could tell them from copies: by `==`, or by what they share."""
+    kind = type(values[0])
+    if level > _MOST_LEVELS or kind.__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
+        return None
+    taken = opened(values, level)
+    if taken is None or len(taken.keys) > min(Dicts.MOST, len(values) // 2):
+        return None
+    if not issubclass(kind, tuple) and len(set(map(id, values))) < len(values):
+        return None
+    whole = taken.each(lambda item: item, len(values))
+    return None if not is_frozen(kind) and _may_link(whole) else whole
+
+
+def _may_link(vector: Vector) -> bool:
+    """Whether it holds objects that could refer back to what holds them, as a tree's nodes do."""
+    if isinstance(vector, Struct | Lists):
+        return any(map(_may_link, vector.items if isinstance(vector, Struct) else [vector.items]))
+    if isinstance(vector, Mixed):
+        return any(_may_link(part) for _, part in vector.parts())
+    return isinstance(vector, Objects) and (not vector.is_plain or traits_of(vector.kind) is not None)
+
+
+def opened(values: Sequence[Any], level: int = 0) -> Instances | None:
+    """Objects of one class with the same fields, as a vector in which a field is packed when it is read."""
+    kind = type(values[0])
+    if (traits := traits_of(kind)) is None or (keys := keys_of(values, traits)) is None:
+        return None
+
+    def field(key: Any) -> Vector:
+        read = attrgetter(key.name) if isinstance(key, Attribute) else itemgetter(key)
+        return pack(list(map(read, values)), level)
+
+    return Instances(kind, keys, field, len(values))
 
 
 def _with_nans(values: Sequence[float]) -> Vector:

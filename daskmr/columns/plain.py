@@ -1,4 +1,4 @@
-"""Plain values: built-in ones, on which no operation can run code of the user's."""
+"""Plain values: those on which no built-in operation can run code of the user's."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from itertools import chain
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
 
+from daskmr.columns.classes import code_of_enum, field_of, keys_of, traits_of
+
 #: Plain types whose values never change.
 SCALARS = frozenset({
     type(None), bool, int, float, str, bytes, range, Decimal, dt.date, dt.datetime, dt.time, dt.timedelta,
@@ -21,6 +23,19 @@ _MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a 
 _COLLECTIONS = frozenset({tuple, list, set, frozenset, type({}.keys()), type({}.values())})
 _ITEMS: type = type({}.items())
 _CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
+_BUILT_IN_NAMES = frozenset(chain.from_iterable(map(dir, [*SCALARS, *_MAPPINGS, *_COLLECTIONS])))
+_UNCALLED = frozenset({"__init__", "__post_init__", "__annotate__", "__annotate_func__"})
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether it is an enum, a named tuple or a dataclass with no method that an operation could call."""
+    if traits := traits_of(kind):
+        code = None if kind.__eq__ is object.__eq__ else traits.code  # type: ignore[comparison-overlap]
+    else:
+        code = code_of_enum(kind)
+    return code is not None and not any(
+        name in _BUILT_IN_NAMES or name.startswith("__") for name in code.keys() - _UNCALLED
+    )
 
 
 def is_plain(values: Collection[Any]) -> bool:
@@ -28,6 +43,7 @@ def is_plain(values: Collection[Any]) -> bool:
     seen: set[int] = set()  # a list may hold itself
     while kinds := set(map(type, values)) - SCALARS:
         inner: list[Any] = []
+        of_users = {kind: traits_of(kind) for kind in kinds if is_plain_class(kind)}
         for value in values:
             if (kind := type(value)) not in kinds or id(value) in seen:
                 continue
@@ -36,6 +52,10 @@ def is_plain(values: Collection[Any]) -> bool:
                 inner += chain.from_iterable(value if kind is _ITEMS else value.items())
             elif kind in _COLLECTIONS:
                 inner += value
+            elif kind in of_users and (traits := of_users[kind]) is None:
+                inner.append(value._value_)  # a member of an enum
+            elif kind in of_users and traits and (keys := keys_of([value], traits)) is not None:
+                inner += (field_of(value, key) for key in keys)
             elif not (kind is type and value in _CLASSES):
                 return False
         values = inner

@@ -12,12 +12,12 @@ import pyarrow as pa
 from daskmr.base.errors import JobError
 from daskmr.columns import arrow_compute as pc
 from daskmr.columns import keys, strings
-from daskmr.columns.buffers import Array, inverse
+from daskmr.columns.buffers import Array, inverse, objects
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, CodedTexts, Texts
 from daskmr.columns.unordered_keys import encode_any, has_order
 from daskmr.columns.vector import Decimals, Numbers, Objects, Times, Vector
-from daskmr.columns.vectors import Constant, Fields, Lists, Mixed
+from daskmr.columns.vectors import Constant, Fields, Instances, Lists, Mixed, as_tuples
 
 _NUMBER = [("tag", "u1"), ("bits", ">u8"), ("rest", "u1")]
 _DIGITS = [("place", ">u8"), ("leading", ">u8"), ("end", "u1")]
@@ -30,6 +30,7 @@ _SIGN = np.int64(-(2**63))
 
 def encode_vector(vector: Vector, *, any_key: bool = False) -> Strings:
     """The same bytes as `keys.encode` gives for each value, or with `any_key`, as `encode_any` does."""
+    vector = as_keys(vector)
     if isinstance(vector, CodedTexts) and len(vector.dictionary) < len(vector):
         return strings.take(encode_vector(vector.dictionary), vector.codes)
     if isinstance(vector, Constant) and len(vector) > 1:
@@ -54,8 +55,18 @@ def encode_vector(vector: Vector, *, any_key: bool = False) -> Strings:
     return strings.of_bytes(list(map(encode_any if any_key else keys.encode, vector.tolist())))
 
 
+def as_keys(vector: Vector) -> Vector:
+    """Named tuples as the tuples that they equal, and other `Instances` as objects."""
+    if not isinstance(vector, Instances):
+        return vector
+    if vector.kind.__eq__ is tuple.__eq__:  # type: ignore[comparison-overlap]
+        return as_tuples(vector)
+    return Objects(vector.kind, objects(vector.tolist()))
+
+
 def may_collide(vector: Vector) -> bool:
     """Whether some of these keys have no order, and so may share their bytes with unequal keys."""
+    vector = as_keys(vector)
     if isinstance(vector, Fields | Lists | Mixed) and vector.kind in (tuple, None):
         if isinstance(vector, Mixed):
             return any(may_collide(part) for _, part in vector.parts())

@@ -26,7 +26,7 @@ from daskmr.columns.rows import (
     unique,
 )
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Struct
+from daskmr.columns.vectors import Struct, as_dicts, as_tuples
 
 _TYPES = {
     str: pa.string(),
@@ -59,7 +59,7 @@ def _fields_of_vector(records: Vector, names: Sequence[str]) -> NamedColumns | N
     """The columns of records that all have one form, or else None."""
     row = _opened(records)
     if isinstance(row, tuple) and len(row) == 2:
-        key, value = map(_opened, row)
+        key, value = _opened(as_tuples(row[0])), _opened(row[1])
         row = None if key is None or value is None or isinstance(key, dict) else (key, value)
     if row is None:
         return None
@@ -71,7 +71,7 @@ def _fields_of_vector(records: Vector, names: Sequence[str]) -> NamedColumns | N
 
 def _opened(vector: Vector) -> Any:
     """A dict or a tuple of vectors for a vector of those. None if its rows may differ in their fields."""
-    if isinstance(vector, Struct) and vector.kind is not list:
+    if isinstance(vector := as_dicts(vector), Struct) and vector.kind in (tuple, dict):
         items = vector.items
         return tuple(items) if vector.kind is tuple else dict(zip(vector.keys, items, strict=True))
     is_cell = all(part.kind in SCALARS or part.kind is list for _, part in vector.parts())

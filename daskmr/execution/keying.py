@@ -24,7 +24,7 @@ from daskmr.columns.batches import (
 from daskmr.columns.needs import ALL, KeyPath, Needs
 from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Constant, Fields, spread
+from daskmr.columns.vectors import Constant, Fields, as_tuples, spread
 from daskmr.expressions.falling_back import completed
 from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
@@ -101,7 +101,7 @@ class Keying:
 
 def sides_of(step: str, batch: AnyBatch) -> Keyed:
     """The keys and the values of a batch of pairs."""
-    vector = spread(batch.vector) if isinstance(batch, VectorBatch) else None
+    vector = as_tuples(spread(batch.vector)) if isinstance(batch, VectorBatch) else None
     if isinstance(vector, Fields) and vector.width == 2:
         return Keyed(vector.item(0), VectorBatch(vector.item(1), partial(places_of, batch)))
     records = records_of(batch)

@@ -24,7 +24,7 @@ from daskmr.columns.packing import pack
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, Texts
 from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import Fields, spread
+from daskmr.columns.vectors import Fields, as_tuples, spread
 from daskmr.io.formats.encoder import Append, Encoder, Notes, bytes_of_lines, table_of_lines
 from daskmr.io.formats.json.writer import plain
 from daskmr.io.formats.text.blocks import TextBlock
@@ -153,17 +153,17 @@ def format_batch(batch: AnyBatch) -> tuple[bytes | memoryview, Shape]:
 
 
 def _leaves(vector: Vector) -> list[Vector]:
-    if isinstance(vector, Fields) and vector.kind is tuple:
+    if isinstance(vector := as_tuples(vector), Fields) and vector.kind is tuple:
         return [leaf for item in vector.items for leaf in _leaves(spread(item))]
     return [vector]
 
 
 def _shape_of(vector: Vector) -> Shape:
-    if isinstance(vector, Fields) and vector.kind is tuple:
-        return Shape(fields=tuple(map(_shape_of, vector.items)))
+    if isinstance(tuples := as_tuples(vector), Fields) and tuples.kind is tuple:
+        return Shape(fields=tuple(map(_shape_of, tuples.items)), names=getattr(vector.kind, "_fields", ()))
     kinds = {part.kind or object for _, part in vector.parts()}
-    if all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, tuples := vector.tolist()))) == 1:
-        fields = tuple(_shape_of(pack(field)) for field in zip(*tuples, strict=True))
+    if all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, rows := vector.tolist()))) == 1:
+        fields = tuple(_shape_of(pack(field)) for field in zip(*rows, strict=True))
         return Shape(fields=fields, names=getattr(kinds.pop(), "_fields", ()) if len(kinds) == 1 else ())
     return Shape(frozenset(map(_kind_of, kinds)))
 
