@@ -135,3 +135,14 @@ def scattered(size: int, pieces: Sequence[tuple[Array, Array]]) -> Array:
 def inverse(size: int, pieces: Sequence[tuple[Array, object]]) -> Array:
     """Where each row's value is, once pieces that are given with their rows are put end to end."""
     return scattered(size, [(np.concatenate([rows for rows, _ in pieces]), np.arange(size))])
+
+
+def narrowed(values: Array) -> tuple[int, Array]:
+    """Some int64s as their least, and each one's excess over that in as few bytes as it takes."""
+    least, greatest = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    excess = np.empty(len(values), np.min_scalar_type(greatest - least))
+    return least, np.subtract(values, least, out=excess, casting="unsafe")
+
+
+def widened(least: int, excess: Array) -> Array:
+    return np.add(excess, least, dtype=np.int64, casting="unsafe")

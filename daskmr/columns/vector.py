@@ -11,11 +11,11 @@ import decimal
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from daskmr.columns.buffers import Array, bounds_of, objects, scattered
+from daskmr.columns.buffers import Array, bounds_of, narrowed, objects, scattered, widened
 from daskmr.columns.plain import is_plain
 from daskmr.columns.sizes import measure_bytes
 from daskmr.columns.snapshots import IMMUTABLE, snapshots
@@ -26,6 +26,7 @@ MAX_BYTES = 2**26
 #: Arithmetic that never rounds.
 EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 
+_FEWEST_TO_NARROW = 256
 _NUMBER_KINDS = {"i": int, "f": float, "b": bool}
 _TIME_KINDS = {np.dtype("M8[D]"): dt.date, np.dtype("M8[us]"): dt.datetime, np.dtype("m8[us]"): dt.timedelta}
 
@@ -141,6 +142,16 @@ class Flat(Vector):
     def magnitude(self) -> int:
         """No less than the largest absolute value, if the values are integers."""
         return max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Most ints, decimals and times lie close together, and fewer bytes are quicker to store."""
+        if self.values.dtype.kind not in "iMm" or len(self) < _FEWEST_TO_NARROW:
+            return super().__reduce_ex__(protocol)
+        return _widened, (self.slice(0, 0), *narrowed(self.values.view(np.int64)))
+
+
+def _widened(empty: Flat, least: int, excess: Array) -> Flat:
+    return empty.like(widened(least, excess).view(empty.values.dtype))
 
 
 class Numbers(Flat):
