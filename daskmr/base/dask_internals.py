@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dask._task_spec import convert_legacy_graph as convert_legacy_graph
     from dask.bag.core import map_chunk as map_chunk
     from dask.bag.core import reify as reify
+    from dask.task_spec import Task
     from dask.typing import Key
     from distributed import Client, Scheduler, Worker
     from distributed.scheduler import TaskState
@@ -70,6 +71,13 @@ if not TYPE_CHECKING:
         if name not in REEXPORTED:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(REEXPORTED[name]), name)
+
+
+def task_for_any_worker(key: Key, *call: Any) -> Task:
+    """A task that goes to the least busy worker. Dask would queue it where its inputs are, however small."""
+    from dask.task_spec import Task
+
+    return Task(key, *call, _data_producer=True)
 
 
 # Inside a task.

@@ -7,6 +7,7 @@ import pickle
 import pkgutil
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,7 @@ import dask
 from dask.base import get_scheduler, named_schedulers
 from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
-from daskmr.base.dask_internals import forget_sent_messages, knows_tasks
+from daskmr.base.dask_internals import forget_sent_messages, knows_tasks, task_for_any_worker
 from daskmr.base.errors import ClusterError, JobError, summarize
 from daskmr.base.redaction import remembered_in
 from daskmr.base.shipping.bundle import ship
@@ -232,10 +233,15 @@ def _pieces(
 
 
 def _tasks(plan: TaskGraph, call: Sequence[Any], works: Sequence[Any]) -> dict[Key, GraphNode]:
-    return {
-        task.key: Task(task.key, *call, work, *map(TaskRef, task.inputs))
-        for task, work in zip(plan.tasks, works, strict=True)
-    }
+    barriers = {task.key for task in plan.tasks if task.is_barrier}
+    phase_sizes = Counter(task.key[0] for task in plan.tasks)
+    graph: dict[Key, GraphNode] = {}
+    for task, work in zip(plan.tasks, works, strict=True):
+        # Every worker gets a barrier's result, so where that was made says nothing of where a task belongs.
+        is_spread = phase_sizes[task.key[0]] > 1 and barriers.issuperset(task.inputs)
+        make = task_for_any_worker if is_spread else Task
+        graph[task.key] = make(task.key, *call, work, *map(TaskRef, task.inputs))
+    return graph
 
 
 @contextmanager

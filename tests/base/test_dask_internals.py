@@ -10,9 +10,10 @@ import uuid
 from pathlib import Path
 
 import cloudpickle
+import dask
 import dask.bag as db
 import pytest
-from dask.task_spec import Task
+from dask.task_spec import Task, TaskRef
 from distributed import Client, LocalCluster, Scheduler
 from distributed.system import MEMORY_LIMIT
 from tornado import web
@@ -38,6 +39,20 @@ def test_a_task_of_bag_map_is_reify_around_map_chunk():
     task = convert_legacy_graph(dict(bag.dask))[bag.name, 0]
     assert task.func is reify and task.args[0].func is map_chunk
     assert reify(map_chunk(pow, [[2, 3]], None, {"exp": 2})) == [4, 9]
+
+
+def test_tasks_after_a_barrier_are_spread_over_the_workers_with_no_stealing():
+    private = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **private) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        keys = [("after", number) for number in range(2)]
+        graph = {key: dask_internals.task_for_any_worker(key, len, TaskRef("barrier")) for key in keys}
+        futures = client.get({"barrier": Task("barrier", bytes, 1), **graph}, keys, sync=False)
+        assert client.gather(futures) == [1, 1]
+        assert len({holder for (holder,) in client.who_has(futures).values()}) == 2
 
 
 def test_away_from_a_worker_the_proposal_is_the_value():

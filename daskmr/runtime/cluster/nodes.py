@@ -35,7 +35,7 @@ _CONFIG: dict[str, object] = {
     # Dask's logs for debugging hold whole tasks, with their data, long after their jobs.
     "distributed.admin.low-level-log-length": 10,
     "distributed.diagnostics.computations.max-history": 1,
-    # Reduce tasks all start where the barrier ran, and only stealing spreads a few of them.
+    # A worker is handed its next task early, and only stealing takes it back for one that falls idle.
     "distributed.scheduler.work-stealing-interval": "20ms",
     # A worker that holds no task results cannot free memory by pausing, so it would never resume.
     "distributed.worker.memory.pause": False,
