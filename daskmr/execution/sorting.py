@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
-from daskmr.columns import strings
 from daskmr.columns.batches import AnyBatch, VectorBatch, vector_in
-from daskmr.columns.sort_keys import encode_vector, inverted
-from daskmr.columns.vector import Numbers
 from daskmr.columns.vectors import Fields
 from daskmr.execution.keying import Keying
 from daskmr.execution.mapping import passed_through
 from daskmr.execution.reducing import reduce_output
 from daskmr.execution.shuffle.blocks import VALUE, Block
 from daskmr.execution.shuffle.groups import counted_groups
+from daskmr.execution.shuffle.keys import sort_keys_of
 from daskmr.execution.shuffle.phases import Spreading
 from daskmr.io.formats.text.blocks import TextBlock
 from daskmr.io.storage.partitions import Records, batches_of
@@ -28,8 +26,7 @@ class SortRecords(Spreading):
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         for keys, values in self.keying.of(passed_through(partition)):
-            encoded = encode_vector(keys)
-            yield Block.of(inverted(encoded) if self.reverse else encoded, **{VALUE: vector_in(values)})
+            yield Block.of(sort_keys_of(keys, descending=self.reverse), **{VALUE: vector_in(values)})
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         return _values_of(blocks)
@@ -41,9 +38,7 @@ class SortBack(Spreading):
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         for positions, records in (cast(Fields, vector_in(batch)).items for batch in batches_of(partition)):
-            yield Block.of(
-                strings.of_fixed_width(cast(Numbers, positions).values.astype(">u8")), **{VALUE: records}
-            )
+            yield Block.of(sort_keys_of(positions), **{VALUE: records})
 
     def reduce(self, blocks: Iterator[Block], number: int) -> Iterator[AnyBatch]:
         return _values_of(blocks)

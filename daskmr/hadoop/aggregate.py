@@ -214,7 +214,7 @@ def reported(blocks: Iterable[Block]) -> Iterator[Records]:
 
 
 def _by_sort_key(block: Block) -> Block:
-    return Block(block.keys, {name: block.columns[name] for name in (KEY, VALUE)}, block.weight)
+    return Block(block.sort_keys, {name: block.columns[name] for name in (KEY, VALUE)}, block.weight)
 
 
 def _states(tallies: Dicts) -> list[tuple[bytes, _Function, Any]]:

@@ -176,7 +176,7 @@ def _reduce_side(step: StreamingStep, blocks: Iterator[Block], number: int) -> I
 def _grouped_by_key(block: Block) -> Block:
     """A group is a run of equal keys, whatever they were sorted by."""
     return Block(
-        block.keys, {GROUP: block.columns.get(KEY) or Bytes(block.keys), **block.columns}, block.weight
+        block.sort_keys, {GROUP: block.columns.get(KEY) or Bytes(block.keys), **block.columns}, block.weight
     )
 
 

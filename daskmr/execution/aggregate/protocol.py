@@ -27,7 +27,11 @@ class Grouping(NamedTuple):
     @classmethod
     def of_runs(cls, starts: Array, rows: int) -> Grouping:
         """New groups of consecutive rows."""
-        return cls(np.repeat(np.arange(len(starts)), np.diff(starts, append=rows)), len(starts), starts)
+        if len(starts) == rows:
+            return cls(starts, rows, starts)
+        numbers = np.zeros(rows, np.int64)
+        numbers[starts[1:]] = 1
+        return cls(np.cumsum(numbers, out=numbers), len(starts), starts)
 
     @classmethod
     def of_each(cls, rows: int) -> Grouping:

@@ -11,7 +11,9 @@ import pyarrow as pa
 
 from daskmr.base import context, counters
 from daskmr.base.errors import JobError, blame, preview, summarize
+from daskmr.columns import ranks
 from daskmr.columns.batches import AnyBatch
+from daskmr.columns.buffers import Array
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.texts import CodedTexts, PackedTexts, Texts
 from daskmr.columns.vector import Numbers, Vector
@@ -21,11 +23,12 @@ from daskmr.execution.aggregate.collecting import HeldRows
 from daskmr.execution.aggregate.protocol import Aggregator, GroupError, Grouping, UnfitValuesError
 from daskmr.execution.keying import Keyed
 
-#: If keys are mostly distinct after this many values, keeping the values together will hardly pay.
-_TRIAL_VALUES, _KEPT_FROM = 2**17, 3
-#: Any other table is given up if it fills with fewer values than this for each key.
-_COMBINED_FROM = 1.2
-_FEW_WORDS = 1_000
+#: After this many values a table is judged. If it does not pay, it rests for 16 times as many as it had.
+_TRIAL_VALUES, _REST = 2**17, 16
+#: It pays from this many values for each key: if it keeps the values; if it is full; and before it is full,
+#: when so few repeats mean that there are far more keys than it could hold.
+_KEPT_FROM, _COMBINED_FROM, _PROMISING_FROM = 3, 1.2, 1.005
+_FEW_WORDS, _MANY_VALUES = 1_000, 2**14
 
 
 class Table:
@@ -36,8 +39,9 @@ class Table:
     ) -> None:
         self._aggregator, self._any_key, self._is_combiner = aggregator, any_key, is_combiner
         self._step, self._limit = step, context.current().buffer_bytes // 2
-        #: False once each value is a group of its own.
-        self._finds_groups = True
+        #: How many more values are each to be a group of their own, and the length of the next trial.
+        self._resting, self._trial = 0, _TRIAL_VALUES
+        self._last_ranks: list[int] | None = []
         self._clear()
 
     def _clear(self) -> None:
@@ -51,20 +55,42 @@ class Table:
         for keys, values in keyed:
             while (prepared := self._prepared(values)) is None:
                 yield from self._drained()
-                self._aggregator, self._finds_groups = cast(Aggregator, self._aggregator.fallback), True
+                self._aggregator, self._resting = cast(Aggregator, self._aggregator.fallback), 0
                 self._clear()
-            self._add(keys, prepared)
-            size = self._keys.count + len(self._words or ())
-            is_full = self._nbytes() > self._limit
-            if self._aggregator.keeps_values:
-                self._finds_groups &= (
-                    self._values < _TRIAL_VALUES or self._values > _KEPT_FROM * size or self._is_combiner
-                )
-            elif is_full and size > _TRIAL_VALUES:
-                self._finds_groups = self._values > _COMBINED_FROM * size
-            if is_full or not self._finds_groups:
+            if (starts := self._runs_in(keys)) is not None:
+                self._values = len(keys)
+                self._update(keys, prepared, Grouping.of_runs(starts, len(keys)))
                 yield from self._drained()
+                continue
+            self._add(keys, prepared)
+            is_full = self._nbytes() > self._limit
+            if self._resting:
+                self._resting = max(self._resting - len(keys), 0)
+            elif not self._pays(is_full):
+                # Keys that come round in a long cycle look distinct, so each trial is longer than the last.
+                self._resting, self._trial = _REST * self._values, 4 * self._values
+            elif not is_full:
+                continue
+            yield from self._drained()
         yield from self._drained()
+
+    def _runs_in(self, keys: Vector) -> Array | None:
+        """Where each key begins, for as long as all have come in order. Then none need be hashed."""
+        if self._values or self._last_ranks is None or len(keys) < _MANY_VALUES or not ranks.has_ranks(keys):
+            return None
+        own, before, self._last_ranks = ranks.ranks_of(keys), self._last_ranks, None
+        if [one[0] for one in own] < before or not ranks.are_in_order(own):
+            return None
+        self._last_ranks = [one[-1] for one in own]
+        return ranks.run_starts(own)
+
+    def _pays(self, is_full: bool) -> bool:
+        size = self._keys.count + len(self._words or ())
+        if self._aggregator.keeps_values:
+            return self._values < self._trial or self._values > _KEPT_FROM * size or self._is_combiner
+        if is_full:
+            return size <= _TRIAL_VALUES or self._values > _COMBINED_FROM * size
+        return self._values < self._trial or self._values > _PROMISING_FROM * size
 
     def _prepared(self, values: AnyBatch) -> Any:
         try:
@@ -83,7 +109,7 @@ class Table:
     def _add(self, keys: Vector, prepared: Any) -> None:
         self._values += len(keys)
         are_ones = isinstance(prepared, Constant) and prepared.kind is int and prepared.value == 1
-        is_count = are_ones and self._aggregator.adds_terms and self._finds_groups and not self._keys.count
+        is_count = are_ones and self._aggregator.adds_terms and not (self._resting or self._keys.count)
         if (
             is_count
             and isinstance(keys, Texts)
@@ -94,21 +120,23 @@ class Table:
             self._words.add_spans(keys.data, len(keys), keys.most_bytes, *keys.spacing)
             return
         self._take_words(are_last=False)
-        self._update(keys, prepared, are_distinct=not self._finds_groups)
+        self._update(keys, prepared, Grouping.of_each(len(keys)) if self._resting else None)
 
     def _take_words(self, *, are_last: bool) -> None:
         if self._words:
             (words, counts), self._words = self._words.drain(), None
-            self._update(PackedTexts(words.view(pa.large_string())), Numbers(counts), are_distinct=are_last)
+            known = Grouping.of_each(len(words)) if are_last else None
+            self._update(PackedTexts(words.view(pa.large_string())), Numbers(counts), known)
 
-    def _update(self, keys: Vector, prepared: Any, *, are_distinct: bool) -> None:
-        if are_distinct:
-            grouping = Grouping.of_each(len(keys))
-            self._keys.add(grouping.firsts, keys.compact())
-        else:
+    def _update(self, keys: Vector, prepared: Any, grouping: Grouping | None) -> None:
+        """A grouping that is given is the table's only one."""
+        if grouping is None:
             numbers, firsts = self._numbering.number(keys)
             grouping = Grouping(numbers, len(self._numbering), firsts)
             self._keys.add(firsts, keys.gather(firsts))
+        else:
+            are_distinct = grouping.size == len(keys)
+            self._keys.add(grouping.firsts, keys.compact() if are_distinct else keys.gather(grouping.firsts))
         with blamed(self._step, self._all_keys):
             self._accumulator.update(grouping, prepared)
 

@@ -61,7 +61,7 @@ class CountWords:
 def _with_words(block: Block) -> Block:
     """A word is its own sort key, so it is stored once."""
     return Block(
-        block.keys, {**block.columns, KEY: PackedTexts(block.keys.view(pa.large_string()))}, block.weight
+        block.sort_keys, {**block.columns, KEY: PackedTexts(block.keys.view(pa.large_string()))}, block.weight
     )
 
 

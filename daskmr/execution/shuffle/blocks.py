@@ -6,21 +6,22 @@ bytes, is the business of the operator at either end.
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
+from operator import methodcaller
 from typing import cast
 
 import numpy as np
 
 from daskmr.columns import strings
 from daskmr.columns.buffers import Array
-from daskmr.columns.strings import Strings, order_of
+from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, PackedTexts
 from daskmr.columns.vector import Flat, Vector
 from daskmr.columns.vectors import Lists, Struct, concat
+from daskmr.execution.shuffle.keys import SortKeys, concat_keys
 
 KEY, VALUE = "key", "value"
 #: A column of bytes that sort keys begin with. Rows that share them go to one reducer, as one group.
@@ -36,33 +37,49 @@ _SORT_BYTES_PER_ROW = 24
 class Block:
     """Sort keys, with named columns of the same length."""
 
-    keys: Strings
+    sort_keys: SortKeys
+    #: One of them may be the very vector of the sort keys, which is then held and stored once.
     columns: dict[str, Vector]
     #: Bytes of memory. Python objects are measured once, and after that shared out by row.
     weight: int
 
     @classmethod
-    def of(cls, keys: Strings, **named: Vector) -> Block:
-        compact = {name: vector.compact() for name, vector in named.items()}
-        payload = sum(vector.nbytes for vector in compact.values())
-        return cls(keys, compact, keys.nbytes + payload + _SORT_BYTES_PER_ROW * len(keys))
+    def of(cls, keys: SortKeys | Strings, **named: Vector) -> Block:
+        keys = keys if isinstance(keys, SortKeys) else SortKeys(Bytes(keys))
+        compact = {name: one if one is keys.vector else one.compact() for name, one in named.items()}
+        payload = sum(one.nbytes for one in compact.values() if one is not keys.vector)
+        return cls(keys, compact, keys.vector.nbytes + payload + _SORT_BYTES_PER_ROW * len(keys.vector))
 
     @classmethod
     def concat(cls, blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1:
             return blocks[0]
+        keys = concat_keys([block.sort_keys for block in blocks])
+
+        def column(name: str) -> Vector:
+            are_keys = all(
+                one.columns[name] is one.sort_keys.vector and type(one.sort_keys) is type(keys)
+                for one in blocks
+            )
+            return keys.vector if are_keys else concat([block.columns[name] for block in blocks])
+
         return cls(
-            strings.concat([block.keys for block in blocks]),
-            {name: concat([block.columns[name] for block in blocks]) for name in blocks[0].columns},
-            sum(block.weight for block in blocks),
+            keys, {name: column(name) for name in blocks[0].columns}, sum(one.weight for one in blocks)
         )
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.sort_keys.vector)
 
     @property
-    def groups(self) -> Strings:
-        return self.strings(GROUP) if GROUP in self.columns else self.keys
+    def keys(self) -> Strings:
+        return self.sort_keys.encoded
+
+    @property
+    def groups(self) -> SortKeys:
+        return SortKeys(self.columns[GROUP]) if GROUP in self.columns else self.sort_keys
+
+    def with_keys(self, keys: Strings) -> Block:
+        return Block(SortKeys(Bytes(keys)), self.columns, self.weight)
 
     def strings(self, name: str) -> Strings:
         """A column of bytes."""
@@ -73,15 +90,11 @@ class Block:
 
     def slice(self, start: int, end: int) -> Block:
         """A view of some rows. It keeps the whole block alive, and pickles as the whole."""
-        if end - start == len(self):
-            return self
-        named = {name: column.slice(start, end) for name, column in self.columns.items()}
-        return self._part(self.keys[start:end], named)
+        return self if end - start == len(self) else self._part(methodcaller("slice", start, end))
 
     def take(self, rows: Array) -> Block:
         """A copy of some rows."""
-        named = {name: column.gather(rows) for name, column in self.columns.items()}
-        return self._part(strings.take(self.keys, rows), named)
+        return self._part(methodcaller("gather", rows))
 
     def pieces(self, order: Array, size: int) -> Iterator[Block]:
         """Copies of the rows in this order, in blocks of about `size` bytes. No block is empty."""
@@ -100,27 +113,26 @@ class Block:
         return max(size * len(self) // max(self.weight, 1), 1)
 
     def key(self, row: int) -> bytes:
-        return self.keys[row].as_py()
+        return self.sort_keys.at(row)
 
     def rows_before(self, key: bytes, *, inclusive: bool = False) -> int:
         """How many rows of a sorted block come before a key."""
-        offsets, data = (array.data for array in strings.buffers_of(self.keys))
-        search = bisect_right if inclusive else bisect_left
-        return search(range(len(self)), key, key=lambda row: data[offsets[row] : offsets[row + 1]].tobytes())
+        return self.sort_keys.rows_before(key, inclusive=inclusive)
 
     def order(self) -> Array:
-        return order_of(self.keys)
+        return self.sort_keys.order()
 
-    def _part(self, keys: Strings, named: dict[str, Vector]) -> Block:
+    def _part(self, some_of: Callable[[Vector], Vector]) -> Block:
         """Some of its rows. They weigh their share, or more if they have more than their share of text."""
-        text = keys.nbytes + sum(
-            vector.nbytes for vector in _uneven(named.values()) if not isinstance(vector, Lists)
-        )
-        return Block(keys, named, max(self.weight * len(keys) // max(len(self), 1), text))
+        keys = some_of(whole := self.sort_keys.vector)
+        named = {name: keys if one is whole else some_of(one) for name, one in self.columns.items()}
+        text = sum(one.nbytes for one in _uneven([keys, *named.values()]) if not isinstance(one, Lists))
+        weight = max(self.weight * len(keys) // max(len(self), 1), text)
+        return Block(self.sort_keys.like(keys), named, weight)
 
     def _uneven_lengths(self, size: int) -> Array | None:
         """The bytes of text and lists in each row, if a piece of long rows could be far over `size`."""
-        lengths = list(map(_lengths, _uneven([Bytes(self.keys), *self.columns.values()])))
+        lengths = list(map(_lengths, _uneven([self.sort_keys.vector, *self.columns.values()])))
         if sum(int(one.max()) for one in lengths) * self.rows_in(size) <= 4 * size:
             return None
         return reduce(np.add, lengths)

@@ -10,7 +10,6 @@ from typing import Any, NoReturn, cast
 
 from daskmr.base import context, counters
 from daskmr.base.errors import JobError
-from daskmr.columns import strings
 from daskmr.columns.buffers import Array, bounds_of
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Lists
@@ -47,8 +46,8 @@ def group_starts(blocks: Iterable[Block]) -> Iterator[tuple[Block, Array]]:
     last = None
     for block in blocks:
         groups = block.groups
-        yield block, strings.run_starts(groups)[int(groups[0].as_py() == last) :]
-        last = groups[-1].as_py()
+        yield block, groups.run_starts()[int(groups.at(0) == last) :]
+        last = groups.at(-1)
 
 
 def counted_groups(blocks: Iterable[Block]) -> Iterator[tuple[Block, Array]]:

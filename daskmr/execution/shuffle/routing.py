@@ -13,11 +13,12 @@ from daskmr.columns import strings
 from daskmr.columns.buffers import Array
 from daskmr.columns.keys import BadKeyError
 from daskmr.columns.packing import pack
-from daskmr.columns.sort_keys import encode_vector, identities, inverted, may_collide
+from daskmr.columns.sort_keys import encode_vector, identities, may_collide
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes
 from daskmr.columns.vector import Numbers, Vector
 from daskmr.execution.shuffle.blocks import GROUP, KEY, PARTITION, VALUE, Block
+from daskmr.execution.shuffle.keys import RankedKeys, SortKeys, encoded_keys, sort_keys_of
 from daskmr.execution.shuffle.partitioners import hash_partitions
 
 
@@ -38,10 +39,12 @@ class Routing:
     def block(self, keys: Vector, values: Vector) -> Block:
         """The rows of some pairs."""
         keys = keys.compact()
-        encoded = encode_vector(keys, any_key=self.any_key)
-        if self.descending:
-            encoded = inverted(encoded)
         named = {KEY: keys, VALUE: values}
+        if self.sort_values is None and (self.reducers or 1) == 1:
+            sort_keys = sort_keys_of(keys, any_key=self.any_key, descending=self.descending)
+            named[KEY] = sort_keys.vector if isinstance(sort_keys, RankedKeys) else keys
+            return self.routed(sort_keys, keys, named)
+        encoded = encoded_keys(keys, any_key=self.any_key, descending=self.descending)
         if self.sort_values is not None:
             order = call_each(f"{self.step}: sort_values", self.sort_values, values.tolist())
             named[GROUP], encoded = Bytes(encoded), strings.join(encoded, encode_vector(pack(order)))
@@ -51,11 +54,11 @@ class Routing:
         """A reducer's blocks, ready to be grouped by their bytes."""
         return told_apart(blocks) if self.any_key else blocks
 
-    def routed(self, encoded: Strings, keys: Vector, named: dict[str, Vector]) -> Block:
+    def routed(self, sort_keys: SortKeys | Strings, keys: Vector, named: dict[str, Vector]) -> Block:
         """Rows with their reducers, if those are not chosen by range."""
         if self.reducers:
             named = {**named, PARTITION: Numbers(self._partitions(keys, self.reducers).astype(np.int64))}
-        return Block.of(encoded, **named)
+        return Block.of(sort_keys, **named)
 
     def _partitions(self, keys: Vector, reducers: int) -> Array:
         partitioner = self.partitioner
@@ -95,8 +98,8 @@ def told_apart(blocks: Iterable[Block]) -> Iterator[Block]:
             elif identity != latest[1]:
                 suffixes[row] = numbers.setdefault(identity, len(numbers) + 1)
         if suffixes.any():
-            held.append(block.take(np.flatnonzero(suffixes)))
-            held[-1].keys = strings.join(held[-1].keys, encode_vector(Numbers(suffixes[suffixes > 0])))
+            others, own = block.take(np.flatnonzero(suffixes)), Numbers(suffixes[suffixes > 0])
+            held.append(others.with_keys(strings.join(others.keys, encode_vector(own))))
             block = block.take(np.flatnonzero(suffixes == 0))
         if len(block):
             yield block

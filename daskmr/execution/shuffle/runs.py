@@ -6,7 +6,7 @@ A run is a blob of blocks in key order. Its table says where each block starts i
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ from daskmr.columns import arrow_compute as pc
 from daskmr.columns import strings
 from daskmr.columns.buffers import Array
 from daskmr.columns.sizes import dumps
-from daskmr.columns.strings import Strings
 from daskmr.execution.shuffle.blocks import PARTITION, Block
 from daskmr.io.storage.blobs import Blob, BlobWriter
 
@@ -161,20 +160,19 @@ def number_width(reducers: int) -> int:
 def _numbered(block: Block, reducers: int) -> Block:
     if PARTITION not in block.columns:
         return block
-    named = dict(block.columns)
-    numbers, keys, width = block.numbers(PARTITION), block.keys, number_width(reducers)
-    del named[PARTITION]
-    if width and len(block):
-        digits = numbers.astype(">u4").view(np.uint8).reshape(-1, 4)[:, 4 - width :].flatten()
-        keys = strings.join(strings.of(np.arange(len(block) + 1, dtype=np.int64) * width, digits), keys)
-    return Block(keys, named, block.weight)
+    numbers, width = block.numbers(PARTITION), number_width(reducers)
+    block = replace(block, columns={name: one for name, one in block.columns.items() if name != PARTITION})
+    if not (width and len(block)):
+        return block
+    digits = numbers.astype(">u4").view(np.uint8).reshape(-1, 4)[:, 4 - width :].flatten()
+    prefixes = strings.of(np.arange(len(block) + 1, dtype=np.int64) * width, digits)
+    return block.with_keys(strings.join(prefixes, block.keys))
 
 
 def unnumbered(block: Block, reducers: int) -> Block:
     """The rows with the keys that the operation gave them."""
     width = number_width(reducers)
-    keys: Strings = pc.binary_replace_slice(block.keys, 0, width, b"") if width else block.keys
-    return Block(keys, block.columns, block.weight)
+    return block.with_keys(pc.binary_replace_slice(block.keys, 0, width, b"")) if width else block
 
 
 def _samples(buffer: Block, order: Array) -> list[tuple[bytes, int]]:
@@ -182,7 +180,7 @@ def _samples(buffer: Block, order: Array) -> list[tuple[bytes, int]]:
     # Runs of like data would all give the same few keys, so each is sampled at offsets of its own.
     phase = buffer.weight * 0.6180339887 % 1
     picked = order[((np.arange(count) + phase) * len(order) / count).astype(np.int64)]
-    keys = strings.take(buffer.groups, picked).to_pylist()
+    keys = buffer.groups.like(buffer.groups.vector.gather(picked)).encoded.to_pylist()
     if max(map(len, keys)) > _SAMPLE_TAIL_BYTES:
         keys = _shortened(keys)
     return [(key, buffer.weight // len(keys)) for key in keys]
