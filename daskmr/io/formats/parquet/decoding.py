@@ -16,8 +16,9 @@ from daskmr.base import context
 from daskmr.columns.batches import Rows
 from daskmr.columns.sizes import dumps
 from daskmr.columns.strings import buffers_of
-from daskmr.io.formats.parquet.footers import RowGroup, parquet_file, plain_bytes
+from daskmr.io.formats.parquet.footers import RowGroup, parquet_file, plain_bytes, with_footer
 from daskmr.io.storage.blobs import Blob, BlobWriter
+from daskmr.io.storage.files import InputFile
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -36,13 +37,14 @@ class Decoder:
 
     def __init__(
         self,
+        file: InputFile,
         source: IO[bytes] | pa.BufferReader,
         names: Sequence[str],
         dictionary: Collection[str],
         batch_bytes: int,
     ) -> None:
         self._source, self._batch_bytes = source, batch_bytes
-        self.parquet = parquet_file(source)
+        self.parquet = with_footer(file, source)
         self._paths: list[list[str]] = self.parquet.reader.column_paths
         present = {path[0] for path in self._paths}
         self.names = [name for name in names if name in present]

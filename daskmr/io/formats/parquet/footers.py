@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
+from daskmr.base import context
 from daskmr.base.errors import InputError, JobError
 from daskmr.columns.tables import common_schema
 from daskmr.io.storage.files import InputFile
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _SMALL_FILE_BYTES = 2**18
 #: What opening a file costs, in bytes of plain text.
 _OPEN_COST = 2**14
+
+_latest_footer: tuple[object, Any] = None, None
 
 
 class RowGroup(NamedTuple):
@@ -69,7 +72,16 @@ class Pieces(tuple[Piece, ...]):
 def opened(file: InputFile) -> Iterator[pq.ParquetFile]:
     """A file, in which any damage is an `InputError`."""
     with source_of(file) as source:
-        yield parquet_file(source)
+        yield with_footer(file, source)
+
+
+def with_footer(file: InputFile, source: IO[bytes] | pa.BufferReader) -> pq.ParquetFile:
+    """A job's tasks open one file many times, and parsing a large footer takes as long as a row group."""
+    global _latest_footer
+    job, (latest, footer) = context.current().job_id, _latest_footer
+    parquet = parquet_file(source, metadata=footer if job and latest == (job, file) else None)
+    _latest_footer = (job, file), parquet.metadata
+    return parquet
 
 
 @contextmanager

@@ -133,7 +133,7 @@ def _batches(
     dictionary = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     for number, piece in enumerate(read_ahead(pieces)):
         with source_of(piece.file) as source:
-            decoder = Decoder(source, names, dictionary, most_bytes)
+            decoder = Decoder(piece.file, source, names, dictionary, most_bytes)
             stored = decoder.names
             groups = piece.groups or row_groups(decoder.parquet, stored)
             rows = unread = sum(group.rows for group in groups)
