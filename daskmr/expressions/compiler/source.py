@@ -54,7 +54,7 @@ def _find(code: CodeType, text: str) -> Definition | None:
         return None
     for statement in module.body:
         candidates = (
-            [node for node in ast.walk(statement) if _may_define(node, code)]
+            [node for node in _functions_in(statement) if _may_define(node, code)]
             if _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0)
             else []
         )
@@ -71,6 +71,11 @@ def _parsed(text: str) -> ast.Module | None:
             return ast.parse(text)
     except (SyntaxError, ValueError):
         return None
+
+
+@lru_cache(32)
+def _functions_in(statement: ast.stmt) -> list[Definition]:
+    return [node for node in ast.walk(statement) if isinstance(node, Definition)]
 
 
 @lru_cache(32)
@@ -115,9 +120,8 @@ def _spans(code: CodeType) -> list[tuple[tuple[int, int], tuple[int, int]]]:
     ]
 
 
-def _innermost(candidates: list[ast.AST], code: CodeType) -> Definition | None:
+def _innermost(candidates: list[Definition], code: CodeType) -> Definition | None:
     """Lambdas that all hold the instructions are nested, and `ast.walk` gives the outer ones first."""
     if candidates[1:] and not _spans(code):
         return None
-    assert isinstance(candidates[-1], ast.FunctionDef | ast.Lambda)
     return candidates[-1]
