@@ -93,7 +93,7 @@ def exactly(value):
     if isinstance(value, list | tuple):
         return type(value), list(map(exactly, value))
     if isinstance(value, dict):
-        return dict, list(map(exactly, value.items()))
+        return type(value), list(map(exactly, value.items()))
     if isinstance(value, re.Match):
         return value.re, value.string, value.regs
     return type(value), repr(value)

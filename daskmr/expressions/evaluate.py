@@ -16,6 +16,7 @@ import numpy as np
 
 from daskmr.base import counters
 from daskmr.columns.buffers import Array, bounds_of
+from daskmr.columns.hashed import Hashed, Views
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import MAX_BYTES, MAX_ROWS, Numbers, UnfitBatchError, Vector, check_rows
@@ -199,6 +200,8 @@ def _check_size(vector: Vector, level: _Level) -> None:
     elif isinstance(vector, Texts | Lists):
         if vector.sizes.sum() > (MAX_BYTES if isinstance(vector, Texts) else MAX_ROWS):
             raise UnfitBatchError
+    elif isinstance(vector, Hashed | Views):
+        _check_size(vector.entries if isinstance(vector, Hashed) else vector.dicts, level)
     elif isinstance(vector, Mixed):
         for _, part in vector.parts():
             _check_size(part, level)

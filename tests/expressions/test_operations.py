@@ -10,6 +10,7 @@ import re
 import sys
 from decimal import Decimal
 
+import functions_of_groups
 import pyarrow as pa
 import pytest
 from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, check, define
@@ -197,7 +198,8 @@ def test_an_operation_gives_what_python_gives_wherever_python_has_an_answer(expr
 
 
 def test_every_operation_is_tested():
-    programs = [translate(function_of(case.values[0]), "value", {}) for case in EXPRESSIONS]
+    functions = [*(function_of(case.values[0]) for case in EXPRESSIONS), *functions_of_groups.functions()]
+    programs = [translate(function, "value", {}) for function in functions]
     used = {one.operation for program in programs for one in walk(program.body) if isinstance(one, Assign)}
     tables = table.FUNCTIONS, table.ITERATORS, table.METHODS, table.ATTRIBUTES, table.SYNTAX, table.WITH_KEYS
     # These are what steps call, and test_steps.py has them.

@@ -13,7 +13,8 @@ from os.path import basename
 from typing import Any
 
 from daskmr.base.shipping.annotations import signature_of
-from daskmr.expressions.compiler.calls import CallTranslator, InnerLambda, Iterated, Scope, Value
+from daskmr.expressions.compiler.calls import InnerLambda, Iterated, Scope, Value
+from daskmr.expressions.compiler.group_calls import GroupCallTranslator, takes_any_number, value_of
 from daskmr.expressions.compiler.program import (
     Emit,
     Known,
@@ -35,7 +36,7 @@ _NONE = Known(None)
 _SHOWN_CHARACTERS = 60
 
 
-class ExpressionTranslator(CallTranslator):
+class ExpressionTranslator(GroupCallTranslator):
     """Its subclass knows statements."""
 
     @abstractmethod
@@ -133,6 +134,8 @@ class ExpressionTranslator(CallTranslator):
                 return self.apply(
                     SYNTAX["tuple display" if isinstance(node, ast.Tuple) else "list display"], *values(items)
                 )
+            case ast.Set(items):
+                return self.set_display(values(items))
             case ast.Dict(keys, items):
                 merged: list[Value] = []
                 for is_spread, run in groupby(zip(keys, items, strict=True), lambda pair: pair[0] is None):
@@ -204,6 +207,8 @@ class ExpressionTranslator(CallTranslator):
         else:
             callee = self._value(node.func, scope)
         match node:
+            case ast.Call(_, [ast.Starred(whole)], []) if takes_any_number(callee):
+                return self.called_with_each(callee, self._value(whole, scope))
             case ast.Call(_, [ast.Call(ast.Name() as inner, [names, items], [])], []) if _is(
                 callee, dict
             ) and _is(self._value(inner, scope), zip):
@@ -215,7 +220,7 @@ class ExpressionTranslator(CallTranslator):
         arguments = [
             one for argument in node.args for one in self._arguments(argument, callee, len(node.args), scope)
         ]
-        keywords = {str(keyword.arg): self._value(keyword.value, scope) for keyword in node.keywords}
+        keywords = {str(keyword.arg): self._value(value_of(keyword), scope) for keyword in node.keywords}
         if receiver and isinstance(node.func, ast.Attribute):
             return self.method(receiver, node.func.attr, arguments, keywords)
         return self.call(callee, arguments, keywords)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,10 @@ from daskmr.columns.vector import (
     Vector,
     check_rows,
 )
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, merge, replaced
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, replaced
 from daskmr.expressions.operations import decimals, numbers, text, times
 from daskmr.expressions.operations.dispatch import Partly, Result
+from daskmr.expressions.operations.items import Container, Ordered, flat_items_of, items_of, sums_of
 
 
 def display(kind: type) -> Callable[..., Result]:
@@ -99,18 +101,19 @@ def lists_slice(
     return bounds and Lists(lists.kind, lists.items, *bounds)
 
 
-def length(whole: Lists | Fields | Dicts, /) -> Result:
-    if isinstance(whole, Lists):
-        return Numbers(whole.sizes)
-    return Constant(len(whole.keys), len(whole))
+def length(whole: Container, /) -> Result:
+    if isinstance(whole, Fields | Dicts):
+        return Constant(len(whole.keys), len(whole))
+    return Numbers(items_of(whole).sizes)
 
 
-def truth(value: Numbers | Decimals | Texts | Lists | Fields | Dicts, /) -> Result:
+def truth(value: Numbers | Decimals | Texts | Container, /) -> Result:
     if isinstance(value, Numbers | Decimals):
         return value if value.kind is bool else Numbers(value.values != 0)
-    if isinstance(value, Texts | Lists):
-        return Numbers(value.ends > value.starts)
-    return Constant(bool(value.keys), len(value))
+    if isinstance(value, Fields | Dicts):
+        return Constant(bool(value.keys), len(value))
+    spans = value if isinstance(value, Texts) else items_of(value)
+    return Numbers(spans.ends > spans.starts)
 
 
 def negation(value: Numbers, /) -> Result:
@@ -141,30 +144,22 @@ def is_instance(value: Vector, classes: Constant, /) -> Result:
     return Constant(issubclass(value.kind, options), len(value))
 
 
-def list_contains(lists: Lists, item: str, /) -> Result:
-    if not isinstance(lists.flat, Texts):
-        return None
-    return Numbers(_sums(lists, text.equals(lists.flat, item)) > 0)
-
-
 def listed(iterable: Any) -> list[Any]:
-    if type(iterable) is range and len(iterable) > MAX_ROWS:  # Python never holds it
-        raise UnfitBatchError
-    return list(iterable)
+    """A range or an iterator may be too long for memory, since Python never holds all of it."""
+    check_rows(operator.length_hint(iterable))
+    items = list(islice(iterable, MAX_ROWS + 1))
+    check_rows(len(items))
+    return items
 
 
-def as_lists(kind: type, *, keeps_fields: bool = False) -> Callable[..., Result]:
-    def kernel(whole: Lists | Fields, /) -> Result:
-        if isinstance(whole, Lists):
-            return whole if whole.kind is kind else Lists(kind, whole.items, whole.starts, whole.ends)
-        if keeps_fields:
+def copied(kind: type) -> Callable[..., Result]:
+    """`list` or `tuple`."""
+
+    def kernel(whole: Ordered, /) -> Result:
+        if isinstance(whole, Fields):
             return Fields(kind, whole.items)
-        rows, width = len(whole), whole.width
-        check_rows(rows * width)
-        items = merge(
-            rows * width, [(np.arange(at, rows * width, width), whole.item(at)) for at in range(width)]
-        )
-        return Lists.of(items, np.arange(rows + 1) * width, kind)
+        lists = items_of(whole)
+        return lists if lists.kind is kind else Lists(kind, lists.items, lists.starts, lists.ends)
 
     return kernel
 
@@ -182,7 +177,7 @@ def unpack(whole: Lists | Fields, count: int, starred: int, /) -> Result:
     if isinstance(whole, Fields):
         if starred < 0:
             return whole if whole.width == count else None
-        return unpack(as_lists(list)(whole), count, starred)  # type: ignore[arg-type]
+        return unpack(items_of(whole), count, starred)
     fitting = whole.sizes == count if starred < 0 else whole.sizes >= count - 1
     if not fitting.all():
         return replaced(failed_at(fitting), fitting, lambda rows: _unpacked(whole.take(rows), count, starred))
@@ -201,38 +196,12 @@ def _unpacked(lists: Lists, count: int, starred: int) -> Vector:
     return Fields(tuple, items)
 
 
-def _sums(lists: Lists, values: Array) -> Array:
-    totals = bounds_of(values)[bounds_of(lists.sizes)]
-    return totals[1:] - totals[:-1]
-
-
-def total(lists: Lists, /) -> Result:
-    """Floats are left to Python, whose way of adding them differs between versions."""
-    items = lists.flat
-    if isinstance(items, Decimals) and decimals.are_exact(items.magnitude * len(items)):
-        return Partly(items.like(_sums(lists, items.values)), lists.sizes == 0)
-    if not isinstance(items, Numbers) or items.kind is float or items.magnitude * len(items) >= 2**63:
-        return None
-    return Numbers(_sums(lists, items.values))
-
-
 def quantifier(*, every: bool) -> Callable[..., Result]:
-    def kernel(lists: Lists, /) -> Result:
-        if not isinstance(lists.flat, Numbers):
+    def kernel(whole: Container, /) -> Result:
+        if not isinstance((lists := flat_items_of(whole)).flat, Numbers):
             return None
-        true = _sums(lists, lists.flat.values != 0)
+        true = sums_of(lists, lists.flat.values != 0)
         return Numbers(true == lists.sizes if every else true > 0)
-
-    return kernel
-
-
-def extreme_of_list(pick: np.ufunc) -> Callable[..., Result]:
-    def kernel(lists: Lists, /) -> Result:
-        items = lists.flat
-        if not isinstance(items, Numbers | Decimals | Times) or not lists.sizes.all():
-            return None
-        best = pick.reduceat(items.values, bounds_of(lists.sizes)[:-1])
-        return Partly(items.like(best), best == 0 if items.kind is float else None)  # 0.0 and -0.0 tie
 
     return kernel
 
@@ -283,14 +252,10 @@ def enumerated(lists: Lists, /, start: int = 0) -> Result:
     return Lists.of(Fields(tuple, [Numbers(positions), lists.flat]), offsets)
 
 
-def zipped(*lists: Lists) -> Result:
+def zipped(*lists: Lists) -> Lists:
     sizes = np.minimum.reduce([one.sizes for one in lists])
     items = [Lists(list, one.items, one.starts, one.starts + sizes).flat for one in lists]
     return Lists.of(Fields(tuple, items), bounds_of(sizes))
-
-
-def joined_tuples(left: Fields, right: Fields, /) -> Result:
-    return Fields(tuple, left.items + right.items) if left.kind is right.kind is tuple else None
 
 
 def join_fields(separator: str, fields: Fields, /) -> Result:
@@ -311,6 +276,13 @@ def in_place(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return function(left, right)
 
     return apply
+
+
+def refuse_change(left: Container, right: Vector, /) -> Result:
+    """The first kernel of `+=` and its kin."""
+    if left.kind is not tuple:
+        raise UnfitBatchError
+    return None
 
 
 def sliced(whole: Any, start: Any, stop: Any, step: Any) -> Any:

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import bisect
 import datetime as dt
+import itertools
 import json
 import math
 import operator
 import os.path
 import re
+import statistics
 import sys
 import urllib.parse
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
@@ -23,14 +26,19 @@ from typing import Any
 import numpy as np
 
 from daskmr.expressions.operations import (
+    averages,
     characters,
     comparing,
     containers,
     decimals,
     json_values,
     lookups,
+    mappings,
     numbers,
+    ordering,
     patterns,
+    sequences,
+    sets,
     text,
     times,
 )
@@ -93,7 +101,7 @@ def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
     return {operation.name: operation for operation in operations}
 
 
-_CONTAINS = (text.contains, lookups.contains, containers.list_contains, containers.dict_contains)
+_CONTAINS = (text.contains, lookups.contains, containers.dict_contains, sequences.contains)
 
 #: By the function that does it. Operators are here as the functions of `operator`.
 FUNCTIONS: dict[Any, PureFunction] = {
@@ -105,7 +113,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
             text.add,
             decimals.additive(np.add),
             times.add,
-            containers.joined_tuples,
+            sequences.add,
             gives="alike",
         ),
         _function(
@@ -113,6 +121,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
             numbers.arithmetic(np.subtract, operator.add),
             decimals.additive(np.subtract),
             times.subtract,
+            sets.algebra(operator.sub),
             gives="alike",
         ),
         _function(
@@ -123,10 +132,10 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(operator.mod, numbers.arithmetic(np.remainder, max, divides=True), gives="alike"),
         _function(operator.neg, numbers.unary(np.negative), decimals.unary(np.negative), gives="alike"),
         _function(abs, numbers.unary(np.abs), decimals.unary(np.abs), gives="alike"),
-        _comparison(operator.eq, np.equal, containers.against_none(False)),
+        _comparison(operator.eq, np.equal, containers.against_none(False), sets.relation(sets.are_equal)),
         _comparison(operator.ne, np.not_equal, containers.against_none(True)),
         _comparison(operator.lt, np.less),
-        _comparison(operator.le, np.less_equal),
+        _comparison(operator.le, np.less_equal, sets.relation(sets.is_subset)),
         _comparison(operator.gt, np.greater),
         _comparison(operator.ge, np.greater_equal),
         _function(operator.not_, containers.negation, gives="bool"),
@@ -138,6 +147,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
                 containers.dict_field,
                 containers.field_at,
                 containers.item_at,
+                mappings.value_at,
                 json_values.field,
                 text.character,
                 patterns.group,
@@ -150,25 +160,34 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(int, numbers.parse_int, numbers.to_int(np.trunc), decimals.to_int, gives="int"),
         _function(float, numbers.parse_float, numbers.to_float, decimals.to_float, gives="number"),
         _function(Decimal, decimals.of_int, gives="number"),
-        _function(operator.or_, containers.merged_dicts),
+        _function(operator.or_, containers.merged_dicts, mappings.union, sets.algebra(operator.or_)),
+        _function(operator.and_, sets.algebra(operator.and_)),
         _function(str, text.itself, numbers.format_int, gives="plain"),
         _function(format, text.itself, numbers.format_int, gives="plain"),
         _function(len, characters.length, containers.length, gives="int"),
         _function(round, numbers.to_int(np.rint), numbers.round_to, gives="alike"),
-        _function(
-            min, containers.extreme_of_two(np.less), containers.extreme_of_list(np.minimum), gives="alike"
-        ),
-        _function(
-            max, containers.extreme_of_two(np.greater), containers.extreme_of_list(np.maximum), gives="alike"
-        ),
-        _function(sum, containers.total, gives="alike"),
+        _function(min, containers.extreme_of_two(np.less), ordering.extreme(greatest=False), gives="alike"),
+        _function(max, containers.extreme_of_two(np.greater), ordering.extreme(greatest=True), gives="alike"),
+        _function(sum, averages.exact_total, averages.float_total, gives="alike"),
+        _function(math.fsum, averages.rounded_sum(divides=False), gives="number"),
+        _function(statistics.fmean, averages.rounded_sum(divides=True), gives="number"),
+        _function(statistics.mean, averages.mean, gives="number"),
+        _function(statistics.median, averages.median(low=True, high=True)),
+        _function(statistics.median_low, averages.median(low=True, high=False)),
+        _function(statistics.median_high, averages.median(low=False, high=True)),
+        _function(statistics.variance, averages.variance(of_sample=True, root=False), gives="number"),
+        _function(statistics.pvariance, averages.variance(of_sample=False, root=False), gives="number"),
+        _function(statistics.stdev, averages.variance(of_sample=True, root=True), gives="number"),
+        _function(statistics.pstdev, averages.variance(of_sample=False, root=True), gives="number"),
+        _function(sorted, ordering.in_order),
+        _function(set, sets.of_items, sets.empty),
+        _function(dict.fromkeys, mappings.of_keys),
+        _function(Counter, mappings.counted, mappings.empty_counters),
         _function(any, containers.quantifier(every=False), gives="bool"),
         _function(all, containers.quantifier(every=True), gives="bool"),
-        _function(
-            list, containers.as_lists(list, keeps_fields=True), text.characters, containers.empty(list)
-        ),
-        _function(dict, containers.empty(dict), containers.copied_dicts),
-        _function(tuple, containers.as_lists(tuple, keeps_fields=True)),
+        _function(list, containers.copied(list), text.characters, containers.empty(list)),
+        _function(dict, containers.empty(dict), containers.copied_dicts, mappings.of_items),
+        _function(tuple, containers.copied(tuple)),
         _function(isinstance, containers.is_instance, gives="bool"),
         _function(math.floor, numbers.to_int(np.floor), gives="int"),
         _function(math.ceil, numbers.to_int(np.ceil), gives="int"),
@@ -181,11 +200,11 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(re.findall, patterns.compiling(patterns.find_all)),
         _function(re.split, patterns.split_compiling),
         _function(re.sub, patterns.substitute_compiling),
-        *_in_python(operator.pow, operator.pos, operator.invert, operator.and_, operator.xor),
+        *_in_python(operator.pow, operator.pos, operator.invert, operator.xor),
         *_in_python(operator.lshift, operator.rshift, operator.truth, operator.concat, pow, divmod),
-        *_in_python(sorted, set, frozenset, repr, ascii, ord, chr, re.compile, json.dumps),
+        *_in_python(frozenset, repr, ascii, ord, chr, re.compile, json.dumps),
         *_in_python(math.log, math.log2, math.log10, math.exp, math.sin, math.cos, math.tan, math.atan2),
-        *_in_python(math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs, math.fsum),
+        *_in_python(math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs),
         *_in_python(math.trunc, math.isnan, math.isinf, math.isfinite),
         *_in_python(dt.date, dt.datetime, dt.timedelta, dt.date.fromisoformat, dt.datetime.fromisoformat),
         *_in_python(dt.datetime.strptime, dt.datetime.fromtimestamp),
@@ -201,7 +220,13 @@ ITERATORS: dict[Any, PureFunction] = {
     range: _listing(range, containers.counted_up, containers.counted_between),
     enumerate: _listing(enumerate, containers.enumerated),
     zip: _listing(zip, containers.zipped),
-    reversed: _listing(reversed),
+    reversed: _listing(reversed, sequences.backwards),
+    itertools.chain: _listing(itertools.chain, sequences.chained),
+    itertools.chain.from_iterable: _listing(itertools.chain.from_iterable, sequences.flattened),
+    itertools.combinations: _listing(itertools.combinations, sequences.combinations),
+    itertools.pairwise: _listing(itertools.pairwise, sequences.neighbours),
+    itertools.permutations: _listing(itertools.permutations, sequences.permutations),
+    itertools.product: _listing(itertools.product, sequences.product),
 }
 
 METHODS = _by_name(
@@ -221,12 +246,12 @@ METHODS = _by_name(
     _method("upper", text.case_changer(str.upper, "a")),
     _method("find", text.finder(last=False), gives="int"),
     _method("rfind", text.finder(last=True), gives="int"),
-    _method("index", text.finder(last=False, raises=True), lookups.position, gives="int"),
+    _method("index", text.finder(last=False, raises=True), lookups.position, sequences.index, gives="int"),
     _method("rindex", text.finder(last=True, raises=True), gives="int"),
-    _method("count", text.count, gives="int"),
+    _method("count", text.count, sequences.count, gives="int"),
     _method("replace", text.replace),
     _method("translate", text.translate),
-    _method("join", text.join, containers.join_fields),
+    _method("join", containers.join_fields, sequences.join),
     _method("isdigit", text.character_test(str.isdigit, "1"), gives="bool"),
     _method("isdecimal", text.character_test(str.isdecimal, "1"), gives="bool"),
     _method("isnumeric", text.character_test(str.isnumeric, "1"), gives="bool"),
@@ -236,7 +261,7 @@ METHODS = _by_name(
     _method("islower", text.character_test(str.islower, "a"), gives="bool"),
     _method("isupper", text.character_test(str.isupper, "A"), gives="bool"),
     _method("isascii", text.is_ascii, gives="bool"),
-    _method("get", containers.dict_get, json_values.get, lookups.get, gives=""),
+    _method("get", containers.dict_get, json_values.get, lookups.get, mappings.get, gives=""),
     _method("match", patterns.matcher("match")),
     _method("fullmatch", patterns.matcher("fullmatch")),
     _method("search", patterns.matcher("search")),
@@ -250,8 +275,15 @@ METHODS = _by_name(
     *map(_method, ["title", "capitalize", "swapcase", "zfill", "ljust", "rjust", "center", "format"]),
     *map(_method, ["splitlines", "encode", "decode", "start", "end", "span"]),
     *map(_method, ["isoweekday", "isoformat", "strftime", "toordinal"]),
-    *(_method(name, gives="bool") for name in ("istitle", "is_integer", "issubset", "isdisjoint")),
-    *(_method(name, gives="") for name in ("keys", "values", "items", "union", "intersection", "difference")),
+    *(_method(name, gives="bool") for name in ("istitle", "is_integer")),
+    _method("issubset", sets.relation(sets.is_subset), gives="bool"),
+    _method("isdisjoint", sets.relation(sets.are_disjoint), gives="bool"),
+    *(_method(name, mappings.view(name), gives="") for name in ("keys", "values", "items")),
+    *(
+        _method(one.__name__, sets.algebra(one), gives="")
+        for one in (set.union, set.intersection, set.difference)
+    ),
+    _method("most_common", ordering.most_common, gives=""),
     *(_method(name, gives="number") for name in ("timestamp", "quantize")),
     _method("total_seconds", times.total_seconds, gives="number"),
 )
@@ -276,24 +308,29 @@ ATTRIBUTES = _by_name(
 SYNTAX = _by_name(
     PureFunction("is", operator.is_, [containers.is_same], "bool"),
     PureFunction(
-        "slice", containers.sliced, [text.sliced, containers.lists_slice, containers.fields_slice], "alike"
+        "slice",
+        containers.sliced,
+        [text.sliced, containers.lists_slice, containers.fields_slice, sequences.stepped],
+        "alike",
     ),
     PureFunction("tuple display", lambda *items: items, [containers.display(tuple)], holds=True),
     PureFunction("list display", lambda *items: list(items), [containers.display(list)], holds=True),
     PureFunction(
         "dict display",
         lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
-        [containers.dict_display],
+        [containers.dict_display, mappings.display],
         holds=True,
     ),
     PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate], "plain"),
-    PureFunction("dict merge", containers.merged_in_python, [containers.merged_dicts]),
+    PureFunction("dict merge", containers.merged_in_python, [containers.merged_dicts, mappings.merged]),
     PureFunction(
-        "iterate", containers.listed, [containers.as_lists(list), text.characters, lookups.iterate], "alike"
+        "iterate", containers.listed, [sequences.listing, text.characters, lookups.iterate], "alike"
     ),
     PureFunction("unpack", containers.unpack_in_python, [containers.unpack]),
     PureFunction(
-        "dict of zip", lambda names, values: dict(zip(names, values, strict=False)), [containers.named]
+        "dict of zip",
+        lambda names, values: dict(zip(names, values, strict=False)),
+        [containers.named, mappings.of_zip],
     ),
     PureFunction("pair", containers.pair_in_python, [containers.pair], fails_alike=False),
     # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
@@ -308,7 +345,11 @@ SYNTAX = _by_name(
 
 #: `+=` and its kin, by the function of the plain operator.
 IN_PLACE = {
-    function: replace(FUNCTIONS[function], python=containers.in_place(function))
+    function: replace(
+        FUNCTIONS[function],
+        python=containers.in_place(function),
+        kernels=[containers.refuse_change, *FUNCTIONS[function].kernels],
+    )
     for function in (
         *(operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod),
         *(operator.pow, operator.and_, operator.or_, operator.xor, operator.lshift, operator.rshift),
@@ -317,8 +358,12 @@ IN_PLACE = {
 
 #: With `key=`. Each takes the items and then their keys.
 WITH_KEYS = {
-    function: PureFunction(function.__name__, containers.with_keys(function))
-    for function in (min, max, sorted)
+    function: PureFunction(function.__name__, containers.with_keys(function), [kernel])
+    for function, kernel in (
+        (min, ordering.extreme_by(greatest=False)),
+        (max, ordering.extreme_by(greatest=True)),
+        (sorted, ordering.sorted_by),
+    )
 }
 
 GETITEM, TRUTH = FUNCTIONS[operator.getitem], FUNCTIONS[bool]

@@ -1,0 +1,100 @@
+"""Operations on containers that no one function of Python's stands for."""
+
+from __future__ import annotations
+
+import heapq
+import operator
+from collections import defaultdict
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any
+
+from daskmr.columns.vector import UnfitBatchError
+from daskmr.expressions.operations import containers, mappings, ordering, sequences, sets
+from daskmr.expressions.operations.dispatch import PureFunction, Result
+
+TRANSPOSED = PureFunction(
+    "transposed",
+    lambda rows: list(zip(*rows, strict=False)),
+    [sequences.transposed],
+    "alike",
+    fails_alike=False,
+)
+#: It takes the name of the factory.
+DEFAULTDICT = PureFunction(
+    "defaultdict", lambda name: defaultdict(mappings.FACTORIES[name]), [mappings.empty_defaultdicts]
+)
+#: Each takes the items, their keys or None, the count, and whether the items had a length.
+TOPS: dict[Any, PureFunction] = {
+    function: PureFunction(
+        function.__name__, ordering.top_in_python(function), [ordering.top(greatest=greatest)]
+    )
+    for function, greatest in ((heapq.nlargest, True), (heapq.nsmallest, False))
+}
+
+
+def _change(name: str, change: Callable[..., Any] | None, *kernels: Callable[..., Result]) -> PureFunction:
+    """With no function, it is the method of that name."""
+
+    def call(container: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(container, set):  # a copy may have another order
+            raise UnfitBatchError
+        changed = copy(container)
+        (partial(change, changed) if change else getattr(changed, name))(*arguments, **keywords)
+        return changed
+
+    return PureFunction(name, call, kernels)
+
+
+def _sort_by(items: Any, keys: list[Any], **options: Any) -> None:
+    items.sort(key=partial(next, iter(keys)), **options)
+
+
+def _read(container: Any, key: Any) -> None:
+    if isinstance(container, defaultdict):
+        container[key]
+
+
+def _add_from(totals: Any, terms: list[Any], start: Any) -> None:
+    for key, term in terms:
+        totals[key] = totals.get(key, start) + term
+
+
+def _add_at(totals: Any, terms: list[Any]) -> None:
+    for key, term in terms:
+        totals[key] = containers.in_place(operator.add)(totals[key], term)
+
+
+def _at_each(name: str) -> Callable[..., None]:
+    def change(groups: Any, terms: list[Any]) -> None:
+        for key, term in terms:
+            groups[key] = CHANGES[name].python(groups[key], term)
+
+    return change
+
+
+#: Each gives a new container, which is what the change makes of its first argument. Those from "add at" on
+#: take `(key, term)` pairs, and do for each what its comment says.
+CHANGES = {
+    operation.name: operation
+    for operation in (
+        _change("append", None, sequences.appended),
+        _change("extend", None, sequences.extended),
+        _change("insert", None),
+        _change("reverse", None, sequences.reversed_list),
+        _change("sort", None, ordering.sorted_list),
+        _change("sort by", _sort_by, ordering.sorted_list_by),
+        _change("add", None, sets.added),
+        _change("discard", None, sets.discarded),
+        _change("update", None, sets.updated, mappings.updated),
+        _change("setitem", operator.setitem, sequences.with_item, mappings.with_item),
+        _change("delitem", operator.delitem, mappings.without_key),
+        _change("setdefault", None, mappings.with_default),
+        _change("default at", _read, mappings.after_reading),
+        _change("add at", _add_at, mappings.added_at),  # d[key] += term
+        _change("add from", _add_from, mappings.added_from),  # d[key] = d.get(key, start) + term
+        _change("append at", _at_each("append"), mappings.appended_at),  # d[key].append(term)
+        _change("set at", _at_each("add"), mappings.inserted_at),  # d[key].add(term)
+    )
+}

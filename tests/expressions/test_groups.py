@@ -1,0 +1,139 @@
+"""Functions of groups and of other lists, against the interpreter."""
+
+import copy
+import datetime as dt
+import operator
+import random
+from collections import Counter, defaultdict
+from decimal import Decimal
+
+import pytest
+from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, check, exactly
+from functions_of_groups import OF_ANY_ITEMS, OF_NUMBERS, OTHER_EXPRESSIONS, expressions, function_of
+
+from daskmr.columns.packing import pack
+from daskmr.columns.vectors import Constant, Failure
+from daskmr.expressions.operations.dispatch import PureFunction
+from daskmr.expressions.operations.group_table import CHANGES, DEFAULTDICT
+from daskmr.expressions.operations.table import FUNCTIONS
+
+WORDS = ["a", "b", "ab", "", "é", "z" * 20, "a\0", "😀", "\uffff"]
+
+#: Each makes an item. Kernels take all of these.
+USUAL = {
+    "ints": lambda chance: chance.randrange(-3, 9),
+    "large ints": lambda chance: chance.randrange(-(10**9), 10**9),
+    "prices": lambda chance: round(chance.uniform(-9, 99), 2),
+    "ints and floats": lambda chance: chance.choice([1, 1.0, 0, 0.0, -0.0, 2.5, 0.1, 7, 1e9 + 0.1]),
+    "words": lambda chance: chance.choice(WORDS),
+    "pairs": lambda chance: (chance.choice(WORDS[:4]), chance.randrange(3)),
+    "dates": lambda chance: dt.date(1969, 12, 28) + dt.timedelta(chance.randrange(9)),
+}
+AWKWARD = {
+    "extreme ints": lambda chance: chance.choice(INTS),
+    "extreme floats": lambda chance: chance.choice([*FLOATS, -1e308, float("-inf")]),
+    "floats of any size": lambda chance: chance.uniform(-1, 1) * 10.0 ** chance.randrange(-20, 20),
+    "equal numbers": lambda chance: chance.choice(
+        [1, 1.0, True, Decimal("1.0"), 0, False, 0.5, Decimal("0.5")]
+    ),
+    "bools": lambda chance: chance.random() < 0.5,
+    "decimals": lambda chance: Decimal(chance.randrange(-5, 5)).scaleb(-2),
+    "uneven tuples": lambda chance: (1, 2.0, 1.0)[: chance.randrange(4)],
+    "pairs of equals": lambda chance: (chance.choice([0, 0.0, -0.0, 1]), chance.choice([None, 1, 1.0])),
+    "lists": lambda chance: [chance.randrange(3) for _ in range(chance.choice([2, 2, 2, 0]))],
+    "anything": lambda chance: chance.choice([*OTHERS, *TEXTS[:4], 1, 2.5]),
+}
+
+
+def records_of(item, seed):
+    chance = random.Random(seed)
+
+    def group():
+        return [item(chance) for _ in range(chance.choice([0, 1, 2, 2, 3, 4, 5, 8, 30, 70]))]
+
+    return [(group(), group(), item(chance)) for _ in range(25)]
+
+
+@pytest.mark.parametrize("expression", expressions(OF_ANY_ITEMS + OF_NUMBERS))
+def test_a_function_of_usual_groups_needs_no_python(expression, monkeypatch):
+    monkeypatch.setattr(
+        PureFunction, "_in_python", lambda self, *_: pytest.fail(f"{self.name} ran in Python")
+    )
+    for item in list(USUAL.values())[: 4 if expression in expressions(OF_NUMBERS) else None]:
+        assert check(function_of(expression), records_of(item, 0)) == (25, 25)
+
+
+@pytest.mark.parametrize("expression", expressions(OF_ANY_ITEMS + OF_NUMBERS + OTHER_EXPRESSIONS))
+def test_a_function_of_any_groups_gives_what_python_gives(expression):
+    function = function_of(expression)
+    for seed in range(1, 1 + ROUNDS):
+        for item in (AWKWARD | USUAL if expression in expressions(OTHER_EXPRESSIONS) else AWKWARD).values():
+            on_columns, answers = check(function, records_of(item, seed))
+            assert on_columns == answers
+
+
+def added_at(totals, terms):
+    for key, term in terms:
+        totals[key] += term
+
+
+def added_from(totals, terms, start):
+    for key, term in terms:
+        totals[key] = totals.get(key, start) + term
+
+
+IN_PLACE = {
+    "setitem": operator.setitem,
+    "delitem": operator.delitem,
+    "default at": operator.getitem,
+    "add at": added_at,
+    "add from": added_from,
+    "append at": lambda groups, terms: [groups[key].append(term) for key, term in terms],
+    "set at": lambda groups, terms: [groups[key].add(term) for key, term in terms],
+}
+#: The changes of each kind of container, with their arguments: items, a list of them, or one of pairs.
+CHANGES_OF = {
+    list: ["append:i", "extend:l", "reverse:", "sort:", "setitem:ni", "insert:ni"],
+    set: ["add:i", "add:i", "update:l", "discard:i"],
+    dict: ["setitem:ii", "update:p", "setdefault:ii", "add from:cn", "delitem:i"],
+    Counter: ["update:l", "add at:c", "setitem:in", "delitem:i"],
+    "int": ["add at:c", "default at:i", "add from:cn"],
+    "list": ["append at:p", "default at:i"],
+    "set": ["set at:p", "default at:i"],
+}
+
+
+@pytest.mark.parametrize("kind", CHANGES_OF)
+@pytest.mark.parametrize("item", USUAL)
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_changes_give_what_python_makes_in_place(kind, item, seed):
+    chance, rows = random.Random(f"{kind} {item} {seed}"), 12
+    some, one = lambda: range(chance.randrange(6)), lambda: USUAL[item](chance)
+    makers = {
+        "i": one,
+        "l": lambda: [one() for _ in some()],
+        "p": lambda: [(one(), one()) for _ in some()],
+        "c": lambda: [(one(), chance.choice([1, 2, 0.1])) for _ in some()],
+    }
+    is_default = isinstance(kind, str)
+    held = DEFAULTDICT(Constant(kind, rows)) if is_default else FUNCTIONS[kind](Constant((), rows))
+    expected = [defaultdict(eval(kind)) if is_default else kind() for _ in range(rows)]
+    for change in chance.choices(CHANGES_OF[kind], k=10):
+        name, letters = change.split(":")
+        given = [[makers[letter]() if letter != "n" else -1 for _ in range(rows)] for letter in letters]
+        vectors = [
+            Constant(-1, rows) if letter == "n" else pack(one)
+            for letter, one in zip(letters, given, strict=True)
+        ]
+        result, failed = CHANGES[name](held, *vectors), []
+        before = expected if kind in (set, "set") else copy.deepcopy(expected)
+        for container, *arguments in zip(expected, *given, strict=True):
+            try:
+                (IN_PLACE.get(name) or getattr(type(container), name))(container, *arguments)
+                failed.append(False)
+            except (LookupError, TypeError):
+                failed.append(True)
+        assert [isinstance(one, Failure) for one in result.tolist()] == failed
+        held, expected = (held, before) if any(failed) else (result, expected)
+        assert exactly(held.tolist()) == exactly(expected)
+        assert list(map(type, held.tolist())) == list(map(type, expected))
