@@ -25,8 +25,9 @@ class Totals(NamedTuple):
         placed = [reject for reject in tally.rejects if reject.place]
         places = locate([reject.place for reject in placed if reject.place])
         order = {file.name: number for number, file in enumerate(inputs)}
-        located = sorted(
-            zip(places, placed, strict=True), key=lambda pair: (order.get(pair[0].path, 0), pair[0].number)
+        located = sorted(  # which of one line's items was set aside first depends on how its steps ran
+            zip(places, placed, strict=True),
+            key=lambda pair: (order.get(pair[0].path, 0), pair[0].number, pair[1][1:]),
         )
         others = sorted(reject for reject in tally.rejects if not reject.place)
         return cls(counts, [*(reject._replace(place=place) for place, reject in located), *others])
