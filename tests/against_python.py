@@ -134,6 +134,7 @@ def check(function, records, usage="value", vector=None):
 @pytest.fixture
 def small_batches_too(monkeypatch):
     monkeypatch.setattr("daskmr.expressions.batches.MIN_RECORDS", 0)
+    monkeypatch.setattr("daskmr.expressions.racing._AT_STAKE", float("inf"))
 
 
 def both_ways(collection, **options):

@@ -7,7 +7,7 @@ know a batch's backing read that, and never make the Python objects.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -22,6 +22,10 @@ from daskmr.columns.sizes import estimate_bytes
 from daskmr.columns.vector import Vector
 
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+#: So many records stay in a core's cache until they are used, and the garbage collector meets few of them.
+_PIECE_RECORDS = 2048
+#: The most steps back that places may still have to be worked out. Each keeps its arrays alive until then.
+_MOST_DERIVED = 4
 
 
 @dataclass(frozen=True)
@@ -113,9 +117,15 @@ class Placed(Listed):
 class VectorBatch(Batch):
     """Records as a vector. Their places are worked out only if someone asks."""
 
-    def __init__(self, vector: Vector, places: Callable[[], Places | None] | Places | None = None) -> None:
-        self.vector, self._places = vector, places
-        self._records: list[Any] | None = None
+    def __init__(
+        self,
+        vector: Vector,
+        places: Callable[[], Places | None] | Places | None = None,
+        records: list[Any] | None = None,
+    ) -> None:
+        self.vector, self._places, self._records = vector, places, records
+        #: How many earlier batches its places wait for.
+        self.depth = 0
 
     def __len__(self) -> int:
         return len(self.vector)
@@ -196,6 +206,18 @@ def records_of(batch: AnyBatch) -> list[Any]:
     return batch if isinstance(batch, list) else batch.records()
 
 
+def in_pieces(batch: AnyBatch) -> Iterator[list[Any]]:
+    """A batch's records, as new lists. Those that are on columns become objects a few at a time."""
+    if not isinstance(batch, VectorBatch | Rows):
+        yield list(records_of(batch))
+        return
+    for start in range(0, len(batch), _PIECE_RECORDS):
+        if isinstance(batch, Rows):
+            yield batch.table.slice(start, _PIECE_RECORDS).to_pylist()
+        else:
+            yield batch.vector.take(np.arange(start, min(start + _PIECE_RECORDS, len(batch)))).tolist()
+
+
 def place_in(batch: AnyBatch) -> Callable[[int], Place | None]:
     """A function from a record's index in the batch to its place in the input."""
     return (lambda index: None) if isinstance(batch, list) else batch.place
@@ -222,7 +244,9 @@ def sliced(batch: AnyBatch, start: int, end: int) -> AnyBatch:
 
 def derived(source: AnyBatch, vector: Vector, rows: Callable[[], Array]) -> VectorBatch:
     """A batch of values that were each made from some row of another."""
-    return VectorBatch(vector, lambda: (found := places_of(source)) and found.at(rows()))
+    made = VectorBatch(vector, lambda: (found := places_of(source)) and found.at(rows()))
+    made.depth = source.depth + 1 if isinstance(source, VectorBatch) else 0
+    return VectorBatch(vector, made.places) if made.depth > _MOST_DERIVED else made
 
 
 def vector_in(batch: AnyBatch) -> Vector:

@@ -6,6 +6,7 @@ import marshal
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
+from time import perf_counter
 from typing import Any
 
 from daskmr.base.shipping.records import dumps as dumps
@@ -17,6 +18,8 @@ _MOST_FIELDS = 256
 #: How many records a loop may take between two that it measures.
 #: A prime, so that it falls on every part of any short pattern in the records.
 MOST_UNMEASURED = 127
+#: The same between two looks at the clock, and between two measurements if it has moved less than this.
+_MOST_UNTIMED, _MOST_QUICK, _SLOW_SECONDS = 17, 500, 0.001
 
 
 def estimate_bytes(values: Sequence[Any]) -> int:
@@ -65,20 +68,25 @@ class ChunkGauge:
     """Ends chunks of records at about a megabyte, and costs next to nothing for each record.
 
     The caller adds `step` records to its chunk, and then asks `is_full`. A chunk's length comes from the size
-    of the one before. But records may suddenly grow, so the last of each step is measured too.
+    of the one before. But records may suddenly grow, so now and then the last is measured too: at once if
+    they were slow to make, as large ones are.
     """
 
     def __init__(self, first_length: int = 8) -> None:
-        self.step, self._wanted, self._bytes = 1, first_length, 0
+        self.step, self._wanted = 1, first_length
+        #: The chunk's bytes and length when it was last measured, and when that is next due.
+        self._bytes = self._measured = self._due_length = 0
+        self._due_time = 0.0
 
     def is_full(self, *sides: list[Any]) -> bool:
         """Whether a chunk, given as one list or as parallel ones, is to be handed on and another begun."""
-        length, last = len(sides[0]), 0
-        for side in sides:
-            last += quick_size(side[-1])
-        self._bytes += last * self.step
+        length = len(sides[0])
+        if length < self._due_length and perf_counter() < self._due_time:
+            return False
+        last = sum(quick_size(side[-1]) for side in sides)
+        self._bytes += last * (length - self._measured)
         if length < self._wanted and self._bytes < CHUNK_BYTES:
-            self.step = min(self._wanted - length, 4 * length, MOST_UNMEASURED)
+            self._plan(length, min(self._wanted - length, 4 * length))
             return False
         each = max(sum(map(estimate_bytes, sides)) // length, last)
         self._wanted = max(min(4 * self._wanted, MAX_CHUNK_RECORDS, CHUNK_BYTES // each), 1)
@@ -87,7 +95,13 @@ class ChunkGauge:
 
     def restart(self) -> None:
         """Begin another chunk, whether or not this one is full."""
-        self.step, self._bytes = min(self._wanted, MOST_UNMEASURED), 0
+        self._bytes = 0
+        self._plan(0, self._wanted)
+
+    def _plan(self, length: int, more: int) -> None:
+        self.step, self._measured = min(more, _MOST_UNTIMED), length
+        self._due_length = length + min(more - self.step + 1, _MOST_QUICK)
+        self._due_time = perf_counter() + _SLOW_SECONDS
 
 
 def chunked(records: Iterable[Any]) -> Iterator[list[Any]]:

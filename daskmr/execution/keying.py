@@ -12,7 +12,6 @@ from daskmr.base.errors import JobError, call_each, preview
 from daskmr.columns import needs as parts
 from daskmr.columns.batches import (
     AnyBatch,
-    Listed,
     Rows,
     VectorBatch,
     place_in,
@@ -25,6 +24,7 @@ from daskmr.columns.needs import ALL, KeyPath, Needs
 from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Constant, Fields, as_tuples, spread
+from daskmr.expressions.batches import is_of_objects
 from daskmr.expressions.falling_back import completed
 from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
@@ -46,13 +46,13 @@ class KeyFunction:
     def of(self, batch: AnyBatch) -> Keyed:
         """With the same records, as a vector if they have been made one."""
         if (found := self._runner.on(batch)) is None:
+            self._runner.note_in_python(len(batch))
             records = records_of(batch)
             keys = call_each(self._role, self._runner.function, records, place_in(batch), describe_whole)
-            return Keyed(
-                pack(keys), batch if isinstance(batch, list | Listed) else placed(records, places_of(batch))
-            )
+            return Keyed(pack(keys), batch if is_of_objects(batch) else placed(records, places_of(batch)))
         (made,) = completed(batch, *found, partial(self._key_of, batch))
-        return Keyed(made.vector, VectorBatch(found[0], partial(places_of, batch)))
+        objects = records_of(batch) if is_of_objects(batch) else None
+        return Keyed(made.vector, VectorBatch(found[0], partial(places_of, batch), objects))
 
     def _key_of(self, batch: AnyBatch, record: Any, row: int) -> list[Any]:
         return call_each(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from daskmr.base import context, counters
@@ -127,11 +128,11 @@ def mapped(
 
     def declined(first: AnyBatch) -> Iterator[AnyBatch]:
         """This batch and those after it, up to the next one that runs on columns."""
-        yield first
-        for batch in batches:
-            if found := runner.on(batch):
+        for number, batch in enumerate(chain([first], batches)):
+            if number and (found := runner.on(batch)):
                 ready.append((batch, *found))
                 return
+            runner.note_in_python(len(batch))
             yield batch
 
     batches = batches_of(partition)

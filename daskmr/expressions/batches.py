@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from daskmr.columns.batches import AnyBatch, Rows, VectorBatch, records_of, vector_in
-from daskmr.columns.packing import pack
+import math
+
+from daskmr.columns.batches import AnyBatch, Listed, Rows, VectorBatch, records_of, vector_in
+from daskmr.columns.buffers import Array
+from daskmr.columns.classes import code_of_enum, traits_of
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import MAX_BYTES, Objects, Vector
-from daskmr.columns.vectors import Dicts, Fields, Lists, Mixed
+from daskmr.columns.vectors import Dicts, Lists, Mixed, Struct
+from daskmr.columns.views import viewed
 from daskmr.io.formats.text.blocks import TextBlock
 
 #: With fewer records than this, and fewer bytes, Python is done before the first operation would be.
@@ -14,7 +18,7 @@ MIN_RECORDS, MIN_BYTES = 200, 2**13
 
 TOO_FEW = "the batch is small"
 _TOO_LARGE = "a record is very large"
-OBJECTS = "the records are not text, numbers, tuples of those, or rows of a reader"
+OBJECTS = "the records are shared, or have no form on columns"
 
 
 def is_few(records: int) -> bool:
@@ -34,9 +38,19 @@ def vector_of(batch: AnyBatch) -> Vector | str:
     if isinstance(batch, Rows | TextBlock):
         return _TOO_LARGE if _is_too_large(batch) else vector_in(batch)
     records = records_of(batch)
-    if _has_objects(pack(records[:1])) or _has_objects(vector := pack(records)):
-        return OBJECTS
-    return vector
+    return OBJECTS if _has_objects(vector := viewed(records)) else vector
+
+
+def is_of_objects(batch: AnyBatch) -> bool:
+    """Whether its records are Python's objects already."""
+    return isinstance(batch, list | Listed)
+
+
+def sample_of(batch: AnyBatch, vector: Vector, rows: Array) -> list[Vector]:
+    """Some rows of a batch's vector, only to be timed. Python's objects are taken apart again for that."""
+    if is_of_objects(batch):
+        return [viewed(list(map(records_of(batch).__getitem__, rows.tolist())), math.inf)]
+    return [vector.take(rows)]
 
 
 def _is_too_large(batch: Rows | TextBlock) -> bool:
@@ -45,9 +59,11 @@ def _is_too_large(batch: Rows | TextBlock) -> bool:
 
 
 def _has_objects(vector: Vector) -> bool:
-    """Whether there is a dict, or anything else that costs more to take apart than kernels would save."""
+    """Whether there are any that no operation can look into. A dict's fields may never be read."""
     if isinstance(vector, Mixed):
         return any(_has_objects(part) for _, part in vector.parts())
-    if isinstance(vector, Fields | Lists):
-        return any(map(_has_objects, vector.items if isinstance(vector, Fields) else [vector.items]))
-    return isinstance(vector, Dicts) or (isinstance(vector, Objects) and vector.kind not in SCALARS)
+    if isinstance(vector, Struct | Lists) and not isinstance(vector, Dicts):
+        return any(map(_has_objects, vector.items if isinstance(vector, Struct) else [vector.items]))
+    if not isinstance(vector, Objects) or vector.kind in SCALARS:
+        return False
+    return traits_of(vector.kind) is None and code_of_enum(vector.kind) is None

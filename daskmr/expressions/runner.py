@@ -1,70 +1,91 @@
-"""A user's function in a task: on columns for as long as that works, and with a count of what ran where."""
+"""A user's function in a task: on columns while that works and pays, and with a count of what ran where."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, takewhile
 from typing import Any
 
 from daskmr.columns.batches import AnyBatch
 from daskmr.columns.vector import UnfitBatchError, Vector
 from daskmr.expressions import usage
-from daskmr.expressions.batches import TOO_FEW, is_small, vector_of
+from daskmr.expressions.batches import OBJECTS, TOO_FEW, is_of_objects, is_small, sample_of, vector_of
 from daskmr.expressions.compiler.program import Program, UntranslatableError
-from daskmr.expressions.evaluate import Outcome, evaluate
+from daskmr.expressions.evaluate import Outcome, evaluate, mask_of
+from daskmr.expressions.racing import LEAST_BATCH, race, schedule_of
 from daskmr.expressions.udf import Udf
 
 _SWITCHED_OFF = "vectorize is off"
 _MOSTLY_UNSURE = "most records fell back"
 _UNFIT = "a value is very large, is of a class of your own, or is changed in place"
 _REBOUND = "a variable that it reads is changed by another function"
+SLOWER = "Python was faster"
 #: After this many records that mostly fell back, a task stops trying.
 _PATIENCE = 20_000
 
 
 class ColumnRunner:
-    """One function in one task."""
+    """One function in one task. A test that `keeps` one answer gives the records for which it has that."""
 
-    def __init__(self, udf: Udf, function: Callable[..., Any]) -> None:
-        self._udf, self.function = udf, function
+    def __init__(self, udf: Udf, function: Callable[..., Any], keeps: bool | None = None) -> None:
+        self._udf, self.function, self._keeps = udf, function, keeps
         self._program: Program | None = None
         self._sure = self._unsure = 0
-        #: Why no more batches will run on columns.
+        #: Why no more batches will run on columns, and why none will until the next race.
         self.obstacle = udf.obstacle if udf.label else _SWITCHED_OFF
+        self._pause, self._races = "", schedule_of(udf.label)
+        #: Why the latest batch was left to Python.
+        self._declined = TOO_FEW
 
-    def on(self, batch: AnyBatch) -> tuple[Vector, Outcome] | None:
-        """A batch's records and their outcome, with its counts added. None leaves all of it to the caller."""
-        vector = self.records(batch)
-        outcome = None if vector is None else self.run(vector)
-        return None if vector is None or outcome is None else (vector, outcome)
+    @property
+    def is_in_python(self) -> bool:
+        return bool(self.obstacle or self._pause)
 
-    def records(self, batch: AnyBatch) -> Vector | None:
-        """A batch as a vector. If it cannot be one, it is noted as left to Python."""
-        if isinstance(vector := self.vector_for(batch), str):
-            self.note_in_python(len(batch), vector)
+    def on(
+        self, batch: AnyBatch, followers: Sequence[ColumnRunner] = (), *, to_columns: bool = True
+    ) -> tuple[Vector, Outcome] | None:
+        """A batch's records and their outcome, with its counts added. With None, the caller notes them.
+
+        The `followers` take its results in turn, and `to_columns` says which form the last are wanted in.
+        """
+        entrants = [self, *followers]
+        is_due = not is_small(batch) and self._begins_race(len(batch), entrants)
+        vector = self.vector_for(batch)
+        if isinstance(vector, str):
             return None
-        return vector
+        if is_due:
+            sample, from_columns = partial(sample_of, batch, vector), not is_of_objects(batch)
+            self._races.decide(race(entrants, sample, len(batch), from_columns, to_columns))
+            self._pause_losers(entrants)
+        return None if (outcome := self.follow(vector)) is None else (vector, outcome)
 
-    def vector_for(self, batch: AnyBatch) -> Vector | str:
-        """A batch as a vector, or the reason why it is left to Python."""
-        return self.obstacle or (TOO_FEW if is_small(batch) else vector_of(batch))
-
-    def run(self, *arguments: Vector) -> Outcome | None:
-        outcome = self.attempt(*arguments)
-        if outcome is None:
-            self.note_in_python(len(arguments[0]))
-        else:
+    def follow(self, *arguments: Vector) -> Outcome | None:
+        """The outcome, with its counts added, for a function whose race is held by another."""
+        if outcome := None if self._pause else self.on_columns(*arguments):
             outcome.add_counts()
             self.note_on_columns(len(arguments[0]), len(outcome.unsure))
         return outcome
 
+    def vector_for(self, batch: AnyBatch) -> Vector | str:
+        """A batch as a vector, or the reason why it is left to Python."""
+        vector = self.obstacle or self._pause or (TOO_FEW if is_small(batch) else vector_of(batch))
+        if vector is OBJECTS and len(batch) >= LEAST_BATCH:
+            self._pause = OBJECTS
+        self._declined = vector if isinstance(vector, str) else TOO_FEW
+        return vector
+
+    def run(self, *arguments: Vector) -> Outcome | None:
+        """The outcome, with its counts added. With None, the records are noted as left to Python."""
+        self._race_if_due(arguments)
+        if (outcome := self.follow(*arguments)) is None:
+            self.note_in_python(len(arguments[0]))
+        return outcome
+
     def attempt(self, *arguments: Vector) -> Outcome | None:
         """`run`, with nothing counted or noted."""
-        if not self.obstacle and (program := self.program()):
-            try:
-                return evaluate(program, *arguments)
-            except UnfitBatchError:
-                self.obstacle = _UNFIT
-        return None
+        self._race_if_due(arguments)
+        return None if self._pause else self.on_columns(*arguments)
 
     def note_on_columns(self, records: int, unsure: int = 0) -> None:
         usage.note(self._udf.label, usage.ON_COLUMNS, records - unsure)
@@ -73,8 +94,9 @@ class ColumnRunner:
         if self._unsure > max(self._sure, _PATIENCE):
             self.obstacle = _MOSTLY_UNSURE
 
-    def note_in_python(self, records: int, reason: str = TOO_FEW) -> None:
-        usage.note(self._udf.label, usage.IN_PYTHON, records, self.obstacle or reason)
+    def note_in_python(self, records: int, reason: str = "") -> None:
+        reason = self.obstacle or self._pause or reason or self._declined
+        usage.note(self._udf.label, usage.IN_PYTHON, records, reason)
 
     def program(self) -> Program | None:
         if self._program is None:
@@ -85,3 +107,57 @@ class ColumnRunner:
         elif not self._program.is_current():
             self.obstacle = _REBOUND
         return None if self.obstacle else self._program
+
+    # The two ways, for a race. Neither counts or notes anything.
+
+    def on_columns(self, *arguments: Vector) -> Outcome | None:
+        if self.obstacle or not (program := self.program()):
+            return None
+        try:
+            outcome = evaluate(program, *arguments)
+        except UnfitBatchError:
+            self.obstacle = _UNFIT
+            return None
+        return outcome if self._keeps is None else _kept(arguments[0], outcome, self._keeps)
+
+    def in_python(self, *arguments: list[Any]) -> list[Any]:
+        function, first, how = self.function, arguments[0], self._udf.usage
+        if how == "test":
+            return [record for record in first if bool(function(record)) is self._keeps]
+        if how in ("reducer", "fold"):
+            second = map(iter, arguments[1]) if how == "reducer" else arguments[1]
+            results = list(map(function, first, second))
+        else:
+            results = [function(record) for record in first]
+        if how in ("value", "fold"):
+            return results
+        if how == "items":
+            return [list(one) if isinstance(one, Iterator) else one for one in results]
+        return list(chain.from_iterable(filter(None, results)))
+
+    def _begins_race(self, size: int, entrants: Sequence[ColumnRunner]) -> bool:
+        """All have another chance if it does."""
+        is_due = not self.obstacle and self._races.is_due(size)
+        for one in takewhile(lambda one: not one.obstacle, entrants if is_due else ()):
+            one._pause = ""
+        self._pause_losers(entrants)
+        return is_due
+
+    def _race_if_due(self, arguments: Sequence[Vector]) -> None:
+        if self._begins_race(size := len(arguments[0]), [self]):
+            self._races.decide(race([self], lambda rows: [one.take(rows) for one in arguments], size))
+            self._pause_losers([self])
+
+    def _pause_losers(self, entrants: Sequence[ColumnRunner]) -> None:
+        losers = self._races.losers
+        for at, one in enumerate(entrants if losers else ()):
+            one._pause = SLOWER if at in losers else one._pause
+
+
+def _kept(records: Vector, tests: Outcome, wanted: bool) -> Outcome:
+    """From the outcome of a test, the records that are kept."""
+    rows = (mask_of(tests.values) == wanted).nonzero()[0]
+    if len(rows) == len(records):
+        return tests._replace(values=records)
+    rows = tests.records().take(rows) if len(tests.unsure) else rows
+    return tests._replace(values=records.take(rows), records=lambda: rows)

@@ -12,7 +12,8 @@ from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.execution.in_order import head
 from daskmr.execution.join.hashing import HashJoin
 from daskmr.execution.join.merging import MergeJoin
-from daskmr.execution.per_record import Kind, PerRecord
+from daskmr.execution.per_record import PerRecord
+from daskmr.execution.python_loop import Kind
 from daskmr.execution.shuffle.phases import Operation
 from daskmr.execution.shuffle.routing import Routing
 from daskmr.execution.sorting import SortBack, SortLines, SortRecords
@@ -36,10 +37,22 @@ from daskmr.plan.steps import Gather, Read, Regroup, Shuffle, Step, Transform
 
 
 def physical(plan: Plan) -> list[Step]:
-    return list(plan.rewritten(lambda old, step: _steps_of(step) if isinstance(step, Node) else step).last)
+    def steps_of(old: Step, step: Step) -> Step:
+        return (
+            _steps_of(step, all(map(_takes_columns, plan.readers[old]))) if isinstance(step, Node) else step
+        )
+
+    return list(plan.rewritten(steps_of).last)
 
 
-def _steps_of(node: Node) -> Step:
+def _takes_columns(reader: Step | None) -> bool:
+    """Whether records are of more use to a step on columns than as Python's objects."""
+    if isinstance(reader, Node):
+        return all(udf.obstacle is None for udf in reader.udfs[:1])
+    return isinstance(reader, Regroup) or getattr(reader, "phase", "") == "write"
+
+
+def _steps_of(node: Node, to_columns: bool) -> Step:
     own: dict[str, Any] = {name: getattr(node, name) for name in ("name", "call", "origin", "variant")}
     match node:
         case EachRecord(title=title, udf=udf, bound=bound):
@@ -47,7 +60,9 @@ def _steps_of(node: Node) -> Step:
                 "flatten" if isinstance(node, Flatten) else "map" if isinstance(node, Map) else "filter"
             )
             kind = "remove" if isinstance(node, Filter) and not node.keeps else kind
-            return Transform(inputs=node.inputs, function=PerRecord(title, kind, udf, bound), **own)
+            return Transform(
+                inputs=node.inputs, function=PerRecord(title, kind, udf, bound, to_columns), **own
+            )
         case Limit(count=count, partitions=partitions):
             first = partial(head, count, partitions)
             return Transform(

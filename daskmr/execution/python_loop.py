@@ -1,0 +1,201 @@
+"""Neighbouring steps that run in Python, as the one loop that their author would have written."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import chain, repeat
+from types import CodeType, GeneratorType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from daskmr.base import context
+from daskmr.base.errors import JobError, blame
+from daskmr.columns.batches import AnyBatch, Places, in_pieces, placed, places_of
+from daskmr.columns.sizes import ChunkGauge
+from daskmr.expressions.pruning import describe_whole, whole_record
+
+Kind = Literal["map", "filter", "remove", "flatten"]
+
+#: Python refuses more than 20 blocks inside one another, and a `flatten` takes two.
+MOST_FLATTENS = 7
+
+
+class PythonStep(NamedTuple):
+    #: How errors name it, such as "map(parse)".
+    title: str
+    kind: Kind
+    function: Callable[[Any], Any]
+    #: Told how many more records it has been given.
+    note: Callable[[int], None]
+
+
+class PythonLoop:
+    """Some steps in one task. Each record goes through them all before the next is begun."""
+
+    def __init__(self, steps: Sequence[PythonStep]) -> None:
+        self._steps, self._task, self._gauge = steps, context.current(), ChunkGauge(first_length=1)
+        self._kinds = tuple(step.kind for step in steps)
+        #: Where every step is a map, each record has one result, so its row need not be noted.
+        notes_rows = set(self._kinds) != {"map"} or bool(self._task.max_bad_records)
+        self._names: dict[str, Any] = {f"step{at}": self._callable(at) for at in range(len(steps))}
+        exec(_compiled(self._kinds, notes_rows), self._names)
+        #: The batch in hand: where it was read, how many of its records are objects yet, and of those the
+        #: ones that are not begun.
+        self._places: Places | None = None
+        self._made, self._unread = 0, list[Any]()
+        #: The records that each `flatten` has taken, and that each other step has dropped.
+        self._tally = [0] * len(steps)
+        #: The records of earlier batches, for the progress bar.
+        self._finished = 0
+
+    def _callable(self, at: int) -> Callable[[Any], Any]:
+        function, kind, is_tolerant = self._steps[at].function, self._kinds[at], self._task.max_bad_records
+        if kind == "flatten":
+            return self._task.all_or_nothing(list) if is_tolerant else iter
+        if is_tolerant:
+            function = self._task.all_or_nothing(function if kind == "map" else partial(_is_true, function))
+        is_handed_on = kind == "map" and self._kinds[at + 1 : at + 2] != ("flatten",)
+        return partial(self._guarded, at, function) if is_handed_on else function
+
+    @property
+    def row(self) -> int:
+        """Of the record in hand."""
+        return self._made - len(self._unread) - 1
+
+    def run(self, batch: AnyBatch) -> Iterator[AnyBatch]:
+        """About a megabyte of results at a time.
+
+        Those before a bad record are handed on first, so that errors come in input order across steps.
+        """
+        self._places, self._made, before = places_of(batch), 0, self._finished
+        with self._task.metering(lambda: (before + self.row, before + len(batch))):
+            yield from self._chunks(batch)
+        self._finished += len(batch)
+
+    def _chunks(self, batch: AnyBatch) -> Iterator[AnyBatch]:
+        places, gauge, handed = self._places, self._gauge, 0
+        results: list[Any] = []
+        rows: list[int] = []
+
+        def first(count: int) -> AnyBatch:
+            nonlocal handed
+            some, own, handed = results[:count], rows[:count], handed + count
+            del results[:count], rows[:count]
+            self._note(count)
+            if places and own:
+                return placed(some, places.at(np.array(own, np.int64)))
+            return placed(some, places and places.of(places.lines[handed - count : handed]))
+
+        records = chain.from_iterable(self._pieces(batch))
+        try:
+            for _ in self._names["loop"](records, results, rows, gauge, self._tally, self._failed):
+                if gauge.is_full(results):
+                    # The loop still refers to what it made of the last record, which would seem shared.
+                    yield first((bisect_left(rows, rows[-1]) if rows else len(results) - 1) or len(results))
+        except JobError:
+            yield first(len(results))
+            raise
+        gauge.restart()
+        yield first(len(results))
+
+    def _pieces(self, batch: AnyBatch) -> Iterator[Iterator[Any]]:
+        """A record is let go of once it is begun, so a step may pass it on as its own."""
+        for records in in_pieces(batch):
+            self._made, self._unread = self._made + len(records), records
+            records.reverse()
+            yield map(list.pop, repeat(records, len(records)))
+
+    def _note(self, count: int) -> None:
+        """From the number of results, that of the records which each step was given."""
+        for step, tally in zip(reversed(self._steps), reversed(self._tally), strict=True):
+            step.note(count := tally if step.kind == "flatten" else count + tally)
+        self._tally[:] = [0] * len(self._steps)
+
+    def _failed(self, at: int, error: Exception, record: Any, mapped: Any = None) -> None:
+        """`mapped` is what the step before made the record of."""
+        self._tally[at] += self._kinds[at] != "flatten"
+        if type(record) is GeneratorType and self._kinds[max(at - 1, 0) : at + 1] == ("map", "flatten"):
+            at, record = at - 1, mapped
+        set_aside_or_raise(self._steps[at].title, error, record, self._places, self.row)
+
+    def _guarded(self, at: int, function: Callable[[Any], Any], record: Any) -> Any:
+        """A generator's body runs when a later step reads it, but its errors belong to this step and record.
+
+        A function that gives anything else is called directly from then on.
+        """
+        result = function(record)
+        if type(result) is GeneratorType:
+            return _blaming(self._steps[at].title, result, record, self._places, self.row)
+        self._names[f"step{at}"] = function
+        return result
+
+
+def set_aside_or_raise(title: str, error: Exception, record: Any, places: Places | None, row: int) -> None:
+    if isinstance(error, JobError | MemoryError):
+        raise error
+    task, place = context.current(), places[row] if places else None
+    if not task.max_bad_records:
+        raise blame(title, error, describe_whole(place, record)) from error
+    task.reject_for(error, place, whole_record(place, record))
+
+
+def _blaming(title: str, items: Iterator[Any], record: Any, places: Places | None, row: int) -> Iterator[Any]:
+    task = context.current()
+    try:
+        yield from task.all_or_nothing(list)(items) if task.max_bad_records else items
+    except Exception as error:
+        set_aside_or_raise(title, error, record, places, row)
+
+
+def _is_true(function: Callable[[Any], Any], record: Any) -> bool:
+    """A result may fail to say whether it is true, as an array does, and that is the record's error too."""
+    return bool(function(record))
+
+
+@lru_cache(256)
+def _compiled(kinds: tuple[Kind, ...], notes_rows: bool) -> CodeType:
+    return compile(_source(kinds, notes_rows), f"{__file__} (generated)", "exec")
+
+
+def _source(kinds: Sequence[Kind], notes_rows: bool) -> str:
+    """A generator that appends to `results`, and pauses whenever the gauge wants to look at them.
+
+    Code that is written out calls a function at half the cost of `map`, and its `try` is free.
+
+    >>> print(_source(["map", "remove"], True))
+    def loop(records, results, rows, gauge, tally, failed):
+     room = gauge.step
+     for row, value0 in enumerate(records):
+      try: value1 = step0(value0)
+      except Exception as error: failed(0, error, value0); continue
+      try:
+       if step1(value1): tally[1] += 1; continue
+      except Exception as error: failed(1, error, value1); continue
+      results.append(value1); rows.append(row); room -= 1
+      if not room: yield; room = gauge.step
+    """
+    lines = [
+        "def loop(records, results, rows, gauge, tally, failed):",
+        " room = gauge.step",
+        " for row, value0 in enumerate(records):" if notes_rows else " for value0 in records:",
+    ]
+    endings: list[str] = []
+    indent, number = "  ", 0
+    for at, kind in enumerate(kinds):
+        call, new = f"step{at}(value{number})", f"value{number + 1}"
+        handler = f"{indent}except Exception as error: failed({at}, error, value{number}"
+        if kind == "flatten":
+            lines += [f"{indent}tally[{at}] += 1", f"{indent}try:", f"{indent} for {new} in {call}:"]
+            endings.insert(0, f"{handler}, value{max(number - 1, 0)})")
+            indent += "  "
+        elif kind == "map":
+            lines += [f"{indent}try: {new} = {call}", f"{handler}); continue"]
+        else:
+            test = f"if {'not ' * (kind == 'filter')}{call}: tally[{at}] += 1; continue"
+            lines += [f"{indent}try:", f"{indent} {test}", f"{handler}); continue"]
+        number += kind in ("map", "flatten")
+    lines.append(f"{indent}results.append(value{number}); {'rows.append(row); ' * notes_rows}room -= 1")
+    return "\n".join([*lines, f"{indent}if not room: yield; room = gauge.step", *endings])

@@ -1,0 +1,224 @@
+"""Timing functions on columns and in Python, to keep the faster way.
+
+Both ways give one answer, and a translated function has no effects but its counters. So a race runs on
+samples of a batch, and drops what they give. They are small at first, so a bad translation costs little.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from time import thread_time
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from daskmr.base import context
+from daskmr.columns.buffers import Array
+from daskmr.columns.packing import pack
+from daskmr.columns.vector import Vector
+from daskmr.expressions.evaluate import Outcome
+
+#: The first race is held after this many records, and another whenever there are so many times more.
+_FIRST_RECORDS, _LATER = 200, 16
+#: Seconds that a task must gain by leaving columns, and that a sample must take to be believed.
+_AT_STAKE, _TELLING = 0.03, 0.002
+#: Python takes longer than this to be given a record and to call a function.
+_ONE_CALL = 7e-8
+#: What the time on columns counts for: in a first look at a few records, and in the verdict.
+_HANDICAP, _ALLOWANCE = 1.5, 0.85
+#: Fewer records than this say nothing of those to come.
+LEAST_BATCH = 16
+_FEW_ROWS = 256
+
+Sample = Callable[[Array], Sequence[Vector]]
+#: Some seconds, and the entrants that run in Python.
+_Way = tuple[float, list[int]]
+
+
+class Entrant(Protocol):
+    def on_columns(self, *arguments: Vector) -> Outcome | None:
+        """With no effects. None if it cannot run on these."""
+
+    def in_python(self, *arguments: list[Any]) -> list[Any]:
+        """All that it gives for some records."""
+
+
+class _Lap(NamedTuple):
+    """One function on one sample, on columns."""
+
+    arguments: Sequence[Vector]
+    outcome: Outcome
+    seconds: float
+
+
+class _PythonTimes(NamedTuple):
+    """Seconds for a whole batch: of a function's calls, and of going to and from columns around it."""
+
+    calls: float = 0.0
+    unpacking: float = 0.0
+    packing_results: float = 0.0
+    unpacking_results: float = 0.0
+    #: The share of the records that would go to Python anyway.
+    unsure: float = 0.0
+
+
+class Verdict(NamedTuple):
+    #: The entrants that are better run in Python, and the seconds that this saves on a batch of some size.
+    losers: Sequence[int] = ()
+    gain: float = 0.0
+    size: int = 1
+
+
+class Schedule:
+    """When a function races. It does so again, since records may change and a race may be wrong."""
+
+    def __init__(self) -> None:
+        self._records, self._next = 0, _FIRST_RECORDS
+        #: With the seconds that columns have cost, or would have.
+        self._verdict, self._lost = Verdict(), 0.0
+
+    def is_due(self, size: int) -> bool:
+        """For the next batch, which has so many records."""
+        self._records += size
+        self._lost += self._verdict.gain * min(size / self._verdict.size, 1)
+        if self._records < self._next or size < LEAST_BATCH:
+            return False
+        self._next, self._verdict = _LATER * self._records, Verdict()
+        return True
+
+    def decide(self, verdict: Verdict) -> None:
+        self._verdict = verdict
+        self._lost += verdict.gain
+
+    @property
+    def losers(self) -> Sequence[int]:
+        """None, until enough time is at stake."""
+        return self._verdict.losers if self._lost > _AT_STAKE else ()
+
+
+def schedule_of(label: str) -> Schedule:
+    """The tasks of a job that run in one process share it, so that small tasks need not each find out."""
+    job_id = context.current().job_id
+    return _shared_schedule(job_id, label) if job_id and label else Schedule()
+
+
+@lru_cache(1024)
+def _shared_schedule(job_id: str, label: str) -> Schedule:
+    return Schedule()
+
+
+def race(
+    entrants: Sequence[Entrant], sample: Sample, size: int, from_columns: bool = True, to_columns: bool = True
+) -> Verdict:
+    """Of some functions in a row. `sample` gives the first's arguments for some rows of a batch of `size`."""
+    run, fastest = (
+        partial(_laps, entrants, sample, size),
+        partial(_fastest, entrants, from_columns, to_columns),
+    )
+    run(2)  # a first run translates, loads kernels and converts columns
+    laps, most = run(rows := min(max(size // 256, 2), 16)), size // 4
+    while laps and rows < most:
+        earlier, fewer = laps, rows
+        laps = run(rows := min(rows * (4 if _total(laps) > _TELLING else 16), most))
+        columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
+        if rows >= _FEW_ROWS and from_columns and to_columns and sum(columns) < _ONE_CALL * size:
+            break
+        is_telling = _total(laps) > max(_total(earlier) + _TELLING, 2 * _total(earlier))
+        if rows < min(_FEW_ROWS, most) and not is_telling:
+            continue
+        few = min(max(size // 64, 2), _FEW_ROWS)
+        if not fastest(laps, [_HANDICAP * one for one in columns], size / rows, few)[1]:
+            break
+        if is_telling or rows == most:
+            laps = min(laps, run(rows), key=_total)  # these rows may have been the first to need some kernel
+            columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
+            gain, losers = fastest(laps, [_ALLOWANCE * one for one in columns], size / rows, size)
+            return Verdict(losers, gain, size)
+    return Verdict()
+
+
+def _laps(entrants: Sequence[Entrant], sample: Sample, size: int, rows: int) -> list[_Lap]:
+    """Of each entrant, up to the first that cannot run on columns or is given nothing."""
+    laps, clock = [], _splits()
+    next(clock)
+    arguments = sample(np.arange(rows) * size // rows)
+    for entrant in entrants:
+        if not len(arguments[0]) or (outcome := entrant.on_columns(*arguments)) is None:
+            break
+        laps.append(_Lap(arguments, outcome, next(clock)))
+        arguments = [outcome.values]
+    return laps
+
+
+def _fastest(
+    entrants: Sequence[Entrant],
+    from_columns: bool,
+    to_columns: bool,
+    laps: Sequence[_Lap],
+    columns: Sequence[float],
+    scale: float,
+    most_rows: int,
+) -> _Way:
+    """The seconds that the fastest way saves of a batch's, and the entrants that it runs in Python."""
+    # The fastest way so far that ends on columns, and that which ends in Python.
+    on_columns: _Way = (0.0, [])
+    in_python: _Way = (np.inf if from_columns else 0.0, [])
+    all_on_columns, before = 0.0, _PythonTimes()
+    for at, (entrant, lap, seconds) in enumerate(zip(entrants, laps, columns, strict=False)):
+        python = _in_python(entrant, lap, scale, most_rows)
+        seconds += python.unsure * (python.unpacking + python.calls + python.packing_results)
+        entered = min(on_columns, _plus(in_python, before.packing_results))
+        left = min(in_python, _plus(on_columns, python.unpacking))
+        on_columns, in_python = _plus(entered, seconds), (left[0] + python.calls, [*left[1], at])
+        all_on_columns, before = all_on_columns + seconds, python
+    if to_columns and len(laps) == len(entrants):
+        in_python = _plus(in_python, before.packing_results)
+    else:
+        on_columns = _plus(on_columns, before.unpacking_results)
+        all_on_columns += before.unpacking_results
+    seconds, losers = min(on_columns, in_python)
+    return all_on_columns - seconds, losers
+
+
+def _plus(way: _Way, seconds: float) -> _Way:
+    return way[0] + seconds, way[1]
+
+
+def _total(laps: Sequence[_Lap]) -> float:
+    return sum(lap.seconds for lap in laps)
+
+
+def _projected(earlier: Sequence[_Lap], laps: Sequence[_Lap], scale: float) -> list[float]:
+    """Seconds for a whole batch. The line through two samples counts only once what any batch costs."""
+    before = [*(lap.seconds for lap in earlier), *(lap.seconds for lap in laps[len(earlier) :])]
+    return [lap.seconds + max(lap.seconds - one, 0) * scale for one, lap in zip(before, laps, strict=False)]
+
+
+def _in_python(entrant: Entrant, lap: _Lap, scale: float, most_rows: int) -> _PythonTimes:
+    """It is given only records that the program was sure of, since only for those is it known to be pure."""
+    size, values = len(lap.arguments[0]), lap.outcome.values
+    sure = np.delete(np.arange(size), lap.outcome.unsure)
+    if not len(sure):
+        return _PythonTimes()
+    stride, clock = -(-len(sure) // most_rows), _splits()
+    rows = sure[::stride]
+    next(clock)
+    arguments = [one.take(rows).tolist() for one in lap.arguments]
+    unpacking = next(clock)
+    with context.current().set_aside():
+        results = entrant.in_python(*arguments)
+    calls = next(clock)
+    pack(results)
+    packing = next(clock)
+    values.take(np.arange(0, len(values), stride)).tolist()
+    times = (seconds * scale * size / len(rows) for seconds in (calls, unpacking, packing, next(clock)))
+    return _PythonTimes(*times, 1 - len(sure) / size)
+
+
+def _splits() -> Iterator[float]:
+    """The seconds since it was last asked."""
+    last = thread_time()
+    while True:
+        before, last = last, thread_time()
+        yield last - before

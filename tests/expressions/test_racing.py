@@ -1,0 +1,132 @@
+"""Choosing between columns and Python by time. The clock here is made up."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from against_python import ROUNDS, both_ways, usage_of
+from support import run, write
+
+import daskmr as mr
+from daskmr.columns.vector import Numbers
+from daskmr.expressions import racing, runner
+from daskmr.expressions.evaluate import Outcome
+from daskmr.expressions.racing import Verdict
+
+SIZE = 100_000
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+class Entrant:
+    """Its times are in microseconds: for each record both ways, and on columns for each batch."""
+
+    def __init__(self, clock, columns, python, fixed=50, loads_kernel_at=None):
+        self.clock, self.columns, self.python, self.fixed = clock, columns, python, fixed
+        self.loads_kernel_at = loads_kernel_at
+
+    def on_columns(self, vector):
+        self.clock.now += (self.fixed + self.columns * len(vector)) / 1e6
+        if self.loads_kernel_at and len(vector) >= self.loads_kernel_at:
+            self.clock.now, self.loads_kernel_at = self.clock.now + 1, None
+        return Outcome(vector, lambda: np.arange(len(vector)), np.empty(0, np.int64), lambda: None)
+
+    def in_python(self, records):
+        self.clock.now += self.python * len(records) / 1e6
+        return records
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(racing, "thread_time", made := Clock())
+    return made
+
+
+def verdict_of(*entrants):
+    return racing.race(entrants, lambda rows: [Numbers(rows)], SIZE)
+
+
+@pytest.mark.parametrize(
+    ("times", "loses"),
+    [
+        ({"columns": 0.02, "python": 1}, False),
+        ({"columns": 1, "python": 1}, False),
+        ({"columns": 1.3, "python": 1}, True),
+        ({"columns": 1000, "python": 20}, True),
+        ({"columns": 0.2, "python": 1, "fixed": 30_000}, False),
+        ({"columns": 0.2, "python": 1, "fixed": 300_000}, True),
+        *(({"columns": 0.5, "python": 1, "loads_kernel_at": rows}, False) for rows in (1, 100, 1000)),
+    ],
+)
+def test_the_faster_way_for_a_whole_batch_is_kept(clock, times, loses):
+    assert list(verdict_of(Entrant(clock, **times)).losers) == [0] * loses
+
+
+@pytest.mark.parametrize("columns", [0.02, 1, 3, 100, 10_000])
+def test_a_race_costs_little_however_bad_the_translation(clock, columns):
+    verdict_of(Entrant(clock, columns, python=20))
+    assert clock.now < max(0.1 * SIZE * 20 / 1e6, 200 * columns / 1e6)
+
+
+def test_only_the_slow_one_of_some_neighbours_leaves_columns(clock):
+    entrants = [Entrant(clock, columns, python=1) for columns in (0.1, 5, 0.1)]
+    assert verdict_of(*entrants).losers == [1]
+
+
+def test_a_loss_counts_only_once_enough_is_at_stake():
+    schedule = racing.Schedule()
+    assert schedule.is_due(1_000)
+    schedule.decide(Verdict([0], gain=0.02, size=1_000))
+    assert not schedule.losers and not schedule.is_due(2_000) and schedule.losers == [0]
+    assert schedule.is_due(20_000) and not schedule.losers
+
+
+def parse(line):
+    mr.increment("Lines", "seen")
+    name, number = line.split(",")
+    return {"name": name, "number": int(number)}
+
+
+def shares(row):
+    for step in range(row["number"] % 4):
+        mr.increment("Shares", row["name"])
+        yield row["name"], 100 // (row["number"] - step - 50)
+
+
+@pytest.mark.parametrize("seed", range(4 * ROUNDS))
+@pytest.mark.parametrize("max_bad_records", [0, 10_000])
+def test_any_verdict_gives_the_same_records_counters_errors_and_rejects(
+    tmp_path, monkeypatch, seed, max_bad_records
+):
+    chance = random.Random(seed)
+
+    def race(entrants, *others):
+        racing.race(entrants, *others)
+        return Verdict([at for at in range(len(entrants)) if chance.random() < 0.4], gain=1)
+
+    monkeypatch.setattr(runner, "race", race)
+    lines = (f"{chance.choice('abc')},{chance.randrange(50 + 3 * (at > 5000))}" for at in range(6_000))
+    text = mr.read_text(
+        write(tmp_path / "a.txt", "\n".join(lines) + "\nbad"), split_size=1_500 + 9_000 * seed
+    )
+    pairs = text.map(parse).remove(lambda row: row["number"] < 5).map(shares).flatten()
+    kept = pairs.filter(lambda pair: 1 / (pair[1] + 4) < 1)
+    totals = kept.foldby(lambda pair: pair[0], lambda total, pair: total + pair[1], 0, lambda a, b: a + b)
+    for bag in (kept, totals):
+        result = both_ways(bag, max_bad_records=max_bad_records)
+        assert result.rejects if max_bad_records else "a.txt, line" in str(result)
+        monkeypatch.setattr(racing, "_shared_schedule", lambda job_id, label: racing.Schedule())
+
+
+def test_the_report_says_that_python_was_faster(monkeypatch):
+    monkeypatch.setattr(runner, "race", lambda *given: Verdict([0], gain=1))
+    result = run(mr.from_sequence(range(5_000), npartitions=1).map(lambda number: number % 7).frequencies())
+    assert dict(result.value) == Counter(number % 7 for number in range(5_000))
+    assert result.report["functions"][0]["in_python"][runner.SLOWER] > 4_000
+    assert usage_of(result)["map(lambda)"][0] == 0
