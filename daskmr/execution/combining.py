@@ -5,10 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, ClassVar, Literal, cast
-
-import numpy as np
+from typing import Any, ClassVar, Literal
 
 from daskmr.base import counters
 from daskmr.base.errors import JobError, blame, preview
@@ -16,7 +13,6 @@ from daskmr.columns.batches import AnyBatch, vector_in
 from daskmr.columns.buffers import Array
 from daskmr.columns.keys import encode
 from daskmr.columns.packing import pack
-from daskmr.columns.sizes import CHUNK_BYTES
 from daskmr.columns.snapshots import IMMUTABLE, snapshot
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Fields, Lists
@@ -24,6 +20,7 @@ from daskmr.execution.aggregate.best import Leaders, Ranking
 from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, UnfitValuesError
 from daskmr.execution.aggregate.sums import Count, Sums
+from daskmr.execution.grouping import WholeGroups
 from daskmr.execution.keying import as_pair
 from daskmr.execution.mapping import as_generator
 from daskmr.execution.shuffle.groups import Values
@@ -73,14 +70,9 @@ class Combiner:
 
     def of(self, keys: Vector, values: Lists) -> Iterator[tuple[Vector, Vector]]:
         """What it makes of each key's values. Only about a megabyte of those are Python objects at once."""
-        pieces = max(values.nbytes // CHUNK_BYTES, 1)
-        cuts = np.searchsorted(values.ends, np.arange(1, pieces) * len(values.flat) // pieces).tolist()
-        for start, end in pairwise(dict.fromkeys([0, *cuts, len(keys)])):
-            some = keys.slice(start, end), cast(Lists, values.slice(start, end))
+        for some in WholeGroups(keys, values).pieces():
             made = self._on_columns(*some) or self._in_python(*some)
-            counters.count(
-                counters.COMBINE_OUTPUT, len(made[0]) - (end - start)
-            )  # the table counted its rows
+            counters.count(counters.COMBINE_OUTPUT, len(made[0]) - len(some.keys))  # the table counted those
             if len(made[0]):
                 yield made
 

@@ -20,11 +20,12 @@ from daskmr.columns.vectors import Constant, Lists, pairs
 from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.table import Table
 from daskmr.execution.combining import Combiner, Reduced
+from daskmr.execution.grouping import Groups
 from daskmr.execution.keying import Keyed, Keying, pruned, sides_of
 from daskmr.execution.mapping import as_generator, map_records, mapped, mapped_pairs, passed_through
 from daskmr.execution.reducing import Reducer, reduce_output
 from daskmr.execution.shuffle.blocks import KEY, VALUE, Block
-from daskmr.execution.shuffle.groups import Groups, counted_groups
+from daskmr.execution.shuffle.groups import counted_groups
 from daskmr.execution.shuffle.routing import Routing
 from daskmr.expressions.compiler.program import Update
 from daskmr.expressions.udf import Udf

@@ -15,12 +15,15 @@ from daskmr.columns.sizes import chunked
 from daskmr.columns.snapshots import snapshots
 from daskmr.columns.vector import MAX_ROWS, Numbers
 from daskmr.columns.vectors import Constant, Lists, pairs, spread
+from daskmr.execution.grouping import Groups, WholeGroups
 from daskmr.execution.mapping import as_generator
-from daskmr.execution.shuffle.groups import Groups, Values, WholeGroups
+from daskmr.execution.shuffle.groups import Values
 from daskmr.expressions.batches import TOO_FEW, is_few
 from daskmr.expressions.falling_back import completed
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.udf import Udf
+
+_VERY_MANY = "its keys have very many values"
 
 
 class Reducer:
@@ -36,10 +39,11 @@ class Reducer:
 
     def of(self, groups: Groups) -> Iterator[AnyBatch]:
         """All that it yields."""
-        for run in groups.runs():
+        for run in groups.runs(gathers=not self._runner.obstacle):
             if isinstance(run, WholeGroups):
                 yield from self._on_columns(run) or self._in_python(groups.each_of(run), groups)
             else:
+                self._runner.note_in_python(1, _VERY_MANY)
                 yield from self._in_python(run, groups)
 
     def _in_python(self, some: Iterable[tuple[Any, Values]], groups: Groups) -> Iterator[AnyBatch]:
@@ -53,10 +57,8 @@ class Reducer:
         if self._are_counts:
             bounds = bounds_of(cast(Numbers, spread(lists.flat)).values).take(bounds_of(lists.sizes))
             lists = Lists.of(Constant(None, int(bounds[-1])), bounds)
-        if is_few(len(keys)) or len(lists.flat) > MAX_ROWS:
-            self._runner.note_in_python(
-                len(keys), TOO_FEW if is_few(len(keys)) else "its keys have very many values"
-            )
+        if is_few(count := len(lists.flat)) or count > MAX_ROWS:
+            self._runner.note_in_python(len(keys), TOO_FEW if is_few(count) else _VERY_MANY)
             return None
         if (outcome := self._runner.run(keys, lists)) is None:
             return None

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, groupby, islice, pairwise
-from operator import itemgetter, length_hint
-from typing import Any, NoReturn, cast
+from itertools import chain, groupby, pairwise
+from operator import itemgetter
+from typing import Any, NoReturn
 
-from daskmr.base import context, counters
-from daskmr.base.errors import JobError
-from daskmr.columns.buffers import Array, bounds_of
-from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Lists
-from daskmr.execution.shuffle.blocks import KEY, VALUE, Block
+from daskmr.base import counters
+from daskmr.columns.buffers import Array
+from daskmr.execution.shuffle.blocks import Block
 
 
 class Values:
@@ -78,91 +74,3 @@ def _cut_at_keys(blocks: Iterable[tuple[Block, Array]]) -> Iterator[tuple[object
             yield object(), block.slice(first, end), whole - first
         if end < len(block):
             yield (mark := object()), block.slice(end, len(block)), starts[:0]
-
-
-@dataclass(frozen=True)
-class WholeGroups:
-    """Some keys that end in the block in which they begin, with the list of each one's values."""
-
-    keys: Vector
-    values: Lists
-
-
-class Groups:
-    """Each key of some sorted blocks with its values. A key of any size takes one block of memory.
-
-    If the rows are `bundled`, each has a list of its key's values.
-    """
-
-    def __init__(self, blocks: Iterator[Block], *, bundled: bool = False) -> None:
-        self._blocks, self._bundled = counted_groups(blocks), bundled
-        #: The key that was handed out last.
-        self.key: Any = None
-        #: For progress bars: the values loaded so far, and those in hand with the count at which they end.
-        self._loaded = self._end = 0
-        self._unread: Iterator[Any] = iter(())
-        self._advance()
-
-    def __iter__(self) -> Iterator[tuple[Any, Values]]:
-        for run in self.runs():
-            yield from self.each_of(run) if isinstance(run, WholeGroups) else run
-
-    def runs(self) -> Iterator[WholeGroups | Iterator[tuple[Any, Values]]]:
-        """Each block's whole groups, and then its last key, which may go on in the blocks that follow."""
-        with context.current().metering(lambda: (self._end - length_hint(self._unread) - 1, self._loaded)):
-            while self._next:
-                keys, values, starts = self._next
-                first, last = int(starts[0]), int(starts[-1])
-                if len(starts) > 1:
-                    self._end = self._loaded - len(values) + first
-                    lists = Lists.of(values.slice(first, last), starts - first)
-                    yield WholeGroups(keys.slice(0, len(keys) - 1), lists)
-                yield self._streamed(keys.slice(len(keys) - 1, len(keys)), values.slice(last, len(values)))
-
-    def each_of(self, whole: WholeGroups) -> Iterator[tuple[Any, Values]]:
-        values, before = whole.values.flat.tolist(), self._end
-        spans = whole.values.starts.tolist(), whole.values.ends.tolist()
-        for self.key, start, end in zip(whole.keys.tolist(), *spans, strict=True):
-            self._unread, self._end = iter(values[start:end]), before + end
-            yield self.key, Values(self._unread)
-
-    def _streamed(self, key: Vector, first: Vector) -> Iterator[tuple[Any, Values]]:
-        (self.key,) = key.tolist()
-        pieces = self._pieces(first)
-        skipped: list[bool] = []
-        yield self.key, Values(chain.from_iterable(_while_current(pieces, skipped)))
-        skipped += (True for _ in pieces)
-
-    def _pieces(self, first: Vector) -> Iterator[Iterator[Any]]:
-        yield self._piece(first, self._loaded)
-        while loaded := self._advance():
-            _, values, starts = loaded
-            end = int(starts[0]) if len(starts) else len(values)
-            yield self._piece(values.slice(0, end), self._loaded - len(values) + end)
-            if len(starts):
-                return
-
-    def _piece(self, values: Vector, end: int) -> Iterator[Any]:
-        self._unread, self._end = iter(values.tolist()), end
-        return self._unread
-
-    def _advance(self) -> tuple[Vector, Vector, Array] | None:
-        """Load a block: the keys that begin in it, all its values, and where among those each key begins."""
-        self._next = None
-        for block, starts in islice(self._blocks, 1):
-            values = block.columns[VALUE]
-            keys = block.columns[KEY].gather(starts)
-            if self._bundled:
-                bundles = cast(Lists, values)
-                values, starts = bundles.flat, bounds_of(bundles.sizes).take(starts)
-                counters.count(counters.REDUCE_INPUT, len(values) - len(block))
-            self._next = keys, values, starts
-            self._loaded += len(values)
-        return self._next
-
-
-def _while_current(pieces: Iterator[Iterable[Any]], skipped: list[bool]) -> Iterator[Iterable[Any]]:
-    for piece in pieces:  # noqa: UP028 ("yield from" would close `pieces` if the reducer stops early)
-        yield piece
-    if skipped:
-        raise JobError("a key's values were read after its reducer had ended. Read them inside the reducer.")
