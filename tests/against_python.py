@@ -17,12 +17,14 @@ from daskmr.columns.packing import pack
 from daskmr.columns.vector import UnfitBatchError
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.evaluate import evaluate
+from daskmr.expressions.operations.dispatch import PureFunction
 
 #: Times as many seeds, for a long round.
 ROUNDS = int(os.environ.get("DASKMR_TEST_ROUNDS", 1))
 
 PRELUDE = """
-import bisect, datetime as dt, json, math, operator, os.path, re, urllib.parse
+import base64, binascii, bisect, calendar, csv, datetime as dt, hashlib, html, io, ipaddress, json, math
+import operator, os.path, re, string, time, unicodedata, urllib.parse, zlib
 from decimal import Decimal
 from functools import partial
 import daskmr as mr
@@ -129,6 +131,29 @@ def check(function, records, usage="value", vector=None):
                 )
     assert on_columns.counts == in_python.counts
     return len(got), answers
+
+
+def expression_function(expression):
+    return define(f"def f(x):\n    return {expression}\n")
+
+
+def agree(expression, records):
+    """An expression of `x` runs on columns for every record that Python has an answer for."""
+    on_columns, answers = check(expression_function(expression), records)
+    assert on_columns == answers, expression
+
+
+def needs_no_python(expression, records):
+    with mock.patch.object(PureFunction, "_in_python", side_effect=AssertionError):
+        assert check(expression_function(expression), records) == (len(records), len(records))
+
+
+def damaged(chance, text, characters):
+    """Half the time, with a character or two added, dropped or changed."""
+    for _ in range(chance.choice([0, 0, 1, 2])):
+        at = chance.randrange(len(text) + 1)
+        text = text[:at] + chance.choice(["", *characters]) + text[at + chance.randrange(2) :]
+    return text
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from daskmr.columns.packing import pack
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector
 from daskmr.columns.vectors import Dicts, Lists, Mixed, as_dicts, from_floats, none_at, replaced, spread
+from daskmr.columns.zoned import ZonedTimes, fixed_offset
 
 _NUMBERS = frozenset(
     pa.type_for_alias(name) for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8")
@@ -65,6 +66,8 @@ def _without_objects(array: pa.Array) -> Vector | None:
         return Bytes(pc.cast(array, pa.large_binary()))
     if kind in _TIMES:
         return _times(array)
+    if types.is_timestamp(kind) and kind.tz and kind.unit in _UNITS:
+        return _zoned_times(array)
     if types.is_decimal(kind) and 0 <= kind.scale <= _MOST_SCALE:
         return _decimals(array)
     if types.is_list(kind) or types.is_large_list(kind):
@@ -92,6 +95,14 @@ def _times(array: pa.Array) -> Times | None:
         return None
     values = ticks.astype(np.int64, copy=False).view(dtype)
     return Times(values if array.type == pa.date32() else values.astype(f"{dtype.kind}8[us]", copy=False))
+
+
+def _zoned_times(array: pa.Array) -> ZonedTimes | None:
+    zone, utc = pa.lib.string_to_tzinfo(array.type.tz), _times(array.view(pa.timestamp(array.type.unit)))
+    if utc is None or (offset := fixed_offset(zone)) is None:
+        return None
+    shown = _times(from_numpy(utc.ticks + offset).view(pa.timestamp("us")))
+    return shown and ZonedTimes(shown.values, zone)
 
 
 def _decimals(array: pa.Array) -> Decimals | None:
@@ -124,6 +135,8 @@ def to_arrow(vector: Vector) -> pa.Array | None:
     if isinstance(vector, Times):
         ticks = vector.ticks.astype(np.int32) if vector.kind is dt.date else vector.ticks
         return from_numpy(ticks).view(_TIME_TYPES[vector.kind])
+    if isinstance(vector, ZonedTimes):
+        return from_numpy(vector.utc_ticks).view(pa.timestamp("us", pa.lib.tzinfo_to_string(vector.zone)))
     if isinstance(vector, Decimals):
         digits = len(str(Decimals(vector.values, 0).magnitude))
         wide = np.stack([vector.values, vector.values >> 63], axis=1)

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import datetime as dt
+import hashlib
 import re
+import time
 from collections import Counter, OrderedDict
 from collections.abc import Collection
 from decimal import Decimal
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import chain
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
+from zoneinfo import ZoneInfo
 
 from daskmr.columns.classes import code_of_enum, field_of, keys_of, traits_of
 
 #: Plain types whose values never change.
 SCALARS = frozenset({
     type(None), bool, int, float, str, bytes, range, Decimal, dt.date, dt.datetime, dt.time, dt.timedelta,
-    dt.timezone, ParseResult, SplitResult, re.Pattern, re.Match, re.RegexFlag,
+    dt.timezone, ParseResult, SplitResult, re.Pattern, re.Match, re.RegexFlag, time.struct_time, ZoneInfo,
+    type(dt.date.min.isocalendar()), IPv4Address, IPv6Address, IPv4Network, IPv6Network,
 })  # fmt: skip
 
 _MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a look-up changes
 _COLLECTIONS = frozenset({tuple, list, set, frozenset, type({}.keys()), type({}.values())})
+_HASH: type = type(hashlib.sha256())
 _ITEMS: type = type({}.items())
 _CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
 _BUILT_IN_NAMES = frozenset(chain.from_iterable(map(dir, [*SCALARS, *_MAPPINGS, *_COLLECTIONS])))
@@ -41,7 +47,7 @@ def is_plain_class(kind: type) -> bool:
 def is_plain(values: Collection[Any]) -> bool:
     """Whether these are all plain, with all that they hold."""
     seen: set[int] = set()  # a list may hold itself
-    while kinds := set(map(type, values)) - SCALARS:
+    while kinds := set(map(type, values)) - SCALARS - {_HASH}:
         inner: list[Any] = []
         of_users = {kind: traits_of(kind) for kind in kinds if is_plain_class(kind)}
         for value in values:

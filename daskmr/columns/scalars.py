@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from itertools import compress, repeat
-from operator import attrgetter, countOf, floordiv, not_, sub
+from operator import attrgetter, floordiv, not_, sub
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from daskmr.columns import strings
 from daskmr.columns.buffers import Array
 from daskmr.columns.texts import Bytes, PackedTexts
 from daskmr.columns.vector import EXACT, Decimals, Numbers, Times, Vector
+from daskmr.columns.zoned import fixed_offset, moments
 
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 _MOST_DIGITS = 18
@@ -60,12 +61,13 @@ def _durations(values: Sequence[dt.timedelta]) -> Times | None:
 
 
 def _moments(values: Sequence[dt.datetime]) -> Vector | None:
-    if set(map(attrgetter("fold"), values)) != {0} or countOf(map(attrgetter("tzinfo"), values), None) < len(
-        values
-    ):
+    zone, zones = values[0].tzinfo, list(map(attrgetter("tzinfo"), values))
+    if any(map(attrgetter("fold"), values)) or (zone is not None and fixed_offset(zone) is None):
         return None
-    since = _durations(list(map(sub, values, repeat(_EPOCH))))
-    return since and Times(since.values.view("M8[us]"))
+    if len(set(map(repr, dict(zip(map(id, zones), zones, strict=True)).values()))) > 1:
+        return None
+    since = _durations(list(map(sub, values, repeat(_EPOCH.replace(tzinfo=zone)))))
+    return since and moments(since.ticks, zone)
 
 
 PACKERS: dict[type, Callable[[Sequence[Any]], Vector | None]] = {

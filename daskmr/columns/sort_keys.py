@@ -18,6 +18,7 @@ from daskmr.columns.texts import Bytes, CodedTexts, Texts
 from daskmr.columns.unordered_keys import encode_any, has_order
 from daskmr.columns.vector import Decimals, Numbers, Objects, Times, Vector
 from daskmr.columns.vectors import Constant, Fields, Instances, Lists, Mixed, as_tuples
+from daskmr.columns.zoned import ZonedTimes
 
 _NUMBER = [("tag", "u1"), ("bits", ">u8"), ("rest", "u1")]
 _DIGITS = [("place", ">u8"), ("leading", ">u8"), ("end", "u1")]
@@ -45,7 +46,7 @@ def encode_vector(vector: Vector, *, any_key: bool = False) -> Strings:
         return _floats(vector.values.astype(np.float64, copy=False))
     if isinstance(vector, Decimals) and vector.magnitude <= _LARGEST_EXACT_INT:
         return _decimals(vector.values, -vector.exponent)
-    if isinstance(vector, Times):
+    if isinstance(vector, Times | ZonedTimes):
         return _times(vector)
     if isinstance(vector, Fields) and vector.kind is tuple:
         items = (encode_vector(item, any_key=any_key) for item in vector.items)
@@ -143,12 +144,14 @@ def _exact_product(first: Array, second: float) -> tuple[Array, Array]:
     return product, ((a * c - product) + a * d + b * c) + b * d
 
 
-def _times(vector: Times) -> Strings:
+def _times(vector: Times | ZonedTimes) -> Strings:
     if vector.kind is dt.date:
         encoded = np.empty(len(vector), _DATE)
         encoded["tag"], encoded["day"] = keys.DATE[0], vector.ticks + dt.date(1970, 1, 1).toordinal()
     else:
         encoded = np.zeros(len(vector), _MOMENT)
-        encoded["tag"] = (keys.DURATION if vector.kind is dt.timedelta else keys.NAIVE_MOMENT)[0]
-        encoded["sign"], encoded["ticks"] = 0x80 - (vector.ticks < 0), vector.ticks.view(np.uint64)
+        tag, ticks = keys.DURATION if vector.kind is dt.timedelta else keys.NAIVE_MOMENT, vector.ticks
+        if isinstance(vector, ZonedTimes):
+            tag, ticks = keys.AWARE_MOMENT, vector.utc_ticks
+        encoded["tag"], encoded["sign"], encoded["ticks"] = tag[0], 0x80 - (ticks < 0), ticks.view(np.uint64)
     return strings.of_fixed_width(encoded)

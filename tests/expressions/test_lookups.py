@@ -6,7 +6,7 @@ import tracemalloc
 from collections import Counter
 
 import pytest
-from against_python import ROUNDS, both_ways, check, define
+from against_python import ROUNDS, both_ways, check, expression_function
 
 import daskmr as mr
 from daskmr.base import context
@@ -41,7 +41,7 @@ VALUES = [
 
 
 def function_of(expression, **constants):
-    function = define(f"def f(x):\n    return {expression}\n")
+    function = expression_function(expression)
     function.__globals__.update(constants)
     return function
 

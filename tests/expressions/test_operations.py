@@ -168,9 +168,36 @@ CASES = [
         x.total_seconds() | x < dt.date(2000, 1, 1) | x + dt.timedelta(hours=-1) | str(x) | bool(x) | min([x, x])
         """),
     (pairs(*TIMES), "x + y | x - y | x == y | x != y | x < y | x >= y | max(x, y)"),
+    ([["a,b", '"é ""x""", 1\n', "", "a\nb"]], """
+        next(csv.reader([x])) | list(csv.DictReader(io.StringIO(x), ["a", "b"])) | next(iter(x), None)
+        """),
+    ([["2024-02-29 +0200", "x"]], """
+        [(t.tzinfo, t.microsecond, t.utcoffset(), t.time(), t.timetuple(), t.astimezone(dt.UTC), t.isocalendar().week) for t in [dt.datetime.strptime(x, "%Y-%m-%d %z")]]
+        [(t.tm_year, t.tm_mon, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, t.tm_wday, t.tm_yday, t.tm_isdst, t.tm_zone, t.tm_gmtoff) for t in [time.strptime(x, "%Y-%m-%d %z")]]
+        """),
+    ([SMALL, [0.5, -1e9, 1e12, 1e300]], """
+        dt.date.fromtimestamp(x), time.localtime(x), time.mktime(time.gmtime(x)), calendar.timegm(time.gmtime(x)), time.strftime("%Y", time.gmtime(x))
+        dt.datetime.combine(dt.date.fromordinal(x), dt.time(x), dt.timezone(dt.timedelta(hours=x))), dt.time.fromisoformat("10:00"), dt.timedelta(x).microseconds
+        calendar.isleap(x), calendar.weekday(2000, x, 1), calendar.monthrange(2000, x), hex(x), bin(x), oct(x), x.bit_length(), x.bit_count()
+        math.gcd(x, 6), math.lcm(x, 6), math.isqrt(x), math.comb(x, 2), math.factorial(x)
+        math.isclose(x, 1), math.dist((x,), (1,)), math.fmod(x, 2), math.copysign(1, x), math.log1p(x), math.erf(x), math.lgamma(x), math.modf(x)
+        math.expm1(x), math.atan(x), math.sinh(x), math.cosh(x), math.tanh(x), math.degrees(x)
+        """),
+    ([TEXTS], """
+        string.capwords(x), html.unescape(html.escape(x)), re.escape(x), x.expandtabs(), x.isprintable(), x.isidentifier(), unicodedata.normalize("NFKD", x)
+        unicodedata.category(x), unicodedata.combining(x), unicodedata.east_asian_width(x), unicodedata.name(x)
+        [(zlib.crc32(b), zlib.adler32(b), binascii.crc32(b), binascii.hexlify(b), b.hex(), base64.b64decode(base64.b64encode(b)), base64.urlsafe_b64decode(base64.urlsafe_b64encode(b))) for b in [x.encode("UTF-8")]]
+        [(hashlib.md5(b).hexdigest(), hashlib.sha1(b).digest(), hashlib.sha256(b).hexdigest(), hashlib.sha512(b).digest()) for b in [x.encode()]]
+        urllib.parse.quote(x), urllib.parse.unquote_plus(urllib.parse.quote_plus(x)), urllib.parse.urlencode({"a": x}), urllib.parse.parse_qs(x), urllib.parse.parse_qsl(x)
+        os.path.split(x), os.path.normpath(os.path.join(x, "b")), urllib.parse.urljoin("http://a.example/b", x)
+        """),
+    ([["10.0.0.1", "192.0.2.7", "::1", "x"]], """
+        [(a.is_private, a.is_global, a.is_loopback, int(a), a in ipaddress.ip_network("10.0.0.0/8")) for a in [ipaddress.ip_address(x)]]
+        ipaddress.IPv4Address(x), ipaddress.IPv4Network(x + "/24", strict=False).network_address
+        """),
     ([["http://a.example/b?c=1", "", "//[x"]], """
         urllib.parse.urlsplit(x).hostname
-        [(u.scheme, u.netloc, u.path, u.query) for u in [urllib.parse.urlparse(x)]]
+        [(u.scheme, u.netloc, u.port, u.path, u.params, u.query, u.fragment, u.geturl(), urllib.parse.urlunparse(u)) for u in [urllib.parse.urlparse(x)]]
         """),
 ]  # fmt: skip
 EXPRESSIONS = [
@@ -208,6 +235,7 @@ def test_every_operation_is_tested():
         "pair",
         "returned records",
         "unknown call",
+        "utcfromtimestamp",  # which warns, and test_times.py has it
     }
 
 
@@ -274,6 +302,12 @@ def random_pattern(chance, depth=0):
         if depth < 2 and chance.random() < 0.35:
             options = "|".join(random_pattern(chance, depth + 1) for _ in range(chance.choice([1, 1, 2, 3])))
             atom = chance.choice(["(%s)", "(%s)", "(?:%s)"]) % options
+        if depth < 2 and chance.random() < 0.12:
+            behind = "".join(
+                chance.choices(["a", r"\w", "[^b]", r"\b", "(?:b|c)", "(?!a)"], k=chance.randint(1, 2))
+            )
+            ahead = chance.choice([random_pattern(chance, 2), random_pattern(chance, 1)])
+            return chance.choice([f"(?={ahead})", f"(?!{ahead})", f"(?<={behind})", f"(?<!{behind})"])
         if chance.random() < 0.1:
             return chance.choice(["^", "$", r"\b", r"\Z", "", r"\A"])
         return atom + chance.choice(["", "", "", "*", "+", "?", "*?", "+?", "??", "{2}", "{1,2}", "{0,2}?"])
@@ -285,19 +319,22 @@ def random_pattern(chance, depth=0):
 def test_random_patterns_match_as_in_python(seed):
     chance, compiled = random.Random(seed), 0
     for _ in range(25):
-        pattern = chance.choice(["", "", "", "(?i)", "(?s)", "(?a)"]) + random_pattern(chance)
-        compiled += regex_program(re.compile(pattern)) is not None
+        pattern = chance.choice(["", "", "", "(?i)", "(?s)", "(?a)", "(?m)"]) + random_pattern(chance)
+        has_kernel = regex_program(re.compile(pattern)) is not None
+        compiled += has_kernel
+        longest = 6 if has_kernel else 2  # Python may take minutes over repeats of what can be empty
         texts = [
             "".join(
                 chance.choices(
-                    "aaabbc 1Aks\n\x1cé“ſ٣\u2003\u212a😀"[: chance.choice([5, 13, 20])], k=chance.randrange(7)
+                    "aaabbc 1Aks\n\x1cé“ſ٣\u2003\u212a😀"[: chance.choice([5, 13, 20])],
+                    k=chance.randint(0, longest),
                 )
             )
             for _ in range(60)
         ]
         function = define(
             f"P = re.compile({pattern!r})\n"
-            "def marks(m): return m and (m[0], m.groups())\n"
+            f"def marks(m): return m and (m[0], m.groups(), m.span(), m.end({re.compile(pattern).groups}))\n"
             "def f(x): return marks(P.match(x)), marks(P.search(x)), marks(P.fullmatch(x)), P.findall(x), P.split(x), P.sub('-', x)\n"
         )
         assert check(function, texts) == (60, 60), pattern

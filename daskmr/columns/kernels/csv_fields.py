@@ -1,16 +1,18 @@
 """The fields of regular CSV text, 64 bytes at a time: each byte has a bit in a word.
 
-A kernel gets the text's `tail` too: the bytes after its last whole 64, filled up to 64 with line feeds.
+A kernel for a whole text gets its `tail` too: the bytes after its last whole 64, filled up with line feeds.
 """
 
 from __future__ import annotations
 
-from daskmr.columns.kernels.intrinsics import count_ones, equal_mask
+from daskmr.columns.kernels.intrinsics import count_ones, equal_mask, trailing_zeros
 from daskmr.columns.kernels.native import U64, Kernel, Pointer, Word, helper
 from daskmr.columns.kernels.strings import copy_in_order
 from daskmr.columns.kernels.words import write_positions
 
 QUOTE, LF, CR = b'"\n\r'
+#: Marks of a line: a quoted cell has a doubled quote; quotes or line ends stand anywhere unusual.
+DOUBLED, IRREGULAR = 1, 2
 
 
 @helper
@@ -102,3 +104,50 @@ def copy_cells(
             size = copy_in_order(data, size, text, length, start, end - start)
         offsets[row + 1] = size
     return size
+
+
+@helper
+def _next_of(data: Pointer, at: int, end: int, byte: int) -> int:
+    """Where a byte or a line end next is, or `end`."""
+    while at < end:
+        found = equal_mask(data, at, byte) | equal_mask(data, at, LF) | equal_mask(data, at, CR)
+        if found:
+            return min(at + trailing_zeros(found), end)
+        at += 64
+    return end
+
+
+@Kernel
+def cells_of_lines(
+    data: Pointer, starts: Pointer, ends: Pointer, rows: int, delimiter: int, quote: int, space: int,
+    offsets: Pointer, edges: Pointer, room: int, marks: Pointer,
+) -> int:  # fmt: skip
+    """Cut padded spans, each a line by itself, into any number of cells. Returns those, or -1 if no room.
+
+    Cell n is from `edges[2 * n]` to `edges[2 * n + 1]`, without its quotes or any `space` before it.
+    """
+    count = offsets[0] = 0
+    for row in range(rows):
+        at, end, mark = starts[row], ends[row], 0
+        if 2 * (count + end - at + 1) > room:
+            return -1
+        while end > at and (data[end - 1] == LF or data[end - 1] == CR):
+            end -= 1
+        goes_on = at < end
+        while goes_on:
+            while at < end and data[at] == space:
+                at += 1
+            if at < end and data[at] == quote:
+                first, last = at + 1, _next_of(data, at + 1, end, quote)
+                while last + 1 < end and data[last] == quote and data[last + 1] == quote:
+                    mark, last = mark | DOUBLED, _next_of(data, last + 2, end, quote)
+                mark |= IRREGULAR * int(last == end or data[last] != quote)
+                at = last + 1
+            else:
+                first = at
+                at = last = _next_of(data, at, end, delimiter)
+            edges[2 * count], edges[2 * count + 1] = first, last
+            mark |= IRREGULAR * int(at < end and data[at] != delimiter)
+            count, goes_on, at = count + 1, at < end, at + 1
+        offsets[row + 1], marks[row] = count, mark
+    return count

@@ -9,9 +9,7 @@ from daskmr.columns.kernels.native import Kernel, Pointer, helper
 #: Every int of this many digits fits in 64 bits.
 _INT_DIGITS = 18
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_INT_DIGITS + 1)])
-#: The most bytes that an int64 takes as text.
-INT_WIDTH = 20
-#: Marks a float that is plain, but has too many digits for this kernel.
+#: Marks a float that is plain, but has an exponent, or too many digits for this kernel.
 LONG = 2
 
 
@@ -26,13 +24,13 @@ def _digits(data: Pointer, position: int, end: int, value: int) -> tuple[int, in
 
 @helper
 def _unsigned(data: Pointer, start: int, end: int) -> tuple[int, int, bool]:
-    """A span without its spaces and its minus sign, and whether it had one."""
-    while start < end and data[start] == 32:
+    """A span without its spaces and its sign, and whether that was a minus."""
+    while start < end and (data[start] == 32 or 9 <= data[start] <= 13):
         start += 1
-    while start < end and data[end - 1] == 32:
+    while start < end and (data[end - 1] == 32 or 9 <= data[end - 1] <= 13):
         end -= 1
     negative = start < end and data[start] == 45
-    return start + int(negative), end, negative
+    return start + int(negative or (start < end and data[start] == 43)), end, negative
 
 
 @Kernel
@@ -60,25 +58,40 @@ def parse_floats(
             digits, stop = _digits(data, point + 1, end, digits)
             places = stop - point - 1
         is_long = point - start + places > _INT_DIGITS or digits > 2**53
-        is_bare = ends[row] - starts[row] == end - start + int(negative)
-        unsure[row] = (
-            1 if stop < end or point - start + places == 0 else (LONG if is_bare else 1) * int(is_long)
-        )
+        if stop < end and data[stop] | 32 == 101:
+            first = stop + 1 + int(data[stop + 1] == 43 or data[stop + 1] == 45)
+            if first < end <= first + 2:
+                stop, is_long = _digits(data, first, end, 0)[1], True
+        unsure[row] = 1 if stop < end or point - start + places == 0 else LONG * int(is_long)
         value = digits / _POWERS_OF_TEN[min(places, _INT_DIGITS)]
         values[row] = -value if negative else value
     return 0
 
 
 @Kernel
-def format_ints(values: Pointer, rows: int, data: Pointer, starts: Pointer) -> int:
-    """Write each int so that it ends where its `INT_WIDTH` bytes of `data` do."""
+def format_ints(
+    values: Pointer,
+    rows: int,
+    places: int,
+    width: int,
+    commas: int,
+    room: int,
+    data: Pointer,
+    starts: Pointer,
+) -> int:
+    """Write each int so that it ends where its `room` in `data` does.
+
+    A point goes before the last `places` digits, and zeros in front make up the `width`.
+    """
     for row in range(rows):
-        position, rest = (row + 1) * INT_WIDTH, np.uint64(abs(values[row]))
-        while True:
-            position -= 1
+        position, rest, count = (row + 1) * room, np.uint64(abs(values[row])), -places
+        first = position - width + int(values[row] < 0)
+        while rest or count <= 0 or position > first:
+            if (places and count == 0) or (commas and count > 0 and count % 3 == 0):
+                position -= 1
+                data[position] = 44 if count else 46
+            position, count = position - 1, count + 1
             data[position], rest = np.uint64(48) + rest % np.uint64(10), rest // np.uint64(10)
-            if not rest:
-                break
         if values[row] < 0:
             position -= 1
             data[position] = 45

@@ -98,6 +98,9 @@ _INTRINSICS: dict[str, Callable[..., Any]] = {
     "equal_mask": lambda data, position, byte: _range_mask(data, position, byte, 1),
     "below_mask": lambda data, position, byte: _range_mask(data, position, 0, byte),
     "range_mask": _range_mask,
+    "call_c": lambda address, *floats: ctypes.CFUNCTYPE(*[ctypes.c_double] * (len(floats) + 1))(int(address))(
+        *floats
+    ),
     "prefetch": lambda array, index: None,
     "copy_bytes": _copy,
     "copy_32_bytes": _copy,

@@ -183,7 +183,7 @@ def member(
 
 @Kernel
 def elements(tape: Pointer, arrays: Pointer, rows: int, offsets: Pointer, found: Pointer) -> int:
-    """Note the children of each array, one array after another."""
+    """Note the children of each array or object, one after another."""
     count = offsets[0] = 0
     for row in range(rows):
         node = arrays[row] + NODE

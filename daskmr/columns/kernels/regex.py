@@ -2,7 +2,7 @@
 
 A program is instructions of `WIDTH` ints. A set is a position in `sets`. There it has an entry for each
 byte, and then `RANGES` ranges that hold the same bytes, each as its lowest and its count. If it needs more,
-the first count is `TOO_MANY`. `vector/operations/regex_programs.py` writes both.
+the first count is `TOO_MANY`. `operations/regex_programs.py` writes both.
 """
 
 from __future__ import annotations
@@ -21,7 +21,8 @@ SET_BYTES = 256 + 2 * RANGES
 #: FORK first, second: go on at one instruction, and if that fails at the other.
 #: JUMP to. SAVE mark: note the position. BOUNDARY set: between a byte of the set and any other.
 #: AT_START. AT_END newline: at the end, or if `newline` is 1 before a last LF. DONE.
-ONE, RUN, LAZY_RUN, FORK, JUMP, SAVE, BOUNDARY, AT_START, AT_END, DONE = range(10)
+#: LOOK after, negative, back: try the steps up to its LOOKED, `back` bytes earlier, then go on `after` it.
+ONE, RUN, LAZY_RUN, FORK, JUMP, SAVE, BOUNDARY, AT_START, AT_END, LOOK, LOOKED, DONE = range(12)
 #: Where a match may be, and whether more are wanted after it.
 MATCH, FULLMATCH, SEARCH, FIND_ALL = range(4)
 STACK = 3 * 1024
@@ -107,6 +108,15 @@ def _attempt(
             good = at == start
         elif code == AT_END:
             good = at == end or (at + first == end and data[at] == 10)
+        elif code == LOOK:
+            stack[top], stack[top + 1] = step, at
+            top, at = top + 3, at - program[step + 3]
+            good = at >= start
+        elif code == LOOKED:
+            top -= 3
+            while program[stack[top]] != LOOK:
+                top -= 3
+            at, good = stack[top + 1], program[stack[top] + 2] == 0
         elif at == end or not whole:
             return at
         else:
@@ -124,6 +134,8 @@ def _attempt(
                 marks[program[step + 1]] = at
             elif code == FORK:
                 step, good = program[step + 2], True
+            elif code == LOOK:
+                step, good = program[step + 1], program[step + 2] != 0
             else:
                 if code == RUN:
                     at = _last_member(sets, program[step + 4], data, at - 1, bound)

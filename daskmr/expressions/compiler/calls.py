@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import csv
 import inspect
 import math
 import operator
@@ -47,7 +48,7 @@ from daskmr.expressions.operations.table import (
 
 #: Functions that read an iterator to its end, and those that may stop before.
 _READ_ALL = (sum, min, max, list, tuple, sorted, set, frozenset, dict, math.fsum, enumerate, map, filter)
-_READ_SOME = (any, all, zip)
+_READ_SOME = (any, all, zip, csv.reader, csv.DictReader)
 #: Given constants, these are called once, in the translation.
 _MAKERS = (operator.itemgetter, operator.methodcaller, str.maketrans)
 _BUILT_IN_KINDS = (FunctionType, BuiltinMethodType, type, type(lru_cache(len)))
@@ -145,8 +146,10 @@ class CallTranslator(ABC):
 
     def apply(self, operation: PureFunction, *arguments: Value, **keywords: Value) -> str:
         operands = list(map(self.operand, [*arguments, *keywords.values()]))
-        if not operands:
-            raise UntranslatableError(f"a call of {operation.name} with no arguments")
+        if len(operands) < operation.least_arguments:
+            raise UntranslatableError(
+                f"a call of {operation.name} with {'too few' if operands else 'no'} arguments"
+            )
         self.body.append(Assign(target := self.new_name(), operation, operands, tuple(keywords)))
         if self.lengths and not keywords:
             self.lengths[target] = lengths_after(operation, operands, self.lengths)
@@ -326,7 +329,13 @@ class CallTranslator(ABC):
             items, others = self.lists(arguments[0]), {**keywords}
             keys = self._mapped(others.pop("key"), items, keep_items=False)
             return self.apply(WITH_KEYS[function], items, keys.variable, **others)
+        if function is next and arguments and isinstance(arguments[0], Iterated) and not keywords:
+            return self.apply(
+                SYNTAX["next"], self.read_through(arguments[0], to_the_end=False), *arguments[1:]
+            )
         counts = _any_counts(arguments)
+        if function is iter and len(arguments) == 1 and not keywords:
+            return Iterated(self.lists(arguments[0], to_the_end=False), counts)
         if function is zip:
             arguments = [self.lists(one, to_the_end=False) for one in arguments]
         elif function is enumerate and arguments:

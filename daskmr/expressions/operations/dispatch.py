@@ -37,6 +37,14 @@ class Partly(NamedTuple):
     unsure: Array | None
 
 
+def any_item(mask: Array | None, offsets: Array) -> Array:
+    """A mask of lists, from one of their items."""
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    if mask is not None:
+        found[np.searchsorted(offsets, np.flatnonzero(mask), "right") - 1] = True
+    return found
+
+
 class Unopened(Vector):
     """Values in a form that few kernels take. For any other they are opened."""
 
@@ -68,6 +76,8 @@ class PureFunction:
     #: Whether the user's own code raises just what `python` does. Not so if `python` checks a guess of the
     #: translator's, or reads further in an iterator than that code might.
     fails_alike: bool = field(default=True, kw_only=True)
+    #: With fewer it is not pure, or there is nothing to say how many rows there are.
+    least_arguments: int = field(default=1, kw_only=True)
 
     def __repr__(self) -> str:
         return f"{self.name}<{id(self)}>"

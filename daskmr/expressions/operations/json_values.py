@@ -5,19 +5,21 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from daskmr.columns.buffers import Array
+from daskmr.columns.buffers import Array, objects
 from daskmr.columns.kernels import json_tape
-from daskmr.columns.kernels.json_tape import AFTER, END, KIND, NODE, START
+from daskmr.columns.kernels.json_tape import AFTER, END, KEY_END, KEY_START, KIND, NODE, START
+from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Texts
-from daskmr.columns.vector import MAX_BYTES, Numbers, Vector
-from daskmr.columns.vectors import Constant, Lists, failure, merge, none_at, replaced
+from daskmr.columns.vector import MAX_BYTES, Numbers, Objects, Vector
+from daskmr.columns.vectors import Constant, Dicts, Lists, failure, merge, none_at, replaced
 from daskmr.expressions.operations import numbers
-from daskmr.expressions.operations.dispatch import Partly, PureFunction, Result
+from daskmr.expressions.operations.dispatch import Partly, PureFunction, Result, Unopened
 from daskmr.expressions.operations.text import needle_of
 
 _PARSERS = {
@@ -25,7 +27,8 @@ _PARSERS = {
     json_tape.FLOAT: PureFunction("float", float, [numbers.parse_float]),
 }
 _CONSTANTS = {json_tape.TRUE: True, json_tape.FALSE: False, json_tape.NULL: None}
-_DECODE = json.JSONDecoder().raw_decode
+#: Dicts whose keys fewer rows than this share cost less as Python's objects.
+_FEWEST_ALIKE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,20 @@ class Documents:
         return self.source.between(starts + margin, ends - margin)
 
     def decoded(self, nodes: Array) -> list[Any]:
-        return [value for value, _ in map(_DECODE, self.texts(nodes).tolist())]
+        """One call for all is several times as fast as one for each."""
+        values: list[Any] = json.loads(f"[{','.join(self.texts(nodes).tolist())}]")
+        return values
+
+    def children(self, nodes: Array) -> tuple[Array, Array]:
+        """Those of some arrays or objects, and where each one's begin."""
+        room = int((self.tape[AFTER:].take(nodes) - nodes).sum()) // NODE
+        offsets, children = np.empty(len(nodes) + 1, np.int64), np.empty(room, np.int64)
+        return children[: json_tape.elements(self.tape, nodes, len(nodes), offsets, children)], offsets
+
+    def keys(self, nodes: Array) -> Texts:
+        return self.source.between(
+            *(self.tape[entry:].take(nodes).astype(np.int64) for entry in (KEY_START, KEY_END))
+        )
 
     def _of_kind(self, kind: int, nodes: Array) -> Vector:
         if kind in _CONSTANTS:
@@ -64,13 +80,11 @@ class Documents:
             return JsonObjects(self, nodes)
         if kind == json_tape.ESCAPED_STRING:
             return pack(self.decoded(nodes))
-        room = int((self.tape[AFTER:].take(nodes) - nodes).sum()) // NODE
-        offsets, children = np.empty(len(nodes) + 1, np.int64), np.empty(room, np.int64)
-        count = json_tape.elements(self.tape, nodes, len(nodes), offsets, children)
-        return Lists.of(self.values(children[:count]), offsets)
+        children, offsets = self.children(nodes)
+        return Lists.of(self.values(children), offsets)
 
 
-class JsonObjects(Vector):
+class JsonObjects(Unopened):
     """Dicts that are still text."""
 
     kind = dict
@@ -88,7 +102,33 @@ class JsonObjects(Vector):
         return self.documents.decoded(self.nodes)
 
     def compact(self) -> Vector:
-        return pack(self.tolist())
+        return self.opened.compact()
+
+    @cached_property
+    def opened(self) -> Vector:
+        """`Dicts` for the objects with each list of keys."""
+        documents = self.documents
+        members, offsets = documents.children(self.nodes)
+        codes = Numbering().number(documents.keys(members))[0].astype(np.int32)
+        layouts, _ = Numbering().number(Texts.over(codes.view(np.uint8), 4 * offsets[:-1], 4 * offsets[1:]))
+        counts = np.bincount(layouts)
+        is_rare = counts < min(_FEWEST_ALIKE, len(self))
+
+        def dicts(rows: Array) -> Vector:
+            starts = offsets.take(rows)
+            names = documents.keys(members[starts[0] : offsets[rows[0] + 1]]).tolist()
+            positions = {name: position for position, name in enumerate(names)}  # the last of equal keys wins
+            return Dicts(
+                list(positions),
+                lambda name: documents.values(members.take(starts + positions[name])),
+                len(rows),
+            )
+
+        groups = [np.flatnonzero(layouts == layout) for layout in np.flatnonzero(~is_rare)]
+        pieces = [(rows, dicts(rows)) for rows in groups]
+        if len(rare := np.flatnonzero(is_rare.take(layouts))):
+            pieces.append((rare, Objects(dict, objects(documents.decoded(self.nodes.take(rare))))))
+        return merge(len(self), pieces)
 
     def layout(self) -> Hashable:
         return self.documents

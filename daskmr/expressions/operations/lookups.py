@@ -215,3 +215,15 @@ def bisector(function: Callable[..., int]) -> Callable[..., Result]:
         )
 
     return kernel
+
+
+def first(lists: Lists, default: Vector | None = None, /) -> Result:
+    """`next`, of an iterator that is held as a list."""
+    default = Constant(failure(StopIteration), len(lists)) if default is None else default
+    if (
+        len(lists.items) == len(lists)
+        and lists.sizes.all()
+        and np.array_equal(lists.starts, np.arange(len(lists)))
+    ):
+        return lists.items
+    return replaced(default, lists.sizes > 0, lambda rows: lists.items.take(lists.starts.take(rows)))

@@ -7,14 +7,18 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from daskmr.columns.buffers import Array, numbers_of
-from daskmr.columns.kernels import digits
+from daskmr.columns import arrow_compute as pc
+from daskmr.columns.buffers import Array, from_numpy, numbers_of
+from daskmr.columns.kernels import digits, spans
 from daskmr.columns.texts import Texts, new_bytes
-from daskmr.columns.vector import Numbers
+from daskmr.columns.vector import Numbers, Vector
+from daskmr.columns.vectors import Fields, replaced
 from daskmr.expressions.operations.dispatch import Partly, Result
+from daskmr.expressions.operations.text import bytes_table, concatenate
 
 _EXACT_IN_FLOAT = 2**53
 _INT_LIMIT = 2**63
+_MOST_PLACES = 15
 
 
 def _as_ints(numbers: Numbers) -> Array:
@@ -78,19 +82,50 @@ def to_float(number: Numbers, /) -> Result:
     return Numbers(number.values.astype(np.float64, copy=False))
 
 
-def round_to(number: Numbers, ndigits: int) -> Result:
+def _scaled(values: Array, places: int) -> tuple[Array, Array]:
     """Python rounds the exact value. Scaling is inexact, but that matters only close to a half."""
-    if number.kind is not float or not 0 <= ndigits <= 15:
-        return None
     with np.errstate(all="ignore"):
-        scaled = number.values * float(10**ndigits)
+        scaled = values * float(10**places)
         nearest = np.rint(scaled)
-        sure = (np.abs(scaled) < 2.0**40) & (np.abs(scaled - nearest) < 0.499)
+        return nearest, (np.abs(scaled) < 2.0**40) & (np.abs(scaled - nearest) < 0.499)
+
+
+def round_to(number: Numbers, ndigits: int) -> Result:
+    if number.kind is not float or not 0 <= ndigits <= _MOST_PLACES:
+        return None
+    nearest, sure = _scaled(number.values, ndigits)
     return Partly(Numbers(nearest / float(10**ndigits)), ~sure)
 
 
-def square_root(number: Numbers, /) -> Result:
-    return Partly(Numbers(np.sqrt(np.abs(number.values, dtype=np.float64))), np.signbit(number.values))
+def bitwise(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(left: Numbers, right: Numbers, /) -> Result:
+        return None if float in (left.kind, right.kind) else Numbers(ufunc(left.values, right.values))
+
+    return kernel
+
+
+def shift(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(number: Numbers, count: Numbers, /) -> Result:
+        if not number.kind is count.kind is int or count.values.min() < 0:
+            return None
+        bits = count.magnitude + (number.magnitude.bit_length() if ufunc is np.left_shift else 0)
+        return Numbers(ufunc(number.values, count.values)) if bits <= 63 else None
+
+    return kernel
+
+
+def invert(number: Numbers, /) -> Result:
+    return Numbers(~number.values) if number.kind is int else None
+
+
+def quotient_and_remainder(left: Numbers, right: Numbers, /) -> Result:
+    whole, rest = (
+        arithmetic(ufunc, max, divides=True)(left, right) for ufunc in (np.floor_divide, np.remainder)
+    )
+    if not (isinstance(whole, Partly) and isinstance(rest, Partly)):
+        return None
+    masks = [one.unsure for one in (whole, rest) if one.unsure is not None]
+    return Partly(Fields(tuple, [whole.vector, rest.vector]), np.logical_or.reduce(masks) if masks else None)
 
 
 def parse_int(text: Texts, /) -> Partly:
@@ -103,14 +138,48 @@ def parse_float(text: Texts, /) -> Partly:
     values, unsure = np.empty(len(text), np.float64), np.empty(len(text), np.uint8)
     digits.parse_floats(*text.spans, values, unsure)
     if len(long := (unsure == digits.LONG).nonzero()[0]):  # Arrow rounds correctly, as Python does
-        values[long] = numbers_of(text.take(long).array.cast(pa.float64()), np.float64)
+        bare, around = text.take(long), bytes_table("+ \t\n\v\f\r")
+        bare = bare.between(bare.starts.copy(), bare.ends.copy())
+        spans.strip(*bare.spans, around, around)
+        values[long] = numbers_of(pc.cast(bare.array, pa.float64()), np.float64)
     return Partly(Numbers(values), unsure == 1)
 
 
-def format_int(number: Numbers, /) -> Texts | None:
-    if number.kind is not int:
+def digits_of(values: Array, *, places: int = 0, width: int = 0, commas: bool = False) -> Texts:
+    """Ints in decimal, with a point before the last `places` digits, and zeros up to a `width`."""
+    rows, longest = len(values), len(str(Numbers(values).magnitude))
+    room = max(longest + longest // 3 + 2, places + 3, width + 2)
+    data, starts = new_bytes(rows * room), np.empty(rows, np.int64)
+    digits.format_ints(np.ascontiguousarray(values), rows, places, width, commas, room, data, starts)
+    return Texts(data, starts, np.arange(1, rows + 1) * room, True)
+
+
+def fixed_point(number: Numbers, places: int, *, percent: bool, width: int, commas: bool) -> Result:
+    """The formats `f` and `%`."""
+    if places > _MOST_PLACES:
         return None
-    rows = len(number)
-    data, starts = new_bytes(rows * digits.INT_WIDTH), np.empty(rows, np.int64)
-    digits.format_ints(np.ascontiguousarray(number.values), rows, data, starts)
-    return Texts(data, starts, np.arange(1, rows + 1) * digits.INT_WIDTH, True)
+    with np.errstate(all="ignore"):
+        nearest, sure = _scaled(number.values * (100.0 if percent else 1.0), places)
+    sure &= (nearest != 0) | ~np.signbit(nearest)
+    whole = np.where(sure, nearest, 0).astype(np.int64)
+    written = digits_of(whole, places=places, width=width - percent, commas=commas)
+    shown = concatenate(written, "%") if percent else written
+    return shown and Partly(shown, ~sure)
+
+
+def as_text(number: Numbers, /) -> Result:
+    """`str` and `repr`, which give the fewest digits that tell a float from all others."""
+    if number.kind is not float:
+        return digits_of(number.values) if number.kind is int else None
+    values, sizes = number.values, np.abs(number.values)
+    sure = ((sizes >= 1e-4) & (sizes < 1e9)) | (values.view(np.int64) == 0)
+    millionths = np.rint(np.where(sure, values, 0) * 1e6)
+    written = digits_of(millionths.astype(np.int64), places=6)
+    spans.strip(*written.spans, bytes_table(""), bytes_table("0"))
+    written.ends += written.data.take(written.ends - 1) == ord(".")
+
+    def longer(rows: Array) -> Vector:
+        return Texts.from_arrow(pc.cast(from_numpy(values.take(rows)), pa.string()))
+
+    # No two numbers of up to 15 digits are the same float.
+    return Partly(replaced(written, sure & (millionths / 1e6 != values), longer), ~sure)

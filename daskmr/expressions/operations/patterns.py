@@ -12,10 +12,10 @@ from daskmr.columns.buffers import Array
 from daskmr.columns.kernels import regex
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Texts
-from daskmr.columns.vector import Vector, check_rows
+from daskmr.columns.vector import Numbers, Vector, check_rows
 from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, none_at, replaced
 from daskmr.expressions.operations import text as texts
-from daskmr.expressions.operations.characters import WideCharacters, are_many, not_ascii
+from daskmr.expressions.operations.characters import WideCharacters, are_many, length, not_ascii
 from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.regex_programs import NO_STAND_IN, RegexProgram, regex_program
 
@@ -63,6 +63,12 @@ class Matches(Vector):
         if starts.min(initial=0) >= 0:
             return self._text.between(starts, ends)
         return replaced(_group(self._text, starts, ends), starts < 0, none_at)
+
+    def position(self, mark: int) -> Numbers:
+        """In characters, or -1."""
+        found, starts = self._of(self._marks[mark]), self._text.starts.take(self._of(self._owners))
+        before = length(self._text.between(starts, np.maximum(found, starts)))
+        return Numbers(np.where(found < 0, -1, before.values))
 
     def _of(self, values: Array) -> Array:
         return values if self._chosen is None else values.take(self._chosen)
@@ -183,8 +189,8 @@ def substitute_compiling(
     return compiled and substitute(compiled, replacement, text)
 
 
-def split_compiling(pattern: Constant, text: Texts, /) -> Result:
-    return compiling(split)(pattern, text)
+def split_compiling(pattern: Constant, text: Texts, /, *, flags: int | re.RegexFlag = 0) -> Result:
+    return compiling(split)(pattern, text, flags)
 
 
 def _compiled(pattern: Any, flags: int) -> re.Pattern[str] | None:
@@ -203,6 +209,18 @@ def group(matches: Matches, /, *names: int | str) -> Result:
     if (numbers := _group_numbers(matches, names or [0])) is None:
         return None
     return Fields(tuple, list(map(matches.group, numbers))) if numbers[1:] else matches.group(numbers[0])
+
+
+def position(*sides: int) -> Callable[..., Result]:
+    """Of a group's start, which is side 0, or its end, or both."""
+
+    def kernel(matches: Matches, name: int | str = 0, /) -> Result:
+        if (numbers := _group_numbers(matches, [name])) is None:
+            return None
+        found = [matches.position(2 * numbers[0] + side) for side in sides]
+        return Fields(tuple, found) if found[1:] else found[0]
+
+    return kernel
 
 
 def groups(matches: Matches, /) -> Result:

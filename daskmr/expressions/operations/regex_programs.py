@@ -20,6 +20,7 @@ NO_STAND_IN = 128
 _MAX_STEPS = 500
 _UNBOUNDED = 2**40
 _ONE_CHARACTER = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
+_OF_LINES = {"AT_BEGINNING": r"(?<![^\n])", "AT_END": r"(?![^\n])"}
 _EVERY_BYTE = np.ones(256, np.uint8)
 
 
@@ -41,7 +42,7 @@ class _UnsupportedError(Exception):
 
 @lru_cache(256)
 def regex_program(pattern: re.Pattern[str]) -> RegexProgram | None:
-    if not isinstance(pattern.pattern, str) or pattern.flags & re.MULTILINE:
+    if not isinstance(pattern.pattern, str):
         return None
     tree = _parser.parse(pattern.pattern, pattern.flags)
     writer = _RegexWriter(pattern.flags)
@@ -111,6 +112,8 @@ class _RegexWriter:
                 self._branch(given[1], repeated=repeated)
             elif kind == "AT":
                 self._anchor(given.name)
+            elif kind in ("ASSERT", "ASSERT_NOT"):
+                self._look(*given, negative=kind == "ASSERT_NOT")
             else:
                 raise _UnsupportedError
 
@@ -125,6 +128,8 @@ class _RegexWriter:
         for step in self._steps:
             if step[0] in (regex.FORK, regex.JUMP):
                 step[1], step[2] = step[1] * WIDTH, step[2] * WIDTH
+            elif step[0] == regex.LOOK:
+                step[1] *= WIDTH
             elif step[0] in (regex.ONE, regex.RUN, regex.LAZY_RUN, regex.BOUNDARY):
                 step[1] *= SET_BYTES
         return RegexProgram(
@@ -142,13 +147,15 @@ class _RegexWriter:
         while pending:
             seen.add(number := pending.pop())
             code, first, second, *_ = self._steps[number]
-            if code in (regex.DONE, regex.AT_END):
+            if code in (regex.DONE, regex.AT_END, regex.LOOKED):
                 return _EVERY_BYTE
             if code in (regex.ONE, regex.RUN, regex.LAZY_RUN):
                 found |= self._sets[first]
                 following = [number + 1] if code != regex.ONE and second == 0 else []
             else:
-                following = {regex.FORK: [first, second], regex.JUMP: [first]}.get(code, [number + 1])
+                following = {regex.FORK: [first, second], regex.JUMP: [first], regex.LOOK: [first]}.get(
+                    code, [number + 1]
+                )
             pending += set(following) - seen
         return found
 
@@ -172,8 +179,16 @@ class _RegexWriter:
         table[list(map(ord, alone.findall("".join(map(chr, range(128))))))] = 1
         return self._keep(table)
 
+    def _look(self, direction: int, items: Any, *, negative: bool) -> None:
+        look = self._add(regex.LOOK, 0, negative, items.getwidth()[0] if direction < 0 else 0)
+        self.write(items, repeated=True)  # which refuses groups
+        self._add(regex.LOOKED)
+        look[1] = len(self._steps)
+
     def _anchor(self, name: str) -> None:
-        if name in ("AT_BEGINNING", "AT_BEGINNING_STRING"):
+        if self._flags & re.MULTILINE and name in _OF_LINES:
+            self.write(_parser.parse(_OF_LINES[name]), repeated=False)
+        elif name in ("AT_BEGINNING", "AT_BEGINNING_STRING"):
             self._add(regex.AT_START)
         elif name in ("AT_END", "AT_END_STRING"):
             self._add(regex.AT_END, name == "AT_END")

@@ -6,22 +6,25 @@ An operation with no kernel still spares the rest of its function from running i
 from __future__ import annotations
 
 import bisect
+import calendar
+import csv
 import datetime as dt
+import io
 import itertools
 import json
 import math
 import operator
-import os.path
 import re
 import statistics
 import sys
-import urllib.parse
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
+from urllib import parse
 
 import numpy as np
 
@@ -30,16 +33,23 @@ from daskmr.expressions.operations import (
     characters,
     comparing,
     containers,
+    csv_rows,
     decimals,
+    formatting,
+    json_texts,
     json_values,
+    library,
     lookups,
     mappings,
+    mathematics,
     numbers,
     ordering,
     patterns,
     sequences,
     sets,
     text,
+    time_texts,
+    time_tuples,
     times,
 )
 from daskmr.expressions.operations.dispatch import Gives, PureFunction, Result
@@ -62,10 +72,6 @@ def _is_pythons_own(function: Callable[..., Any]) -> bool:
     else:
         return False
     return str(module).partition(".")[0] in sys.stdlib_module_names
-
-
-def _in_python(*functions: Callable[..., Any]) -> list[PureFunction]:
-    return list(map(_function, functions))
 
 
 def _method(name: str, *kernels: _Kernel, gives: Gives = "plain") -> PureFunction:
@@ -127,9 +133,14 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(
             operator.mul, numbers.arithmetic(np.multiply, operator.mul), decimals.multiply, gives="alike"
         ),
-        _function(operator.truediv, numbers.arithmetic(np.true_divide, None), gives="number"),
+        _function(operator.truediv, numbers.arithmetic(np.true_divide, None), times.ratio, gives="number"),
         _function(operator.floordiv, numbers.arithmetic(np.floor_divide, max, divides=True), gives="alike"),
-        _function(operator.mod, numbers.arithmetic(np.remainder, max, divides=True), gives="alike"),
+        _function(
+            operator.mod,
+            numbers.arithmetic(np.remainder, max, divides=True),
+            formatting.percent,
+            gives="alike",
+        ),
         _function(operator.neg, numbers.unary(np.negative), decimals.unary(np.negative), gives="alike"),
         _function(abs, numbers.unary(np.abs), decimals.unary(np.abs), gives="alike"),
         _comparison(operator.eq, np.equal, containers.against_none(False), sets.relation(sets.are_equal)),
@@ -152,6 +163,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
                 text.character,
                 patterns.group,
                 lookups.item,
+                time_tuples.item,
             ],
             looks_up=True,
         ),
@@ -160,10 +172,15 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(int, numbers.parse_int, numbers.to_int(np.trunc), decimals.to_int, gives="int"),
         _function(float, numbers.parse_float, numbers.to_float, decimals.to_float, gives="number"),
         _function(Decimal, decimals.of_int, gives="number"),
-        _function(operator.or_, containers.merged_dicts, mappings.union, sets.algebra(operator.or_)),
-        _function(operator.and_, sets.algebra(operator.and_)),
-        _function(str, text.itself, numbers.format_int, gives="plain"),
-        _function(format, text.itself, numbers.format_int, gives="plain"),
+        _function(
+            operator.or_,
+            numbers.bitwise(np.bitwise_or),
+            containers.merged_dicts,
+            mappings.union,
+            sets.algebra(operator.or_),
+        ),
+        formatting.STR,
+        formatting.FORMAT,
         _function(len, characters.length, containers.length, gives="int"),
         _function(round, numbers.to_int(np.rint), numbers.round_to, gives="alike"),
         _function(min, containers.extreme_of_two(np.less), ordering.extreme(greatest=False), gives="alike"),
@@ -191,7 +208,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(isinstance, containers.is_instance, gives="bool"),
         _function(math.floor, numbers.to_int(np.floor), gives="int"),
         _function(math.ceil, numbers.to_int(np.ceil), gives="int"),
-        _function(math.sqrt, numbers.square_root),
+        _function(math.sqrt, mathematics.square_root, gives="number"),
         *(_function(one, lookups.bisector(one), gives="int") for one in (bisect.bisect_left, bisect.bisect)),
         _function(json.loads, json_values.loads),
         _function(re.match, patterns.compiling(patterns.matcher("match"))),
@@ -200,18 +217,48 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(re.findall, patterns.compiling(patterns.find_all)),
         _function(re.split, patterns.split_compiling),
         _function(re.sub, patterns.substitute_compiling),
-        *_in_python(operator.pow, operator.pos, operator.invert, operator.xor),
-        *_in_python(operator.lshift, operator.rshift, operator.truth, operator.concat, pow, divmod),
-        *_in_python(frozenset, repr, ascii, ord, chr, re.compile, json.dumps),
-        *_in_python(math.log, math.log2, math.log10, math.exp, math.sin, math.cos, math.tan, math.atan2),
-        *_in_python(math.asin, math.acos, math.radians, math.hypot, math.pow, math.fabs),
-        *_in_python(math.trunc, math.isnan, math.isinf, math.isfinite),
-        *_in_python(dt.date, dt.datetime, dt.timedelta, dt.date.fromisoformat, dt.datetime.fromisoformat),
-        *_in_python(dt.datetime.strptime, dt.datetime.fromtimestamp),
-        *_in_python(urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.unquote),
-        *_in_python(os.path.basename, os.path.dirname, os.path.splitext),
+        _function(operator.pow, mathematics.power),
+        _function(pow, mathematics.power),
+        _function(divmod, numbers.quotient_and_remainder, gives="alike"),
+        _function(operator.and_, numbers.bitwise(np.bitwise_and), sets.algebra(operator.and_)),
+        _function(operator.xor, numbers.bitwise(np.bitwise_xor)),
+        _function(operator.lshift, numbers.shift(np.left_shift), gives="int"),
+        _function(operator.rshift, numbers.shift(np.right_shift), gives="int"),
+        _function(operator.invert, numbers.invert, gives="int"),
+        _function(repr, numbers.as_text, gives="plain"),
+        _function(json.dumps, json_texts.dumps, gives="plain"),
+        _function(parse.unquote, text.unless_it_has("%"), gives="plain"),
+        _function(math.trunc, numbers.to_int(np.trunc), gives="int"),
+        _function(math.log, mathematics.log, gives="number"),
+        _function(math.pow, mathematics.float_power, gives="number"),
+        _function(math.atan2, mathematics.atan2, gives="number"),
+        *(
+            _function(getattr(math, name), mathematics.from_c(name), gives="number")
+            for name in mathematics.FROM_C
+        ),
+        *(_function(one, mathematics.exact(same), gives="number") for one, same in mathematics.EXACT.items()),
+        _function(dt.date, times.new_date, gives="plain"),
+        _function(dt.datetime, times.new_moment),
+        _function(dt.timedelta, times.new_duration, gives="plain"),
+        _function(dt.date.fromisoformat, time_texts.parse_iso_date, gives="plain"),
+        _function(dt.date.fromtimestamp, times.date_from_timestamp, gives="plain"),
+        _function(dt.datetime.fromisoformat, time_texts.parse_iso_moment),
+        _function(dt.datetime.fromtimestamp, times.from_timestamp),
+        _function(dt.datetime.utcfromtimestamp, times.from_utc_timestamp),
+        _function(dt.datetime.strptime, time_texts.parse_moment),
+        _function(time.strptime, time_texts.parse_tuple),
+        PureFunction("strftime", time.strftime, [time_texts.write_tuple], "plain", least_arguments=2),
+        _function(time.mktime, time_tuples.mktime, gives="number"),
+        _function(calendar.timegm, time_tuples.timegm, gives="int"),
+        *(_function(one, gives=gives) for gives, some in library.FUNCTIONS.items() for one in some),
+        _function(frozenset),
     ]
     if operation.python is containers.get or _is_pythons_own(operation.python)
+}
+FUNCTIONS |= {
+    function: PureFunction(function.__name__, time_tuples.of_a_given_time(function), kernels)
+    for function, kernels in ((time.gmtime, [time_tuples.gmtime]), (time.localtime, []))
+    if _is_pythons_own(function)
 }
 
 #: Functions that give iterators. Each gives a list here, so it is allowed only where it is at once read
@@ -227,11 +274,15 @@ ITERATORS: dict[Any, PureFunction] = {
     itertools.pairwise: _listing(itertools.pairwise, sequences.neighbours),
     itertools.permutations: _listing(itertools.permutations, sequences.permutations),
     itertools.product: _listing(itertools.product, sequences.product),
+    io.StringIO: _listing(io.StringIO, text.lines_of_file),
+    csv.reader: _listing(csv.reader, csv_rows.reader),
+    csv.DictReader: _listing(csv.DictReader, csv_rows.dict_reader),
 }
 
 METHODS = _by_name(
     _method("split", text.split, patterns.split),
     _method("rsplit", text.split_last),
+    _method("splitlines", text.splitlines),
     _method("partition", text.partitioner(last=False)),
     _method("rpartition", text.partitioner(last=True)),
     _method("strip", text.stripper(left=True, right=True)),
@@ -249,7 +300,7 @@ METHODS = _by_name(
     _method("index", text.finder(last=False, raises=True), lookups.position, sequences.index, gives="int"),
     _method("rindex", text.finder(last=True, raises=True), gives="int"),
     _method("count", text.count, sequences.count, gives="int"),
-    _method("replace", text.replace),
+    _method("replace", text.replace, times.replace),
     _method("translate", text.translate),
     _method("join", containers.join_fields, sequences.join),
     _method("isdigit", text.character_test(str.isdigit, "1"), gives="bool"),
@@ -271,11 +322,26 @@ METHODS = _by_name(
     _method("groups", patterns.groups, gives="alike"),
     _method("groupdict", patterns.group_dict, gives="alike"),
     _method("date", times.date),
-    _method("weekday", times.weekday),
-    *map(_method, ["title", "capitalize", "swapcase", "zfill", "ljust", "rjust", "center", "format"]),
-    *map(_method, ["splitlines", "encode", "decode", "start", "end", "span"]),
-    *map(_method, ["isoweekday", "isoformat", "strftime", "toordinal"]),
-    *(_method(name, gives="bool") for name in ("istitle", "is_integer")),
+    _method("weekday", times.weekday(monday=0), gives="int"),
+    _method("isoweekday", times.weekday(monday=1), gives="int"),
+    _method("toordinal", times.ordinal, gives="int"),
+    _method("isocalendar", times.iso_calendar),
+    _method("isoformat", time_texts.write_iso),
+    _method("strftime", time_texts.write_moment),
+    _method("timestamp", times.timestamp, gives="number"),
+    _method("astimezone", times.as_timezone, gives=""),
+    _method("title", formatting.capitalizer(each_word=True)),
+    _method("capitalize", formatting.capitalizer(each_word=False)),
+    _method("zfill", formatting.zfill),
+    _method("ljust", formatting.justifier("<")),
+    _method("rjust", formatting.justifier(">")),
+    _method("center", formatting.center),
+    _method("format", formatting.filled),
+    _method("encode", text.encode),
+    _method("start", patterns.position(0)),
+    _method("end", patterns.position(1)),
+    _method("span", patterns.position(0, 1)),
+    *(_method(name, gives=gives) for gives, names in library.METHODS.items() for name in names),
     _method("issubset", sets.relation(sets.is_subset), gives="bool"),
     _method("isdisjoint", sets.relation(sets.are_disjoint), gives="bool"),
     *(_method(name, mappings.view(name), gives="") for name in ("keys", "values", "items")),
@@ -284,7 +350,6 @@ METHODS = _by_name(
         for one in (set.union, set.intersection, set.difference)
     ),
     _method("most_common", ordering.most_common, gives=""),
-    *(_method(name, gives="number") for name in ("timestamp", "quantize")),
     _method("total_seconds", times.total_seconds, gives="number"),
 )
 
@@ -292,16 +357,14 @@ _INT_ATTRIBUTES = {
     **{name: times.part(name) for name in times.PARTS},
     "days": times.days,
     "seconds": times.seconds,
+    **{name: time_tuples.attribute(name) for name in time_tuples.FIELDS},
 }
 ATTRIBUTES = _by_name(
     *(
         PureFunction(name, operator.attrgetter(name), [kernel], "int")
         for name, kernel in _INT_ATTRIBUTES.items()
     ),
-    *(
-        PureFunction(name, operator.attrgetter(name))
-        for name in ("scheme", "netloc", "hostname", "path", "query")
-    ),
+    *(PureFunction(name, operator.attrgetter(name)) for name in library.ATTRIBUTES),
 )
 
 #: What Python's syntax does, where no function of Python's does it.
@@ -321,7 +384,7 @@ SYNTAX = _by_name(
         [containers.dict_display, mappings.display],
         holds=True,
     ),
-    PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate], "plain"),
+    formatting.F_STRING,
     PureFunction("dict merge", containers.merged_in_python, [containers.merged_dicts, mappings.merged]),
     PureFunction(
         "iterate", containers.listed, [sequences.listing, text.characters, lookups.iterate], "alike"
@@ -332,6 +395,7 @@ SYNTAX = _by_name(
         lambda names, values: dict(zip(names, values, strict=False)),
         [containers.named, mappings.of_zip],
     ),
+    PureFunction("next", lambda items, *default: next(iter(items), *default), [lookups.first], looks_up=True),
     PureFunction("pair", containers.pair_in_python, [containers.pair], fails_alike=False),
     # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
     PureFunction("unknown call", operator.call),

@@ -7,10 +7,11 @@ from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 
+from daskmr.columns import strings
 from daskmr.columns.buffers import Array, bounds_of
 from daskmr.columns.kernels import spans
 from daskmr.columns.kernels.intrinsics import PADDING
-from daskmr.columns.texts import SplitTexts, Texts, new_bytes
+from daskmr.columns.texts import Bytes, SplitTexts, Texts, new_bytes
 from daskmr.columns.vector import Numbers, Vector, check_rows
 from daskmr.columns.vectors import Fields, Lists
 from daskmr.expressions.operations.characters import (
@@ -69,6 +70,49 @@ def split(text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Result:
     if sep is None:
         return Partly(Lists.of(pieces, firsts), _wide_spaces(text))
     return Lists(list, pieces, firsts[:rows], lasts, is_flat=np.array_equal(firsts[1:rows], lasts[:-1]))
+
+
+def lines_of_file(text: Texts, /, newline: str | None = "\n") -> Result:
+    """`list(io.StringIO(text))`."""
+    lines = _lines(text, keepends=True) if newline in ("\n", "", None) else None
+    return lines and Partly(lines, None if newline == "\n" else has(text, "\r"))
+
+
+def splitlines(text: Texts, /, keepends: bool = False) -> Result:
+    unusual = has_any(text, bytes_table("\r\v\f\x1c\x1d\x1e"))
+    for end in () if text.is_ascii else "\x85\u2028\u2029":
+        unusual |= has(text, end)
+    lines = _lines(text, keepends=keepends)
+    return lines and Partly(lines, unusual)
+
+
+def _lines(text: Texts, *, keepends: bool) -> Lists | None:
+    if not has(text, "\n").any():
+        rows = np.arange(len(text))
+        return Lists(list, text, rows, rows + (text.sizes > 0), is_flat=bool(text.sizes.all()))
+    pieces = split(text, "\n")
+    if not (isinstance(pieces, Lists) and isinstance(lines := pieces.items, Texts)):
+        return None
+    ends, lasts = lines.ends + keepends, pieces.ends - 1
+    ends[lasts] = text.ends
+    return Lists(list, lines.between(lines.starts, ends), pieces.starts, lasts + (lines.sizes[lasts] > 0))
+
+
+def _classified(text: Texts, table: Array) -> Array:
+    """The union of the bits that a table gives to each row's bytes."""
+    classes = np.empty(len(text), np.uint8)
+    spans.classify(*text.spans, table, classes)
+    return classes
+
+
+@cache
+def bytes_table(characters: str) -> Array:
+    """For `has_any`, of some ASCII characters."""
+    return np.isin(np.arange(256), list(characters.encode())).view(np.uint8)
+
+
+def has_any(text: Texts, table: Array) -> Array:
+    return _classified(text, table) > 0
 
 
 def _repeated(other: Texts | str) -> tuple[Array, Array, Array, int]:
@@ -291,9 +335,7 @@ def character_test(test: Callable[[str], bool], passes_with: str) -> Callable[..
     """Such as `isdigit` and `islower`. `passes_with` is a text that passes."""
 
     def classes_of(text: Texts) -> Array:
-        classes = np.empty(len(text), np.uint8)
-        spans.classify(*text.spans, _classes(test, passes_with), classes)
-        return classes
+        return _classified(text, _classes(test, passes_with))
 
     def kernel(text: Texts, /) -> Result:
         classes = classes_of(text)
@@ -392,3 +434,16 @@ def characters(text: Texts, /) -> Result:
 
 def itself(text: Texts, /) -> Vector:
     return text
+
+
+def unless_it_has(needle: str) -> Callable[..., Result]:
+    """For a function that leaves any other text as it is."""
+
+    def kernel(text: Texts, /) -> Result:
+        return Partly(text, has(text, needle))
+
+    return kernel
+
+
+def encode(text: Texts, /, encoding: str = "utf-8") -> Result:
+    return Bytes(strings.of(*text.packed())) if encoding.lower() in ("utf-8", "utf8") else None

@@ -1,0 +1,121 @@
+"""`json.dumps`. Punctuation and keys are the same for many rows, so only the values are written."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from daskmr.columns.buffers import Array, bounds_of
+from daskmr.columns.packing import pack
+from daskmr.columns.texts import CodedTexts, Texts, coded_by
+from daskmr.columns.vector import Numbers, Vector
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Mixed, replaced, spread
+from daskmr.expressions.operations import numbers, text
+from daskmr.expressions.operations.dispatch import Partly, Unopened
+
+_ESCAPED = np.array([byte < 32 or byte in b'"\\' for byte in range(256)], np.uint8)
+_ESCAPED_IN_ASCII = _ESCAPED | (np.arange(256) >= 127)
+
+
+class _LeftToPythonError(Exception):
+    """Some value cannot be written, or its text has no UTF-8."""
+
+
+def dumps(values: Vector, /, **options: Constant) -> Texts | None:
+    return dumped(values, **{name: one.value for name, one in options.items()})
+
+
+def dumped(values: Vector, /, **options: Any) -> Texts | None:
+    """`json.dumps(value, **options)` for each value, or None."""
+    try:
+        encoder = json.JSONEncoder(**options)
+        is_plain = (
+            encoder.indent is None and type(encoder.item_separator) is type(encoder.key_separator) is str
+        )
+        return _Writer(encoder).texts(values) if is_plain else None
+    except (_LeftToPythonError, TypeError, ValueError, RecursionError):
+        return None
+
+
+def _as_texts(vector: Vector | None) -> Texts:
+    if not isinstance(vector, Texts):
+        raise _LeftToPythonError
+    return vector
+
+
+class _Writer:
+    def __init__(self, encoder: json.JSONEncoder) -> None:
+        self._encoder = encoder
+
+    def texts(self, values: Vector) -> Texts:
+        parts: list[Texts | str] = []
+        for part in self._parts(values):
+            if isinstance(part, str) and parts and isinstance(parts[-1], str):
+                parts[-1] += part
+            else:
+                parts.append(part)
+        if parts[1:]:
+            return _as_texts(text.concatenate(*parts))
+        return _as_texts(spread(Constant(parts[0], len(values))) if isinstance(parts[0], str) else parts[0])
+
+    def _parts(self, values: Vector) -> list[Texts | str]:
+        encoder = self._encoder
+        if isinstance(values, Unopened):
+            return self._parts(values.opened)
+        if isinstance(values, Mixed):
+            return [_as_texts(values.each(self.texts))]
+        if isinstance(values, CodedTexts) and len(values.dictionary) < len(values):
+            return [_as_texts(coded_by(self.texts(values.dictionary), values.codes))]
+        if isinstance(values, Texts):
+            return ['"', self._escaped(values), '"']
+        if isinstance(values, Numbers):
+            return [self._numbers(values)]
+        if isinstance(values, Dicts) and values.kind is dict:
+            names = sorted(values.keys) if encoder.sort_keys else values.keys
+            labels = [encoder.encode(name) + encoder.key_separator for name in names]
+            return ["{", *self._members(labels, list(map(values.item, names))), "}"]
+        if isinstance(values, Fields):
+            return ["[", *self._members([""] * values.width, values.items), "]"]
+        if isinstance(values, Lists):
+            if not len(values.flat):
+                return ["[]"]
+            items = Lists.of(self.texts(values.flat), bounds_of(values.sizes))
+            return ["[", _as_texts(text.join(encoder.item_separator, items)), "]"]
+        if not values.is_plain:
+            raise _LeftToPythonError
+        return [encoder.encode(values.value) if isinstance(values, Constant) else self._in_python(values)]
+
+    def _members(self, labels: Sequence[str], items: Sequence[Vector]) -> list[Texts | str]:
+        members = (
+            [self._encoder.item_separator, label, *self._parts(item)]
+            for label, item in zip(labels, items, strict=True)
+        )
+        return [part for member in members for part in member][1:]
+
+    def _escaped(self, texts: Texts) -> Texts:
+        to_ascii = self._encoder.ensure_ascii
+        escape = json.encoder.encode_basestring_ascii if to_ascii else json.encoder.encode_basestring
+
+        def escaped(rows: Array) -> Vector:
+            quoted = _as_texts(pack(list(map(escape, texts.take(rows).tolist()))))
+            return quoted.between(quoted.starts + 1, quoted.ends - 1)
+
+        return _as_texts(
+            replaced(texts, text.has_any(texts, _ESCAPED_IN_ASCII if to_ascii else _ESCAPED), escaped)
+        )
+
+    def _numbers(self, values: Numbers) -> Texts:
+        if values.kind is bool:
+            return CodedTexts(_as_texts(pack(["false", "true"])), values.values.astype(np.int64))
+        written = numbers.as_text(values)
+        if isinstance(written, Partly) and written.unsure is not None:
+            written = replaced(
+                written.vector, written.unsure, lambda rows: self._in_python(values.take(rows))
+            )
+        return _as_texts(written if isinstance(written, Vector) else None)
+
+    def _in_python(self, values: Vector) -> Texts:
+        return _as_texts(pack(list(map(self._encoder.encode, values.tolist()))))

@@ -1,0 +1,91 @@
+"""`time.struct_time`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskmr.columns import zoned
+from daskmr.columns.buffers import Array, objects
+from daskmr.columns.vector import Numbers, Objects, UnfitBatchError, Vector
+from daskmr.expressions.operations import times
+from daskmr.expressions.operations.dispatch import Partly, Result
+
+FIELDS = ("tm_year", "tm_mon", "tm_mday", "tm_hour", "tm_min", "tm_sec", "tm_wday", "tm_yday")
+
+
+class TimeTuples(Objects):
+    """They become objects only if Python needs them. All have the same `rest`: isdst, zone and offset."""
+
+    kind, is_plain = time.struct_time, True
+
+    def __init__(self, ticks: Array, rest: tuple[int, str | None, int | None]) -> None:
+        self.ticks, self.rest = ticks, rest
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        rows = zip(*(self.field(at).tolist() for at in range(len(FIELDS))), strict=True) if len(self) else ()
+        return objects([time.struct_time(row + self.rest) for row in rows])
+
+    def like(self, values: Array) -> Any:
+        return Objects(self.kind, values)
+
+    def take(self, rows: Array) -> TimeTuples:
+        return TimeTuples(self.ticks.take(rows), self.rest)
+
+    def compact(self) -> Vector:
+        return Objects(self.kind, self.values)
+
+    def layout(self) -> Hashable:
+        return TimeTuples, self.rest
+
+    def field(self, position: int) -> Array:
+        moments = zoned.moments(self.ticks)
+        if FIELDS[position] == "tm_wday":
+            return times.weekdays(moments)
+        if FIELDS[position] == "tm_yday":
+            return (moments.values.astype("M8[D]") - moments.values.astype("M8[Y]")).view(np.int64) + 1
+        return times.field_of(moments, times.PARTS[position])
+
+
+def item(tuples: TimeTuples, position: int, /) -> Result:
+    return Numbers(tuples.field(position)) if 0 <= position < len(FIELDS) else None
+
+
+def attribute(name: str) -> Callable[..., Result]:
+    def kernel(tuples: TimeTuples, /) -> Result:
+        return item(tuples, FIELDS.index(name))
+
+    return kernel
+
+
+def of_a_given_time(function: Callable[[float], time.struct_time]) -> Callable[..., time.struct_time]:
+    """`gmtime` or `localtime`, which read the clock if they are given None."""
+
+    def call(seconds: float | None, /) -> time.struct_time:
+        if seconds is None:
+            raise UnfitBatchError
+        return function(seconds)
+
+    return call
+
+
+def gmtime(seconds: Numbers, /) -> Result:
+    ticks, far = times.ticks_of(seconds, whole=True)
+    return Partly(TimeTuples(ticks, (0, time.gmtime(0).tm_zone, 0)), far)
+
+
+def timegm(tuples: TimeTuples, /) -> Result:
+    return Numbers(tuples.ticks // times.SECOND)
+
+
+def mktime(tuples: TimeTuples, /) -> Result:
+    is_unknown = tuples.rest[0] == -1  # whether it is summer time
+    return times.timestamp(zoned.moments(tuples.ticks)) if is_unknown else None

@@ -1,0 +1,190 @@
+"""Numbers, CSV and JSON to and from text, and `math`, against the interpreter."""
+
+import csv
+import io
+import json
+import math
+import random
+import struct
+
+import pytest
+from against_python import FLOATS, INTS, ROUNDS, TEXTS, agree, damaged, needs_no_python
+
+from daskmr.expressions.operations.mathematics import FROM_C
+
+
+def random_floats(chance, count=400):
+    makers = [
+        lambda: struct.unpack("d", chance.randbytes(8))[0],
+        lambda: round(chance.uniform(-1, 1) * 10 ** chance.randrange(-6, 18), chance.randrange(9)),
+        lambda: chance.uniform(-1, 1) * 10 ** chance.randrange(-6, 12),
+        lambda: chance.randrange(-(2**20), 2**20) / 2 ** chance.randrange(25),  # with ties in the last digit
+    ]
+    return [*FLOATS, *(chance.choice(makers)() for _ in range(count))]
+
+
+@pytest.mark.parametrize("seed", range(3 * ROUNDS))
+def test_a_format_writes_what_python_writes(seed):
+    chance = random.Random(seed)
+    columns = [random_floats(chance, 100), [*INTS, *range(-1500, 1500, 97)], TEXTS, [True, None, 1, 2.5, "a"]]
+    for _ in range(40):
+        width, places = chance.choice(["", "1", "7", "30"]), chance.choice(["", "", ".0", ".2", ".17"])
+        start, commas = (
+            chance.choice(["", "", "", "0", "0", "<", "*>", "0^", "+"]),
+            chance.choice(["", "", ","]),
+        )
+        spec = f"{start}{width}{commas}{places}{chance.choice(['', *'sdff%e'])}"
+        template = f"%{chance.choice(['', '', '-', '0'])}{width}{places}{chance.choice('sdfr')}"
+        for values in columns:
+            agree(f"format(x, {spec!r})", values)
+            agree(f"'{template}%%' % x, 'é{template} %s' % (x, x)", values)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(
+            "'{}:{:>4}{{'.format(x, x)",
+            "'{1}{a:.2f}{0}'.format(x, 2, a=x)",
+            "'{}{0}'.format(x)",
+            "'{'.format(x)",
+        ),
+        *("'{}{}'.format(x)", "'{0[0]}{0!r}'.format(x)", "'{:{}}'.format(x, 3)", "'{00}{a}'.format(x)"),
+        *("'%s%s' % (x,)", "'%s' % (x, x)", "'%s' % [x]", "'%s %' % x", "'a' % x", "'%(a)s' % {'a': x}"),
+        "x.center(6, '*'), x.center(7), x.zfill(4), x.rjust(-1), x.ljust(5, 'é'), x.title(), x.capitalize()",
+        "x.splitlines(), x.splitlines(True), list(io.StringIO(x)), list(io.StringIO(x, newline=None))",
+    ],
+)
+def test_templates_and_padding_are_python_s(expression):
+    for values in ([*TEXTS, "o'NEIL mc-x2y [z@", "a\n\nb\n", "\n", "a\r\nb\u2028"], INTS, FLOATS):
+        agree(expression, values)
+
+
+@pytest.mark.parametrize("seed", range(2 * ROUNDS))
+def test_floats_are_written_and_read_as_in_python(seed):
+    chance = random.Random(seed)
+    floats = random_floats(chance, 5000)
+    agree("str(x)", floats)
+    forms = ["{!r}", "{:+.3e}", " {:.2f}\n", "{:.25f}", "{:.0f}", "\t{:+.0f}", "{:G}"]
+    texts = [damaged(chance, chance.choice(forms).format(one), "+-.e_ 0\x1c") for one in floats]
+    agree("float(x)", texts)
+    agree("int(x)", texts)
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_math_is_python_s_to_the_last_bit(seed):
+    chance = random.Random(seed)
+    floats, ints = random_floats(chance, 1000), [*INTS, *range(-9, 70)]
+    for name in (*FROM_C, "log", "radians", "degrees"):
+        agree(f"math.{name}(x)", floats)
+        agree(f"math.{name}(x)", ints)
+    small = [*FLOATS, *(chance.uniform(-9, 9) for _ in range(40)), -3.0, 2.0]
+    for lefts, rights in (
+        (floats, small),
+        (ints, small),
+        (floats, ints),
+        (range(-9, 9), range(14)),
+        (ints, range(-3, 0)),
+    ):
+        records = [(chance.choice(lefts), chance.choice(rights)) for _ in range(600)]
+        for expression in (
+            "x[0] ** x[1]",
+            "math.pow(x[0], x[1])",
+            "math.log(x[0], x[1])",
+            "math.atan2(x[0], x[1])",
+            "divmod(x[0], x[1])",
+        ):
+            agree(expression, records)
+    agree("x << 3, x >> 2, 1 << x % 62, x & 6, x | True, (x > 1) ^ True, ~x, x**3", list(range(-99, 99)))
+
+
+@pytest.mark.parametrize("seed", range(2 * ROUNDS))
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"delimiter": "\t", "quotechar": "'"}, {"skipinitialspace": True}, {"quoting": csv.QUOTE_NONE},
+     {"doublequote": False, "escapechar": "\\"}, {"strict": True, "delimiter": " "},
+     {"quoting": csv.QUOTE_NONNUMERIC}],
+    ids=str,
+)  # fmt: skip
+def test_sound_or_damaged_csv_is_read_or_refused_as_in_python(options, seed):
+    chance, lines = random.Random(seed), []
+    cells = ["", "a", "1", "é,", 'say "a"', "'", " b", "x" * 70 + '"', "a\nb", "\0"]
+    for _ in range(400):
+        written = io.StringIO()
+        writer = csv.writer(
+            written,
+            delimiter=options.get("delimiter", ","),
+            quotechar=options.get("quotechar", '"'),
+            lineterminator=chance.choice(["\n", "\r\n"]),
+        )
+        writer.writerows(
+            chance.choices(cells, k=chance.choice([0, 2, 2, 3])) for _ in range(chance.choice([1, 1, 2]))
+        )
+        lines.append(damaged(chance, written.getvalue()[: chance.choice([None, -1])], '"",, \r\n\\\''))
+    named = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    agree(f"list(csv.reader([x], {named}))[0]", lines)
+    agree(f"[row for row in csv.reader(io.StringIO(x), {named})]", lines)
+    agree(f"list(csv.DictReader(x.splitlines(), fieldnames=['a', 'b'], restval=0, {named}))", lines)
+
+
+def random_value(chance, form):
+    """Values of one form are alike enough to be columns."""
+    if isinstance(form, dict):
+        return {
+            key: random_value(chance, inner)
+            for key, inner in form.items()
+            if key != "b" or chance.random() < 0.7
+        }
+    if isinstance(form, list):
+        return [random_value(chance, form[0]) for _ in range(chance.randrange(3))]
+    return chance.choice(form)
+
+
+def random_form(chance, depth=0):
+    if depth == 0 or (depth < 3 and chance.random() < 0.3):
+        return {
+            key: random_form(chance, depth + 1)
+            for key in chance.sample(["a", "b", "é", "", "c"], chance.randrange(5))
+        }
+    if depth < 3 and chance.random() < 0.3:
+        return [random_form(chance, depth + 1)]
+    return tuple(
+        chance.choice(
+            [[*TEXTS, '"\\\x7f'], INTS, FLOATS, [True, False], [None, 1, "a", math.nan, 2**70, "\ud800"]]
+        )
+    )
+
+
+@pytest.mark.parametrize("seed", range(10 * ROUNDS))
+def test_json_is_edited_and_written_as_in_python(seed):
+    chance = random.Random(seed)
+    form = {**random_form(chance), "z": (1, 2.5)}
+    values = [random_value(chance, form) for _ in range(150)]
+    texts = [json.dumps(one, ensure_ascii=False).replace('"c"', '"z"') for one in values]
+    for options in (
+        "",
+        "ensure_ascii=False, separators=(',', ':')",
+        "sort_keys=True, allow_nan=False",
+        "indent=1",
+    ):
+        agree(f"json.dumps(x, {options}), json.dumps((1, [x], {{}}), {options})", values)
+        agree(f"json.dumps({{**json.loads(x), 'a': dt.date.min}}, default=str, {options})", texts)
+    agree("json.loads(x) | {'n': len(json.loads(x))}, list(json.loads(x))", texts)
+
+
+@pytest.mark.parametrize(
+    ("expression", "records"),
+    [
+        ("next(csv.reader([x]))", ['a,"b, ""c""",', ""]),
+        ("next(csv.DictReader(io.StringIO(x), ('a', 'b'), delimiter=';'))", ["1;2\n", '"é";']),
+        ("json.dumps({**json.loads(x), 'n': 1.5})", ['{"a": [1, {"b": "é"}], "c": null}'] * 40),
+        (
+            "f'{x:8,.2f} {x} {x:.1%}', '%05d %s' % (int(x), x), '{:>5}'.format(x), math.log(x) ** 2",
+            [0.5, 1234.1, 1 / 3],
+        ),
+        ("float(x)", ["+1", " 1e-3\n", "0.12345678901234567890"]),
+        (r"re.findall(r'(?<![\w#])\w+(?=,|$)', x)", ["a, #b, c d", "é"]),
+    ],
+)
+def test_the_usual_cases_need_no_python(expression, records):
+    needs_no_python(expression, records)
