@@ -14,6 +14,7 @@ dependencies:
   - distributed >=2026.8
   - fsspec >=2025.3
   - llvmlite >=0.44
+  - locket >=1.0
   - numba >=0.61
   - numpy >=2.0
   - openpyxl >=3.1

@@ -20,6 +20,9 @@ from pathlib import Path
 
 import psutil
 
+# Figures are those of compiled kernels, however small the input. `first_run.py` measures the other case.
+os.environ["DASKMR_COMPILE"] = "always"
+
 #: Generated inputs are kept here between runs, and outputs are written here.
 DATA = Path(os.environ.get("DASKMR_BENCH_DATA", Path(__file__).parent / "data"))
 REPEATS = int(os.environ.get("DASKMR_BENCH_REPEATS", 3))

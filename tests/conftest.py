@@ -13,6 +13,8 @@ os.environ.pop("PYTHONUNBUFFERED", None)  # which would hide output that is neve
 # A shell makes its background jobs ignore Ctrl-C, and the commands that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# So that what tests run does not depend on which kernels earlier runs left.
+os.environ["DASKMR_COMPILE"] = "always"
 # Keeps the runs of tests, and of doctests, out of the user's own history.
 _HISTORY = tempfile.TemporaryDirectory(prefix="daskmr-tests-")
 os.environ["DASKMR_HISTORY"] = _HISTORY.name

@@ -15,7 +15,7 @@ from daskmr.columns import keys, strings
 from daskmr.columns.buffers import Array, bounds_of, scattered
 from daskmr.columns.classes import is_generated
 from daskmr.columns.kernels import groups
-from daskmr.columns.kernels.table import HashTable
+from daskmr.columns.key_table import KeyTable
 from daskmr.columns.packing import pack
 from daskmr.columns.sort_keys import as_keys, encode_vector, identities, may_collide
 from daskmr.columns.strings import Strings
@@ -36,7 +36,7 @@ class Numbering:
     """
 
     def __init__(self, *, any_key: bool = False) -> None:
-        self._any_key, self._table = any_key, HashTable()
+        self._any_key, self._table = any_key, KeyTable()
         self._of_fields: Numbering | None = None
         self._of_unordered: dict[Hashable, int] = {}
 
@@ -125,14 +125,14 @@ class Numbering:
         return self._spans(data, offsets[:-1], offsets[1:], tag, firsts)
 
     def _spans(self, data: Array, starts: Array, ends: Array, tag: int, firsts: list[Array] | None) -> Array:
-        numbers, new = groups.number(self._table, data, starts, ends, tag, add=firsts is not None)
+        numbers, new = self._table.number(data, starts, ends, tag, add=firsts is not None)
         if firsts is not None:
             firsts.append(new)
         return numbers
 
     def _ints(self, values: Array, tag: int, firsts: list[Array] | None) -> Array:
         values = np.ascontiguousarray(values, np.int64)
-        numbers, new = groups.number_ints(self._table, values, tag, add=firsts is not None)
+        numbers, new = self._table.number_ints(values, tag, add=firsts is not None)
         if firsts is not None:
             firsts.append(new)
         return numbers

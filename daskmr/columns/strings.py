@@ -16,7 +16,7 @@ import pyarrow as pa
 from daskmr.columns import arrow_compute as pc
 from daskmr.columns.buffers import Array, bounds_of, from_numpy, numbers_of
 from daskmr.columns.kernels import strings as kernel
-from daskmr.columns.kernels.native import kernels_are_loaded
+from daskmr.columns.kernels.native import if_compiled, kernels_are_loaded
 
 Strings: TypeAlias = Any
 
@@ -46,9 +46,10 @@ def of_fixed_width(values: Array) -> Strings:
 
 
 def take(array: Strings, rows: Array) -> Strings:
-    if len(array) < KERNEL_ROWS or rows.dtype != np.uint32:
-        return pc.take_unchecked(array, from_numpy(rows))
-    return of(*kernel.gather(*buffers_of(array), rows)).view(array.type)
+    if len(array) >= KERNEL_ROWS and rows.dtype == np.uint32:
+        with if_compiled():
+            return of(*kernel.gather(*buffers_of(array), rows)).view(array.type)
+    return pc.take_unchecked(array, from_numpy(rows))
 
 
 def concat(arrays: Sequence[Strings]) -> Strings:
@@ -96,7 +97,8 @@ def join(*parts: Strings | bytes) -> Strings:
         fixed = [b"".join(some) for some in (parts[:first], parts[first + 1 : last], parts[last + 1 :])]
         if max(map(len, fixed)) <= kernel.MOST_FIXED_BYTES:
             second = buffers_of(parts[last]) if last > first else None
-            return of(*kernel.joined(buffers_of(parts[first]), second, *fixed))
+            with if_compiled():
+                return of(*kernel.joined(buffers_of(parts[first]), second, *fixed))
     arrays = [_scalar(part) if isinstance(part, bytes) else part.view(pa.large_binary()) for part in parts]
     return pc.call("binary_join_element_wise", *arrays, _scalar(b""))
 
@@ -109,7 +111,8 @@ def _scalar(value: bytes) -> Any:
 def run_starts(array: Strings) -> Array:
     """The rows that differ from the row before, with row 0."""
     if len(array) >= _FEW_ROWS and kernels_are_loaded():
-        return kernel.run_starts(*buffers_of(array))
+        with if_compiled():
+            return kernel.run_starts(*buffers_of(array))
     changed = pc.call("indices_nonzero", pc.call("not_equal", array[1:], array[:-1]))
     return np.concatenate([np.zeros(1, np.int64), numbers_of(changed, np.int64) + 1])
 
@@ -117,9 +120,10 @@ def run_starts(array: Strings) -> Array:
 def order_of(array: Strings) -> Array:
     """The rows in the order of their bytes. Equal rows keep the order that they have."""
     size = len(array)
-    if size < KERNEL_ROWS:
-        return numbers_of(pc.call("sort_indices", array), np.int64)
-    order = np.arange(size, dtype=np.uint32)
-    spare = np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty(size, np.uint64)
-    kernel.argsort(*buffers_of(array), order, *spare)
-    return order
+    if size >= KERNEL_ROWS:
+        order = np.arange(size, dtype=np.uint32)
+        spare = np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty(size, np.uint64)
+        with if_compiled():
+            kernel.argsort(*buffers_of(array), order, *spare)
+            return order
+    return numbers_of(pc.call("sort_indices", array), np.int64)

@@ -13,6 +13,7 @@ from daskmr.columns import strings
 from daskmr.columns.buffers import Array, bounds_of, inverse, objects, scattered
 from daskmr.columns.kernels import spans
 from daskmr.columns.kernels.intrinsics import PADDING
+from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.strings import Strings
 from daskmr.columns.vector import MAX_BYTES, Objects, UnfitBatchError, Vector
 
@@ -78,7 +79,12 @@ class Texts(Vector):
         """Arrow's offsets, and a padded copy of the spans end to end."""
         offsets = bounds_of(self.sizes)
         data = np.empty(offsets[-1] + PADDING, np.uint8)
-        spans.copy(*self.spans, data, offsets)
+        with if_compiled():
+            spans.copy(*self.spans, data, offsets)
+            return offsets, data
+        source, target = self.data.data, data.data
+        for start, end, to in zip(self.starts.data, self.ends.data, offsets.data, strict=False):
+            target[to : to + end - start] = source[start:end]
         return offsets, data
 
     @property

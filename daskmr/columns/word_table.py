@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from daskmr.columns.strings import Strings
 
 
 class WordTable:
-    """Counts of words, in about `limit` bytes at most."""
+    """Counts of words, in about `limit` bytes at most. Make it and begin to add under `if_compiled`."""
 
     def __init__(self, limit: float = math.inf) -> None:
+        _load_kernels()
         self._limit = limit
         self._text = np.empty(0, np.uint8)
         self._edges = np.empty(kernel.EDGES, np.int64)
@@ -69,3 +71,13 @@ class WordTable:
     def _memory(self) -> tuple[Array, int, int, Array, Array, Array]:
         table = self._table
         return table.slots, len(table.slots), table.room, table.arena, table.totals, table.work
+
+
+@cache
+def _load_kernels() -> None:
+    """Words are taken in only with the kernels that can give them back."""
+    table = HashTable()
+    table.grow()
+    kernel.export(
+        table.slots, 0, table.arena, np.empty(1, np.int64), np.empty(0, np.uint8), np.empty(0, np.int64)
+    )

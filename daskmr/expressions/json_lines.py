@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns.batches import AnyBatch
+from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.texts import Texts
 from daskmr.expressions.batches import is_small, vector_of
 from daskmr.expressions.evaluate import Outcome
@@ -29,8 +30,9 @@ class JsonVectorReader:
 
     def __call__(self, split: Split) -> Iterator[AnyBatch]:
         for block in self.text(split):
-            lines = None if is_small(block) else vector_of(block)
-            parsed = loads(lines) if isinstance(lines, Texts) else None
+            lines, parsed = None if is_small(block) else vector_of(block), None
+            with if_compiled():
+                parsed = loads(lines) if isinstance(lines, Texts) else None
             if not isinstance(lines, Texts) or parsed is None or parsed.unsure is None:
                 yield parse_lines(block)
                 continue

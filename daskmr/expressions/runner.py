@@ -8,6 +8,7 @@ from itertools import chain, takewhile
 from typing import Any
 
 from daskmr.columns.batches import AnyBatch
+from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.vector import UnfitBatchError, Vector
 from daskmr.expressions import usage
 from daskmr.expressions.batches import OBJECTS, TOO_FEW, is_of_objects, is_small, sample_of, vector_of
@@ -19,6 +20,7 @@ from daskmr.expressions.udf import Udf
 _SWITCHED_OFF = "vectorize is off"
 _MOSTLY_UNSURE = "most records fell back"
 _UNFIT = "a value is very large, is of a class of your own, or is changed in place"
+_NOT_COMPILED = "a kernel is not compiled yet"
 _REBOUND = "a variable that it reads is changed by another function"
 SLOWER = "Python was faster"
 #: After this many records that mostly fell back, a task stops trying.
@@ -114,11 +116,13 @@ class ColumnRunner:
         if self.obstacle or not (program := self.program()):
             return None
         try:
-            outcome = evaluate(program, *arguments)
+            with if_compiled():
+                outcome = evaluate(program, *arguments)
+                return outcome if self._keeps is None else _kept(arguments[0], outcome, self._keeps)
+            self._declined = _NOT_COMPILED
         except UnfitBatchError:
             self.obstacle = _UNFIT
-            return None
-        return outcome if self._keeps is None else _kept(arguments[0], outcome, self._keeps)
+        return None
 
     def in_python(self, *arguments: list[Any]) -> list[Any]:
         function, first, how = self.function, arguments[0], self._udf.usage

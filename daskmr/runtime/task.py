@@ -27,6 +27,7 @@ from daskmr.base.errors import MAX_ERROR_LENGTH, JobError, blame, shortened
 from daskmr.base.shipping.bundle import Bundle
 from daskmr.base.shipping.records import Sealed, adopted
 from daskmr.base.threads import owning_threads
+from daskmr.columns.kernels import payback
 from daskmr.columns.memory import buffer_bytes, reusing_pages
 from daskmr.columns.sizes import estimate_bytes
 from daskmr.io.storage.location import Location
@@ -147,6 +148,8 @@ def _blamed(work: Work, task: TaskContext, values: dict[Key, Any], has_siblings:
             raise
         except (Exception, SystemExit) as error:
             raise blame(work.label, error, task.whereabouts()) from error
+        finally:
+            payback.settle()
 
 
 def _evaluate(nodes: Sequence[GraphNode], values: dict[Key, Any]) -> Any:

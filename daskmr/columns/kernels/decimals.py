@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from daskmr.columns.kernels.native import Kernel, Pointer
+from daskmr.columns.kernels.native import PlainKernel, Pointer
 
 
-@Kernel
+@PlainKernel
 def narrow(wide: Pointer, words: int, rows: int, values: Pointer) -> int:
     """Copy each row's lowest word. Returns no less than the largest size, or -1 if one needs more words."""
     sizes = misfits = 0
@@ -15,4 +15,4 @@ def narrow(wide: Pointer, words: int, rows: int, values: Pointer) -> int:
         sizes |= (low ^ sign) - sign
         for word in range(1, words):
             misfits |= wide[row * words + word] ^ sign
-    return -1 if misfits or sizes < 0 else sizes
+    return -1 if misfits or sizes >> 63 else sizes

@@ -5,7 +5,7 @@ With a `step` of 0, every row has the first term.
 
 from __future__ import annotations
 
-from daskmr.columns.kernels.native import Kernel, Pointer, Word, helper
+from daskmr.columns.kernels.native import PlainKernel, Pointer, Word, helper
 
 #: A term is added, or replaces the total if it compares with it like this.
 ADD, LESS, NOT_LESS, GREATER, NOT_GREATER = range(5)
@@ -18,7 +18,7 @@ def _replaces(how: int, term: Word, total: Word) -> bool:
     return (term > total) == (how == GREATER)
 
 
-@Kernel
+@PlainKernel
 def fold_ints(how: int, codes: Pointer, rows: int, terms: Pointer, step: int, totals: Pointer) -> int:
     for row in range(rows):
         term, group = terms[row * step], codes[row]
@@ -29,7 +29,7 @@ def fold_ints(how: int, codes: Pointer, rows: int, terms: Pointer, step: int, to
     return 0
 
 
-@Kernel
+@PlainKernel
 def fold_floats(
     how: int,
     codes: Pointer,
@@ -51,7 +51,7 @@ def fold_floats(
     return 0
 
 
-@Kernel
+@PlainKernel
 def add_exactly(
     codes: Pointer, rows: int, terms: Pointer, totals: Pointer, lost: Pointer, left: Pointer
 ) -> int:
@@ -74,7 +74,7 @@ def add_exactly(
     return count
 
 
-@Kernel
+@PlainKernel
 def find_leaders(codes: Pointer, rows: int, ranks: Pointer, ties: int, best: Pointer, found: Pointer) -> int:
     """Raise each group's `best`, and note the rows that have it. Returns how many there are.
 

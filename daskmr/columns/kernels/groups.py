@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from daskmr.columns.kernels.native import U64, Kernel, Pointer
+from daskmr.columns.kernels.native import U64, Kernel, PlainKernel, Pointer
 from daskmr.columns.kernels.table import (
     ARENA_USED,
     BATCH,
@@ -134,7 +134,7 @@ def first_rows(codes: Pointer, count: int) -> Pointer:
     ]
 
 
-@Kernel
+@PlainKernel
 def _first_rows(codes: Pointer, rows: int, seen: Pointer, count: int, firsts: Pointer) -> int:
     found = 0
     for row in range(rows):
@@ -153,7 +153,7 @@ def sort_by_group(codes: Pointer, count: int) -> tuple[Pointer, Pointer]:
     return order, bounds
 
 
-@Kernel
+@PlainKernel
 def _sort_by_group(codes: Pointer, rows: int, order: Pointer, ends: Pointer, groups: int) -> int:
     for row in range(rows):
         ends[codes[row]] += 1

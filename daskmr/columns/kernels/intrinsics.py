@@ -1,7 +1,6 @@
 """Machine operations that Numba lacks, written as LLVM so that they compile for any processor.
 
 A kernel calls these without the `builder`. Positions are 64-bit, and the caller knows the bytes to be there.
-Each also has a line in `interpreter.py`.
 """
 
 from __future__ import annotations

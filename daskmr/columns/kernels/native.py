@@ -1,7 +1,11 @@
 """Compiling kernels with Numba, and calling them later without it.
 
 Numba takes a third of a second to load, in every worker of every job, even to fetch from its own cache. So a
-kernel is compiled once, at its first call, to an object file. After that, only LLVM's loader is imported.
+kernel is compiled once, to an object file. After that, only LLVM's loader is imported.
+
+Compiling waits until it pays, as `payback.py` says. So call a kernel under `if_compiled`, before another
+way to the same answer, or make it a `PlainKernel`. The operations of a translated function need neither:
+their other way is the user's function. Any other call waits for the compiler.
 
 A kernel is passed ints and contiguous arrays, and returns an int. Inside it an array is a bare pointer: it
 has no length, takes no slices and checks no bounds. It cannot allocate or raise, and runs without the GIL.
@@ -10,11 +14,12 @@ has no length, takes no slices and checks no bounds. It cannot allocate or raise
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, update_wrapper
+from functools import cache, partial, update_wrapper
 from importlib import import_module
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
@@ -22,7 +27,7 @@ from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmr.columns.kernels import store
+from daskmr.columns.kernels import payback, store
 
 #: What a kernel's caller passes as an array, and the kernel sees as a pointer.
 Pointer: TypeAlias = NDArray[Any]
@@ -39,6 +44,36 @@ _COMPILING = threading.Lock()
 #: A kernel's module and name, and the types that it was compiled for.
 KernelName: TypeAlias = tuple[str, str, tuple[Any, ...]]
 _loaded: list[KernelName] = []
+
+
+class _NotCompiled(BaseException):
+    """No `Exception`, so that it is never taken for the error of a record."""
+
+
+class _Caller(threading.local):
+    has_another_way = insists = False
+
+
+_caller = _Caller()
+
+
+class if_compiled:
+    """Leave the block, with no error, at a kernel that is not compiled and is not yet worth compiling.
+
+    So the block must change nothing before its last kernel has started, and must not yield. To `insist` is to
+    leave only if there is no compiler. A `last_resort` lets any such block around it be left instead.
+    """
+
+    def __init__(self, *, insist: bool = False, last_resort: bool = False) -> None:
+        self._insists, self._is_last_resort = insist, last_resort
+
+    def __enter__(self) -> None:
+        self._outer = _caller.has_another_way, _caller.insists
+        _caller.has_another_way, _caller.insists = True, self._insists
+
+    def __exit__(self, kind: object, *_: object) -> bool:
+        _caller.has_another_way, _caller.insists = self._outer
+        return kind is _NotCompiled and not (self._is_last_resort and _caller.has_another_way)
 
 
 class Kernel(Generic[_Parameters]):
@@ -65,6 +100,16 @@ class Kernel(Generic[_Parameters]):
             with _COMPILING:
                 self._entries[key] = _load(self._function, key)
         return self._entries[key](*values)
+
+
+class PlainKernel(Kernel[_Parameters]):
+    """A kernel that runs as Python until it is compiled. It has no intrinsics, and no int that overflows."""
+
+    def __call__(self, *arguments: _Parameters.args, **_: _Parameters.kwargs) -> int:
+        with if_compiled():
+            return super().__call__(*arguments, **_)
+        plain: Any = (one.data if isinstance(one, np.ndarray) else int(cast(int, one)) for one in arguments)
+        return self._function(*plain, **_)
 
 
 def loaded_kernels() -> list[KernelName]:
@@ -101,38 +146,50 @@ def intrinsic(returns: str) -> Callable[[Callable[..., Any]], Callable[..., Any]
 
 
 @cache
-def _load(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
-    try:
-        code = _machine_code(function, types)
-    except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
-        from daskmr.columns.kernels.interpreter import interpreted
+def stored_name(function: Callable[..., int], types: tuple[Any, ...]) -> str:
+    """The kernel's own name, a code such as `u1` for each array and `n` for each int, and a fingerprint."""
+    kinds = "".join(np.dtype(kind).str[1:] if kind else "n" for kind in types)
+    return f"{function.__name__}.{kinds}.{store.fingerprint(function, _compiler())}"
 
-        _say_once(
-            f"daskmr: kernels run as Python, which is very slow, since they cannot be compiled: {error}"
-        )
-        return interpreted(function, types)
-    if function.__module__.startswith(f"{__package__}.") and function.__qualname__.isidentifier():
-        _loaded.append((function.__module__, function.__name__, types))
+
+def machine_code(function: Callable[..., int], types: tuple[Any, ...]) -> bytes:
+    name = stored_name(function, types)
+    if (code := store.read(name)) is not None:
+        return code
+    is_needed = not _caller.has_another_way
+    is_urgent = is_needed or _caller.insists or os.environ.get("DASKMR_COMPILE") == "always"
+    if is_needed or ((is_urgent or payback.is_repaid(name)) and _has_numba()):
+        code = store.made_once(name, partial(_compile, function, types, name), wait=is_urgent)
+    if code is None:
+        payback.go_round(name)
+        raise _NotCompiled
     return code
 
 
 @cache
-def _say_once(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def _has_numba() -> bool:
+    try:
+        import_module("numba")
+    except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
+        print(
+            f"daskmr: jobs are slower, since kernels cannot be compiled: {error}", file=sys.stderr, flush=True
+        )
+        return False
+    return True
 
 
-def _machine_code(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
+@cache
+def _load(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
     import llvmlite.binding as llvm
 
-    kinds = "".join(np.dtype(kind).str[1:] if kind else "n" for kind in types)
-    name = f"{function.__name__}.{kinds}.{store.fingerprint(function, _compiler())}"
-    if (code := store.read(name)) is None:
-        store.write(name, code := _compile(function, types, name))
-    engine = _engine()
+    code, engine = machine_code(function, types), _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
+    if function.__module__.startswith(f"{__package__}.") and function.__qualname__.isidentifier():
+        _loaded.append((function.__module__, function.__name__, types))
     parameters = [ctypes.c_void_p if kind else ctypes.c_int64 for kind in types]
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(engine.get_function_address(name))
+    address = engine.get_function_address(stored_name(function, types))
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(address)
 
 
 @cache

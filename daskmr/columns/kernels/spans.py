@@ -17,7 +17,7 @@ from daskmr.columns.kernels.intrinsics import (
     range_mask,
     trailing_zeros,
 )
-from daskmr.columns.kernels.native import U64, Kernel, Pointer, Word, helper
+from daskmr.columns.kernels.native import U64, Kernel, PlainKernel, Pointer, Word, helper
 from daskmr.columns.kernels.table import ONE
 from daskmr.columns.kernels.words import write_positions
 
@@ -158,7 +158,7 @@ def split_words(
     return count // 2
 
 
-@Kernel
+@PlainKernel
 def take_pieces(
     edges: Pointer, step: int, gap: int, chosen: Pointer, rows: int, starts: Pointer, ends: Pointer
 ) -> int:

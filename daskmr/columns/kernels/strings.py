@@ -15,7 +15,7 @@ from daskmr.columns.kernels.intrinsics import (
     prefetch,
     store_little_endian,
 )
-from daskmr.columns.kernels.native import U64, Kernel, Pointer, Word, helper
+from daskmr.columns.kernels.native import U64, Kernel, PlainKernel, Pointer, Word, helper
 
 _PREFIX_BYTES = 7
 _GOES_ON = U64(_PREFIX_BYTES + 1)
@@ -173,12 +173,12 @@ def hadoop_hash(offsets: Pointer, data: Pointer, hashes: Pointer) -> None:
     _hadoop_hash(offsets, data, hashes, len(hashes))
 
 
-@Kernel
+@PlainKernel
 def _hadoop_hash(offsets: Pointer, data: Pointer, hashes: Pointer, rows: int) -> int:
     for row in range(rows):
-        value = np.int64(hashes[row])
+        value = hashes[row]
         for position in range(offsets[row], offsets[row + 1]):
-            value = (31 * value + np.int8(data[position])) & 0xFFFFFFFF
+            value = (31 * value + (data[position] ^ 128) - 128) & 0xFFFFFFFF  # the byte is signed
         hashes[row] = value
     return 0
 

@@ -14,6 +14,7 @@ from daskmr.base.errors import JobError, blame, preview, summarize
 from daskmr.columns import ranks
 from daskmr.columns.batches import AnyBatch
 from daskmr.columns.buffers import Array
+from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.texts import CodedTexts, PackedTexts, Texts
 from daskmr.columns.vector import Numbers, Vector
@@ -116,9 +117,10 @@ class Table:
             and not isinstance(keys, CodedTexts)
             and (self._words or len(keys) > _FEW_WORDS)
         ):
-            self._words = self._words or WordTable()
-            self._words.add_spans(keys.data, len(keys), keys.most_bytes, *keys.spacing)
-            return
+            with if_compiled():
+                self._words = self._words or WordTable()
+                self._words.add_spans(keys.data, len(keys), keys.most_bytes, *keys.spacing)
+                return
         self._take_words(are_last=False)
         self._update(keys, prepared, Grouping.of_each(len(keys)) if self._resting else None)
 

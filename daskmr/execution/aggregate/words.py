@@ -17,6 +17,7 @@ from daskmr.columns import arrow_compute as pc
 from daskmr.columns import strings
 from daskmr.columns.batches import AnyBatch, records_of
 from daskmr.columns.buffers import Array, to_numpy
+from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, PackedTexts
 from daskmr.columns.vector import Numbers
@@ -34,6 +35,8 @@ from daskmr.io.storage.partitions import Records, batches_of
 KERNEL_BYTES = 2**19
 
 _WORD = re.compile(rb"[^ \t\n\r\f]+")
+#: Whole words, and few enough for Python to hold.
+_PIECE = re.compile(rb".{1,1000000}[^ \t\n\r\f]*", re.DOTALL)
 _LETTERS = re.compile(r"[^\W\d_]+")
 _TOKENS_AT_A_TIME = 2**16
 
@@ -76,10 +79,20 @@ def _tallies(partition: Records) -> Iterator[tuple[Strings, Array]]:
     else:
         yield _tally_in_python(b" ".join(first))
         return
-    table = WordTable(context.current().buffer_bytes)
+    table = None
     for text in chain(first, texts):
-        yield from table.add(text)
-    yield table.drain()
+        table = _new_table() if table is None else table
+        yield from map(_tally_in_python, _PIECE.findall(text)) if table is None else table.add(text)
+    if table is not None:
+        yield table.drain()
+
+
+def _new_table() -> WordTable | None:
+    with if_compiled():
+        table = WordTable(context.current().buffer_bytes)
+        list(table.add(b""))  # which loads the last of its kernels
+        return table
+    return None
 
 
 def _tally_in_python(text: bytes) -> tuple[Strings, Array]:

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_type_hints
 import numpy as np
 
 from daskmr.columns.buffers import Array
+from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
 from daskmr.columns.plain import SCALARS
@@ -104,7 +105,9 @@ class PureFunction:
         elif not self.holds and (on_dictionaries := self._on_dictionaries(arguments, keywords)) is not None:
             return on_dictionaries
         for kernel in self.kernels:
-            result = _call(kernel, arguments, keywords)
+            result = None
+            with if_compiled(last_resort=True):  # the user's whole function is the quicker way round
+                result = _call(kernel, arguments, keywords)
             if isinstance(result, Partly):
                 if result.unsure is None:
                     return result.vector

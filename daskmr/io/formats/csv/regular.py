@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.kernels.csv_fields import copy_cells, field_ends, simple_quotes
+from daskmr.columns.kernels.native import if_compiled
 from daskmr.io.formats.csv.quotes import Dialect
 
 #: On less than this, the general way is done before a kernel would have loaded.
@@ -25,15 +26,22 @@ def _text(data: bytes) -> tuple[Array, int, Array]:
 
 def has_simple_quotes(data: bytes, delimiter: str) -> bool:
     """Whether this is a large block whose quotes stand only round whole fields, and hold no line end."""
-    return len(data) >= _KERNEL_BYTES and bool(simple_quotes(*_text(data), ord(delimiter)))
+    with if_compiled():
+        return len(data) >= _KERNEL_BYTES and bool(simple_quotes(*_text(data), ord(delimiter)))
+    return False
 
 
 def regular_columns(
     data: bytes, dialect: Dialect, width: int, wanted: Sequence[int]
 ) -> list[pa.Array] | None:
     """Some columns of a large block with simple quotes, if every line has `width` fields."""
-    if not _KERNEL_BYTES <= len(data) < 2**31:
-        return None
+    if _KERNEL_BYTES <= len(data) < 2**31:
+        with if_compiled():
+            return _columns(data, dialect, width, wanted)
+    return None
+
+
+def _columns(data: bytes, dialect: Dialect, width: int, wanted: Sequence[int]) -> list[pa.Array] | None:
     text, length, tail = _text(data)
     ends, doubled = np.empty(length + 16, np.int32), np.zeros(1, np.int32)
     rows = field_ends(text, length, tail, ord(dialect.delimiter), dialect.quoted, width, ends, doubled)

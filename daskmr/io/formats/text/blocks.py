@@ -12,9 +12,10 @@ import numpy as np
 from daskmr.base.errors import Place
 from daskmr.columns import strings
 from daskmr.columns.batches import Batch
+from daskmr.columns.buffers import Array
 from daskmr.columns.kernels.intrinsics import PADDING
 from daskmr.columns.kernels.lines import copy_and_find_ends
-from daskmr.columns.kernels.native import kernels_are_loaded
+from daskmr.columns.kernels.native import if_compiled, kernels_are_loaded
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, Texts
 from daskmr.columns.vector import Vector
@@ -70,7 +71,7 @@ class TextBlock(Batch):
         source = np.frombuffer(self.data if survey.ends_with_feeds else self.with_line_feeds(), np.uint8)
         data, ends = np.empty(len(source) + PADDING, np.uint8), np.empty(len(self) + 16, np.int64)
         data[len(source) :] = 0
-        count = copy_and_find_ends(source, len(source), data, ends)
+        count = _copy_and_find_ends(source, data, ends)
         starts = np.empty(count, np.int64)
         starts[:1] = 0
         np.add(ends[: count - 1], 1, out=starts[1:])
@@ -105,10 +106,19 @@ class TextBlock(Batch):
         if len(data) >= _KERNEL_BYTES:
             from daskmr.columns.kernels.lines import without_line_feeds
 
-            return strings.of(*without_line_feeds(data, len(self)))
+            with if_compiled():
+                return strings.of(*without_line_feeds(data, len(self)))
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == _LF)
         offsets = np.concatenate([np.zeros(1, np.int64), ends - np.arange(len(ends))])
         return strings.of(offsets, data.replace(b"\n", b""))
+
+
+def _copy_and_find_ends(source: Array, data: Array, ends: Array) -> int:
+    with if_compiled():
+        return copy_and_find_ends(source, len(source), data, ends)
+    found = np.flatnonzero(source == _LF)
+    data[: len(source)], ends[: len(found)] = source, found
+    return len(found)
 
 
 @dataclass
@@ -149,9 +159,10 @@ def surveyed(data: bytes) -> Survey:
         from daskmr.columns.kernels.lines import survey
 
         found = np.empty(2, np.int64)
-        feeds = survey(np.frombuffer(data, np.uint8), len(data), found)
-        lines = count_lines(data) if found[0] else feeds + (data[-1] != _LF)
-        return Survey(lines, bool(found[0]), lines == feeds, not found[1])
+        with if_compiled():
+            feeds = survey(np.frombuffer(data, np.uint8), len(data), found)
+            lines = count_lines(data) if found[0] else feeds + (data[-1] != _LF)
+            return Survey(lines, bool(found[0]), lines == feeds, not found[1])
     return Survey(count_lines(data), b"\r" in data, False, data.isascii())
 
 

@@ -1,0 +1,34 @@
+"""`daskmr compile`."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from daskmr.columns.kernels import catalog, native, store
+
+
+@click.command("compile")
+def command() -> None:
+    """Compile every kernel now, as when building an image, so that no job has to.
+
+    They are kept in the install, for all of its users. If that cannot be written, they are kept for you.
+    """
+    os.umask(0o022)  # other users must be able to read the install's
+    folder = store.installed_folder() or store.own_folder()
+    if folder is None:
+        raise click.ClickException("there is no private folder that the kernels can be written to")
+    recorded = catalog.recorded_types()
+    wanted = [
+        (function, catalog.types_of(codes))
+        for name, function in catalog.all_kernels().items()
+        for codes in recorded.get(name, ())
+    ]
+    try:
+        with click.progressbar(wanted, label="Compiling") as kernels:
+            for function, types in kernels:
+                store.write(folder, native.stored_name(function, types), native.machine_code(function, types))
+    except (ImportError, OSError) as error:
+        raise click.ClickException(f"the kernels cannot be compiled: {error}") from None
+    click.echo(f"{len(wanted)} kernels are in {folder}")

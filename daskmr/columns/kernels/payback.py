@@ -1,0 +1,52 @@
+"""When a kernel is worth compiling.
+
+Compiling the kernels of a job takes some seconds, which is longer than a small job takes without them. So a
+task goes round a kernel that is missing, and charges it the processor time that follows. The charges of all
+processes and runs add up on disk. Once one kernel's would have paid for them all, the process that sees it
+compiles each kernel that it meets.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from time import thread_time
+
+from daskmr.columns.kernels import store
+
+REPAID_MILLISECONDS = 4000
+
+_is_compiling = False
+#: This process's own charges, which are all that it has if no folder can be written.
+_charges: Counter[str] = Counter()
+
+
+class _Detour(threading.local):
+    """The kernel that this thread last went round, and when."""
+
+    kernel: str | None = None
+    since = 0.0
+
+
+_detour = _Detour()
+
+
+def is_repaid(kernel: str) -> bool:
+    global _is_compiling
+    settle()
+    _is_compiling |= max(_charges[kernel], store.charges(kernel)) >= REPAID_MILLISECONDS
+    return _is_compiling
+
+
+def go_round(kernel: str) -> None:
+    _detour.kernel, _detour.since = kernel, thread_time()
+
+
+def settle() -> None:
+    """Charge the time since this thread last went round a kernel. Each task ends with this."""
+    if kernel := _detour.kernel:
+        spent = min(round(1000 * (thread_time() - _detour.since)), REPAID_MILLISECONDS)
+        _detour.kernel = None
+        if spent > 0:  # a fork's clock starts again
+            _charges[kernel] += spent
+            store.charge(kernel, spent)
