@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501 (rows of sample values and programs)
 
+import enum
 import itertools
 import linecache
 import os
@@ -98,6 +99,8 @@ def exactly(value):
         return type(value), list(map(exactly, value.items()))
     if isinstance(value, re.Match):
         return value.re, value.string, value.regs
+    if type(value).__module__ == "generated" and not isinstance(value, enum.Enum):
+        return type(value), exactly(object.__getstate__(value))
     return type(value), repr(value)
 
 

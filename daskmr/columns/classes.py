@@ -75,10 +75,10 @@ def traits_of(kind: type) -> Traits | None:
     return Traits(code, tuple(slots), kind.__dictoffset__ != 0)
 
 
-def code_of_enum(kind: type) -> dict[str, Any] | None:
-    """The methods and properties that the user wrote for an enum. None for any other class."""
+def code_of(kind: type) -> dict[str, Any] | None:
+    """The methods and properties that the user wrote for such a class or an enum. None for any other."""
     if type(kind) is not type(Enum):
-        return None
+        return None if (traits := traits_of(kind)) is None else traits.code
     bases = filter(is_users, reversed(kind.__mro__))
     return {
         name: member

@@ -9,19 +9,20 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Collection
 from decimal import Decimal
+from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import chain
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
 from zoneinfo import ZoneInfo
 
-from daskmr.columns.classes import code_of_enum, field_of, keys_of, traits_of
+from daskmr.columns.classes import code_of, field_of, keys_of, traits_of
 
 #: Plain types whose values never change.
 SCALARS = frozenset({
     type(None), bool, int, float, str, bytes, range, Decimal, dt.date, dt.datetime, dt.time, dt.timedelta,
     dt.timezone, ParseResult, SplitResult, re.Pattern, re.Match, re.RegexFlag, time.struct_time, ZoneInfo,
-    type(dt.date.min.isocalendar()), IPv4Address, IPv6Address, IPv4Network, IPv6Network,
+    type(dt.date.min.isocalendar()), IPv4Address, IPv6Address, IPv4Network, IPv6Network, object,
 })  # fmt: skip
 
 _MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a look-up changes
@@ -29,18 +30,16 @@ _COLLECTIONS = frozenset({tuple, list, set, frozenset, type({}.keys()), type({}.
 _HASH: type = type(hashlib.sha256())
 _ITEMS: type = type({}.items())
 _CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
-_BUILT_IN_NAMES = frozenset(chain.from_iterable(map(dir, [*SCALARS, *_MAPPINGS, *_COLLECTIONS])))
+BUILT_IN_NAMES = frozenset(chain.from_iterable(map(dir, [*SCALARS, *_MAPPINGS, *_COLLECTIONS])))
 _UNCALLED = frozenset({"__init__", "__post_init__", "__annotate__", "__annotate_func__"})
 
 
 def is_plain_class(kind: type) -> bool:
     """Whether it is an enum, a named tuple or a dataclass with no method that an operation could call."""
-    if traits := traits_of(kind):
-        code = None if kind.__eq__ is object.__eq__ else traits.code  # type: ignore[comparison-overlap]
-    else:
-        code = code_of_enum(kind)
+    is_known_by_identity = kind.__eq__ is object.__eq__ and not issubclass(kind, Enum)  # type: ignore[comparison-overlap]
+    code = None if is_known_by_identity else code_of(kind)
     return code is not None and not any(
-        name in _BUILT_IN_NAMES or name.startswith("__") for name in code.keys() - _UNCALLED
+        name in BUILT_IN_NAMES or name.startswith("__") for name in code.keys() - _UNCALLED
     )
 
 

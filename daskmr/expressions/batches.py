@@ -6,7 +6,7 @@ import math
 
 from daskmr.columns.batches import AnyBatch, Listed, Rows, VectorBatch, records_of, vector_in
 from daskmr.columns.buffers import Array
-from daskmr.columns.classes import code_of_enum, traits_of
+from daskmr.columns.classes import code_of
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import MAX_BYTES, Objects, Vector
 from daskmr.columns.vectors import Dicts, Lists, Mixed, Struct
@@ -66,4 +66,4 @@ def _has_objects(vector: Vector) -> bool:
         return any(map(_has_objects, vector.items if isinstance(vector, Struct) else [vector.items]))
     if not isinstance(vector, Objects) or vector.kind in SCALARS:
         return False
-    return traits_of(vector.kind) is None and code_of_enum(vector.kind) is None
+    return code_of(vector.kind) is None

@@ -6,17 +6,18 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from daskmr.columns.classes import Attribute
 from daskmr.columns.needs import KeyPath
 from daskmr.expressions.compiler.program import (
     Assign,
     Emit,
     For,
-    Increment,
     Known,
     Labelled,
     Leave,
     Program,
     Update,
+    has_effects,
     walk,
 )
 from daskmr.expressions.shapes import Display, Flow, FoldState, Part, Shape, kinds_in, part_of, union
@@ -25,21 +26,28 @@ from daskmr.expressions.symbolic import Path, Term, TooComplexError, paths_of
 STATE, RECORD = Term(identity="state"), Term(identity="record")
 #: For a comparison with the record's rank on its left: whether it asks for the greater, and takes a tie.
 _COMPARISONS = {"gt": (True, False), "ge": (True, True), "lt": (False, False), "le": (False, True)}
-_MOVES = ("getitem", "unpack", "tuple display", "list display", "dict display", "tuple", "list", "len")
+_MOVES = (
+    *("getitem", "unpack", "tuple display", "list display", "dict display", "tuple", "list", "len"),
+    *("getattr", "setattr", "with field", "_replace", "new object", "check class"),
+)
 
 
 class Slot(NamedTuple):
     """A part of a state that takes in one term for each record, or keeps the first or the last."""
 
-    path: KeyPath
+    paths: Sequence[KeyPath]
     update: Update | Literal["first", "last"]
     term: Shape = frozenset()
     is_single: bool = True
 
+    @property
+    def path(self) -> KeyPath:
+        return self.paths[0]
+
 
 @dataclass(frozen=True)
 class Nest:
-    """A tuple, a list or a dict in a state."""
+    """A tuple, a list, a dict or an object in a state."""
 
     kind: type
     items: Mapping[Hashable, Form]
@@ -56,33 +64,40 @@ def slots_of(form: Form) -> Iterator[Slot]:
             yield from slots_of(item)
 
 
-def form_of(program: Program, record: Shape) -> Form | None:
+def form_of(program: Program, state: Shape, record: Shape) -> Form | None:
     """The slots of a fold's state, if nothing that it does depends on what they hold."""
-    flow = Flow(program, [frozenset({FoldState()}), record])
-    counts = any(isinstance(statement, Increment) for statement in walk(program.body))
-    form = None if flow.misuses_state or counts else _form_at((), flow.output)
+    flow = Flow(program, [frozenset({FoldState()}), record], state)
+    form = None if flow.misuses_state or has_effects(program) else _form_at([()], flow.output)
     return form if form and any(slot.update not in ("first", "last") for slot in slots_of(form)) else None
 
 
-def _form_at(path: KeyPath, shape: Shape) -> Form | None:
+def _form_at(paths: Sequence[KeyPath], shape: Shape) -> Form | None:
+    """The paths all lead to one place, since a field of a named tuple has a position and a name."""
     if not any(isinstance(one, FoldState) for one in kinds_in(shape)):
-        return Slot(path, "last", shape) if shape else None
+        return Slot(paths, "last", shape) if shape else None
     if displays := [one for one in shape if isinstance(one, Display)]:
         layouts = {(one.kind, tuple(key for key, _ in one.items)) for one in displays}
-        if len(layouts) > 1 or not shape - set(displays) <= {FoldState(path)}:
+        if len(layouts) > 1 or not shape - set(displays) <= set(map(FoldState, paths)):
             return None
         ((kind, keys),) = layouts
-        items = {key: form for key in keys if (form := _form_at((*path, key), part_of(shape, key)))}
+        items = {
+            key: form for key in keys if (form := _form_at(_under(paths, kind, key), part_of(shape, key)))
+        }
         return Nest(kind, items) if len(items) == len(keys) else None
-    states = [one for one in shape if isinstance(one, FoldState) and one.path == path]
+    states = [one for one in shape if isinstance(one, FoldState) and one.path in paths]
     updates = {one.update for one in states if one.update}
     if len(states) < len(shape) or len(updates) > 1:
         return None
     terms = union(one.term for one in states)
-    return Slot(path, next(iter(updates), "first"), terms, all(one.is_single for one in states))
+    return Slot(paths, next(iter(updates), "first"), terms, all(one.is_single for one in states))
 
 
-def takes_records_as_terms(program: Program) -> bool:
+def _under(paths: Sequence[KeyPath], kind: type, key: Hashable) -> list[KeyPath]:
+    names = [Attribute(kind._fields[key])] if hasattr(kind, "_fields") and issubclass(kind, tuple) else []
+    return [(*path, one) for path in paths for one in (key, *names)]
+
+
+def takes_records_as_terms(program: Program, state: Shape) -> bool:
     """Whether each slot takes in the same part of the record, always, and nothing else is worked out.
 
     Then a record can be a state, and a state can stand for the records that went into it.
@@ -99,7 +114,7 @@ def takes_records_as_terms(program: Program) -> bool:
                 return False
         elif not isinstance(statement, Labelled | Leave | Emit):
             return False
-    form = form_of(program, frozenset({Part()}))
+    form = form_of(program, state, frozenset({Part()}))
     updates = sum(
         isinstance(one, Assign)
         and bool(one.operation and one.operation.name in ("add", "min", "max"))
@@ -108,7 +123,11 @@ def takes_records_as_terms(program: Program) -> bool:
     )
     slots = [slot for slot in slots_of(form) if slot.update != "first"] if form else []
     is_once_each = updates == sum(slot.update != "last" for slot in slots)
-    return bool(slots) and is_once_each and all(slot.term - {"int"} == {Part(slot.path)} for slot in slots)
+    return (
+        bool(slots)
+        and is_once_each
+        and all(any(slot.term - {"int"} == {Part(path)} for path in slot.paths) for slot in slots)
+    )
 
 
 def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
@@ -119,7 +138,7 @@ def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
         return {}
     totals: dict[str, Update] = {}
     for name in variables:
-        slot = _form_at((name,), flow.at_end[name])
+        slot = _form_at([(name,)], flow.at_end[name])
         if not isinstance(slot, Slot) or slot.update in ("first", "last") or not slot.is_single:
             return {}
         totals[name] = slot.update

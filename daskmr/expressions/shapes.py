@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
+from daskmr.columns.classes import Attribute, code_of, field_of, key_of, keys_of, traits_of
 from daskmr.columns.needs import EACH, LENGTH, MAPPING, WHOLE, KeyPath
 from daskmr.expressions.compiler.program import (
     OUTPUT,
@@ -44,7 +45,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Display:
-    """A tuple, a list or a dict, with what may be at each index or key."""
+    """A tuple, a list, a dict or an object of the user's, with what may be at each of its keys."""
 
     kind: type
     items: tuple[tuple[Hashable, Shape], ...]
@@ -68,8 +69,15 @@ class Scaled:
     scale: int
 
 
+@dataclass(frozen=True)
+class OfClass:
+    """Some object of a class of the user's."""
+
+    kind: type
+
+
 #: A "plain" value has no number in it but ints.
-Kind: TypeAlias = Literal["bool", "int", "number", "plain", "other"] | Scaled
+Kind: TypeAlias = Literal["bool", "int", "number", "plain", "other"] | Scaled | OfClass
 Shape: TypeAlias = "frozenset[Kind | Part | Display | FoldState]"
 BOOL: Shape = frozenset({"bool"})
 INT: Shape = frozenset({"int"})
@@ -81,6 +89,7 @@ _Variables: TypeAlias = dict[str, Shape]
 #: A loop could nest displays, or follow keys, without end.
 _MOST_NESTED, _LONGEST_PATH = 2, 8
 _MOST_ITEMS = 32
+_CONTAINERS = (tuple, list, dict)
 _PLAIN_TYPES = (str, bytes, type(None), dt.date, dt.timedelta)
 
 
@@ -95,7 +104,24 @@ def tuple_of(*items: Shape) -> Shape:
 def kinds_in(shape: Shape) -> set[object]:
     """All that a value may be or hold."""
     inner = (kinds_in(item) for one in shape if isinstance(one, Display) for _, item in one.items)
-    return {one for one in shape if not isinstance(one, Display)}.union(*inner)
+    return {one for one in shape if not isinstance(one, Display)}.union(
+        *inner, map(OfClass, classes_of(shape))
+    )
+
+
+def class_of(one: object) -> type | None:
+    """The user's class, if a member of a shape has one."""
+    return one.kind if isinstance(one, Display | OfClass) and one.kind not in _CONTAINERS else None
+
+
+def classes_of(shape: Shape) -> list[type]:
+    return sorted({kind for one in shape if (kind := class_of(one))}, key=lambda kind: kind.__qualname__)
+
+
+def keys_in(shape: Shape) -> Sequence[Hashable] | None:
+    """The keys or the indexes of a value that always has the same."""
+    found = {tuple(key for key, _ in one.items) if isinstance(one, Display) else None for one in shape}
+    return found.pop() if len(found) == 1 else None
 
 
 def has_only_ints(shape: Shape) -> bool:
@@ -134,7 +160,9 @@ def union(shapes: Iterable[Shape]) -> Shape:
 class Flow:
     """The shapes in one program."""
 
-    def __init__(self, program: Program, arguments: Sequence[Shape]) -> None:
+    def __init__(self, program: Program, arguments: Sequence[Shape], state: Shape = OTHER) -> None:
+        """`state` is the shape that the `FoldState` starts with."""
+        self._state = state
         #: The paths that are read of the `Part`s.
         self.reads: set[KeyPath] = set()
         #: Whether a `FoldState` is used for anything but an update.
@@ -142,9 +170,9 @@ class Flow:
         self.emitted: defaultdict[str, Shape] = defaultdict(frozenset)
         self._left: defaultdict[str, list[_Variables]] = defaultdict(list)
         #: All that each variable has been. An `except` clause may begin with any of it.
-        self._ever: _Variables = dict(zip(program.parameters, arguments, strict=True))
+        self.ever: _Variables = dict(zip(program.parameters, arguments, strict=True))
         self._loop_depth = 0
-        self.at_end = self._block(program.body, dict(self._ever))
+        self.at_end = self._block(program.body, dict(self.ever))
         self.output = self.emitted[OUTPUT]
 
     def use(self, *shapes: Shape) -> Shape:
@@ -168,10 +196,19 @@ class Flow:
         if (
             isinstance(one, FoldState)
             and not one.update
-            and (type(key) is str or (type(key) is int and key >= 0))
+            and (type(key) in (str, Attribute) or (type(key) is int and key >= 0))
         ):
             return frozenset({FoldState((*one.path, key))})
-        if isinstance(one, Display) and (one.kind is not dict or type(key) is str):
+        if isinstance(one, Display) and isinstance(key, Attribute):
+            if (field := dict(one.items).get(key_of(one.kind, key.name))) is not None:
+                return field
+            if not hasattr(type(getattr(one.kind, key.name, None)), "__get__"):
+                return OTHER if hasattr(one.kind, key.name) else frozenset()
+        elif isinstance(one, Display) and (
+            type(key) is str
+            if one.kind is dict
+            else issubclass(one.kind, tuple | list) and type(key) is not str
+        ):
             index = key + len(one.items) if type(key) is int and key < 0 else key
             return union(item for name, item in one.items if key is EACH or name == index)
         return self._made_of(frozenset({one}))
@@ -184,13 +221,13 @@ class Flow:
         now = start
         for statement in body:
             if isinstance(statement, Unreached):
-                now = _either(now, self._block(statement.body, dict(self._ever)))
+                now = _either(now, self._block(statement.body, dict(self.ever)))
                 continue
             if now is None:
                 continue
             match statement:
                 case Assign(target):
-                    self._set(now, target, self._result(statement, now))
+                    self._set(now, target, self.result(statement, now))
                 case If(test, chosen, otherwise):
                     self.use(_shape_of(test, now))
                     now = _either(self._block(chosen, dict(now)), self._block(otherwise, now))
@@ -214,7 +251,7 @@ class Flow:
 
     def _set(self, variables: _Variables, name: str, shape: Shape) -> None:
         variables[name] = shape
-        self._ever[name] = self._ever.get(name, frozenset()) | shape
+        self.ever[name] = self.ever.get(name, frozenset()) | shape
 
     def _loop(self, loop: For, start: _Variables) -> _Variables:
         item, now = self.part_of(_shape_of(loop.lists, start), EACH), start
@@ -228,11 +265,13 @@ class Flow:
         self._loop_depth -= 1
         return after
 
-    def _result(self, statement: Assign, variables: _Variables) -> Shape:
+    def result(self, statement: Assign, variables: _Variables) -> Shape:
         operation, operands = statement.operation, statement.operands
         shapes = [_shape_of(operand, variables) for operand in operands]
         if operation is None:
             return shapes[0]
+        if (of_object := self._of_object(statement, shapes, variables)) is not None:
+            return of_object
         keys = [
             one.value if isinstance(one, Known) and type(one.value) in (int, str) else None
             for one in operands
@@ -242,11 +281,57 @@ class Flow:
         made_of = self.use(*shapes)
         return made_of if operation.gives == "alike" else frozenset({operation.gives or "other"})
 
+    def _of_object(self, statement: Assign, shapes: list[Shape], variables: _Variables) -> Shape | None:
+        """The result of an operation on the user's classes."""
+        known = [one.value if isinstance(one, Known) else None for one in statement.operands]
+        match statement.operation and statement.operation.name, known:
+            case "getattr", [_, name]:
+                return self.part_of(shapes[0], Attribute(name))
+            case "new object", [kind, *names] if self._can_nest(shapes):
+                return display(
+                    kind, zip((key_of(kind, name) for name in names[::2]), shapes[2::2], strict=True)
+                )
+            case "setattr" | "with field" | "_replace", [_, name, _] if self._can_nest(shapes[2:]):
+                return union(self._with_field(one, name, shapes[2]) for one in self._opened(shapes[0]))
+            case "new object" | "member", [kind, *_]:
+                self.use(*shapes)
+                return frozenset({OfClass(kind)})
+            case "check class", [None, kind, _]:
+                fitting = (
+                    one for one in shapes[0] if class_of(one) is kind or isinstance(one, Part | FoldState)
+                )
+                unknown = [OfClass(kind)] * ("other" in shapes[0])
+                variables[str(statement.operands[0])] = frozenset([*fitting, *unknown])
+                return PLAIN
+        return None
+
+    def _opened(self, shape: Shape) -> Shape:
+        """With any part of a fold's state as a display of its own parts, so that one can be changed."""
+
+        def opened(one: Any) -> Shape:
+            if isinstance(one, FoldState) and not one.update:
+                match list(part_of(self._state, *one.path)):
+                    case [Display(kind, items)]:
+                        return display(
+                            kind, ((key, frozenset({FoldState((*one.path, key))})) for key, _ in items)
+                        )
+            return frozenset({one})
+
+        return union(map(opened, shape))
+
+    def _with_field(self, one: Any, name: str, value: Shape) -> Shape:
+        if isinstance(one, Display) and class_of(one):
+            return display(one.kind, {**dict(one.items), key_of(one.kind, name): value}.items())
+        self.use(frozenset({one}), value)
+        return frozenset({one}) if isinstance(one, OfClass) else OTHER
+
+    def _can_nest(self, shapes: Sequence[Shape]) -> bool:
+        return not self._loop_depth or max(map(_depth, shapes)) < _MOST_NESTED
+
     def _followed(self, name: str, shapes: list[Shape], keys: list[int | str | None]) -> Shape | None:
         """The result of an operation that takes values apart or puts them together, and looks at no more."""
         first = shapes[0]
         has_state = any(isinstance(one, FoldState) for one in first)
-        can_nest = not self._loop_depth or max(map(_depth, shapes)) < _MOST_NESTED
         match name, keys:
             case "getitem", [_, int() | str() as key]:
                 return self.part_of(first, key)
@@ -255,16 +340,17 @@ class Flow:
             case "contains", [_, str(key)] if not has_state:
                 self.part_of(self._as_mapping(first), key)
                 return BOOL
-            case ("len" | "bool", [_]) | ("is", _) if not has_state:
-                wanted = () if name == "is" else (LENGTH,)
+            case ("len" | "bool", [_]) | ("is" | "isinstance" | "type", _) if not has_state:
+                wanted = (LENGTH,) if name in ("len", "bool") else ()
                 self.reads.update((*one.path, *wanted) for one in first if isinstance(one, Part))
-                return INT if name == "len" else BOOL
+                self.use(frozenset(one for one in first if wanted and _has_own_truth(one)), *shapes[1:])
+                return {"len": INT, "type": OTHER}.get(name, BOOL)
             case ("unpack", [_, _, -1]) | ("iterate" | "pair" | "tuple" | "list" | "returned records", [_]):
                 if not (has_state and name != "unpack"):
                     return self._as_sequence(first, {"tuple": tuple, "pair": tuple, "list": list}.get(name))
-            case "tuple display" | "list display", _ if can_nest:
+            case "tuple display" | "list display", _ if self._can_nest(shapes):
                 return display(tuple if name == "tuple display" else list, enumerate(shapes))
-            case "dict display", _ if can_nest and all(type(key) is str for key in keys[::2]):
+            case "dict display", _ if self._can_nest(shapes) and all(type(key) is str for key in keys[::2]):
                 return display(dict, dict(zip(keys[::2], shapes[1::2], strict=True)).items())
             case ("dict merge" | "or_", _) | ("dict", [_]) if not any(map(_has_state, shapes)):
                 return union(map(self._as_mapping, shapes))
@@ -275,12 +361,17 @@ class Flow:
     def _as_sequence(self, shape: Shape, kind: type | None) -> Shape:
         """The items of a dict are its keys, so it must have them all."""
         self.reads.update((*one.path, LENGTH) for one in shape if isinstance(one, Part))
-        dicts = frozenset(one for one in shape if isinstance(one, Display) and one.kind is dict)
-        self.use(dicts)
-        others = (
-            replace(one, kind=kind) if kind and isinstance(one, Display) else one for one in shape - dicts
+        opaque = frozenset(
+            one for one in shape if isinstance(one, Display | OfClass) and not _is_sequence(one)
         )
-        return frozenset(others) | (PLAIN if dicts else frozenset())
+        self.use(opaque)
+        others = (
+            replace(one, kind=kind or (tuple if class_of(one) else one.kind))
+            if isinstance(one, Display)
+            else one
+            for one in shape - opaque
+        )
+        return frozenset(others) | (OTHER if classes_of(opaque) else PLAIN if opaque else frozenset())
 
     def _as_mapping(self, shape: Shape) -> Shape:
         self.reads.update((*one.path, MAPPING) for one in shape if isinstance(one, Part))
@@ -301,6 +392,16 @@ class Flow:
                     for one in states
                 )
         return None
+
+
+def _is_sequence(one: object) -> bool:
+    return isinstance(one, Display) and issubclass(one.kind, tuple | list)
+
+
+def _has_own_truth(one: object) -> bool:
+    return not _is_sequence(one) and any(
+        hasattr(class_of(one) or object, name) for name in ("__len__", "__bool__")
+    )
 
 
 def _has_state(shape: Shape) -> bool:
@@ -332,6 +433,11 @@ def shape_of_value(value: Any, depth: int = _MOST_NESTED) -> Shape:
     if type(value) in (tuple, list, dict) and 0 < len(value) <= _MOST_ITEMS and depth:
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return display(type(value), ((key, shape_of_value(item, depth - 1)) for key, item in items))
+    if code_of(kind := type(value)) is not None:
+        keys = keys_of([value], traits) if depth and (traits := traits_of(kind)) else None
+        if keys is None:
+            return frozenset({OfClass(kind)})
+        return display(kind, ((key, shape_of_value(field_of(value, key), depth - 1)) for key in keys))
     if type(value) in (int, bool):
         return INT if type(value) is int else BOOL
     return NUMBER if type(value) in (float, Decimal) else PLAIN if type(value) in _PLAIN_TYPES else OTHER

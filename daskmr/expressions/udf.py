@@ -9,8 +9,7 @@ from typing import Any
 from daskmr.base.declared import is_declared_pure
 from daskmr.columns import needs as parts
 from daskmr.columns.needs import ALL, Needs
-from daskmr.expressions.compiler.lengths import Lengths
-from daskmr.expressions.compiler.program import Increment, Program, UntranslatableError, walk
+from daskmr.expressions.compiler.program import Program, UntranslatableError, has_effects, writes
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.translate import Usage, translate
 from daskmr.expressions.shapes import OTHER, Display, Flow, Part, Shape
@@ -34,16 +33,15 @@ class Udf:
     program: Program | None = None
     obstacle: str | None = None
     sources: Sources = field(default_factory=dict)
-    lengths: Sequence[Lengths] = ()
+    #: Those that its arguments are expected to have.
+    shapes: Sequence[Shape] = ()
     #: What the report calls it. Without one it runs in Python, whatever is known of it.
     label: str = ""
 
-    def analysed(self, sources: Sources, lengths: Sequence[Lengths] = ()) -> Udf:
-        known = replace(self, sources=sources, lengths=lengths)
+    def analysed(self, sources: Sources, shapes: Sequence[Shape] = ()) -> Udf:
+        known = replace(self, sources=sources, shapes=shapes)
         try:
-            return replace(
-                known, program=translate(self.function, self.usage, sources, self.unready, lengths)
-            )
+            return replace(known, program=translate(self.function, self.usage, sources, self.unready, shapes))
         except UntranslatableError as error:
             return known.refused(str(error))
 
@@ -52,16 +50,18 @@ class Udf:
 
     def translated(self, function: Callable[..., Any]) -> Program:
         """The program of a task's own copy of the function. Raises UntranslatableError."""
-        return translate(function, self.usage, self.sources, lengths=self.lengths)
+        return translate(function, self.usage, self.sources, shapes=self.shapes)
 
     @property
     def is_pure(self) -> bool:
         """Whether it has no effects but its results and its counters."""
-        return self.program is not None or is_declared_pure(self.wraps or self.function)
+        return (self.program is not None and not writes(self.program)) or is_declared_pure(
+            self.wraps or self.function
+        )
 
     @property
     def has_effects(self) -> bool:
-        return self.program is None or any(isinstance(one, Increment) for one in walk(self.program.body))
+        return self.program is None or has_effects(self.program)
 
     def gives(self, *arguments: Shape) -> Shape:
         """What it may emit."""
@@ -92,8 +92,7 @@ def _passed_on(shape: Shape, needs: Needs | None) -> list[Needs]:
         if isinstance(one, Part):
             found.append(parts.under(one.path, needs))
         elif isinstance(one, Display):
+            keys = [key for key, _ in one.items]
             for key, item in one.items:
-                is_dict = one.kind is dict
-                inner = parts.of_field(needs, key) if is_dict else parts.of_item(needs, key, len(one.items))  # type: ignore[arg-type]
-                found += _passed_on(item, inner)
+                found += _passed_on(item, parts.of_member(needs, one.kind, keys, key))
     return found

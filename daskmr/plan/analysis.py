@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 from daskmr.base.errors import blame
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.expressions.compiler.identity import tests_identity
-from daskmr.expressions.compiler.lengths import Lengths, lengths_of
 from daskmr.expressions.compiler.source import Sources
-from daskmr.expressions.shapes import Display, Shape, part_of
+from daskmr.expressions.shapes import Shape, shape_of_value
+from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
-from daskmr.plan.nodes import Aggregate, EachRecord, Flatten, Map, Node, Summary, shape_of
+from daskmr.plan.nodes import Aggregate, EachRecord, Flatten, Join, Map, Node, Summary, shape_of
 from daskmr.plan.steps import Step
 
 _IDENTITY = "a later function tests its result with `is`"
@@ -25,27 +26,38 @@ def analysed(plan: Plan) -> Plan:
     def analyse(old: Step, step: Step) -> Step:
         inputs = [shapes[one] for one in step.inputs]
         if isinstance(step, Node):
-            step = _analysed(plan, old, step, inputs[0], sources)
+            step = _analysed(plan, old, step, inputs, sources)
         shapes[step] = shape_of(step, inputs)
         return step
 
     return _with_identities_kept(plan.rewritten(analyse))
 
 
-def _analysed(plan: Plan, old: Step, node: Node, record: Shape, sources: Sources) -> Node:
+def _analysed(plan: Plan, old: Step, node: Node, inputs: Sequence[Shape], sources: Sources) -> Node:
     label = "not numbered yet" * plan.vectorize
     if type(node) is Map and isinstance(plan.only_reader(old), Flatten):
         node = replace(node, udf=replace(node.udf, usage="items"))
-    if not (isinstance(node, Aggregate | Summary) and isinstance(fold := node.aggregator, UserFold)):
-        return node.with_udfs(lambda udf: replace(udf.analysed(sources), label=label))
-    if isinstance(node, Aggregate):
-        node = replace(
-            node, keying=node.keying.with_udfs(lambda udf: replace(udf.analysed(sources), label=label))
+
+    def given(*shapes: Shape) -> Callable[[Udf], Udf]:
+        return lambda udf: replace(udf.analysed(sources, shapes), label=label)
+
+    record = inputs[0]
+    if isinstance(node, Join):
+        left, right = (
+            node.matching.left.with_udfs(given(record)),
+            node.matching.right.with_udfs(given(inputs[1])),
         )
+        return replace(node, matching=replace(node.matching, left=left, right=right))
+    if not isinstance(node, Aggregate | Summary):
+        return node.with_udfs(lambda udf: (given() if udf.usage == "reducer" else given(record))(udf))
+    if isinstance(node, Aggregate):
+        node = replace(node, keying=node.keying.with_udfs(given(record)))
+        record = node.keying.shapes(record)[1]
+    if not isinstance(fold := node.aggregator, UserFold):
+        return replace(node, aggregator=fold.with_udfs(given()))
     initial = _initial(fold)
-    state = lengths_of(initial[0]) if initial else _lengths(record)
-    binop = replace(fold.binop.analysed(sources, [state, _lengths(record)]), label=label)
-    combine = fold.combine and replace(fold.combine.analysed(sources, [state, state]), label=label)
+    state = shape_of_value(initial[0], 4) if initial else record
+    binop, combine = given(state, record)(fold.binop), fold.combine and given(state, state)(fold.combine)
     return replace(
         node, aggregator=replace(fold, binop=binop, combine=combine, initial=initial, value=record)
     )
@@ -56,11 +68,6 @@ def _initial(fold: UserFold) -> tuple[Any, ...]:
         return (fold.start_state(),) if fold.start_state else ()
     except Exception as error:
         raise blame(f"{fold.step}: initial", error) from error
-
-
-def _lengths(shape: Shape) -> Lengths:
-    counts = {len(one.items) if isinstance(one, Display) and one.kind is not dict else 0 for one in shape}
-    return tuple(_lengths(part_of(shape, at)) for at in range(counts.pop())) if len(counts) == 1 else ()
 
 
 def _with_identities_kept(plan: Plan) -> Plan:

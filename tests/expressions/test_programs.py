@@ -93,7 +93,7 @@ def test_a_record_that_raises_is_left_to_python_with_nothing_kept(body):
         ("yield COUNTS[x]", "a defaultdict"),
         ("yield random.random()", "a call of Random.random"),
         ("while x:\n yield x", "`while x:`"),
-        ("try:\n yield int(x)\nexcept ValueError:\n print(x)", "line 12: a call of print"),
+        ("try:\n yield int(x)\nexcept ValueError:\n open(x)", "line 12: a call of open"),
         ("yield x is x", "`is`"),
         ("yield map(str, x)", "an iterator that is kept"),
         ("yield any(mr.increment('G', a) for a in x)", "a counter in a generator"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import reduce
@@ -11,11 +11,12 @@ from operator import itemgetter
 from typing import Any, cast
 
 from daskmr.columns.batches import AnyBatch, VectorBatch, records_of, vector_in
-from daskmr.columns.packing import pack
+from daskmr.columns.classes import field_of, keys_of, made, traits_of
+from daskmr.columns.packing import opened, pack
 from daskmr.columns.plain import is_plain
 from daskmr.columns.snapshots import snapshot
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Struct, spread
+from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, Struct, spread
 from daskmr.execution.aggregate.best import Leaders, Ranking
 from daskmr.execution.aggregate.collecting import Firsts, Lasts
 from daskmr.execution.aggregate.composed import Accumulators
@@ -37,7 +38,7 @@ from daskmr.execution.aggregate.python_fold import (
     PythonFold,
 )
 from daskmr.execution.aggregate.sums import RunningSums, Sums
-from daskmr.expressions.fold_forms import Form, Slot, slots_of
+from daskmr.expressions.fold_forms import Form, Nest, Slot, slots_of
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.totals import UPDATES
 from daskmr.expressions.udf import Udf
@@ -94,19 +95,29 @@ class SlotFold(Aggregator):
         return _built(self.form, iter(totals), _container)
 
     def _in_slots(self, state: Any) -> list[Any]:
-        return [reduce(operator.getitem, slot.path, state) for slot in self.slots]
+        return [reduce(field_of, slot.path, state) for slot in self.slots]
 
 
 def fits(form: Form, initial: Any, *, exactly: bool) -> bool:
     """Whether a state has this form. Unless `exactly`, a tuple and a list may stand for each other."""
     if isinstance(form, Slot):
         return type(initial) in (int, float, Decimal) if form.update == "add" else is_plain([initial])
-    kinds = (form.kind,) if exactly or form.kind is dict else (tuple, list)
-    if type(initial) not in kinds or list(initial if form.kind is dict else range(len(initial))) != list(
-        form.items
-    ):
+    kinds = (tuple, list) if form.kind in (tuple, list) and not exactly else (form.kind,)
+    if type(initial) not in kinds or not _has_keys(form, _keys_of(initial)):
         return False
-    return all(fits(item, initial[key], exactly=exactly) for key, item in form.items.items())
+    return all(fits(item, field_of(initial, key), exactly=exactly) for key, item in form.items.items())
+
+
+def _keys_of(state: Any) -> Iterable[Hashable] | None:
+    if type(state) in (dict, tuple, list):
+        return state if type(state) is dict else range(len(state))
+    return (traits := traits_of(type(state))) and keys_of([state], traits)
+
+
+def _has_keys(form: Nest, keys: Iterable[Hashable] | None) -> bool:
+    """An object's slots have no order."""
+    arranged = list if form.kind is dict else set
+    return keys is not None and arranged(keys) == arranged(form.items)
 
 
 class _Slots(Accumulators):
@@ -153,8 +164,11 @@ class _Slots(Accumulators):
             if (outcome := self._runner.attempt(state, records)) and not len(outcome.unsure):
                 return outcome.values, ""
         try:
-            state = _built(self._fold.form, iter(neutral), _container)
-            terms = pack([self._runner.function(state, record) for record in records_of(values)])
+            # The fold may change its state in place.
+            states = _built(
+                self._fold.form, (Constant(one, len(values)) for one in neutral), _struct
+            ).tolist()
+            terms = pack(list(map(self._runner.function, states, records_of(values))))
         except Exception:  # the real fold will raise it again, and say where
             raise UnfitValuesError from None
         return terms, records if isinstance(records, str) else NOT_NUMBERS
@@ -189,14 +203,17 @@ def _apart(form: Form, states: Vector) -> Iterator[Vector]:
         yield states
         return
     keys, states = list(form.items), spread(states)
-    if isinstance(states, Struct) and states.kind is form.kind and list(states.keys) == keys:
-        items = states.items
+    if form.kind not in (tuple, list, dict) and not isinstance(states, Struct):
+        values = states.tolist()
+        states = (set(map(type, values)) == {form.kind} and opened(values)) or states
+    if isinstance(states, Struct) and states.kind is form.kind and _has_keys(form, states.keys):
+        items = list(map(states.item, keys))
     else:
         values = states.tolist()
+        if set(map(type, values)) != {form.kind} or form.kind not in (tuple, list, dict):
+            raise UnfitValuesError
         layout, wanted = (list, keys) if form.kind is dict else (len, len(keys))
-        if set(map(type, values)) != {form.kind} or operator.countOf(map(layout, values), wanted) < len(
-            values
-        ):
+        if operator.countOf(map(layout, values), wanted) < len(values):
             raise UnfitValuesError
         items = [pack(list(map(itemgetter(key), values))) for key in keys]
     for item, vector in zip(form.items.values(), items, strict=True):
@@ -210,9 +227,13 @@ def _built(form: Form, slots: Iterator[Any], make: Callable[[type, dict[Any, Any
 
 
 def _container(kind: type, items: dict[Any, Any]) -> Any:
-    return items if kind is dict else kind(items.values())
+    if kind in (dict, tuple, list):
+        return items if kind is dict else kind(items.values())
+    return made(kind, items, zip(items.values()), 1)[0]
 
 
 def _struct(kind: type, items: dict[Any, Vector]) -> Vector:
     vectors = list(items.values())
-    return Dicts.of(items, len(vectors[0])) if kind is dict else Fields(kind, vectors)
+    if kind in (tuple, list):
+        return Fields(kind, vectors)
+    return Dicts.of(items, len(vectors[0])) if kind is dict else Instances.of(kind, items, len(vectors[0]))

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns import needs as parts
+from daskmr.columns.classes import field_of, keys_of, traits_of
 from daskmr.columns.needs import ALL, KeyPath, Needs
 from daskmr.execution.aggregate.picks import PickFold
 from daskmr.execution.aggregate.protocol import Aggregator
@@ -76,7 +77,7 @@ class UserFold(Aggregator):
             else []
         )
         is_early = bool(combine) or (on_columns and self.may_move)
-        if program and (form := form_of(program, value)) and self._takes(program, form):
+        if program and (form := form_of(program, self.binop.shapes[0], value)) and self._takes(program, form):
             slots = SlotFold(self.binop, form, self.initial, in_python, next(iter(endings), None))
             sums = [(at, slot) for at, slot in enumerate(slots.slots) if slot.update == "add"]
             starts = slots.starts()
@@ -124,7 +125,7 @@ class UserFold(Aggregator):
 
     def _takes(self, program: Program, form: Form) -> bool:
         if not self.initial:
-            return takes_records_as_terms(program)
+            return takes_records_as_terms(program, self.binop.shapes[0])
         # Where a branch may leave the state as it is, a tuple could stay one beside lists.
         if not fits(form, self.initial[0], exactly=any(isinstance(one, If) for one in walk(program.body))):
             return False
@@ -198,4 +199,6 @@ def is_empty(state: Any, depth: int = 4) -> bool:
     if isinstance(state, dict | list | tuple):
         items = state.values() if isinstance(state, dict) else state
         return depth > 0 and all(is_empty(item, depth - 1) for item in items)
+    if (traits := traits_of(type(state))) and (keys := keys_of([state], traits)):
+        return is_empty([field_of(state, key) for key in keys], depth)
     return bool(fields := getattr(state, "__dict__", None)) and is_empty(fields, depth)

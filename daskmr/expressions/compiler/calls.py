@@ -17,8 +17,8 @@ from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodT
 from typing import Any, TypeAlias, cast
 
 from daskmr.base import counters
+from daskmr.columns.needs import EACH
 from daskmr.columns.vectors import Fields
-from daskmr.expressions.compiler.lengths import Lengths, lengths_after
 from daskmr.expressions.compiler.names import NotSetYet, Resolver
 from daskmr.expressions.compiler.program import (
     Assign,
@@ -29,8 +29,13 @@ from daskmr.expressions.compiler.program import (
     If,
     Increment,
     Known,
+    Labelled,
+    Leave,
     Operand,
+    Program,
+    Raise,
     Statement,
+    Unreached,
     UntranslatableError,
     walk,
 )
@@ -45,13 +50,19 @@ from daskmr.expressions.operations.table import (
     TRUTH,
     WITH_KEYS,
 )
+from daskmr.expressions.shapes import OTHER, Flow, Shape, display, keys_in, shape_of_value
 
 #: Functions that read an iterator to its end, and those that may stop before.
 _READ_ALL = (sum, min, max, list, tuple, sorted, set, frozenset, dict, math.fsum, enumerate, map, filter)
 _READ_SOME = (any, all, zip, csv.reader, csv.DictReader)
+#: Their kernels take lists of any length, and not a vector for each item.
+_OF_LISTS = (sum, min, max, any, all)
 #: Given constants, these are called once, in the translation.
-_MAKERS = (operator.itemgetter, operator.methodcaller, str.maketrans)
+_MAKERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller, str.maketrans)
 _BUILT_IN_KINDS = (FunctionType, BuiltinMethodType, type, type(lru_cache(len)))
+_GUESSED_UNPACK = replace(SYNTAX["unpack"], fails_alike=False)
+#: False and True, where they follow from a class that was checked. Any other constant may differ in a task.
+PROVED = (Known(False), Known(True))
 _MAX_VARIABLES = 5_000
 _MAX_CALL_DEPTH = 12
 
@@ -107,20 +118,40 @@ class _CharacterTable:
     table: dict[int, Any]
 
 
-Value: TypeAlias = Operand | Iterated | InnerLambda
+@dataclass(frozen=True)
+class Bound:
+    """A function with some of its arguments: a method of a value, or a `partial`."""
+
+    callee: Value
+    arguments: Sequence[Value]
+    keywords: Mapping[str, Value]
+
+
+Value: TypeAlias = Operand | Iterated | InnerLambda | Bound
 
 
 class CallTranslator(ABC):
     """Writes statements to `body`. Its subclass knows Python's syntax."""
 
-    def __init__(self, sources: Sources, resolver: Resolver) -> None:
+    def __init__(self, sources: Sources, resolver: Resolver, *, trusts_shapes: bool = True) -> None:
         self.sources, self.resolver = sources, resolver
         self.body: Body = []
         self._numbers = count()
-        self._depth = self.loop_depth = 0
-        #: The variables that are expected to hold a tuple or a list of some length. Where a loop over one
-        #: is written out, the length is checked, so a wrong guess only leaves the record to Python.
-        self.lengths: dict[str, Lengths] = {}
+        self.loop_depth = self.branch_depth = 0
+        #: What each variable is expected to hold, from the text so far. A length or a class that is
+        #: taken from here is checked, so a wrong guess only leaves the record to Python.
+        self.shapes: dict[str, Shape] = {}
+        #: Those of the program's arguments.
+        self.hints: Sequence[Shape] = ()
+        #: If it `trusts_shapes`, the variables that were taken to be of one class.
+        self.guesses: list[tuple[str, type]] = []
+        self.trusts_shapes = trusts_shapes
+        #: Whether loops over tuples and lists of an expected length are written out.
+        self.follows_lengths = False
+        #: The functions that are being written out, from the outermost.
+        self.functions: list[FunctionType] = []
+        self._flow = Flow(Program((), [], ()), ())
+        self._first_assigned_in: dict[str, Body] = {}
 
     @abstractmethod
     def function_body(self, scope: Scope, arguments: Mapping[str, Value]) -> None: ...
@@ -138,9 +169,13 @@ class CallTranslator(ABC):
         """Add a statement, and write to one of its bodies for a while."""
         if not self.body or self.body[-1] is not statement:
             self.body.append(statement)
+        if isinstance(statement, For):
+            self.shapes[statement.target] = self._flow.part_of(self.shape_of(statement.lists), EACH)
         outer, self.body = self.body, body
         self.loop_depth += isinstance(statement, For)
+        self.branch_depth += (is_branch := not isinstance(statement, For | Labelled | Collect))
         yield
+        self.branch_depth -= is_branch
         self.loop_depth -= isinstance(statement, For)
         self.body = outer
 
@@ -150,25 +185,62 @@ class CallTranslator(ABC):
             raise UntranslatableError(
                 f"a call of {operation.name} with {'too few' if operands else 'no'} arguments"
             )
-        self.body.append(Assign(target := self.new_name(), operation, operands, tuple(keywords)))
-        if self.lengths and not keywords:
-            self.lengths[target] = lengths_after(operation, operands, self.lengths)
-        return target
+        return self.assign(operation, operands, tuple(keywords))
+
+    def assign(
+        self, operation: PureFunction, operands: Sequence[Operand], keywords: tuple[str, ...] = ()
+    ) -> str:
+        """`apply`, for an operation that is safe with any constant, such as a class."""
+        self.body.append(statement := Assign(self.new_name(), operation, operands, keywords))
+        for operand in operands:
+            if isinstance(operand, str):
+                self.shapes.setdefault(operand, OTHER)
+        self.shapes[statement.target] = self._flow.result(statement, self.shapes)
+        return statement.target
 
     def move(self, target: str, value: Value) -> str:
-        self.body.append(Assign(target, None, [self.operand(value)]))
-        if self.lengths and isinstance(value, str):
-            self.lengths[target] = self.lengths.get(value, ())
+        operand = self.operand(value)
+        if _can_end(self.body):
+            replaces = self._first_assigned_in.setdefault(target, self.body) is self.body
+            self.shapes[target] = self.shape_of(operand) | (frozenset() if replaces else self.shapes[target])
+        self.body.append(Assign(target, None, [operand]))
         return target
+
+    def shape_of(self, value: Value) -> Shape:
+        if isinstance(value, Known):
+            return shape_of_value(value.value, 0)
+        return self.shapes.get(value, OTHER) if isinstance(value, str) else OTHER
+
+    def length_of(self, value: Value) -> int:
+        """That of a tuple or a list, if one is expected, or else 0."""
+        keys = keys_in(self.shape_of(value.variable if isinstance(value, Iterated) else value)) or ()
+        return len(keys) if list(keys) == list(range(len(keys))) else 0
+
+    def unpacked(self, value: Value, count: int) -> list[Value]:
+        """The items of a sequence. A record with another number of them is left to Python."""
+        items = self.apply(_GUESSED_UNPACK, self.read_through(value), Known(count), Known(-1))
+        return [self.apply(GETITEM, items, Known(position)) for position in range(count)]
+
+    def left_to_python(self, *used: Value) -> Value:
+        """The records that get here go to Python, which may do anything with some values."""
+        with self.inside(unreached := Unreached([]), unreached.body):
+            if varying := [one for one in map(self.read_through, used) if not isinstance(one, Known)]:
+                self.apply(SYNTAX["unknown call"], *varying)
+        self.body.append(Raise())
+        return Known(None)
+
+    def negated(self, value: Value) -> Operand:
+        if value in PROVED:
+            return PROVED[value is PROVED[False]]
+        return self.apply(FUNCTIONS[operator.not_], self.apply(TRUTH, value))
 
     def items_of(self, value: Value) -> list[Value]:
         """The items of a sequence whose length is known, or else none."""
-        variable = value.variable if isinstance(value, Iterated) else value
-        count = len(self.lengths.get(variable, ())) if isinstance(variable, str) else 0
-        if isinstance(variable, Known) and self.lengths and type(variable.value) is range:
-            return list(map(Known, variable.value)) if len(variable.value) <= Fields.MOST else []
-        items = count and self.apply(SYNTAX["unpack"], variable, Known(count), Known(-1))
-        return [self.apply(GETITEM, items, Known(position)) for position in range(count)] if items else []
+        if not self.follows_lengths:
+            return []
+        if isinstance(value, Known) and type(value.value) is range:
+            return list(map(Known, value.value)) if len(value.value) <= Fields.MOST else []
+        return self.unpacked(value, count) if (count := self.length_of(value)) else []
 
     def written_out(self, items: Iterable[Value], *sources: Value) -> Iterated:
         """An iterator of a known length. Its items are translated here."""
@@ -179,9 +251,9 @@ class CallTranslator(ABC):
 
     def operand(self, value: Value) -> Operand:
         """A value that the program can hold."""
-        if isinstance(value, Iterated | InnerLambda):
+        if isinstance(value, Iterated | InnerLambda | Bound):
             raise UntranslatableError(
-                f"{'an iterator' if isinstance(value, Iterated) else 'a lambda'} that is kept"
+                f"{'an iterator' if isinstance(value, Iterated) else 'a function'} that is kept"
             )
         if (
             isinstance(value, Known)
@@ -211,7 +283,7 @@ class CallTranslator(ABC):
 
     @contextmanager
     def when(self, value: Value) -> Iterator[If]:
-        branch = If(self.apply(TRUTH, value), [], [])
+        branch = If(self.operand(value) if value in PROVED else self.apply(TRUTH, value), [], [])
         with self.inside(branch, branch.body):
             yield branch
 
@@ -235,10 +307,12 @@ class CallTranslator(ABC):
     ) -> Value:
         if isinstance(callee, InnerLambda) and not keywords:
             return self.lambda_body(callee, arguments)
+        again = partial(self.call, is_read_through=is_read_through)
+        if isinstance(callee, Bound):
+            return again(callee.callee, [*callee.arguments, *arguments], {**callee.keywords, **keywords})
         if not isinstance(callee, Known):
             raise UntranslatableError("a call of a function that differs between records")
         function, kind = callee.value, type(callee.value)
-        again = partial(self.call, is_read_through=is_read_through)
         if function is NotSetYet:
             return self.apply(SYNTAX["unknown call"], callee, *map(self.read_through, arguments), **keywords)
         if function is counters.increment:
@@ -279,7 +353,7 @@ class CallTranslator(ABC):
 
     def method(
         self, receiver: Value, name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]
-    ) -> str:
+    ) -> Value:
         if name not in METHODS:
             raise UntranslatableError(f"the method {name}")
         if name == "join":
@@ -308,7 +382,7 @@ class CallTranslator(ABC):
                 made = function(*known) if self.resolver.is_plain(known) else None
                 return None if made is None else Known(_CharacterTable(made) if type(made) is dict else made)
         if (
-            self.lengths
+            self.follows_lengths
             and keywords.keys() <= ({"strict"} if function is zip else set())
             and (result := self._of_known_lengths(function, arguments))
         ):
@@ -333,6 +407,8 @@ class CallTranslator(ABC):
             return self.apply(
                 SYNTAX["next"], self.read_through(arguments[0], to_the_end=False), *arguments[1:]
             )
+        if function in _OF_LISTS and len(arguments) == 1 and self.length_of(arguments[0]):
+            arguments = [self.lists(arguments[0], to_the_end=function in _READ_ALL)]
         counts = _any_counts(arguments)
         if function is iter and len(arguments) == 1 and not keywords:
             return Iterated(self.lists(arguments[0], to_the_end=False), counts)
@@ -402,22 +478,13 @@ class CallTranslator(ABC):
         is_read_through: bool,
     ) -> Value:
         definition, code = definition_of(function, self.sources), function.__code__
-        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
-            raise UntranslatableError(f"{code.co_name} takes *args or **kwargs")
-        if self._depth == _MAX_CALL_DEPTH:
+        if len(self.functions) == _MAX_CALL_DEPTH:
             raise UntranslatableError(f"{code.co_name} is recursive")
-        bare = FunctionType(
-            code, {}, None, function.__defaults__, function.__closure__
-        )  # with no __wrapped__
-        bare.__kwdefaults__ = function.__kwdefaults__
-        signature = inspect.signature(bare)
-        try:
-            given = signature.bind(*arguments, **keywords).arguments
-        except TypeError as error:
-            raise UntranslatableError(f"{code.co_name}: {error}") from None
-        given = {name: given.get(name, Known(one.default)) for name, one in signature.parameters.items()}
+        given = {
+            name: self._gathered(one) for name, one in bound_arguments(function, arguments, keywords).items()
+        }
         names: dict[str, Value] = {name: self.new_name() for name in (*code.co_varnames, *code.co_cellvars)}
-        self._depth += 1
+        self.functions.append(function)
         result: Value
         if code.co_flags & inspect.CO_GENERATOR:
             with self.collecting() as collect:
@@ -426,8 +493,53 @@ class CallTranslator(ABC):
         else:
             result = self.new_name()
             self.function_body(Scope(function, definition, names, result, is_read_through), given)
-        self._depth -= 1
+        self.functions.pop()
         return result
+
+    def _gathered(self, given: Any) -> Value:
+        """The tuple of `*args` or the dict of `**kwargs`. Any other argument stays as it is."""
+        if type(given) is tuple:
+            return self.apply(SYNTAX["tuple display"], *given) if given else Known(())
+        if type(given) is dict:
+            named = [one for name, value in given.items() for one in (Known(name), value)]
+            made = (
+                self.apply(SYNTAX["dict display"], *named)
+                if named
+                else self.apply(FUNCTIONS[dict], Known(()))
+            )
+            self.shapes[made] = self.shapes[made] if named else display(dict, ())
+            return made
+        return given
+
+
+def signature_without_wrapped(function: Any) -> inspect.Signature:
+    """That of a function's own code, whatever it says that it wraps. No annotation is read."""
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
+
+
+def bound_arguments(
+    function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> dict[str, Any]:
+    """The value of each parameter of a Python function, or a tuple or a dict of values."""
+    signature = signature_without_wrapped(function)
+    try:
+        given = signature.bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise UntranslatableError(f"{function.__qualname__}: {error}") from None
+    empty: dict[Any, Any] = {inspect.Parameter.VAR_POSITIONAL: (), inspect.Parameter.VAR_KEYWORD: {}}
+    parameters = signature.parameters.items()
+    return {name: given.get(name, empty.get(one.kind, Known(one.default))) for name, one in parameters}
+
+
+def _can_end(body: Body) -> bool:
+    match body[-1:]:
+        case [If(_, chosen, otherwise)]:
+            return _can_end(chosen) or _can_end(otherwise)
+        case [Leave() | Raise()]:
+            return False
+    return True
 
 
 def _is_none(value: Value) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum
+from operator import is_
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -12,13 +14,13 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
+from daskmr.columns.classes import TupleField
 from daskmr.columns.plain import is_plain
 from daskmr.expressions.compiler.program import Known, UntranslatableError
 
 _MISSING = object()
-_TUPLE_FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[attr-defined]
 
 
 class NotSetYet:
@@ -64,6 +66,11 @@ class Resolver:
             raise UntranslatableError(f"{type(owner).__name__} has a __getattribute__ of its own")
         found = self._read(lambda: inspect.getattr_static(owner, name, _MISSING))
         is_class = isinstance(owner, type)
+        is_member = is_class and issubclass(owner, Enum) and name in owner.__members__
+        if is_member or (name in ("name", "value") and found is vars(Enum)[name] and not is_class):
+            return Known(getattr(owner, name))
+        if is_class and name == "__name__":
+            return Known(owner.__name__)
         if not hasattr(type(found), "__get__") or (
             not is_class and getattr(owner, "__dict__", {}).get(name) is found
         ):
@@ -79,9 +86,24 @@ class Resolver:
             MethodType,
         ):
             return Known(getattr(owner, name))
-        if type(found) in (MemberDescriptorType, _TUPLE_FIELD) and not is_class:
+        if type(found) in (MemberDescriptorType, TupleField) and not is_class:
             return self._found(owner, name, self._read(lambda: getattr(owner, name, _MISSING)))
         raise UntranslatableError(f"the attribute {name} is a {type(found).__name__}")
+
+    def member(self, classes: Sequence[type], name: str) -> Any:
+        """What the first of some classes that has this name has under it."""
+        found = self._read(lambda: next((vars(one)[name] for one in classes if name in vars(one)), _MISSING))
+        return self._found(classes, name, found).value
+
+    def items(self, collection: Collection[Any]) -> list[Any]:
+        """What a constant holds now."""
+        items = list(collection)
+        self.fact(lambda: len(collection) == len(items) and all(map(is_, collection, items)))
+        return items
+
+    def fact(self, holds: Callable[[], bool]) -> bool:
+        """Something else that the program takes for granted."""
+        return bool(self._read(holds))
 
     def _found(self, owner: object, name: str, value: object) -> Known:
         if owner is self._unready and (value is _MISSING or value is None):

@@ -135,6 +135,18 @@ class Program:
         return all(read() is value for read, value in self.bindings)
 
 
+def writes(program: Program) -> bool:
+    """Whether it prints or logs for some records. Only Python does that."""
+    return any(
+        isinstance(one, Assign) and one.operation and one.operation.name == "write"
+        for one in walk(program.body)
+    )
+
+
+def has_effects(program: Program) -> bool:
+    return writes(program) or any(isinstance(one, Increment) for one in walk(program.body))
+
+
 def text_of(program: Program) -> str:
     """The same for programs that do the same. A constant that could change is known by its identity."""
     return repr(program.body)

@@ -7,17 +7,18 @@ import ast
 import linecache
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from copy import deepcopy
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from daskmr.expressions.compiler.program import UntranslatableError
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 #: The driver fills this, and it travels with the tasks: workers have neither its scripts nor its notebook.
-Sources: TypeAlias = dict[CodeType, Definition]
+#: It has the definition of each code object, and the classes that were found for each attribute.
+Sources: TypeAlias = dict[Hashable, Any]
 
 _NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
 

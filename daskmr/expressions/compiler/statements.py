@@ -160,7 +160,7 @@ class Translator(ExpressionTranslator):
     def _bind(self, name: str, value: Value, scope: Scope, *, once: bool = False) -> None:
         """With `once`, the name never holds anything else from here on."""
         variable = scope.names.get(name)
-        if once and isinstance(value, Known):
+        if once and not isinstance(value, str | Iterated):
             scope.names[name] = value
         elif isinstance(variable, str):
             self.move(variable, value)

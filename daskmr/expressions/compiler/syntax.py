@@ -8,19 +8,31 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, reduce
+from inspect import Parameter
 from itertools import groupby
 from os.path import basename
 from typing import Any
 
 from daskmr.base.shipping.annotations import signature_of
-from daskmr.expressions.compiler.calls import InnerLambda, Iterated, Scope, Value
-from daskmr.expressions.compiler.group_calls import GroupCallTranslator, takes_any_number, value_of
+from daskmr.columns.snapshots import IMMUTABLE
+from daskmr.expressions.compiler.calls import (
+    InnerLambda,
+    Iterated,
+    Scope,
+    Value,
+)
+from daskmr.expressions.compiler.group_calls import takes_any_number, value_of
 from daskmr.expressions.compiler.program import (
     Emit,
     Known,
+    Labelled,
+    Leave,
     UntranslatableError,
 )
-from daskmr.expressions.operations.table import ATTRIBUTES, FUNCTIONS, GETITEM, SYNTAX, TRUTH
+from daskmr.expressions.compiler.unrolling import Item, UnrollingTranslator
+from daskmr.expressions.operations import instances
+from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, METHODS, SYNTAX
+from daskmr.expressions.shapes import keys_in
 
 OPERATORS: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -34,13 +46,11 @@ OPERATORS: dict[type, Any] = {
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _NONE = Known(None)
 _SHOWN_CHARACTERS = 60
+_NAMED = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 
-class ExpressionTranslator(GroupCallTranslator):
+class ExpressionTranslator(UnrollingTranslator):
     """Its subclass knows statements."""
-
-    @abstractmethod
-    def _store(self, target: ast.expr, value: Value, scope: Scope) -> None: ...
 
     @abstractmethod
     def _bind(self, name: str, value: Value, scope: Scope, *, once: bool = False) -> None: ...
@@ -61,7 +71,8 @@ class ExpressionTranslator(GroupCallTranslator):
             or any(isinstance(node, ast.NamedExpr) for node in ast.walk(function.node))
         ):
             raise UntranslatableError("a lambda with more than plain parameters")
-        own = dict(zip(names, map(self.operand, arguments), strict=True))
+        given = (self.operand(one) if isinstance(one, Iterated) else one for one in arguments)
+        own = dict(zip(names, given, strict=True))
         return self._value(function.node.body, function.scope.with_names(own))
 
     def _optional(self, node: ast.expr | None, scope: Scope) -> Value:
@@ -80,14 +91,24 @@ class ExpressionTranslator(GroupCallTranslator):
                 return Known(value)
             case ast.Name(name):
                 return self._name(name, scope)
+            case ast.Attribute(ast.Call(function, [], []), name) if self._is_named(function, super, scope):
+                own = self._name(scope.function.__code__.co_varnames[0], scope)
+                within = self.resolver.name(scope.function, "__class__").value
+                return self.inherited(own, within, name)
             case ast.Attribute(owner, name):
-                return self._attribute(self._value(owner, scope), name)
+                return self.attribute(self._value(owner, scope), name)
             case ast.Call():
                 return self._call(node, scope)
             case ast.Subscript(whole, ast.Slice(start, stop, step)):
                 return self.apply(SYNTAX["slice"], *values([whole, start, stop, step]))
             case ast.Subscript(whole, key):
-                return self.apply(GETITEM, self._searched(whole, scope), self._value(key, scope))
+                if isinstance(searched := self._searched(whole, scope), Known) and self.is_plain_enum(
+                    searched.value
+                ):
+                    return self.assign(
+                        instances.MEMBER_BY_NAME, [searched, self.operand(self._value(key, scope))]
+                    )
+                return self.apply(GETITEM, searched, self._value(key, scope))
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
                 return Known(-number)
             case ast.UnaryOp(ast.Not(), operand):
@@ -161,6 +182,15 @@ class ExpressionTranslator(GroupCallTranslator):
                 return self._comprehension(item, loops, scope).variable
             case ast.SetComp(item, loops):
                 return self.apply(FUNCTIONS[set], self._comprehension(item, loops, scope).variable)
+            case ast.DictComp(key, item, [ast.comprehension(target, iterable, [])]) if (
+                rounds := self.rounds_of(iterable, [key, item], scope)
+            ):
+                inner = (
+                    self.with_item(target, one, self._own_scope(node.generators, scope)) for one in rounds
+                )
+                return self.apply(
+                    SYNTAX["dict display"], *(self._value(one, own) for own in inner for one in (key, item))
+                )
             case ast.DictComp(key, item, loops):
                 pair = ast.copy_location(ast.Tuple([key, item], ast.Load()), node)
                 return self.apply(FUNCTIONS[dict], self._comprehension(pair, loops, scope).variable)
@@ -177,38 +207,30 @@ class ExpressionTranslator(GroupCallTranslator):
             scope.names[name] = self.new_name()
             return held
         # The copy fails for a variable that is not bound, and keeps its value from a later `:=`.
-        return held if isinstance(held, Known) else self.move(self.new_name(), held)
-
-    def _attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, Known) and not self._is_data(owner):
-            found = self.resolver.attribute(owner.value, name)
-            return self.call(Known(found.fget), [owner], {}) if isinstance(found, property) else found
-        if name in ATTRIBUTES:
-            return self.apply(ATTRIBUTES[name], owner)
-        if isinstance(owner, Known) and callable(method := getattr(owner.value, name, None)):
-            return Known(method)
-        raise UntranslatableError(f"the attribute {name}")
-
-    def _is_data(self, known: Known) -> bool:
-        return not isinstance(known.value, type) and self.resolver.is_plain(known.value)
+        return self.move(self.new_name(), held) if isinstance(held, str) else held
 
     def _call(self, node: ast.Call, scope: Scope) -> Value:
-        if any(keyword.arg is None for keyword in node.keywords):
-            raise unknown(node)
         receiver: Value | None = None
-        if isinstance(node.func, ast.Attribute):
-            owner = (
-                self._searched(node.func.value, scope)
-                if node.func.attr == "get"
-                else self._value(node.func.value, scope)
-            )
-            receiver = owner if not isinstance(owner, Known) or self._is_data(owner) else None
-            callee = owner if receiver else self._attribute(owner, node.func.attr)
-        else:
-            callee = self._value(node.func, scope)
+        match node.func:
+            case ast.Attribute(ast.Call(function, [], [])) if self._is_named(function, super, scope):
+                callee = self._value(node.func, scope)
+            case ast.Attribute(inner, name):
+                owner = self._searched(inner, scope) if name == "get" else self._value(inner, scope)
+                receiver = owner if not isinstance(owner, Known) or self.is_data(owner) else None
+                callee = owner if receiver else self.attribute(owner, name)
+            case _:
+                callee = self._value(node.func, scope)
         match node:
+            case ast.Call(_, [tested, classes], []) if _is(callee, isinstance) and (
+                wanted := self.constant(classes, scope)
+            ):
+                return self.call(callee, [self._value(tested, scope), wanted], {})
             case ast.Call(_, [ast.Starred(whole)], []) if takes_any_number(callee):
                 return self.called_with_each(callee, self._value(whole, scope))
+            case ast.Call(_, [ast.GeneratorExp(item, [loop])], []) if (
+                _is(callee, any) or _is(callee, all)
+            ) and (rounds := self.rounds_of(loop.iter, [item, *loop.ifs], scope)):
+                return self._quantified(item, loop, rounds, scope, every=_is(callee, all))
             case ast.Call(_, [ast.Call(ast.Name() as inner, [names, items], [])], []) if _is(
                 callee, dict
             ) and _is(self._value(inner, scope), zip):
@@ -220,7 +242,15 @@ class ExpressionTranslator(GroupCallTranslator):
         arguments = [
             one for argument in node.args for one in self._arguments(argument, callee, len(node.args), scope)
         ]
-        keywords = {str(keyword.arg): self._value(value_of(keyword), scope) for keyword in node.keywords}
+        keywords: dict[str, Value] = {}
+        for keyword in node.keywords:
+            value = self._value(value_of(keyword), scope)
+            more = (
+                {keyword.arg: value} if keyword.arg else self._keywords(value, node, callee, len(arguments))
+            )
+            if more.keys() & keywords.keys():
+                raise unknown(node)
+            keywords |= more
         if receiver and isinstance(node.func, ast.Attribute):
             return self.method(receiver, node.func.attr, arguments, keywords)
         return self.call(callee, arguments, keywords)
@@ -230,11 +260,32 @@ class ExpressionTranslator(GroupCallTranslator):
             return [self._value(node, scope)]
         value = self._value(node.value, scope)
         if isinstance(value, Known) and type(value.value) in (tuple, list):
-            return list(map(Known, value.value))
-        # There are taken to be as many as the function needs. A record with another number goes to Python.
-        count = max(_needed_arguments(callee) - written + 1, 1)
-        items = self.apply(SYNTAX["unpack"], self.read_through(value), Known(count), Known(-1))
-        return [self.apply(GETITEM, items, Known(position)) for position in range(count)]
+            return list(map(Known, self.resolver.items(value.value)))
+        # Unless its shape says, there are taken to be as many as the function needs.
+        return self.unpacked(value, self.length_of(value) or max(_needed_arguments(callee) - written + 1, 1))
+
+    def _keywords(self, value: Value, call: ast.Call, callee: Value, positional: int) -> dict[str, Value]:
+        """`**value`. Its keys are taken to be those of its shape, or else those that the function takes."""
+        if isinstance(value, Known) and type(value.value) is dict:
+            keys, items = self.resolver.items(value.value), self.resolver.items(value.value.values())
+            return dict(zip(keys, map(Known, items), strict=True))
+        if (names := keys_in(self.shape_of(value))) is not None and all(type(name) is str for name in names):
+            self.apply(instances.CHECK_KEYS, value, Known(tuple(names)), _NONE)
+            return {str(name): self.apply(GETITEM, value, Known(name)) for name in names}
+        named = [keyword.arg for keyword in call.keywords]
+        left = [one for one in (_parameters(callee) or ())[positional:] if one.name not in named]
+        if not left or named.count(None) > 1 or any(one.kind not in _NAMED for one in left):
+            raise unknown(call)
+        defaults = {one.name: one.default for one in left if type(one.default) in IMMUTABLE}
+        needed = tuple(one.name for one in left if one.name not in defaults)
+        self.apply(instances.CHECK_KEYS, value, Known(needed), Known(tuple(defaults)))
+        return {
+            **{name: self.apply(GETITEM, value, Known(name)) for name in needed},
+            **{
+                name: self.apply(METHODS["get"], value, Known(name), Known(one))
+                for name, one in defaults.items()
+            },
+        }
 
     def _searched(self, node: ast.expr, scope: Scope) -> Value:
         """A container that is only looked into. A display of literals need not be built for each record."""
@@ -247,10 +298,13 @@ class ExpressionTranslator(GroupCallTranslator):
             ):
                 with suppress(ValueError, TypeError):
                     return Known(ast.literal_eval(node))
+        if isinstance(node, ast.Set) and all(constants := [self.constant(one, scope) for one in node.elts]):
+            with suppress(TypeError):
+                if self.resolver.is_plain(members := [one.value for one in constants if one]):
+                    return Known(frozenset(members))
         return self._value(node, scope)
 
-    def _negated(self, value: Value) -> str:
-        return self.apply(FUNCTIONS[operator.not_], self.apply(TRUTH, value))
+    _negated = UnrollingTranslator.negated
 
     def _comparisons(self, node: ast.Compare, scope: Scope) -> str:
         result, left = self.new_name(), self._value(node.left, scope)
@@ -263,9 +317,7 @@ class ExpressionTranslator(GroupCallTranslator):
                 if searches:
                     answer = self.apply(FUNCTIONS[operator.contains], right, left)
                 elif isinstance(kind, ast.Is | ast.IsNot):
-                    if not any(_is(right, one) for one in (None, True, False)):
-                        raise UntranslatableError("`is`, with something other than None, True or False")
-                    answer = self.apply(SYNTAX["is"], left, right)
+                    answer = self._same(left, right)
                 else:
                     answer = self.apply(FUNCTIONS[OPERATORS[type(kind)]], left, right)
                 self.move(
@@ -274,27 +326,74 @@ class ExpressionTranslator(GroupCallTranslator):
                 left = right
         return result
 
+    def _same(self, left: Value, right: Value) -> str:
+        """`is`. On columns an equal text or number is another object, so few constants can be asked for."""
+        for value, only in ((left, right), (right, left)):
+            if any(_is(only, one) for one in (None, True, False)):
+                return self.apply(SYNTAX["is"], value, only)
+            if isinstance(only, Known) and instances.has_one_identity(only.value):
+                return self.assign(
+                    instances.IS, [value if isinstance(value, Known) else self.operand(value), only]
+                )
+        raise UntranslatableError(
+            "`is`, with something other than None, a bool, a class, a member of an enum or an object()"
+        )
+
+    def _own_scope(self, loops: Sequence[ast.comprehension], scope: Scope) -> Scope:
+        return scope.with_names(
+            {name: self.new_name() for loop in loops for name in names_in(loop.target, ast.Store)}
+        )
+
     def _comprehension(self, item: ast.expr, loops: Sequence[ast.comprehension], scope: Scope) -> Iterated:
-        first = self._value(loops[0].iter, scope)
-        own = {name: self.new_name() for loop in loops for name in names_in(loop.target, ast.Store)}
-        scope = scope.with_names(own)
-        if not (loops[1:] or loops[0].ifs) and (items := self.items_of(first)):
+        loop, sources = loops[0], []
+        if not (rounds := self.rounds_of(loop.iter, [item, *loop.ifs, *loops[1:]], scope)):
+            sources.append(self._value(loop.iter, scope))
+        scope = self._own_scope(loops, scope)
+        if not (loops[1:] or loop.ifs) and (rounds := rounds or self.items_of(sources[0])):
+            return self.written_out(
+                (self._value(item, self.with_item(loop.target, one, scope)) for one in rounds), *sources
+            )
 
-            def made(one: Value) -> Value:
-                if isinstance(target := loops[0].target, ast.Name) and isinstance(one, Known):
-                    return self._value(item, scope.with_names({target.id: one}))
-                self._store(target, one, scope)
-                return self._value(item, scope)
+        def emit(
+            loops: Sequence[ast.comprehension],
+            rounds: Sequence[Item] | None,
+            source: Value | None,
+            scope: Scope,
+        ) -> None:
+            for one in rounds or [None]:
+                with ExitStack() as nested:
+                    current = nested.enter_context(self.each_of(self.lists(source))) if source else one
+                    own = self.with_item(loops[0].target, current, scope)
+                    for test in loops[0].ifs:
+                        nested.enter_context(self.when(self._value(test, own)))
+                    if not (rest := loops[1:]):
+                        self.body.append(Emit(collect.target, self.operand(self._value(item, own))))
+                    elif inner := self.rounds_of(rest[0].iter, [item, *rest[0].ifs, *rest[1:]], own):
+                        emit(rest, inner, None, own)
+                    else:
+                        emit(rest, None, self._value(rest[0].iter, own), own)
 
-            return self.written_out(map(made, items), first)
-        with self.collecting() as collect, ExitStack() as nested:
-            for loop in loops:
-                lists = self.lists(first if loop is loops[0] else self._value(loop.iter, scope))
-                self._store(loop.target, nested.enter_context(self.each_of(lists)), scope)
-                for test in loop.ifs:
-                    nested.enter_context(self.when(self._value(test, scope)))
-            self.body.append(Emit(collect.target, self.operand(self._value(item, scope))))
-        return self.iterated(collect, first)
+        with self.collecting() as collect:
+            emit(loops, rounds, next(iter(sources), None), scope)
+        return self.iterated(collect, *sources)
+
+    def _quantified(
+        self, item: ast.expr, loop: ast.comprehension, rounds: Sequence[Item], scope: Scope, *, every: bool
+    ) -> str:
+        """`any` or `all`, which stop at the first item that settles them."""
+        result, whole = self.move(self.new_name(), Known(every)), Labelled(self.new_name(), [])
+        scope = self._own_scope([loop], scope)
+        with self.inside(whole, whole.body):
+            for one in rounds:
+                own = self.with_item(loop.target, one, scope)
+                with ExitStack() as nested:
+                    for test in loop.ifs:
+                        nested.enter_context(self.when(self._value(test, own)))
+                    value = self._value(item, own)
+                    nested.enter_context(self.when(self.negated(value) if every else value))
+                    self.move(result, Known(not every))
+                    self.body.append(Leave(whole.label))
+        return result
 
 
 @contextmanager
@@ -312,10 +411,15 @@ def unknown(node: ast.AST) -> UntranslatableError:
     return UntranslatableError(f"`{ast.unparse(node).splitlines()[0][:_SHOWN_CHARACTERS]}`")
 
 
-def _needed_arguments(callee: Value) -> int:
+def _parameters(callee: Value) -> list[Parameter] | None:
     try:
-        parameters = signature_of(callee.value).parameters.values() if isinstance(callee, Known) else ()
+        return list(signature_of(callee.value).parameters.values()) if isinstance(callee, Known) else []
     except (TypeError, ValueError):  # such as `max`
+        return None
+
+
+def _needed_arguments(callee: Value) -> int:
+    if (parameters := _parameters(callee)) is None:
         return 2
     return sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters)
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from daskmr.expressions.compiler.calls import Iterated, Value
-from daskmr.expressions.compiler.lengths import Lengths
 from daskmr.expressions.compiler.names import Resolver
-from daskmr.expressions.compiler.program import OUTPUT, Assign, Body, Collect, Emit, Known, Program
+from daskmr.expressions.compiler.program import OUTPUT, Assign, Body, Collect, Emit, If, Known, Program
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.statements import Translator
 from daskmr.expressions.operations.table import SYNTAX, TRUTH
+from daskmr.expressions.shapes import OTHER, Flow, Shape, class_of
 
 #: How a function is called, and what its program emits.
 #: - "value" and "test" take a record, and emit the result or whether that is true.
@@ -27,17 +27,39 @@ def translate(
     usage: Usage,
     sources: Sources,
     unready: object = None,
-    lengths: Sequence[Lengths] = (),
+    shapes: Sequence[Shape] = (),
 ) -> Program:
     """Raises UntranslatableError. `unready` is a job whose `setup` has not run.
 
-    `lengths` are those that the arguments are expected to have.
+    `shapes` are those that the arguments are expected to have.
     """
-    resolver = Resolver(unready)
-    translator = Translator(sources, resolver)
+    translator = Translator(sources, Resolver(unready))
+    program = _program(translator, function, usage, shapes)
+    if translator.guesses and not _are_right(translator.guesses, program, usage, shapes):
+        return _program(Translator(sources, Resolver(unready), trusts_shapes=False), function, usage, shapes)
+    return program
+
+
+def _are_right(
+    guesses: Sequence[tuple[str, type]], program: Program, usage: Usage, shapes: Sequence[Shape]
+) -> bool:
+    """A later round of a loop or a fold may bring another class, whose methods read other things."""
+    first, *others = [*shapes, OTHER, OTHER][: len(program.parameters)]
+    flow = Flow(program, [first, *others])
+    if usage == "fold":
+        flow = Flow(program, [first | flow.output, *others])
+    return all(
+        one == "plain" or class_of(one) is kind for name, kind in guesses for one in flow.ever.get(name, ())
+    )
+
+
+def _program(
+    translator: Translator, function: Callable[..., Any], usage: Usage, shapes: Sequence[Shape]
+) -> Program:
     names = [translator.new_name() for _ in range(2 if usage in ("reducer", "fold") else 1)]
     arguments: list[Value] = [*names]
-    translator.lengths.update(zip(names, lengths, strict=False))
+    translator.shapes.update(zip(names, shapes, strict=False))
+    translator.hints, translator.follows_lengths = shapes, usage == "fold"
     if usage == "reducer":
         arguments[1] = Iterated(names[1], counts=False)
     yields = usage in ("mapper", "pair mapper", "reducer")
@@ -60,7 +82,16 @@ def translate(
         with translator.each_of(translator.lists(returned)) as record:
             translator.body.append(Emit(OUTPUT, record))
     _send_to_output(body, sink, translator.new_name() if usage == "pair mapper" else None)
-    return Program(names, body, resolver.bindings)
+    _drop_dead_branches(body)
+    return Program(names, body, translator.resolver.bindings)
+
+
+def _drop_dead_branches(body: Body) -> None:
+    for position, statement in reversed(list(enumerate(body))):
+        for inner in ("body", "otherwise"):
+            _drop_dead_branches(getattr(statement, inner, []))
+        if isinstance(statement, If) and isinstance(statement.test, Known):
+            body[position : position + 1] = statement.body if statement.test.value else statement.otherwise
 
 
 def _send_to_output(body: Body, sink: str, pair: str | None) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns.buffers import Array, bounds_of
-from daskmr.columns.plain import SCALARS
+from daskmr.columns.plain import SCALARS, is_plain_class
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import (
     MAX_ROWS,
@@ -24,7 +24,7 @@ from daskmr.columns.vector import (
     Vector,
     check_rows,
 )
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, replaced
+from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, failed_at, replaced
 from daskmr.expressions.operations import decimals, numbers, text, times
 from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.items import Container, Ordered, flat_items_of, items_of, sums_of
@@ -130,9 +130,8 @@ def against_none(answer: bool) -> Callable[..., Result]:
     """`==` or `!=`, of None and a value that is something else."""
 
     def kernel(value: Vector, none: None, /) -> Result:
-        return (
-            Constant(answer, len(value)) if value.kind in SCALARS or not isinstance(value, Objects) else None
-        )
+        is_plain = value.kind in SCALARS or not isinstance(value, Objects | Instances)
+        return Constant(answer, len(value)) if is_plain or is_plain_class(value.kind or object) else None
 
     return kernel
 

@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cache
 from itertools import islice, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_type_hints
@@ -16,12 +17,24 @@ from daskmr.columns.buffers import Array
 from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
-from daskmr.columns.plain import SCALARS
+from daskmr.columns.plain import SCALARS, is_plain_class
 from daskmr.columns.shared import SharedObjects, pack_to_share, repeated_by
 from daskmr.columns.sizes import MOST_UNMEASURED, quick_size
 from daskmr.columns.texts import Bytes, CodedTexts, Texts
 from daskmr.columns.vector import MAX_BYTES, Flat, Numbers, Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import Constant, Failure, Fields, Lists, Mixed, Struct, failure, merge, replaced
+from daskmr.columns.vectors import (
+    Constant,
+    Failure,
+    Fields,
+    Instances,
+    Lists,
+    Mixed,
+    Struct,
+    as_tuples,
+    failure,
+    merge,
+    replaced,
+)
 
 #: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number
 #: or plain if all the arguments are.
@@ -29,6 +42,9 @@ Gives = Literal["bool", "int", "number", "plain", "alike", ""]
 
 # With fewer rows, looking for repeated values costs more than it could save.
 _REPEATS_FROM = 200
+#: These take a named tuple for a tuple: as their first argument, or as any if its class adds no operator.
+_OF_ITEMS = frozenset({"getitem", "len", "bool", "slice", "unpack", "iterate", "tuple", "list"})
+_OF_TUPLES = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "add", "join"})
 
 
 class Partly(NamedTuple):
@@ -104,6 +120,11 @@ class PureFunction:
                 return Constant(value, len(arguments[0]))
         elif not self.holds and (on_dictionaries := self._on_dictionaries(arguments, keywords)) is not None:
             return on_dictionaries
+        if self.name in _OF_ITEMS or (self.name in _OF_TUPLES and all(map(_compares_as_tuple, arguments))):
+            arguments = (
+                as_tuples(arguments[0]),
+                *(arguments[1:] if self.name in _OF_ITEMS else map(as_tuples, arguments[1:])),
+            )
         for kernel in self.kernels:
             result = None
             with if_compiled(last_resort=True):  # the user's whole function is the quicker way round
@@ -196,6 +217,10 @@ class PureFunction:
         return results
 
 
+def _compares_as_tuple(vector: Vector) -> bool:
+    return not isinstance(vector, Instances) or is_plain_class(vector.kind)
+
+
 def _repeats(arguments: Sequence[Vector]) -> tuple[Array, Array] | None:
     """A code for each row, and a row with each code, if many rows have the very same arguments."""
     keys = [key for argument in arguments for key in _exact_keys(argument)]
@@ -228,10 +253,10 @@ def _is_shared_wrongly(vector: Vector, *, lists: bool = False) -> bool:
     Unless `lists`, each row makes its lists and dicts anew.
     """
     if isinstance(vector, Objects):
-        return vector.kind is float or vector.kind not in SCALARS
+        return vector.kind is float or not (vector.kind in SCALARS or issubclass(vector.kind, Enum))
     if isinstance(vector, Struct | Lists):
         inner = vector.items if isinstance(vector, Struct) else [vector.items]
-        return (lists and vector.kind is not tuple) or any(
+        return (lists and not issubclass(vector.kind, tuple)) or any(
             _is_shared_wrongly(one, lists=lists) for one in inner
         )
     return isinstance(vector, Mixed) and any(

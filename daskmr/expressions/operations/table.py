@@ -36,6 +36,7 @@ from daskmr.expressions.operations import (
     csv_rows,
     decimals,
     formatting,
+    instances,
     json_texts,
     json_values,
     library,
@@ -399,6 +400,12 @@ SYNTAX = _by_name(
     PureFunction("pair", containers.pair_in_python, [containers.pair], fails_alike=False),
     # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
     PureFunction("unknown call", operator.call),
+    # Never run. It stands for `print` and the like.
+    PureFunction("write", print),
+    PureFunction("check islice", lambda *bounds: next(itertools.islice((), *bounds), None)),
+    instances.attribute_reader(ATTRIBUTES),
+    instances.SET_ATTRIBUTE,
+    instances.WITH_FIELD,
     PureFunction(
         "of class", containers.of_class_in_python, [containers.of_class], looks_up=True, fails_alike=False
     ),

@@ -1,0 +1,145 @@
+"""Writing out a loop over a short constant, so that it costs what the code would if a person wrote it out.
+
+Each round then has its own constant, which kernels take as it is, and which shows what fields are read.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+from abc import abstractmethod
+from collections.abc import Sequence
+from enum import EnumType
+from typing import Any, TypeAlias
+
+from daskmr.expressions.compiler.calls import Scope, Value
+from daskmr.expressions.compiler.library import LibraryTranslator
+from daskmr.expressions.compiler.names import NotSetYet
+from daskmr.expressions.compiler.program import Known
+from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, SYNTAX
+
+#: An item of a loop. A tuple is kept apart, since it may hold what no variable can, such as a function.
+Item: TypeAlias = "Value | tuple[Item, ...]"
+
+#: How many nodes of syntax may be written out in all, and how many rounds of one loop.
+_MOST_NODES, _MOST_ROUNDS = 2_000, 256
+_COLLECTIONS = (tuple, list, set, frozenset, dict, range, EnumType)
+
+
+class UnrollingTranslator(LibraryTranslator):
+    _room = _MOST_NODES
+
+    @abstractmethod
+    def _value(self, node: ast.expr, scope: Scope) -> Value: ...
+
+    @abstractmethod
+    def _store(self, target: ast.expr, value: Value, scope: Scope) -> None: ...
+
+    def constant(self, node: ast.expr, scope: Scope) -> Known | None:
+        """What an expression always is, if that is seen without writing any statement."""
+        found: object = None
+        match node:
+            case ast.Constant(value):
+                found = Known(value)
+            case ast.Name(name):
+                found = scope.names[name] if name in scope.names else self.resolver.name(scope.function, name)
+            case ast.Attribute(inner, name) if (owner := self.constant(inner, scope)) and not self.is_data(
+                owner
+            ):
+                found = self.resolver.attribute(owner.value, name)
+            case ast.Tuple(items) if all(each := [self.constant(item, scope) for item in items]):
+                found = Known(tuple(one.value for one in each if one))
+            case ast.Call(function, [whole], []) if self._is_named(function, len, scope):
+                items = self._constants(whole, scope, _MOST_ROUNDS)
+                found = items and Known(len(items))
+        return found if isinstance(found, Known) and found.value is not NotSetYet else None
+
+    def rounds_of(self, iterable: ast.expr, body: Sequence[ast.AST], scope: Scope) -> list[Item] | None:
+        """The items of a loop, if it is to be written out."""
+        size = sum(isinstance(node, ast.expr | ast.stmt) for one in body for node in ast.walk(one))
+        items = self._items(iterable, scope, min(self._room // size, _MOST_ROUNDS))
+        self._room -= size * len(items or ())
+        return items or None
+
+    def with_item(self, target: ast.expr, item: Item, scope: Scope) -> Scope:
+        """The scope of one round, in which the names of constants stand for those."""
+        if isinstance(item, Known) and type(item.value) is tuple and not isinstance(target, ast.Name):
+            item = tuple(map(Known, item.value))
+        match target, item:
+            case ast.Name(name), Known() as constant:
+                return scope.with_names({name: constant})
+            case ast.Tuple(targets), tuple(items) if len(targets) == len(items) and not _has_star(targets):
+                for one, inner in zip(targets, items, strict=True):
+                    scope = self.with_item(one, inner, scope)
+            case _:
+                self._store(target, self._joined(item), scope)
+        return scope
+
+    def _joined(self, item: Item) -> Value:
+        return (
+            self.apply(SYNTAX["tuple display"], *map(self._joined, item)) if isinstance(item, tuple) else item
+        )
+
+    def _items(self, node: ast.expr, scope: Scope, most: int) -> Sequence[Item] | None:
+        match node:
+            case ast.Tuple(items) | ast.List(items) if len(items) <= most and not _has_star(items):
+                return [self._value(one, scope) for one in items]
+            case ast.Call(function, [inner], []) if self._is_named(function, enumerate, scope):
+                return [(Known(at), item) for at, item in enumerate(self._items(inner, scope, most) or ())]
+            case ast.Call(function, sides, []) if self._is_named(function, zip, scope) and not _has_star(
+                sides
+            ):
+                constants = [self._constants(side, scope, most) for side in sides]
+                if not (count := min((len(one) for one in constants if one is not None), default=0)):
+                    return None
+                columns = [
+                    one or self._first(count, side, scope) for one, side in zip(constants, sides, strict=True)
+                ]
+                return list(zip(*columns, strict=False))
+        return self._constants(node, scope, most)
+
+    def _constants(self, node: ast.expr, scope: Scope, most: int) -> list[Item] | None:
+        whole: Any = None
+        match node:
+            case ast.Call(ast.Attribute(inner, "keys" | "values" | "items" as view), [], []):
+                if (
+                    (owner := self.constant(inner, scope))
+                    and type(owner.value) is dict
+                    and len(owner.value) <= most
+                ):
+                    keys, values = (
+                        map(Known, self.resolver.items(one)) for one in (owner.value, owner.value.values())
+                    )
+                    return list(
+                        {"keys": keys, "values": values, "items": zip(keys, values, strict=True)}[view]
+                    )  # type: ignore[call-overload]
+            case ast.Call(function, [_, *_] as bounds, []) if self._is_named(function, range, scope):
+                known = [one.value for bound in bounds if (one := self.constant(bound, scope))]
+                if list(map(type, known)) == [int] * len(bounds) and len(known) < 3:
+                    whole = range(*known)
+                    return list(map(Known, whole)) if whole.stop - whole.start <= most else None
+            case ast.List(items) if len(items) <= most:
+                each = [self.constant(item, scope) for item in items]
+                return None if None in each else [one for one in each if one]
+            case _:
+                whole = (found := self.constant(node, scope)) and found.value
+        if (
+            type(whole) not in _COLLECTIONS
+            or len(whole[: most + 1] if type(whole) is range else whole) > most
+        ):
+            return None
+        return list(map(Known, self.resolver.items(whole) if type(whole) is not range else whole))
+
+    def _first(self, count: int, node: ast.expr, scope: Scope) -> list[Item]:
+        """The first items of a sequence. A record with fewer is left to Python."""
+        whole = self.apply(FUNCTIONS[list], self.read_through(self._value(node, scope), to_the_end=False))
+        with self.when(self.apply(FUNCTIONS[operator.lt], self.apply(FUNCTIONS[len], whole), Known(count))):
+            self.left_to_python(whole)
+        return [self.apply(GETITEM, whole, Known(at)) for at in range(count)]
+
+    def _is_named(self, node: ast.expr, function: object, scope: Scope) -> bool:
+        return isinstance(node, ast.Name) and getattr(self.constant(node, scope), "value", None) is function
+
+
+def _has_star(nodes: Sequence[ast.expr]) -> bool:
+    return any(isinstance(node, ast.Starred) for node in nodes)
