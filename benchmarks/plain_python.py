@@ -26,15 +26,19 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import psutil
 from harness import DATA, REPEATS, digest, remove
-from in_process import MODES, difference, ratio, standing_cluster
+from in_process import MODES, difference, standing_cluster
 from real_jobs import SUITES
 from real_jobs.case import Case
+
+import daskmr as mr
 
 #: "unvectorized" is daskmr with `vectorize=False`.
 PEERS = ["duckdb", "loop", "unvectorized"]
 #: A job first runs, off the clock, on an input of at most this size, so that its kernels are compiled.
 WARM_UP_MEGABYTES = 20
+_IDLE_PERCENT = 25
 
 
 class _CapReached(KeyboardInterrupt):
@@ -50,6 +54,12 @@ def _capped(seconds: float) -> Iterator[None]:
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
+    except _CapReached:
+        # Its last tasks run on, and would slow the next job.
+        deadline = time.monotonic() + seconds
+        while psutil.cpu_percent(0.5) > _IDLE_PERCENT and time.monotonic() < deadline:
+            pass
+        raise
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
@@ -112,12 +122,17 @@ def _print_table(
     for case in cases:
         if options.explain:
             print(case.bag(case.make_input(options.megabytes)).explain())
-        seconds, faults = _time_case(case, mode, run_options, options)
+        try:
+            seconds, faults = _time_case(case, mode, run_options, options)
+        except mr.JobError as error:
+            print(f"  {case.name:<22}FAILED, and is left out of the means: {error}", flush=True)
+            is_right = False
+            continue
         ours = seconds["daskmr"]
         row = f"  {case.name:<22}{ours:8.2f} s"
         for peer, own in ratios.items():
             if peer in seconds:
-                own[case.name] = ours / seconds[peer] if mode == "processor" else ratio(ours, seconds[peer])
+                own[case.name] = ours / seconds[peer]
             row += f"{seconds[peer]:10.2f} s{own[case.name]:8.2f} x" if peer in seconds else " " * 22
         print(row.rstrip(), *dict.fromkeys(faults), sep="  ", flush=True)
         is_right &= not any("WRONG" in fault for fault in faults)
