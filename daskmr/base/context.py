@@ -52,6 +52,8 @@ class TaskContext:
 
     #: Bytes that each of the task's buffers may hold before it spills.
     buffer_bytes: int = MAX_BUFFER_BYTES
+    #: All that its worker has for data, if that is known.
+    memory_bytes: int | None = None
     #: Bytes of a finished partition that may stay in the task's result. More go to scratch space.
     held_bytes: int = 2**18
     #: A folder that every worker can reach, or None to keep spills in memory.

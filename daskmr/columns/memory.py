@@ -27,8 +27,12 @@ def buffer_bytes(memory_limit: int | None, threads: int) -> int:
     """The size at which each of a task's buffers spills."""
     if not memory_limit:
         return MAX_BUFFER_BYTES
-    spare = max(memory_limit - _IDLE_WORKER_BYTES, memory_limit // 8)
-    return min(max(spare // (threads * _BUFFERS_PER_TASK), _MIN_BUFFER_BYTES), MAX_BUFFER_BYTES)
+    share = spare_bytes(memory_limit) // (threads * _BUFFERS_PER_TASK)
+    return min(max(share, _MIN_BUFFER_BYTES), MAX_BUFFER_BYTES)
+
+
+def spare_bytes(memory_limit: int) -> int:
+    return max(memory_limit - _IDLE_WORKER_BYTES, memory_limit // 8)
 
 
 @contextmanager

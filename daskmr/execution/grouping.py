@@ -22,6 +22,11 @@ from daskmr.execution.shuffle.groups import Values, counted_groups, key_runs
 _BYTES_PER_VALUE = 16
 
 
+def batch_of_groups_bytes() -> int:
+    """A loop whose rounds run in turn costs as much for a few groups as for many."""
+    return min(context.current().buffer_bytes // 32, 4 * CHUNK_BYTES)
+
+
 def weight_of(values: Vector) -> int:
     return values.nbytes + _BYTES_PER_VALUE * len(values)
 
@@ -61,7 +66,7 @@ class Groups:
                 found = self._whole(*run) if isinstance(run, tuple) else self._spanning(run, most)
                 if isinstance(found, WholeGroups):
                     held.append(found)
-                    if sum(weight_of(one.values.flat) for one in held) < min(most, CHUNK_BYTES):
+                    if sum(weight_of(one.values.flat) for one in held) < min(most, batch_of_groups_bytes()):
                         continue
                 yield from self._joined(held)
                 if not isinstance(found, WholeGroups):

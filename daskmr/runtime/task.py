@@ -28,7 +28,7 @@ from daskmr.base.shipping.bundle import Bundle
 from daskmr.base.shipping.records import Sealed, adopted
 from daskmr.base.threads import owning_threads
 from daskmr.columns.kernels import payback
-from daskmr.columns.memory import buffer_bytes, reusing_pages
+from daskmr.columns.memory import buffer_bytes, reusing_pages, spare_bytes
 from daskmr.columns.sizes import estimate_bytes
 from daskmr.io.storage.location import Location
 from daskmr.io.storage.partitions import Partition
@@ -169,6 +169,7 @@ def _new_context(settings: Settings) -> TaskContext:
     limit, threads = settings.memory_limit, 1
     if worker := current_worker():
         limit, threads = worker_resources(worker)
+        task.memory_bytes = spare_bytes(limit) if limit else None
         task.worker = f"{worker.address} on {task.worker}"
     task.buffer_bytes = buffer_bytes(limit, threads)
     # One task may take the results of thousands, and they must all be sent to its process.

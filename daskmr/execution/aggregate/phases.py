@@ -14,16 +14,18 @@ from daskmr.columns.needs import Needs
 from daskmr.columns.sort_keys import keys_of_step
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import concat, pairs
+from daskmr.execution.aggregate.large_groups import GroupLimit
 from daskmr.execution.aggregate.protocol import Aggregator, Grouping, UnfitValuesError
 from daskmr.execution.aggregate.python_fold import Deferred
 from daskmr.execution.aggregate.table import Table, blamed
+from daskmr.execution.grouping import batch_of_groups_bytes
 from daskmr.execution.keying import Keying, pruned
 from daskmr.execution.mapping import passed_through
 from daskmr.execution.reducing import reduce_output
 from daskmr.execution.shuffle.blocks import KEY, VALUE, Block
 from daskmr.execution.shuffle.groups import counted_groups, key_runs
 from daskmr.execution.shuffle.routing import Routing
-from daskmr.execution.shuffle.runs import MIN_BLOCK_BYTES
+from daskmr.execution.shuffle.runs import MAX_BLOCK_BYTES, MIN_BLOCK_BYTES
 from daskmr.io.storage.partitions import Records, batches_of
 
 
@@ -43,6 +45,10 @@ class _Folding:
     ) -> None:
         self._aggregator, self._accumulator, self._keys = aggregator, aggregator.merger(), keys
         self._step, self._is_of_a_part, self.size = step, is_of_a_part, 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._accumulator.nbytes
 
     def merge(self, grouping: Grouping, states: Vector) -> _Folding:
         return self._take_in(grouping, lambda: self._accumulator.merge(grouping, states))
@@ -80,24 +86,41 @@ def merged_groups(
     step: str, aggregator: Aggregator, blocks: Iterable[tuple[Block, Array]]
 ) -> Iterator[AnyBatch]:
     """The `(key, result)` pairs of `group_starts` of states. A key of any size takes one block of memory."""
-    results: list[Vector] = []
+    # Small results wait for more, since each batch costs later steps as much as many rows.
+    least = batch_of_groups_bytes() if aggregator.keeps_values else MIN_BLOCK_BYTES
+    held: list[Vector] = []
+    size = 0
     for run in key_runs(blocks):
-        if isinstance(run, tuple):
-            block, starts = run
-            keys = block.columns[KEY].gather(starts)
-            folding = _Folding(step, aggregator, keys.compact)
-            folding.merge(Grouping.of_runs(starts, len(block)), block.columns[VALUE])
-        else:
-            keys = (first := next(run)).columns[KEY].slice(0, 1)
-            folding = _Folding(step, aggregator, keys.compact)
-            for block in chain([first], run):
-                folding.merge(Grouping.of_one(len(block), is_new=block is first), block.columns[VALUE])
-        results.append(pairs(keys, folding.finish()))
-        # One key's small result waits for the next batch, since each costs later steps as much as many rows.
-        if isinstance(run, tuple) or results[1:] or results[0].nbytes > MIN_BLOCK_BYTES:
-            yield VectorBatch(concat(results))
-            results = []
-    yield from map(VectorBatch, results)
+        result = (
+            _of_whole_keys(step, aggregator, *run)
+            if isinstance(run, tuple)
+            else _of_one(step, aggregator, run)
+        )
+        weight = result.nbytes if aggregator.keeps_values or not isinstance(run, tuple) else least + 1
+        if held and weight > max(least, MAX_BLOCK_BYTES):  # too large to copy
+            yield VectorBatch(concat(held))
+            held, size = [], 0
+        held.append(result)
+        if (size := size + weight) > least:
+            yield VectorBatch(concat(held))
+            held, size = [], 0
+    if held:
+        yield VectorBatch(concat(held))
+
+
+def _of_whole_keys(step: str, aggregator: Aggregator, block: Block, starts: Array) -> Vector:
+    keys = block.columns[KEY].gather(starts)
+    folding = _Folding(step, aggregator, keys.compact)
+    return pairs(keys, folding.merge(Grouping.of_runs(starts, len(block)), block.columns[VALUE]).finish())
+
+
+def _of_one(step: str, aggregator: Aggregator, blocks: Iterator[Block]) -> Vector:
+    keys = (first := next(blocks)).columns[KEY].slice(0, 1)
+    folding, limit = _Folding(step, aggregator, keys.compact), GroupLimit(step, keys)
+    for block in chain([first], blocks):
+        folding.merge(Grouping.of_one(len(block), is_new=block is first), block.columns[VALUE])
+        limit.check(folding.nbytes)
+    return pairs(keys, limit.guarded(folding.finish()))
 
 
 @dataclass(frozen=True)
