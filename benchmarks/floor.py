@@ -15,12 +15,12 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from operator import add
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness import DATA, REPEATS, run_cases
+from harness import DATA, PROCESSES_WITH_NO_RESTART, REPEATS, compare, measure, remove, run_cases
 
 import daskmr as mr
 
@@ -257,5 +257,63 @@ def _timed(way: Callable[[], Any]) -> tuple[float, Any]:
     return time.process_time() - started, answer
 
 
+def _filters() -> tuple[Any, int]:
+    lines = mr.read_text(_written("numbers", "\n", range(600_000)))
+    for number in range(200):
+        lines = lines.filter(lambda line, unwanted=str(number): line != unwanted)
+    return lines.count(), 600_000 - 200
+
+
+def _growing(then: Callable[[Any], Any]) -> tuple[Any, int]:
+    lines = mr.read_text(_written("tiny", "\n", range(100_000, 140_000)))
+    grown = lines.map(lambda line: line * (450_000 if int(line) >= 139_700 else 1))
+    return then(grown).map(len).sum(), 6 * (39_700 + 300 * 450_000)
+
+
+def _one_line() -> tuple[Any, int]:
+    line = mr.read_text(_written("line", " ", (f"w{number * 7919 % 30_000}" for number in range(2_250_000))))
+    return line.map(str.split).flatten().frequencies().count(), 30_000
+
+
+def _written(name: str, separator: str, values: Iterable[object]) -> Path:
+    DATA.mkdir(parents=True, exist_ok=True)
+    (path := DATA / f"floor-{name}.txt").write_text(separator.join(map(str, values)))
+    return path
+
+
+#: Each gives a job and its answer.
+SMALL_WORKERS: dict[str, Callable[[], tuple[Any, int]]] = {
+    "200 filters of 4 MB": _filters,
+    "lines that grow to 2.7 MB": lambda: _growing(lambda lines: lines),
+    "the same, sorted": lambda: _growing(mr.sort),
+    "the words of one 15 MB line": _one_line,
+}
+
+
+def memory() -> None:
+    timings = {name: measure([sys.executable, __file__, "--job", name], repeats=1) for name in SMALL_WORKERS}
+    if restarted := [name for name, one in timings.items() if one.processes > PROCESSES_WITH_NO_RESTART]:
+        raise SystemExit(f"a worker was restarted: {', '.join(restarted)}")
+    compare("On two workers of 500 MB", timings)
+
+
+def wide_rows() -> None:
+    print("\nMicroseconds for each value, in 200 dicts")
+    for write in (mr.write_parquet, mr.write_csv):
+        for width in (250, 1_000, 4_000):
+            rows = [
+                {f"field{at}": at * row if at % 2 else f"s{row}" for at in range(width)} for row in range(200)
+            ]
+            bag, output = mr.from_sequence(rows, npartitions=1), DATA / "floor-output"
+            seconds, _ = _timed(partial(write, bag, output, scheduler="sync", history=False))
+            remove(output)
+            print(f"  {write.__name__:<14}{width:6,} fields{seconds * 1e6 / 200 / width:8.2f}", flush=True)
+
+
 if __name__ == "__main__":
-    run_cases([speed], sys.argv[1:])
+    if sys.argv[1:2] == ["--job"]:
+        job, expected = SMALL_WORKERS[sys.argv[2]]()
+        if (found := job.compute(workers=2, memory_limit="500MB", quiet=True)) != expected:
+            raise SystemExit(f"the answer is {found:,}, and not {expected:,}")
+    else:
+        run_cases([speed, memory, wide_rows], sys.argv[1:])

@@ -5,11 +5,12 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import pyarrow as pa
 
+from daskmr.base import context
 from daskmr.base.errors import JobError, describe, preview
 from daskmr.columns.arrays import MisfitError, array_of, cast, field_names, widen
 from daskmr.columns.arrow import to_arrow
@@ -25,9 +26,11 @@ from daskmr.columns.rows import (
     row_of,
     unique,
 )
-from daskmr.columns.vector import Vector
+from daskmr.columns.sizes import estimate_bytes
+from daskmr.columns.vector import Objects, Vector
 from daskmr.columns.vectors import Struct, as_dicts, as_tuples
 
+_ENOUGH_ROWS = 500
 _TYPES = {
     str: pa.string(),
     int: pa.int64(),
@@ -162,19 +165,47 @@ def converted(
     step: str, convert: Callable[[NamedColumns], pa.Table], names: Sequence[str], batches: Iterable[AnyBatch]
 ) -> Iterator[pa.Table]:
     """`convert` of each run of columns in some batches. `names` are as for `fields_of`."""
-    for batch in batches:
+    for run in _runs(batches):
+        batch = list(chain.from_iterable(map(records_of, run))) if run[1:] else run[0]
         with of_step(step):
             try:
                 tables = [convert(fields) for fields in fields_of(batch, names) if fields]
             except _TooDeepError as error:
-                raise JobError("\n  ".join([str(error), *_deepest_record(batch)])) from None
+                raise JobError("\n  ".join([str(error), *_deepest_record(run)])) from None
         yield from tables
 
 
-def _deepest_record(batch: AnyBatch) -> list[str]:
-    for index, record in enumerate(records_of(batch)):
-        if is_deeper(row_of(record).values(), MAX_FIELD_DEPTH):
-            return describe(place_in(batch)(index), record)
+def _runs(batches: Iterable[AnyBatch]) -> Iterator[list[AnyBatch]]:
+    """The batches of each table. Every column of a table has a cost, and wide rows come a few at a time."""
+    run: list[AnyBatch] = []
+    rows, size, limit = 0, 0, context.current().buffer_bytes // 4
+    for batch in batches:
+        is_short = len(batch) < _ENOUGH_ROWS and _is_of_dicts(batch)
+        if run and not (is_short and rows < _ENOUGH_ROWS and size < limit):
+            yield run
+            run, rows, size = [], 0, 0
+        if is_short:
+            run.append(batch)
+            rows, size = rows + len(batch), size + estimate_bytes(records_of(batch))
+        else:
+            yield [batch]
+    if run:
+        yield run
+
+
+def _is_of_dicts(batch: AnyBatch) -> bool:
+    """As Python's objects."""
+    is_of_objects = (
+        isinstance(batch.vector, Objects) if isinstance(batch, VectorBatch) else not isinstance(batch, Rows)
+    )
+    return is_of_objects and set(map(type, records_of(batch))) == {dict}
+
+
+def _deepest_record(batches: list[AnyBatch]) -> list[str]:
+    for batch in batches:
+        for index, record in enumerate(records_of(batch)):
+            if is_deeper(row_of(record).values(), MAX_FIELD_DEPTH):
+                return describe(place_in(batch)(index), record)
     return []
 
 
