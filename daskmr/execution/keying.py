@@ -20,7 +20,7 @@ from daskmr.columns.batches import (
     records_of,
     vector_in,
 )
-from daskmr.columns.needs import ALL, KeyPath, Needs
+from daskmr.columns.needs import ALL, EACH, KeyPath, Needs
 from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Constant, Fields, as_tuples, spread
@@ -96,7 +96,8 @@ class Keying:
     def key_path(self) -> KeyPath | None:
         """The part of a value that is its key, if it is one."""
         found = self.key.gives(frozenset({Part()})) if isinstance(self.key, Udf) else OTHER
-        return one.path if len(found) == 1 and isinstance(one := next(iter(found)), Part) else None
+        is_part = len(found) == 1 and isinstance(one := next(iter(found)), Part) and EACH not in one.path
+        return one.path if is_part else None
 
 
 def sides_of(step: str, batch: AnyBatch) -> Keyed:

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
 from daskmr.columns.classes import Attribute, code_of, field_of, key_of, keys_of, traits_of
 from daskmr.columns.needs import EACH, LENGTH, MAPPING, WHOLE, KeyPath
+from daskmr.expressions import list_shapes
 from daskmr.expressions.compiler.program import (
     OUTPUT,
     Assign,
@@ -52,6 +53,13 @@ class Display:
 
 
 @dataclass(frozen=True)
+class Several:
+    """A list or a tuple of any length, with what each of its items may be."""
+
+    item: Shape
+
+
+@dataclass(frozen=True)
 class FoldState:
     """A part of a fold's state, with the update that it has had and the term that it took in."""
 
@@ -78,7 +86,7 @@ class OfClass:
 
 #: A "plain" value has no number in it but ints.
 Kind: TypeAlias = Literal["bool", "int", "number", "plain", "other"] | Scaled | OfClass
-Shape: TypeAlias = "frozenset[Kind | Part | Display | FoldState]"
+Shape: TypeAlias = "frozenset[Kind | Part | Display | Several | FoldState]"
 BOOL: Shape = frozenset({"bool"})
 INT: Shape = frozenset({"int"})
 NUMBER: Shape = frozenset({"number"})
@@ -101,11 +109,20 @@ def tuple_of(*items: Shape) -> Shape:
     return display(tuple, enumerate(items))
 
 
+def list_of(item: Shape) -> Shape:
+    return frozenset({Several(item)})
+
+
+def _held_by(shape: Shape) -> Iterator[Shape]:
+    for one in shape:
+        if isinstance(one, Display | Several):
+            yield from [one.item] if isinstance(one, Several) else (item for _, item in one.items)
+
+
 def kinds_in(shape: Shape) -> set[object]:
     """All that a value may be or hold."""
-    inner = (kinds_in(item) for one in shape if isinstance(one, Display) for _, item in one.items)
-    return {one for one in shape if not isinstance(one, Display)}.union(
-        *inner, map(OfClass, classes_of(shape))
+    return {one for one in shape if not isinstance(one, Display | Several)}.union(
+        *map(kinds_in, _held_by(shape)), map(OfClass, classes_of(shape))
     )
 
 
@@ -189,7 +206,9 @@ class Flow:
     def part_of(self, shape: Shape, key: Hashable) -> Shape:
         return union(self._part(one, key) for one in shape)
 
-    def _part(self, one: Kind | Part | Display | FoldState, key: Hashable) -> Shape:
+    def _part(self, one: Kind | Part | Display | Several | FoldState, key: Hashable) -> Shape:
+        if isinstance(one, Several) and (key is EACH or type(key) is int):
+            return one.item
         if isinstance(one, Part) and len(one.path) < _LONGEST_PATH:
             self.reads.add((*one.path, key))
             return frozenset({Part((*one.path, key))})
@@ -212,6 +231,19 @@ class Flow:
             index = key + len(one.items) if type(key) is int and key < 0 else key
             return union(item for name, item in one.items if key is EACH or name == index)
         return self._made_of(frozenset({one}))
+
+    def list_of(self, item: Shape) -> Shape:
+        return list_of(item) if self._can_nest([item]) else self._made_of(item)
+
+    def tuple_of(self, *items: Shape) -> Shape:
+        return tuple_of(*items) if self._can_nest(items) else self._made_of(union(items))
+
+    def are_lists(self, shape: Shape) -> bool:
+        return bool(shape) and all(isinstance(one, Several) for one in shape)
+
+    def may_be_lists(self, shape: Shape) -> bool:
+        """Reading each item of a `Part` that is none needs all of it."""
+        return bool(shape) and all(isinstance(one, Several | Part) for one in shape)
 
     def _made_of(self, shape: Shape) -> Shape:
         """Of a container of such values, or of an item of one."""
@@ -242,7 +274,7 @@ class Flow:
                     now = self._loop(statement, now)
                 case Collect(target, inner):
                     if (now := self._block(inner, now)) is not None:
-                        self._set(now, target, self._made_of(self.emitted[target]))
+                        self._set(now, target, self.list_of(self.emitted[target]))
                 case Increment(operands):
                     self.use(*(_shape_of(operand, now) for operand in operands))
                 case Raise():
@@ -272,6 +304,8 @@ class Flow:
             return shapes[0]
         if (of_object := self._of_object(statement, shapes, variables)) is not None:
             return of_object
+        if (of_lists := list_shapes.shape_after(self, statement, shapes)) is not None:
+            return of_lists
         keys = [
             one.value if isinstance(one, Known) and type(one.value) in (int, str) else None
             for one in operands
@@ -375,7 +409,11 @@ class Flow:
 
     def _as_mapping(self, shape: Shape) -> Shape:
         self.reads.update((*one.path, MAPPING) for one in shape if isinstance(one, Part))
-        others = frozenset(one for one in shape if isinstance(one, Display) and one.kind is not dict)
+        others = frozenset(
+            one
+            for one in shape
+            if isinstance(one, Several) or (isinstance(one, Display) and one.kind is not dict)
+        )
         return shape - others | (self.use(others) if others else frozenset())
 
     def _updated(self, name: str, left: Shape, right: Shape) -> Shape | None:
@@ -409,8 +447,7 @@ def _has_state(shape: Shape) -> bool:
 
 
 def _depth(shape: Shape) -> int:
-    inner = (item for one in shape if isinstance(one, Display) for _, item in one.items)
-    return max((1 + _depth(item) for item in inner), default=0)
+    return max((1 + _depth(item) for item in _held_by(shape)), default=0)
 
 
 def _either(*branches: _Variables | None) -> _Variables | None:

@@ -12,7 +12,7 @@ from daskmr.columns.needs import ALL, Needs
 from daskmr.expressions.compiler.program import Program, UntranslatableError, has_effects, writes
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.translate import Usage, translate
-from daskmr.expressions.shapes import OTHER, Display, Flow, Part, Shape
+from daskmr.expressions.shapes import OTHER, Display, Flow, Part, Several, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +91,8 @@ def _passed_on(shape: Shape, needs: Needs | None) -> list[Needs]:
         assert needs is not None
         if isinstance(one, Part):
             found.append(parts.under(one.path, needs))
+        elif isinstance(one, Several):
+            found += _passed_on(one.item, parts.of_item(needs))
         elif isinstance(one, Display):
             keys = [key for key, _ in one.items]
             for key, item in one.items:

@@ -10,10 +10,10 @@ from daskmr.base.errors import blame
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.expressions.compiler.identity import tests_identity
 from daskmr.expressions.compiler.source import Sources
-from daskmr.expressions.shapes import Shape, shape_of_value
+from daskmr.expressions.shapes import Shape, list_of, part_of, shape_of_value
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
-from daskmr.plan.nodes import Aggregate, EachRecord, Flatten, Join, Map, Node, Summary, shape_of
+from daskmr.plan.nodes import Aggregate, EachRecord, Flatten, GroupMap, Join, Map, Node, Summary, shape_of
 from daskmr.plan.steps import Step
 
 _IDENTITY = "a later function tests its result with `is`"
@@ -49,7 +49,13 @@ def _analysed(plan: Plan, old: Step, node: Node, inputs: Sequence[Shape], source
         )
         return replace(node, matching=replace(node.matching, left=left, right=right))
     if not isinstance(node, Aggregate | Summary):
-        return node.with_udfs(lambda udf: (given() if udf.usage == "reducer" else given(record))(udf))
+        node = node.with_udfs(lambda udf: udf if udf.usage == "reducer" else given(record)(udf))
+        if isinstance(node, GroupMap):
+            key, value = (part_of(node.pairs(record), at) for at in (0, 1))
+            of_values, is_combined = given(key, list_of(value)), node.operation.combines
+            changes = {"combiner": of_values, "reducer": given() if is_combined else of_values}
+            return node.with_udfs(lambda udf: changes[udf.role](udf) if udf.usage == "reducer" else udf)
+        return node
     if isinstance(node, Aggregate):
         node = replace(node, keying=node.keying.with_udfs(given(record)))
         record = node.keying.shapes(record)[1]

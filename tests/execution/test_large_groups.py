@@ -1,14 +1,18 @@
-"""Keys with very many values."""
+"""What reaches a function of a group: few large keys, only the fields that it reads, or a refusal."""
 
 import statistics
 from collections import Counter
 
 import dask
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from against_python import both_ways, usage_of
+from against_python import both_ways, define, usage_of
 from distributed import Client, LocalCluster
+from functions_of_groups import IMPORTS
 
 import daskmr as mr
+from daskmr.execution.shuffle.routing import Routing
 
 
 def spread_of(key, values):
@@ -51,3 +55,40 @@ def test_a_group_that_fits_only_on_columns_is_refused_only_to_python(small_worke
     assert mr.compute(job, scheduler=small_worker).value == [1000]
     with pytest.raises(mr.JobError, match=r"key 'hot' do not fit.*its 200,000 values would take"):
         mr.compute(job, scheduler=small_worker, vectorize=False)
+
+
+PRUNED = {
+    "len(rows)": [],
+    "Counter(row['a'] for row in rows).most_common(1)": ["a"],
+    "max(rows, key=lambda row: row['a'])['b']": ["a", "b"],
+    "[row['b'] for row in sorted(rows, key=lambda row: row['a'], reverse=True)[:3]]": ["a", "b"],
+    "[row for row in rows if row['a'] > 1][::-1][0]['c']": ["a", "c"],
+    "sum(one['a'] < other['b'] for one, other in zip(rows, rows[1:]))": ["a", "b"],
+    "[(n, row['b']) for n, row in enumerate(heapq.nlargest(2, rows, key=operator.itemgetter('a')))]": [
+        "a",
+        "b",
+    ],
+    "[rows[n]['a'] - rows[n - 1]['a'] for n in range(1, len(rows))]": ["a"],
+    "[p['b'] * q['c'] for p, q in itertools.combinations(rows[:4], 2)]": ["b", "c"],
+    "min(rows, key=lambda row: row['a'])": ["a", "b", "c", "k"],
+    "sorted(rows, key=lambda row: row['a'])[-2:]": ["a", "b", "c", "k"],
+    "[sorted(row) for row in reversed(rows)]": ["a", "b", "c", "k"],
+    "[row[name] for row in rows for name in 'a b'.split()[: row['a']]]": ["a", "b", "c", "k"],
+}
+
+
+@pytest.mark.parametrize("expression", PRUNED)
+def test_only_the_fields_that_are_read_of_a_group_are_shuffled(expression, monkeypatch, tmp_path):
+    rows = [{"k": n % 7, "a": n * n % 11, "b": n % 13, "c": n} for n in range(500)]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "rows.parquet")
+    function, shuffled = define(f"{IMPORTS}def f(key, rows):\n    return {expression}\n"), set()
+    block = Routing.block
+
+    def noting(routing, keys, values):
+        shuffled.update(getattr(getattr(values, "flat", None), "keys", ()))
+        return block(routing, keys, values)
+
+    monkeypatch.setattr(Routing, "block", noting)
+    got = mr.read_parquet(tmp_path / "rows.parquet").groupby("k").starmap(function).compute(scheduler="sync")
+    assert got == [function(key, rows[key::7]) for key in range(7)]
+    assert sorted(shuffled) == PRUNED[expression]

@@ -16,7 +16,7 @@ from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Lists, concat
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, tagged
-from daskmr.expressions.shapes import Shape
+from daskmr.expressions.shapes import Shape, list_of
 
 #: A longer list is cut into several rows of the shuffle, so that a row stays small.
 _MOST_ITEMS, _MOST_BYTES = 2**13, 2**17
@@ -103,6 +103,9 @@ class Collecting(Aggregator):
 
     def needs(self, of_result: Needs | None) -> Needs | None:
         return None if of_result is None else parts.of_item(of_result)
+
+    def gives(self, value: Shape) -> Shape:
+        return list_of(value)
 
 
 def gathered(values: AnyBatch, rows: Array) -> Vector:

@@ -50,7 +50,7 @@ from daskmr.expressions.operations.table import (
     TRUTH,
     WITH_KEYS,
 )
-from daskmr.expressions.shapes import OTHER, Flow, Shape, display, keys_in, shape_of_value
+from daskmr.expressions.shapes import OTHER, Flow, Shape, display, keys_in, shape_of_value, union
 
 #: Functions that read an iterator to its end, and those that may stop before.
 _READ_ALL = (sum, min, max, list, tuple, sorted, set, frozenset, dict, math.fsum, enumerate, map, filter)
@@ -292,6 +292,10 @@ class CallTranslator(ABC):
         collect = Collect(self.new_name(), [])
         with self.inside(collect, collect.body):
             yield collect
+        emitted = (
+            one.value for one in walk(collect.body) if isinstance(one, Emit) and one.sink == collect.target
+        )
+        self.shapes[collect.target] = self._flow.list_of(union(map(self.shape_of, emitted)))
 
     def iterated(self, collect: Collect, *sources: Value) -> Iterated:
         counts = any(isinstance(statement, Increment) for statement in walk(collect.body))
