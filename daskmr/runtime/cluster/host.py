@@ -56,7 +56,7 @@ class Host:
         self._requests, self._replies = requests, replies
         self._folder = ""
         self._scheduler: BaseProcess | None = None
-        self._is_stopping = False
+        self._have_joined = self._is_stopping = False
 
     def reply(self, **fields: object) -> None:
         with suppress(OSError):
@@ -112,6 +112,7 @@ class Host:
                 return
             if news in ready:
                 self.reply(workers=_next_news(news))
+                self._have_joined = True
             for number, worker in enumerate(workers):
                 if self._has_ended(worker, memory_limit):
                     worker.close()
@@ -121,6 +122,7 @@ class Host:
         """End a worker that has too much memory. Of any that has ended, record why."""
         import dask
         import psutil
+        from dask.utils import format_bytes
 
         from daskmr.base import crashes
         from daskmr.runtime.cluster.nodes import FAILED_TO_START
@@ -134,6 +136,8 @@ class Host:
         share = dask.config.get("distributed.worker.memory.terminate")
         with suppress(psutil.Error):  # it has just died, which the next check finds
             if share and psutil.Process(worker.pid).memory_info().rss > share * memory_limit:
+                if not self._have_joined:  # no worker ever would, and the driver is waiting for them
+                    self.reply(error=f"a memory limit of {format_bytes(memory_limit)} is too low")
                 worker.kill()
                 worker.join()
                 crashes.record_cause(self._folder, worker.pid, crashes.describe_memory_kill(memory_limit))

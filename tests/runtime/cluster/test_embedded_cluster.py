@@ -146,6 +146,11 @@ def test_a_worker_that_passes_its_memory_limit_is_stopped_and_that_is_said():
         mr.compute(db.range(1, npartitions=1).map(hoard), workers=1, memory_limit="250MiB")
 
 
+def test_a_memory_limit_that_no_worker_can_start_in_is_an_error():
+    with pytest.raises(mr.ClusterError, match=r"memory limit"):
+        mr.compute(db.range(1, npartitions=1).map(time.sleep), workers=1, memory_limit="1MiB")
+
+
 def test_workers_that_die_leave_no_traceback_and_no_folder(tmp_path):
     program = """
         import os, dask.bag as db, daskmr as mr
