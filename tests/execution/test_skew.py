@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from decimal import Decimal
 
 import pytest
 from support import FRAMEWORK, TINY, bag_of, grouped, listed, run, value, write
@@ -97,6 +98,19 @@ def test_any_join_of_few_keys_is_the_naive_one(seed):
         "Unmatched right keys": len(rights - lefts),
     }
     assert result.counters[FRAMEWORK]["Reduce input records"] == sum(sizes)
+
+
+@pytest.mark.parametrize("options", [{}, TINY])
+@pytest.mark.parametrize(("lefts", "rights"), [(3000, 0), (0, 3000), (1, 3000), (2, 3000), (3000, 2)])
+def test_a_hot_key_that_is_split_is_given_as_it_was_first_spelled(lefts, rights, options):
+    def side(count, first):
+        return [(-1, "before"), *((0 if number else first, number) for number in range(count)), (1, "after")]
+
+    left, right = side(lefts, -0.0), side(rights, Decimal("0.00"))
+    parts, _ = in_parts(mr.join(bag_of(left, 4), bag_of(right, 4), "full"), **options)
+    assert joined(parts) == naive_join(left, right, "full")
+    assert_even(parts)
+    assert {repr(key) for key, _ in joined(parts)} == {"-1", "Decimal('0.00')" if rights else "-0.0", "1"}
 
 
 def test_a_bags_join_keeps_its_order_with_a_hot_key():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
@@ -61,6 +61,14 @@ class MergeJoin(Spreading):
     def can_spread(self, key: bytes) -> bool:
         """Not if several keys may have these bytes, since each reducer would count some of them."""
         return not self.routing.any_key or key.startswith(_PLAIN_KEYS) or UNORDERED not in key
+
+    def continued(self, blocks: Iterator[Block], first_row: Iterator[Block]) -> Iterator[Block]:
+        """Of equal keys, such as 1 and 1.0, the very first is given, wherever the ranges were cut."""
+        if self.matching.is_of_pairs and not self.matching.gives_left_keys:
+            block, key = next(blocks), next(first_row).columns[KEY]
+            keys = concat([key, block.columns[KEY].slice(1, len(block))])
+            yield replace(block, columns={**block.columns, KEY: keys})
+        yield from blocks
 
     def correct_split_key_counters(self, rows: Sequence[int]) -> None:
         rights, lefts = rows

@@ -6,7 +6,7 @@ import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -38,6 +38,15 @@ class Section(NamedTuple):
     def whole(cls, run: Run) -> Section:
         return cls(run, 0, run.blob.table_start)
 
+    @classmethod
+    def between(
+        cls, run: Run, keys: tuple[bytes, bytes], start: int, end: int, low: int, high: int
+    ) -> Section:
+        """From what `_Index.find` gave for the cuts at either end."""
+        return cls(
+            run, start, end, (keys[0], low) if low >= 0 else None, (keys[1], high) if high >= 0 else None
+        )
+
     def blocks(self, request_bytes: int) -> Iterator[Block]:
         """Its rows, in blocks that are not empty. Fetching starts at once."""
         return self._trimmed(self.run.blob.values(self.start, self.end, request_bytes))
@@ -68,6 +77,8 @@ class Assignment:
     places: Array
     #: For each key that is split between reducers, how many rows each side has.
     split_keys: dict[bytes, tuple[int, int]]
+    #: And the section that is its very first row.
+    first_rows: dict[bytes, Section]
 
     def sections(self, reducer: int) -> list[Section]:
         if reducer > len(self.boundaries):
@@ -75,9 +86,7 @@ class Assignment:
         low_key = self.boundaries[reducer - 1].key if reducer else b""
         high_key = self.boundaries[reducer].key if reducer < len(self.boundaries) else b""
         return [
-            Section(
-                run, start, end, (low_key, low) if low >= 0 else None, (high_key, high) if high >= 0 else None
-            )
+            Section.between(run, (low_key, high_key), start, end, low, high)
             for run, (start, end, low, high) in zip(self.runs, self.places[reducer].tolist(), strict=True)
             if start < end
         ]
@@ -96,12 +105,19 @@ def assign_cuts(runs: list[Run], sides: list[int], cuts: Sequence[tuple[bytes, f
         for key, alike in groupby(cuts, itemgetter(0))
         for boundary in boundaries_in(key, [fraction for _, fraction in alike], totals.get(key, (0, 0)))
     ]
-    return Assignment(runs, boundaries, _places(runs, sides, boundaries, counts), totals)
+    firsts = {key: next(compress(runs, rows)) for key, rows in counts.items() if any(rows)}
+    first_rows = {key: _first_row(run, key) for key, run in firsts.items()}
+    return Assignment(runs, boundaries, _places(runs, sides, boundaries, counts), totals, first_rows)
 
 
 def assign_boundaries(runs: list[Run], boundaries: list[Boundary]) -> Assignment:
     """The assignment for boundaries that split no key."""
-    return Assignment(runs, boundaries, _places(runs, [0] * len(runs), boundaries, {}), {})
+    return Assignment(runs, boundaries, _places(runs, [0] * len(runs), boundaries, {}), {}, {})
+
+
+def _first_row(run: Run, key: bytes) -> Section:
+    (start, _, low), (_, end, high) = next(_indexes([run])).find([(key, 0), (key, 1)]).tolist()
+    return Section.between(run, (key, key), start, end, low, high)
 
 
 def _by_side(rows: list[int], sides: list[int]) -> tuple[int, int]:

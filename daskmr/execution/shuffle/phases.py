@@ -50,6 +50,10 @@ class Spreading:
     def can_spread(self, key: bytes) -> bool:
         return True
 
+    def continued(self, blocks: Iterator[Block], first_row: Iterator[Block]) -> Iterator[Block]:
+        """The blocks of a reducer that begins among the rows of a key, given that key's very first row."""
+        return blocks
+
     def correct_split_key_counters(self, rows: Sequence[int]) -> None:
         """A hot key that was split between reducers was counted by each. Subtract the repeats.
 
@@ -122,10 +126,14 @@ class Phases:
         blocks = merge(assignment.sections(number))
         if not self.by_range:
             blocks = (unnumbered(block, self.reducers) for block in blocks)
+        if not (0 < number <= len(assignment.boundaries) and assignment.boundaries[number - 1].splits_key):
+            yield from self.operation.reduce(blocks, number)
+            return
+        assert isinstance(self.operation, Spreading)
+        low = assignment.boundaries[number - 1]
+        blocks = self.operation.continued(blocks, merge([assignment.first_rows[low.key]]))
         yield from self.operation.reduce(blocks, number)
         # Counters must not depend on the ranges, so what the reducer before has counted too is taken back.
-        if 0 < number <= len(assignment.boundaries) and (low := assignment.boundaries[number - 1]).splits_key:
-            assert isinstance(self.operation, Spreading)
-            counters.count(counters.REDUCE_GROUPS, -1)
-            counters.count(counters.REDUCE_INPUT, sum(low.starts) - sum(low.ends))
-            self.operation.correct_split_key_counters(assignment.split_keys[low.key])
+        counters.count(counters.REDUCE_GROUPS, -1)
+        counters.count(counters.REDUCE_INPUT, sum(low.starts) - sum(low.ends))
+        self.operation.correct_split_key_counters(assignment.split_keys[low.key])
