@@ -18,6 +18,7 @@ from daskmr.base import counters
 from daskmr.columns.keys import encode
 from daskmr.columns.packing import pack
 from daskmr.execution.shuffle.keys import RankedKeys, sort_keys_of
+from daskmr.execution.shuffle.partitioners import hash_partitions
 
 FIELDS = [
     lambda chance: chance.randrange(-3, 4),
@@ -104,3 +105,9 @@ def test_keys_that_come_round_in_a_long_cycle_are_combined_in_the_end(tmp_path):
     result = mr.compute(counts.pluck(1).frequencies(), scheduler="sync")
     assert result.value == [(37, 80_000), (38, 80_000)]
     assert result.counters[counters.FRAMEWORK][counters.COMBINE_OUTPUT] < len(keys) / 2
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_their_reducers_are_those_that_they_have_among_keys_of_other_types(seed):
+    keys = random_keys(seed)
+    assert hash_partitions(pack(keys), 7).tolist() == hash_partitions(pack([*keys, None]), 7).tolist()[:-1]

@@ -9,9 +9,11 @@ import numpy as np
 
 from daskmr.columns import keys, strings
 from daskmr.columns.buffers import Array
+from daskmr.columns.sort_keys import encode_vector
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, Texts
-from daskmr.columns.vector import Numbers, Vector
+from daskmr.columns.vector import Numbers, Times, Vector
+from daskmr.columns.vectors import Fields
 
 
 def hash_partitions(vector: Vector, reducers: int) -> Array:
@@ -22,6 +24,8 @@ def hash_partitions(vector: Vector, reducers: int) -> Array:
         hashes = text_hashes(vector.array, np.ones(len(vector), np.int64))
     elif isinstance(vector, Numbers) and vector.kind is int:
         hashes = vector.values
+    elif isinstance(vector, Fields | Times):
+        hashes = np.fromiter(map(zlib.crc32, encode_vector(vector).to_pylist()), np.int64)
     else:
         hashes = np.fromiter(map(_hash, vector.tolist()), np.int64)
     return partitions_of(hashes, reducers)
@@ -40,7 +44,7 @@ def partitions_of(hashes: Array, reducers: int) -> Array:
 
 
 def _hash(key: Any) -> int:
-    """The hash of a key in a column of mixed types, which must agree with the two above."""
+    """The hash of a key in a column of mixed types, which must agree with those above."""
     if isinstance(key, str):
         key = key.encode("utf-8", "surrogatepass")
     if isinstance(key, bytes):
