@@ -232,12 +232,12 @@ def placed(records: list[Any], places: Places | None) -> AnyBatch:
 
 
 def sliced(batch: AnyBatch, start: int, end: int) -> AnyBatch:
-    """Some of a batch's records. All of them stay in the form that they have."""
+    """Some of a batch's records. Those that are on columns stay so."""
     if start == 0 and end >= len(batch):
         return batch
-    if isinstance(batch, VectorBatch):
+    if isinstance(batch, VectorBatch | Rows):
         rows = np.arange(start, min(end, len(batch)))
-        return derived(batch, batch.vector.take(rows), lambda: rows)
+        return derived(batch, batch.as_vector().take(rows), lambda: rows)
     places = places_of(batch)
     return placed(records_of(batch)[start:end], places and places.of(places.lines[start:end]))
 
