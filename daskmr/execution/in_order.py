@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmr.columns.batches import AnyBatch, VectorBatch, placed, places_of, records_of, sliced
+from daskmr.columns.batches import AnyBatch, Rows, VectorBatch, placed, places_of, records_of, sliced
 from daskmr.columns.sizes import chunked
 from daskmr.columns.snapshots import snapshot, snapshots
 from daskmr.io.storage.partitions import Records, batches_of, each_record
@@ -41,8 +41,8 @@ def sampled(
     draws = np.random.Generator(np.random.PCG64(seed).advance(before[number]))
     for batch in batches_of(partition):
         rows, places = (draws.random(len(batch)) < probability).nonzero()[0], places_of(batch)
-        if isinstance(batch, VectorBatch):
-            yield VectorBatch(batch.vector.take(rows), places and places.at(rows))
+        if isinstance(batch, VectorBatch | Rows):
+            yield VectorBatch(batch.as_vector().take(rows), places and places.at(rows))
         else:
             yield placed(list(map(records_of(batch).__getitem__, rows.tolist())), places and places.at(rows))
 

@@ -30,6 +30,7 @@ from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.shapes import OTHER, Part, Shape, part_of
 from daskmr.expressions.udf import Udf
+from daskmr.io.storage.partitions import Records, batches_of
 
 
 class Keyed(NamedTuple):
@@ -40,8 +41,8 @@ class Keyed(NamedTuple):
 class KeyFunction:
     """A function that gives each record's key or rank, in one task."""
 
-    def __init__(self, step: str, udf: Udf) -> None:
-        self._role, self._runner = f"{step}: key", ColumnRunner(udf, udf.function)
+    def __init__(self, step: str, udf: Udf, role: str = "key") -> None:
+        self._role, self._runner = f"{step}: {role}", ColumnRunner(udf, udf.function)
 
     def of(self, batch: AnyBatch) -> Keyed:
         """With the same records, as a vector if they have been made one."""
@@ -121,6 +122,11 @@ def as_pair(record: Any) -> Any:
     if not (isinstance(record, tuple | list) and len(record) == 2):
         raise TypeError(f"expected a (key, value) pair, but got {preview(record)}")
     return record
+
+
+def only_needed(needs: Needs | None, partition: Records, number: int) -> Iterator[AnyBatch]:
+    for batch in batches_of(partition):
+        yield pruned(batch, needs)
 
 
 def pruned(batch: AnyBatch, needs: Needs | None) -> AnyBatch:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -21,7 +21,7 @@ from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.table import Table
 from daskmr.execution.combining import Combiner, Reduced
 from daskmr.execution.grouping import Groups
-from daskmr.execution.keying import Keyed, Keying, pruned, sides_of
+from daskmr.execution.keying import Keyed, KeyFunction, Keying, pruned, sides_of
 from daskmr.execution.mapping import as_generator, map_records, mapped, mapped_pairs, passed_through
 from daskmr.execution.reducing import Reducer, reduce_output
 from daskmr.execution.shuffle.blocks import KEY, VALUE, Block
@@ -60,7 +60,7 @@ class MapReduce:
     new_code: Callable[[], Code]
     reducers: int | None
     descending: bool
-    #: The mapper, the combiner and the reducer that it has, by those names.
+    #: The mapper, combiner, reducer and sort_values that it has, by those names.
     udfs: Mapping[str, Udf] = field(default_factory=dict)
     #: How the map side may make one value of a run of a key's, in place of any combiner.
     update: Update | Literal["count"] | None = None
@@ -116,9 +116,12 @@ class MapReduce:
 
     def map(self, partition: Records, number: int, side: int) -> Iterator[Block]:
         code = self.new_code()
-        routing = Routing(self.name, self.reducers, code.partitioner, self.descending, code.sort_values)
+        routing = Routing(self.name, self.reducers, code.partitioner, self.descending)
+        order = code.sort_values and KeyFunction(
+            self.name, replace(self.udfs["sort_values"], function=code.sort_values), "sort_values"
+        )
         for keys, values in self._between_hooks(code, self._combined(code, partition), self._hook_pairs):
-            yield routing.block(keys, values)
+            yield routing.block(keys, values, order.of(VectorBatch(values)).keys if order else None)
 
     def _combined(self, code: Code, partition: Records) -> Iterator[tuple[Vector, Vector]]:
         """The pairs to shuffle. If they `may_merge`, each has a list of values."""

@@ -13,7 +13,7 @@ from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.io.storage.sources import Listing
 from daskmr.plan.analysis import title_of
 from daskmr.plan.logical import Plan, counted
-from daskmr.plan.nodes import Aggregate, GroupMap, Join, Limit, Node, Sort, Summary
+from daskmr.plan.nodes import Aggregate, Filter, GroupMap, Join, Limit, Node, Sort, Summary
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write
 
 _MOST_COLUMNS = 20
@@ -66,6 +66,8 @@ def _details(step: Step, inputs: Sequence[int]) -> list[str]:
             return [shuffle, "combined on the map side"]
         case Sort():
             return [shuffle, *_kept(step.keying.needs)]
+        case Filter():
+            return _kept(step.needs)
         case Shuffle():
             return [shuffle]
         case Summary() if step.aggregator.chosen.keeps_values:

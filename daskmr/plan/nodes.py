@@ -67,6 +67,8 @@ class Flatten(Map):
 class Filter(EachRecord):
     #: The answer for which a record is kept.
     keeps: bool = True
+    #: What is kept of those records. It matters only if they are stored.
+    needs: Needs | None = field(default_factory=lambda: ALL)
     passes_rows_on: bool = True
 
 

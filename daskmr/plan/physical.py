@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+from daskmr.columns.needs import ALL
 from daskmr.execution.aggregate.phases import ByKey, OfWholeBag
 from daskmr.execution.aggregate.python_fold import Deferred
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.execution.in_order import head
 from daskmr.execution.join.hashing import HashJoin
 from daskmr.execution.join.merging import MergeJoin
+from daskmr.execution.keying import only_needed
 from daskmr.execution.per_record import PerRecord
 from daskmr.execution.python_loop import Kind
 from daskmr.execution.shuffle.phases import Operation
@@ -60,9 +62,12 @@ def _steps_of(node: Node, to_columns: bool) -> Step:
                 "flatten" if isinstance(node, Flatten) else "map" if isinstance(node, Map) else "filter"
             )
             kind = "remove" if isinstance(node, Filter) and not node.keeps else kind
-            return Transform(
+            made = Transform(
                 inputs=node.inputs, function=PerRecord(title, kind, udf, bound, to_columns), **own
             )
+            if isinstance(node, Filter) and node.needs != ALL:
+                return Transform(inputs=(made,), function=partial(only_needed, node.needs), **own)
+            return made
         case Limit(count=count, partitions=partitions):
             first = partial(head, count, partitions)
             return Transform(

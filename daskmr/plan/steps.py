@@ -93,6 +93,8 @@ class Transform(Step):
     aligned: int = 1
     #: Whether its output would show it if partitions were cut or numbered otherwise.
     needs_whole_partitions: bool = False
+    #: Whether it looks into records. If not, it only counts them, or passes some on.
+    reads_records: bool = True
     #: "map" gives it a progress bar of its own. Otherwise it is named with the rest of its task.
     phase: Literal["map", "write", ""] = ""
 

@@ -6,7 +6,7 @@ import re
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import listed, total, value, write
+from support import listed, run, total, value, write
 
 import daskmr as mr
 from daskmr.plan import rules
@@ -245,6 +245,37 @@ def test_prune_columns_reads_and_carries_only_what_is_used(plans, rows):
 )
 def test_prune_columns_keeps_all_that_a_function_can_tell(plans, rows, then, columns):
     assert plans(rules.prune_columns, then(rows))[1][0] == f"1. read_parquet: 1 split; {columns}"
+
+
+def test_prune_columns_stores_of_a_shared_filter_only_what_its_readers_use(plans, rows):
+    kept = rows.filter(lambda row: row["f"] < 100)
+    totals = kept.pluck("k").sum(), kept.pluck("id").max(), kept.count()
+    assert plans(rules.prune_columns, *totals)[1][1] == "2. filter(lambda): keeps id, k; on columns"
+    assert list(value(totals)) == [199, 199, 200]
+
+
+def test_prune_columns_goes_through_a_sample(plans, rows):
+    sample = rows.random_sample(0.5, 1)
+    expected = [row["n"] for row in value(sample)]
+    assert plans(rules.prune_columns, sample.pluck("n"))[1][0].endswith("columns n")
+    assert value(sample.pluck("n")) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"reducers": 3, "partitioner": lambda key, count: key}])
+def test_prune_columns_keeps_what_values_are_sorted_by(plans, rows, options):
+    def numbers(key, values):
+        yield key, [row["n"] for row in values]
+
+    def by_id(row):
+        mr.increment("Rows", "sorted")
+        return -row["id"]
+
+    job = mr.map_reduce(rows.map(lambda row: (row["k"], row)), None, numbers, sort_values=by_id, **options)
+    result = run(job)
+    assert result.value == [(k, [None if n == 399 else n for n in range(k, 400, 3)][::-1]) for k in range(3)]
+    assert result.counters["Rows"] == {"sorted": 400}
+    after = plans(rules.prune_columns, job)[1]
+    assert after[0].endswith("columns id, k, n") and after[-1].endswith("sort_values on columns")
 
 
 def test_prune_columns_keeps_whole_a_record_that_may_be_set_aside_after_a_shuffle(plans, is_left_alone, rows):

@@ -416,6 +416,7 @@ class Bag(Collection, db.Bag, Generic[T]):
             name="count",
             inputs=(self.step,),
             function=in_order.length,
+            reads_records=False,
             needs_whole_partitions=True,
             call=(),
         )
@@ -427,6 +428,7 @@ class Bag(Collection, db.Bag, Generic[T]):
                 name="random_sample",
                 inputs=(self.step, starts),
                 function=partial(in_order.sampled, prob, seed),
+                reads_records=False,
                 needs_whole_partitions=True,
                 passes_rows_on=True,
                 call=(prob, seed),

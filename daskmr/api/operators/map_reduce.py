@@ -60,6 +60,7 @@ def apply(operation: MapReduce, bag: db.Bag) -> Bag[Any]:
         "mapper": (code.mapper, "mapper" if reducers == 0 else "pair mapper"),
         "combiner": (code.combiner if operation.combines and reducers != 0 else None, "reducer"),
         "reducer": (code.reducer if reducers != 0 else None, "reducer"),
+        "sort_values": (code.sort_values if reducers != 0 else None, "value"),
     }
     udfs = {role: Udf(one, usage, role, unready=unready) for role, (one, usage) in functions.items() if one}
     return Bag.of(

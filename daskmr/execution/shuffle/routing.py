@@ -12,7 +12,6 @@ from daskmr.base.errors import call_each, preview
 from daskmr.columns import strings
 from daskmr.columns.buffers import Array
 from daskmr.columns.keys import BadKeyError
-from daskmr.columns.packing import pack
 from daskmr.columns.sort_keys import encode_vector, identities, may_collide
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes
@@ -30,24 +29,22 @@ class Routing:
     reducers: int | None = None
     partitioner: Callable[[Any, int], int] | None = None
     descending: bool = False
-    sort_values: Callable[[Any], Any] | None = None
     #: Whether a key may be anything hashable.
     any_key: bool = False
     #: Stands in for `partitioner` where that is None, and takes a whole vector of keys.
     vector_partitioner: Callable[[Vector, int], Array] = hash_partitions
 
-    def block(self, keys: Vector, values: Vector) -> Block:
-        """The rows of some pairs."""
+    def block(self, keys: Vector, values: Vector, order: Vector | None = None) -> Block:
+        """The rows of some pairs. A key's values are sorted by their `order`."""
         keys = keys.compact()
         named = {KEY: keys, VALUE: values}
-        if self.sort_values is None and (self.reducers or 1) == 1:
+        if order is None and (self.reducers or 1) == 1:
             sort_keys = sort_keys_of(keys, any_key=self.any_key, descending=self.descending)
             named[KEY] = sort_keys.vector if isinstance(sort_keys, RankedKeys) else keys
             return self.routed(sort_keys, keys, named)
         encoded = encoded_keys(keys, any_key=self.any_key, descending=self.descending)
-        if self.sort_values is not None:
-            order = call_each(f"{self.step}: sort_values", self.sort_values, values.tolist())
-            named[GROUP], encoded = Bytes(encoded), strings.join(encoded, encode_vector(pack(order)))
+        if order is not None:
+            named[GROUP], encoded = Bytes(encoded), strings.join(encoded, encode_vector(order))
         return self.routed(encoded, keys, named)
 
     def distinguished(self, blocks: Iterator[Block]) -> Iterator[Block]:

@@ -15,7 +15,7 @@ from daskmr.execution.keying import Keying
 from daskmr.expressions.pruning import PrunedReader
 from daskmr.plan.logical import Plan, relisted
 from daskmr.plan.nodes import Aggregate, EachRecord, Filter, GroupMap, Join, Limit, Sort, Summary
-from daskmr.plan.steps import Read, Regroup, Step
+from daskmr.plan.steps import Read, Regroup, Step, Transform
 
 #: What is needed of each input's records. None says that only their number is.
 _Inputs = Sequence["Needs | None"]
@@ -46,9 +46,14 @@ def _pruned(plan: Plan, step: Step, needs: Needs | None) -> tuple[Step, _Inputs]
         case EachRecord(udf=udf):
             (read,) = udf.needs(None if isinstance(step, Filter) else needs)
             own = parts.combined([read, needs]) if isinstance(step, Filter) else read
-            return step, [ALL if _shows_records(plan, step) else own]
+            is_stored = isinstance(step, Filter) and plan.readers[step][1:] and needs != ALL
+            return replace(step, needs=needs) if is_stored else step, [
+                ALL if _shows_records(plan, step) else own
+            ]
         case Limit() | Regroup():
             return step, [needs]
+        case Transform(reads_records=False):
+            return step, [needs if step.passes_rows_on else None]
         case Sort(keying=keying):
             keying = replace(keying, needs=needs)
             return replace(step, keying=keying), [keying.of_record()]
@@ -82,8 +87,10 @@ def _pruned_join(join: Join, needs: Needs) -> tuple[Step, _Inputs]:
 def _pruned_job(plan: Plan, job: GroupMap, needs: Needs | None) -> tuple[Step, _Inputs]:
     operation, of_value = job.operation, cast("Needs | None", ALL)
     reducer, mapper = operation.udfs.get("reducer"), operation.udfs.get("mapper")
-    if reducer and operation.may_merge and not plan.is_cached:
+    if reducer and not operation.combines and not plan.is_cached:
         of_value = parts.of_item(reducer.needs(needs)[1])
+        if sort_values := operation.udfs.get("sort_values"):
+            of_value = parts.combined([of_value, *sort_values.needs()])
     emitted = needs if operation.reducers == 0 else Keying(job.name, "pair", of_value).of_record()
     read = ALL if mapper and _shows_records(plan, job) else mapper.needs(emitted)[0] if mapper else emitted
     return replace(job, operation=replace(operation, needs=of_value)), [read]
