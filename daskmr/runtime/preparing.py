@@ -11,15 +11,17 @@ from dask.typing import Key
 from dask.utils import parse_bytes
 
 from daskmr.columns.memory import buffer_bytes, table_bytes
+from daskmr.columns.needs import ALL
+from daskmr.expressions.pruning import PrunedReader
 from daskmr.plan.explain import explain
 from daskmr.plan.fusion import TaskGraph, task_graph
 from daskmr.plan.logical import Plan
 from daskmr.plan.lowering import Lowering
-from daskmr.plan.nodes import Node
+from daskmr.plan.nodes import Filter, Node
 from daskmr.plan.optimiser import optimised
 from daskmr.plan.physical import physical
 from daskmr.plan.purity import is_pure
-from daskmr.plan.steps import Step, listed_now, rewritten
+from daskmr.plan.steps import Read, Step, listed_now, rewritten
 from daskmr.runtime.options import RunOptions, check_options
 
 if TYPE_CHECKING:
@@ -41,6 +43,8 @@ class Prepared(NamedTuple):
     explained: str
     recipes: Recipes | None
     is_pure: Callable[[], bool]
+    #: Whether records may lack fields while they still have their places.
+    is_pruned: bool
 
 
 def caching_for(options: RunOptions) -> Caching | None:
@@ -80,7 +84,13 @@ def prepare(
     kept = caching.checkpoints(steps, lowering) if caching else []
     plan = task_graph(lowering, [key for keys in wanted for key in keys], job_id, kept)
     recipes = caching.recipes(lowering, in_this_process=in_this_process) if caching else None
-    return Prepared(plan, wanted, explained, recipes, purity)
+    return Prepared(plan, wanted, explained, recipes, purity, any(map(_prunes, logical.steps)))
+
+
+def _prunes(step: Step) -> bool:
+    if isinstance(step, Filter):
+        return step.needs != ALL
+    return isinstance(step, Read) and isinstance(step.source.latest.read, PrunedReader)
 
 
 def _optimised(
@@ -111,6 +121,6 @@ def explained(step: Step, options: RunOptions) -> str:
     if (caching := caching_for(options)) is None:
         return explain(_optimised(steps, options))
     caching.open(steps, None)
-    plan, _, text, recipes, _ = prepare(steps, options, "", caching)
+    plan, _, text, recipes, *_ = prepare(steps, options, "", caching)
     assert recipes is not None
     return "\n  ".join([f"{text}\nIn the cache {caching.folder.location}:", *recipes.explain(plan)])

@@ -131,7 +131,7 @@ class Session:
         self._inputs = files_of(steps)
         if caching := caching_for(self._options):
             caching.open(steps, self._folders)
-        plan, wanted, explained, recipes, is_pure = prepare(
+        plan, wanted, explained, recipes, is_pure, is_pruned = prepare(
             steps,
             self._options,
             self.job_id,
@@ -161,7 +161,7 @@ class Session:
                 )
         except UserCodeError as error:
             is_small = sum(file.size for file in self._inputs) <= _MOST_BYTES_TO_RUN_AGAIN
-            if not keeps_fields and _may_show_part_of_a_record(error) and is_small and is_pure():
+            if not keeps_fields and _may_show_part_of_a_record(error, is_pruned) and is_small and is_pure():
                 self._fail_again_with_all_fields(steps, partitions)
             raise
         values = dict(zip(plan.outputs, outputs, strict=True))
@@ -173,7 +173,7 @@ class Session:
         return [[values[key] for key in keys] for keys in wanted]
 
     def _fail_again_with_all_fields(self, steps: Sequence[Step], partitions: slice) -> None:
-        """After a shuffle or a join, only a second run can bring back the fields that were pruned."""
+        """In any task but the reader's, only a second run can bring back the fields that were pruned."""
         options = RunOptions(
             scheduler="sync",
             history=False,
@@ -253,8 +253,8 @@ class Session:
         return Totals.joined(self.totals().values()).rejects
 
 
-def _may_show_part_of_a_record(error: UserCodeError) -> bool:
-    """A record with a place was read again by its own task. A fold's value has lost its key's fields too."""
+def _may_show_part_of_a_record(error: UserCodeError, is_pruned: bool) -> bool:
+    """Only its reader's task can read a pruned row again. A fold's value has lost its key's fields too."""
     failure = failure_of(error)
     nouns = {line.partition(":")[0] for line in failure.get("record", "").splitlines()}
-    return "value" in nouns or ("record" in nouns and not failure.get("place"))
+    return "value" in nouns or ("record" in nouns and (is_pruned or not failure.get("place")))

@@ -37,6 +37,10 @@ def inverse(row):
         lambda rows: mr.sort(rows, lambda row: row["k"]).map(inverse),
         lambda rows: rows.distinct("id").map(inverse),
         lambda rows: rows.join(rows, "id").map(lambda pair: inverse(pair[0])),
+        lambda rows: rows.repartition(3).map(inverse),
+        lambda rows: rows.random_sample(1).map(inverse),
+        lambda rows: rows.map(lambda row: (1, row)).map(lambda pair: inverse(pair[1])),
+        lambda rows: [(kept := rows.filter(lambda row: row["k"])).map(inverse), kept.count()],
     ],
 )
 def test_an_error_shows_the_whole_row(rows, job):

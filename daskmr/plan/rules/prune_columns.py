@@ -46,10 +46,10 @@ def _pruned(plan: Plan, step: Step, needs: Needs | None) -> tuple[Step, _Inputs]
         case EachRecord(udf=udf):
             (read,) = udf.needs(None if isinstance(step, Filter) else needs)
             own = parts.combined([read, needs]) if isinstance(step, Filter) else read
-            is_stored = isinstance(step, Filter) and plan.readers[step][1:] and needs != ALL
-            return replace(step, needs=needs) if is_stored else step, [
-                ALL if _shows_records(plan, step) else own
-            ]
+            inputs = [ALL if _shows_records(plan, step) else own]
+            if isinstance(step, Filter) and plan.readers[step][1:] and needs != ALL:  # its records are stored
+                return replace(step, needs=needs), inputs
+            return step, inputs
         case Limit() | Regroup():
             return step, [needs]
         case Transform(reads_records=False):
