@@ -8,10 +8,12 @@ from itertools import groupby, repeat
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from daskmr.base import context
+from daskmr.columns import arrow_compute as pc
 from daskmr.columns import strings
-from daskmr.columns.buffers import Array
+from daskmr.columns.buffers import Array, from_numpy, numbers_of
 from daskmr.columns.kernels import groups
 from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.kernels.table import HashTable
@@ -37,23 +39,20 @@ class KeyTable:
     def number(self, data: Array, starts: Array, ends: Array, tag: int, *, add: bool) -> tuple[Array, Array]:
         if (hashed := self._for_kernels(len(starts) * add)) is not None:
             return groups.number(hashed, data, starts, ends, tag, add=add)
-        view = data.data
-        keys = (view[start:end].tobytes() for start, end in zip(starts.data, ends.data, strict=True))
-        numbers, firsts = self._in_python(zip(repeat(tag), keys), add)
+        numbers, firsts = self._in_python(strings.of_spans(data, starts, ends), tag, add)
         self._key_bytes += int((ends[firsts] - starts[firsts]).sum())
         return numbers, firsts
 
     def number_ints(self, values: Array, tag: int, *, add: bool) -> tuple[Array, Array]:
         if (hashed := self._for_kernels(len(values) * add)) is not None:
             return groups.number_ints(hashed, values, tag, add=add)
-        return self._in_python(zip(repeat(tag), values.data), add)
+        return self._in_python(from_numpy(values), tag, add)
 
-    def _in_python(self, keys: Iterable[tuple[int, Any]], add: bool) -> tuple[Array, Array]:
-        known, last = self._numbers, len(self) - 1
-        found = (
-            (known.setdefault(key, len(known)) for key in keys) if add else map(known.get, keys, repeat(-1))
-        )
-        numbers = np.fromiter(found, np.int64)
+    def _in_python(self, array: pa.Array, tag: int, add: bool) -> tuple[Array, Array]:
+        coded, known, last = pc.call("dictionary_encode", array), self._numbers, len(self) - 1
+        keys = zip(repeat(tag), coded.dictionary.to_pylist())
+        found = [known.setdefault(key, len(known)) if add else known.get(key, -1) for key in keys]
+        numbers = np.array(found, np.int64).take(numbers_of(coded.indices, np.int32))
         return numbers, np.diff(np.maximum.accumulate(np.append(last, numbers))).nonzero()[0]
 
     def _for_kernels(self, coming: int) -> HashTable | None:

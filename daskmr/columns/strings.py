@@ -40,6 +40,14 @@ def of_texts(values: Sequence[str]) -> Strings:
     return of(offsets, joined.replace(b"\0", b"")).view(pa.large_string())
 
 
+def of_spans(data: Array, starts: Array, ends: Array) -> Strings:
+    """A copy of each `data[start:end]`, made with no kernel."""
+    edges, view = np.stack([starts, ends], axis=1, dtype=np.int64).reshape(-1), data.data
+    if len(edges) and (edges[:-1] <= edges[1:]).all():
+        return pc.take_unchecked(of(edges, data), from_numpy(np.arange(0, len(edges), 2)))
+    return of_bytes([view[start:end].tobytes() for start, end in zip(starts.data, ends.data, strict=True)])
+
+
 def of_fixed_width(values: Array) -> Strings:
     """The bytes of each item of an array."""
     return of(np.arange(len(values) + 1, dtype=np.int64) * values.itemsize, values.view(np.uint8))

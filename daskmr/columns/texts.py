@@ -82,9 +82,7 @@ class Texts(Vector):
         with if_compiled():
             spans.copy(*self.spans, data, offsets)
             return offsets, data
-        source, target = self.data.data, data.data
-        for start, end, to in zip(self.starts.data, self.ends.data, offsets.data, strict=False):
-            target[to : to + end - start] = source[start:end]
+        data[: offsets[-1]] = strings.bytes_of(strings.of_spans(self.data, self.starts, self.ends))
         return offsets, data
 
     @property

@@ -134,6 +134,13 @@ def test_keys_keep_their_numbers_when_the_kernels_arrive(monkeypatch, seed):
         assert firsts.tolist() == [own.index(number) for number in range(known, len(expected))]
 
 
+@pytest.mark.parametrize("spans", [[], [(3, 3)], [(0, 2), (2, 2), (5, 9)], [(5, 9), (0, 6), (0, 6)]])
+def test_spans_are_copied_in_any_order(spans):
+    starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
+    copies = strings.of_spans(np.frombuffer(b"some bytes", np.uint8), starts, ends)
+    assert copies.to_pylist() == [b"some bytes"[start:end] for start, end in spans]
+
+
 def test_the_types_of_every_kernel_are_recorded():
     recorded = catalog.recorded_types()
     lengths = {name: {len(catalog.types_of(codes)) for codes in own} for name, own in recorded.items()}
