@@ -158,7 +158,10 @@ class PureFunction:
             one.dictionary.take(next(each)) if isinstance(one, CodedTexts) else one.take(combinations[0])
             for one in arguments
         ]
-        results = self(*few, keywords=keywords)
+        results = None
+        with if_compiled():  # so that a few values do not send the whole function to Python
+            results = self(*few, keywords=keywords)
+        results = self._in_python(few, keywords) if results is None else results
         if not self.looks_up and _is_shared_wrongly(results):
             return None
         codes = coded[0].codes
