@@ -109,6 +109,20 @@ def test_small_runs_add_up_until_one_compiles_for_the_rest(tmp_path, run):
     assert [file.name.partition(".")[0] for file in tmp_path.glob("daskmr/*/*")] == ["_first_rows"]
 
 
+def test_all_that_a_process_went_round_is_due_even_if_it_is_ended_before_compiling(run):
+    first = """
+clock = iter([0, 0.1, 0.1, 9])
+payback.thread_time = lambda: next(clock)
+answer = []
+for kernel in "early", "dear":
+    answer.append(payback.is_repaid(kernel))
+    payback.go_round(kernel)
+answer.append(payback.is_repaid("dear"))
+"""
+    assert run(first)[0] == [False, False, True]
+    assert run("answer = [payback.is_repaid(one) for one in ('of another job', 'early')]")[0] == [False, True]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_keys_keep_their_numbers_when_the_kernels_arrive(monkeypatch, seed):
     chance, table, expected, load = random.Random(seed), key_table.KeyTable(), {}, key_table._load_kernels

@@ -35,6 +35,11 @@ def is_repaid(kernel: str) -> bool:
     global _is_compiling
     settle()
     _is_compiling |= max(_charges[kernel], store.charges(kernel)) >= REPAID_MILLISECONDS
+    if _is_compiling:
+        # Other workers follow, and so does the next run if this process is ended before it has compiled them.
+        for missing in {kernel, *_charges}:
+            store.charge(missing, max(REPAID_MILLISECONDS - store.charges(missing), 0))
+        _charges.clear()
     return _is_compiling
 
 
