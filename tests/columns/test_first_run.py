@@ -102,6 +102,11 @@ answer = before, first_rows(np.array([1, 1, 0]), 2).tolist(), "numba" in sys.mod
 """
 
 
+def test_a_kernel_is_gone_round_where_llvm_cannot_be_loaded(run):
+    answer, errors = run(f"sys.modules['llvmlite'] = None{SMALL_RUN}")
+    assert answer == ([0, 2], [0, 2], False) and errors.count("kernels cannot be compiled") == 1
+
+
 def test_small_runs_add_up_until_one_compiles_for_the_rest(tmp_path, run):
     assert [run(SMALL_RUN)[0] for _ in range(3)] == [
         ([0, 2], [0, 2], compiled) for compiled in (False, True, False)

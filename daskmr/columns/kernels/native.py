@@ -158,7 +158,7 @@ def machine_code(function: Callable[..., int], types: tuple[Any, ...]) -> bytes:
         return code
     is_needed = not _caller.has_another_way
     is_urgent = is_needed or _caller.insists or os.environ.get("DASKMR_COMPILE") == "always"
-    if is_needed or ((is_urgent or payback.is_repaid(name)) and _has_numba()):
+    if is_needed or ((is_urgent or payback.is_repaid(name)) and _can_import("numba")):
         code = store.made_once(name, partial(_compile, function, types, name), wait=is_urgent)
     if code is None:
         payback.go_round(name)
@@ -167,9 +167,9 @@ def machine_code(function: Callable[..., int], types: tuple[Any, ...]) -> bytes:
 
 
 @cache
-def _has_numba() -> bool:
+def _can_import(module: str) -> bool:
     try:
-        import_module("numba")
+        import_module(module)
     except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
         print(
             f"daskmr: jobs are slower, since kernels cannot be compiled: {error}", file=sys.stderr, flush=True
@@ -180,6 +180,8 @@ def _has_numba() -> bool:
 
 @cache
 def _load(function: Callable[..., int], types: tuple[Any, ...]) -> Callable[..., int]:
+    if _caller.has_another_way and not _can_import("llvmlite.binding"):
+        raise _NotCompiled
     import llvmlite.binding as llvm
 
     code, engine = machine_code(function, types), _engine()

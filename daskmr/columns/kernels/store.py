@@ -122,8 +122,9 @@ def write(folder: Path, name: str, code: bytes) -> None:
         file.write(_checksum(name, code) + code)
     os.chmod(draft, 0o644)  # the folder decides who may read it
     os.replace(draft, folder / name)
-    for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-MOST_FILES]:
-        old.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):  # another process is tidying up too
+        for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-MOST_FILES]:
+            old.unlink()
 
 
 def own_folder() -> Path | None:
