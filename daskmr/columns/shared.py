@@ -19,10 +19,27 @@ _MOST_BYTES, _MOST_ITEMS = 1000, 32
 _CONTAINERS = frozenset({tuple, list, dict, set, frozenset})
 
 
-class SharedObjects(Objects):
-    """`dictionary[codes[row]]`. They are plain, and an operation may be worked out once for each."""
+class LateObjects(Objects):
+    """Plain objects that are held in another form, and are put in an array only if that is asked for."""
 
     is_plain = True
+
+    def made(self) -> Sequence[Any] | Array:
+        raise NotImplementedError
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        return made if isinstance(made := self.made(), np.ndarray) else objects(made)
+
+    def like(self, values: Array) -> Any:
+        return Objects(self.kind, values)
+
+    def compact(self) -> Vector:
+        return Objects(self.kind, self.values)
+
+
+class SharedObjects(LateObjects):
+    """`dictionary[codes[row]]`. An operation may be worked out once for each."""
 
     def __init__(self, dictionary: Objects, codes: Array) -> None:
         self.kind, self.dictionary, self.codes = dictionary.kind, dictionary, codes
@@ -30,18 +47,11 @@ class SharedObjects(Objects):
     def __len__(self) -> int:
         return len(self.codes)
 
-    @cached_property
-    def values(self) -> Array:  # type: ignore[override]
+    def made(self) -> Array:
         return self.dictionary.values.take(self.codes)
-
-    def like(self, values: Array) -> Any:
-        return self.dictionary.like(values)
 
     def take(self, rows: Array) -> SharedObjects:
         return SharedObjects(self.dictionary, self.codes.take(rows))
-
-    def compact(self) -> Vector:
-        return Objects(self.kind, self.values)
 
     def layout(self) -> Hashable:
         return self.dictionary.layout()

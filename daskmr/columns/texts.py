@@ -85,6 +85,13 @@ class Texts(Vector):
         data[: offsets[-1]] = strings.bytes_of(strings.of_spans(self.data, self.starts, self.ends))
         return offsets, data
 
+    def tight(self) -> Texts:
+        """The same texts, in data that holds little else. It is for kernels that go through all the data."""
+        if 4 * self.most_bytes >= len(self.data):
+            return self
+        offsets, data = self.packed()
+        return Texts(data, offsets[:-1], offsets[1:], self.is_ascii)
+
     @property
     def array(self) -> Strings:
         """As Arrow's large strings."""

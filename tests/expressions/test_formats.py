@@ -69,6 +69,25 @@ def test_floats_are_written_and_read_as_in_python(seed):
     texts = [damaged(chance, chance.choice(forms).format(one), "+-.e_ 0\x1c") for one in floats]
     agree("float(x)", texts)
     agree("int(x)", texts)
+    agree("Decimal(x)", texts)
+
+
+@pytest.mark.parametrize("seed", range(2 * ROUNDS))
+def test_addresses_and_paths_are_taken_apart_as_in_python(seed):
+    chance = random.Random(seed)
+    starts, ends = (
+        ["http://a.example", "ftp://b:21", "file://", "", "a"],
+        ["", "/", "/a/b.c.d?e=/f#g", "/.a", "?a#"],
+    )
+    urls = [
+        damaged(chance, chance.choice(starts) + chance.choice(ends), ":/?#;@.[A% é\n") for _ in range(1500)
+    ]
+    for parse in ("urlparse", "urlsplit"):
+        agree(
+            f"(u := urllib.parse.{parse}(x)), u.scheme, u.netloc, u.hostname, u.path, u.query, u.fragment",
+            urls,
+        )
+    agree("os.path.basename(x), os.path.splitext(x)", urls)
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
@@ -170,6 +189,7 @@ def test_json_is_edited_and_written_as_in_python(seed):
         agree(f"json.dumps(x, {options}), json.dumps((1, [x], {{}}), {options})", values)
         agree(f"json.dumps({{**json.loads(x), 'a': dt.date.min}}, default=str, {options})", texts)
     agree("json.loads(x) | {'n': len(json.loads(x))}, list(json.loads(x))", texts)
+    agree("json.loads(x)['az'[len(x) % 2]], x[2:3] in json.loads(x)", texts)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +202,9 @@ def test_json_is_edited_and_written_as_in_python(seed):
             "f'{x:8,.2f} {x} {x:.1%}', '%05d %s' % (int(x), x), '{:>5}'.format(x), math.log(x) ** 2",
             [0.5, 1234.1, 1 / 3],
         ),
+        ("urllib.parse.urlparse(x).netloc", ["https://a.example/b?c", "/d"]),
+        (r"re.sub(r'((\d+\.){3})\d*', r'\g<1>0', x)", ["10.0.0.7 a", "b"]),
+        ("float(x), Decimal(x)", ["-1.50", "3"]),
         ("float(x)", ["+1", " 1e-3\n", "0.12345678901234567890"]),
         (r"re.findall(r'(?<![\w#])\w+(?=,|$)', x)", ["a, #b, c d", "é"]),
     ],

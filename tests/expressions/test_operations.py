@@ -63,7 +63,7 @@ CASES = [
         x.split() | x.split(",") | x.split("ab")
         x.split(None, 1) | x.split(",", 1) | x.split(sep=",", maxsplit=0)
         x.split("") | x.split("è") | x.split(maxsplit=2)
-        x.rsplit(",", 1) | x.rsplit("aa", 1) | x.rsplit() | str.split(x)
+        x.rsplit(",", 1) | x.rsplit("aa", 1) | x.rsplit() | str.split(x) | x.rsplit(",", 2) | x.rsplit("ab") | x.rsplit(",", 0) | x.rsplit("", 1)
         x.partition(",") | x.partition("ab") | x.rpartition(",") | x.rpartition("aa") | x.splitlines()
         x.strip() | x.lstrip() | x.rstrip() | x.strip("a, ") | x.strip("“”x") | x.rstrip("") | x.lstrip("é")
         x.removeprefix("a") | x.removesuffix("b")
@@ -93,7 +93,9 @@ CASES = [
         re.match(r"(\\w+) (\\w)?", x) | re.search("b", x) is None
         re.fullmatch(r"\\d+", x) | re.findall(r"\\w+", x)
         re.findall(r"(\\w)=(\\d+)", x) | re.split(r"\\s+", x)
-        re.sub(r"[^a-z]", "_", x, flags=re.I) | re.sub("(a)", r"\\1!", x)
+        re.sub(r"[^a-z]", "_", x, flags=re.I) | re.sub("(a)", r"\\1!", x) | list(re.finditer("a|b*", x))[1:]
+        re.sub("(?P<n>a)", r"\\g<n>\\\\", x) | re.sub("(a)", r"\\10", x) | re.sub("a", r"\\1", x) | re.sub("a", r"\\0\\-", x)
+        x.encode("ascii", "ignore").decode("latin-1") | x.encode("latin-1").decode(errors="replace") | x.encode("ascii")
         re.compile("a|b").match(x).group()
         re.compile("(?P<n>a)(x)?").search(x).groups() | re.compile(r"\\d").findall(x)
         re.compile(r"(?P<n>\\w)(b)?").fullmatch(x).groupdict()
@@ -334,8 +336,9 @@ def test_random_patterns_match_as_in_python(seed):
         ]
         function = define(
             f"P = re.compile({pattern!r})\n"
+            "T = r'é\\g<0>\\n' + r'<\\1>' * bool(P.groups)\n"
             f"def marks(m): return m and (m[0], m.groups(), m.span(), m.end({re.compile(pattern).groups}))\n"
-            "def f(x): return marks(P.match(x)), marks(P.search(x)), marks(P.fullmatch(x)), P.findall(x), P.split(x), P.sub('-', x)\n"
+            "def f(x): return marks(P.match(x)), marks(P.search(x)), marks(P.fullmatch(x)), P.findall(x), P.split(x), P.sub('-', x), list(map(marks, re.finditer(P, x))), P.sub(T, x)\n"
         )
         assert check(function, texts) == (60, 60), pattern
     assert compiled > 3

@@ -167,14 +167,16 @@ def scan(
 
 @Kernel
 def member(
-    data: Pointer, tape: Pointer, objects: Pointer, rows: int, key: Pointer, length: int, found: Pointer
-) -> int:
-    """Note each object's last member with a key, or -1."""
+    data: Pointer, tape: Pointer, objects: Pointer, rows: int,
+    keys: Pointer, key_starts: Pointer, key_ends: Pointer, step: int, found: Pointer,
+) -> int:  # fmt: skip
+    """Note each object's last member with its key, or -1. A `step` of 0 repeats the first key."""
     for row in range(rows):
         node, last, after = objects[row] + NODE, -1, tape[objects[row] + AFTER]
+        key, size = key_starts[row * step], key_ends[row * step] - key_starts[row * step]
         while node < after:
             start = tape[node + KEY_START]
-            if tape[node + KEY_END] - start == length and order_of(data, start, length, key, 0, length) == 0:
+            if tape[node + KEY_END] - start == size and order_of(data, start, size, keys, key, size) == 0:
                 last = node
             node = tape[node + AFTER]
         found[row] = last

@@ -70,10 +70,13 @@ def _last_member(sets: Pointer, which: int, data: Pointer, at: int, lowest: int)
 
 @helper
 def _attempt(
-    program: Pointer, sets: Pointer, data: Pointer, start: int, at: int, end: int, whole: bool,
+    program: Pointer, sets: Pointer, data: Pointer, start: int, at: int, end: int, least_end: int,
     marks: Pointer, stack: Pointer,
 ) -> int:  # fmt: skip
-    """Where a match from `at` ends. The stack holds an instruction and two ints for each way back."""
+    """Where a match from `at` ends, which is no sooner than `least_end`.
+
+    The stack holds an instruction and two ints for each way back.
+    """
     step = top = retries = 0
     while True:
         code, first, good = program[step], program[step + 1], True
@@ -117,7 +120,7 @@ def _attempt(
             while program[stack[top]] != LOOK:
                 top -= 3
             at, good = stack[top + 1], program[stack[top] + 2] == 0
-        elif at == end or not whole:
+        elif at >= least_end:
             return at
         else:
             good = False
@@ -157,20 +160,19 @@ def run(
 ) -> int:  # fmt: skip
     """Put each of a match's `width` marks in its own row of `found`. Returns the matches, or -1 if no room.
 
-    A match begins with a byte of the set `opening`, and has the needle in it. FIND_ALL is for patterns that
-    cannot match nothing.
+    A match begins with a byte of the set `opening`, and has the needle in it.
     """
     count = offsets[0] = 0
     for row in range(rows):
         at, end = starts[row], ends[row]
-        last = end if mode >= SEARCH else at
+        last, least_end = end if mode >= SEARCH else at, end if mode == FULLMATCH else at
         if length and mode >= SEARCH and next_match(data, at, end, needle, 0, length) < 0:
             unsure[row], last = 0, -1
         for mark in range(width):
             marks[mark] = -1
         while at <= last and not unsure[row]:
             at = _skip(sets, opening, False, data, at, last)
-            stop = _attempt(program, sets, data, starts[row], at, end, mode == FULLMATCH, marks, stack)
+            stop = _attempt(program, sets, data, starts[row], at, end, least_end, marks, stack)
             if stop < 0:
                 unsure[row] = stop == _GAVE_UP
                 at += 1
@@ -181,6 +183,7 @@ def run(
             for mark in range(width):
                 found[mark * room + count], marks[mark] = marks[mark], -1
             count += 1
+            least_end = stop + int(stop == at)  # so that an empty match is found only once
             at = stop if mode == FIND_ALL else last + 1
         offsets[row + 1] = count
     return count

@@ -29,6 +29,7 @@ def rows_of_lines(lines: Texts, /, *dialect: Any, **options: Any) -> Partly | No
     is_plain = form.quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONE) and special.isascii()
     if not is_plain or len(set(special)) < len(special) or max(len(lines.data), lines.most_bytes) > MAX_BYTES:
         return None
+    lines = lines.tight()
     codes = ord(form.delimiter), ord(quote) if quote else _NO_BYTE, 32 if form.skipinitialspace else _NO_BYTE
     offsets, marks = np.empty(len(lines) + 1, np.int64), np.empty(len(lines), np.uint8)
     size = lines.most_bytes + len(lines)

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from daskmr.columns.packing import pack
+from daskmr.columns.texts import Texts
 from daskmr.columns.vector import Decimals, Numbers
-from daskmr.columns.vectors import Constant
+from daskmr.columns.vectors import Constant, merge
+from daskmr.expressions.operations import numbers, text
 from daskmr.expressions.operations.dispatch import Partly, Result
 
 _Operand: TypeAlias = Decimals | Numbers | Constant
@@ -135,6 +137,23 @@ def _against(ufunc: np.ufunc, numbers: _Operand, bound: Any) -> Result:
 
 def of_int(number: Numbers, /) -> Result:
     return Decimals(number.values, 0) if number.kind is int else None
+
+
+def of_text(texts: Texts, /) -> Result:
+    """A float holds 15 digits well enough to give them back."""
+    floats = numbers.parse_float(texts)
+    assert isinstance(floats.vector, Numbers) and floats.unsure is not None
+    values, points = floats.vector.values, text.find(texts, ".")
+    unsure = floats.unsure | (texts.sizes > 15) | text.has_any(texts, text.bytes_table("eE \t\n\v\f\r"))
+    unsure |= (values == 0) & np.signbit(values)
+    places = np.where(unsure | (points < 0), 0, texts.ends - points - 1)
+    whole = np.rint(np.where(unsure, 0, values) * (10 ** np.arange(15)).take(places)).astype(np.int64)
+    groups = [
+        (count, np.flatnonzero(places == count)) for count in np.flatnonzero(np.bincount(places)).tolist()
+    ]
+    return Partly(
+        merge(len(texts), [(rows, Decimals(whole[rows], -count)) for count, rows in groups]), unsure
+    )
 
 
 def to_int(number: Decimals, /) -> Result:

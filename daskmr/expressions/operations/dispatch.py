@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
 from itertools import islice, repeat
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_type_hints
+from types import MethodDescriptorType
+from typing import Any, Literal, NamedTuple, TypeAlias, cast, get_args, get_type_hints
 
 import numpy as np
 
@@ -93,6 +94,8 @@ class PureFunction:
     #: Whether the user's own code raises just what `python` does. Not so if `python` checks a guess of the
     #: translator's, or reads further in an iterator than that code might.
     fails_alike: bool = field(default=True, kw_only=True)
+    #: Whether `python` only calls its first argument's method of this name.
+    is_method: bool = field(default=False, kw_only=True)
     #: With fewer it is not pure, or there is nothing to say how many rows there are.
     least_arguments: int = field(default=1, kw_only=True)
 
@@ -109,9 +112,8 @@ class PureFunction:
                     pieces.append((rows, self(*some, keywords=keywords)))
                 return merge(len(argument), pieces)
         if all(isinstance(argument, Constant) for argument in arguments):
-            (value,) = self._results(
-                [[argument.value] for argument in arguments], keywords, makes_nothing=self.looks_up
-            )  # type: ignore[attr-defined]
+            given = [[cast(Constant, argument).value] for argument in arguments]
+            (value,) = self._results(self.python, given, keywords, makes_nothing=self.looks_up)
             if (
                 self.looks_up
                 or type(value) in (bool, int, str, Failure)
@@ -174,9 +176,12 @@ class PureFunction:
         self._check_plain(arguments)
         finds_shared = self.looks_up and isinstance(arguments[0], Constant | SharedObjects)
 
+        unbound = getattr(arguments[0].kind, self.name, None) if self.is_method else None
+        function = unbound if isinstance(unbound, MethodDescriptorType) else self.python
+
         def at(rows: Array | None) -> Vector:
             given = [(one if rows is None else one.take(rows)).tolist() for one in arguments]
-            results = self._results(given, keywords, makes_nothing=finds_shared)
+            results = self._results(function, given, keywords, makes_nothing=finds_shared)
             return pack_to_share(results, opens_containers=False) if finds_shared else pack(results)
 
         def can_share(results: Vector) -> bool:
@@ -193,9 +198,14 @@ class PureFunction:
             raise UnfitBatchError
 
     def _results(
-        self, arguments: Sequence[Sequence[Any]], keywords: tuple[str, ...], *, makes_nothing: bool
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Sequence[Any]],
+        keywords: tuple[str, ...],
+        *,
+        makes_nothing: bool,
     ) -> list[Any]:
-        function, plain = self.python, len(arguments) - len(keywords)
+        plain = len(arguments) - len(keywords)
         if keywords:
             named = map(dict, map(zip, repeat(keywords), zip(*arguments[plain:], strict=True)))
             calls = map(lambda extra, *given: function(*given, **extra), named, *arguments[:plain])

@@ -20,7 +20,7 @@ from daskmr.columns.vector import MAX_BYTES, Numbers, Objects, Vector
 from daskmr.columns.vectors import Constant, Dicts, Lists, failure, merge, none_at, replaced
 from daskmr.expressions.operations import numbers
 from daskmr.expressions.operations.dispatch import Partly, PureFunction, Result, Unopened
-from daskmr.expressions.operations.text import needle_of
+from daskmr.expressions.operations.text import repeated
 
 _PARSERS = {
     json_tape.INT: PureFunction("int", int, [numbers.parse_int]),
@@ -139,14 +139,15 @@ class JsonObjects(Unopened):
             nodes[rows] = piece.nodes
         return JsonObjects(self.documents, nodes)
 
-    def members(self, key: str) -> Array:
+    def members(self, key: Texts | str) -> Array:
         """The node of each object's value for a key, or -1."""
         found, documents = np.empty(len(self), np.int64), self.documents
-        json_tape.member(documents.source.data, documents.tape, self.nodes, len(self), *needle_of(key), found)
+        json_tape.member(documents.source.data, documents.tape, self.nodes, len(self), *repeated(key), found)
         return found
 
 
 def loads(text: Texts, /) -> Partly | None:
+    text = text.tight()
     size, roots = int(text.sizes.sum()) + len(text), np.empty(len(text), np.int64)
     if max(size, len(text.data)) > MAX_BYTES:
         return None
@@ -158,17 +159,17 @@ def loads(text: Texts, /) -> Partly | None:
     return Partly(Documents(text, tape).found(roots, none_at(roots)), roots < 0)
 
 
-def field(objects: JsonObjects, key: str, /) -> Result:
+def field(objects: JsonObjects, key: Texts | str, /) -> Result:
     return objects.documents.found(objects.members(key), Constant(failure(KeyError), len(objects)))
 
 
-def get(objects: JsonObjects, key: str, default: Vector | None = None, /) -> Result:
+def get(objects: JsonObjects, key: Texts | str, default: Vector | None = None, /) -> Result:
     return objects.documents.found(
         objects.members(key), none_at(objects.nodes) if default is None else default
     )
 
 
-def contains(objects: JsonObjects, key: str, /) -> Result:
+def contains(objects: JsonObjects, key: Texts | str, /) -> Result:
     return Numbers(objects.members(key) >= 0)
 
 

@@ -32,15 +32,15 @@ FUNCTIONS: dict[Gives, list[Callable[..., Any]]] = {
     "number": [math.hypot, math.dist, math.fmod, math.copysign, math.log1p, math.erf, math.lgamma],
     "plain": [
         *(ascii, chr, hex, bin, oct, string.capwords, html.escape, html.unescape, re.escape),
-        *(unicodedata.normalize, unicodedata.category, unicodedata.east_asian_width),
+        *(unicodedata.category, unicodedata.east_asian_width),
         *(parse.quote, parse.quote_plus, parse.unquote_plus, parse.urlencode, parse.urljoin),
         *(base64.b64encode, base64.b64decode, base64.urlsafe_b64encode, base64.urlsafe_b64decode),
-        *(os.path.basename, os.path.dirname, os.path.splitext, os.path.split, os.path.join, os.path.normpath),
+        *(os.path.dirname, os.path.split, os.path.join, os.path.normpath),
         *(calendar.monthrange, dt.date.fromordinal, binascii.hexlify),
     ],
     "": [
         *(operator.pos, operator.concat, re.compile, math.modf, unicodedata.name),
-        *(parse.urlparse, parse.urlunparse, parse.urlsplit, parse.parse_qs, parse.parse_qsl),
+        *(parse.urlunparse, parse.parse_qs, parse.parse_qsl),
         *(hashlib.md5, hashlib.sha1, hashlib.sha256, hashlib.sha512),
         *(ipaddress.ip_address, ipaddress.ip_network, ipaddress.IPv4Address, ipaddress.IPv4Network),
         *(dt.time, dt.timezone, dt.datetime.combine, dt.time.fromisoformat),
@@ -50,11 +50,11 @@ METHODS: dict[Gives, list[str]] = {
     "bool": ["istitle", "isprintable", "isidentifier", "is_integer"],
     "int": ["bit_length", "bit_count"],
     "number": ["quantize"],
-    "plain": ["swapcase", "expandtabs", "decode", "hex", "digest", "hexdigest", "geturl", "utcoffset"],
+    "plain": ["swapcase", "expandtabs", "hex", "digest", "hexdigest", "geturl", "utcoffset"],
     "": ["time", "timetuple"],
 }
 ATTRIBUTES = [
-    *("scheme", "netloc", "hostname", "port", "path", "params", "query", "fragment"),
+    *("port", "params"),
     *("is_private", "is_global", "is_loopback", "network_address"),
     *("microseconds", "tzinfo", "week", "tm_isdst", "tm_zone", "tm_gmtoff"),
 ]

@@ -20,6 +20,8 @@ from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.regex_programs import NO_STAND_IN, RegexProgram, regex_program
 
 _MODES = {"match": regex.MATCH, "fullmatch": regex.FULLMATCH, "search": regex.SEARCH}
+_TEMPLATE_PART = re.compile(r"([^\\]+)|\\([1-9])(?![0-9])|\\g<([0-9]{1,2}|[A-Za-z_]\w*)>|\\(.?)", re.ASCII)
+_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
 
 class Matches(Vector):
@@ -51,6 +53,13 @@ class Matches(Vector):
         return Matches(self.pattern, self._method, self._text, self._owners, self._marks, chosen)
 
     def tolist(self) -> list[Any]:
+        if self._method == "finditer":
+            owners = self._of(self._owners)
+            distinct = np.unique(owners)
+            each = map(self.pattern.finditer, self._text.take(distinct).tolist())
+            found = dict(zip(distinct.tolist(), map(list, each), strict=True))
+            ranks = self._of(np.arange(len(self._owners))) - np.searchsorted(self._owners, owners)
+            return [found[owner][rank] for owner, rank in zip(owners.tolist(), ranks.tolist(), strict=True)]
         return list(
             map(getattr(self.pattern, self._method), self._text.take(self._of(self._owners)).tolist())
         )
@@ -90,7 +99,7 @@ class _Found(NamedTuple):
 
 def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
     program = regex_program(pattern)
-    if program is None or (mode == regex.FIND_ALL and program.may_be_empty):
+    if program is None:
         return None
     unsure = not_ascii(text)
     if not are_many(unsure):
@@ -152,24 +161,69 @@ def find_all(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[typ
     return Partly(Lists.of(Fields(tuple, groups) if groups[1:] else groups[0], found.offsets), found.unsure)
 
 
-def _between_matches(pattern: re.Pattern[str], text: Texts) -> tuple[Lists, Array] | None:
+def find_each(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
     if (found := _run(pattern, regex.FIND_ALL, text)) is None:
         return None
-    text = found.text
-    starts = np.insert(found.marks[1], found.offsets[:-1], text.starts)
-    ends = np.insert(found.marks[0], found.offsets[1:], text.ends)
-    return Lists.of(text.between(starts, ends), found.offsets + np.arange(len(text) + 1)), found.unsure
+    owners = np.repeat(np.arange(len(text)), np.diff(found.offsets))
+    matches = Matches(pattern, "finditer", found.text, owners, found.marks, None)
+    return Partly(Lists.of(matches, found.offsets), found.unsure)
+
+
+def all_groups(pattern: re.Pattern[str], text: Texts) -> Partly | None:
+    """Tuples of the groups of a match at the start. It is unsure where there is none."""
+    if (found := _run(pattern, regex.MATCH, text)) is None or not found.marks.size:
+        return None
+    marks = found.marks.take(found.offsets[:-1], axis=1, mode="clip")
+    groups = [_group(found.text, marks[at], marks[at + 1]) for at in range(2, len(marks), 2)]
+    return Partly(Fields(tuple, groups), found.unsure | (np.diff(found.offsets) == 0))
+
+
+def _between_matches(found: _Found) -> tuple[Texts, Array]:
+    """Each row has one more of these texts than it has matches. Also where each row's begin."""
+    starts = np.insert(found.marks[1], found.offsets[:-1], found.text.starts)
+    ends = np.insert(found.marks[0], found.offsets[1:], found.text.ends)
+    return found.text.between(starts, ends), found.offsets + np.arange(len(found.offsets))
 
 
 def split(pattern: re.Pattern, text: Texts, /) -> Result:  # type: ignore[type-arg]
-    pieces = None if pattern.groups else _between_matches(pattern, text)
-    return pieces and Partly(*pieces)
+    found = None if pattern.groups else _run(pattern, regex.FIND_ALL, text)
+    return found and Partly(Lists.of(*_between_matches(found)), found.unsure)
+
+
+def _template(pattern: re.Pattern[str], replacement: str) -> list[str | int] | None:
+    """Its plain texts, and the numbers of its groups."""
+    parts: list[str | int] = []
+    for plain, digit, name, escaped in _TEMPLATE_PART.findall(replacement):
+        if plain or escaped in _ESCAPES:
+            parts.append(plain or _ESCAPES[escaped])
+            continue
+        name = digit or name
+        parts.append(number := int(name) if name.isdigit() else pattern.groupindex.get(name, -1))
+        if not 0 <= number <= pattern.groups:
+            return None
+    return parts if texts.is_utf8(replacement) else None
 
 
 def substitute(pattern: re.Pattern, replacement: str, text: Texts, /) -> Result:  # type: ignore[type-arg]
-    pieces = None if "\\" in replacement else _between_matches(pattern, text)
-    joined = pieces and texts.join(replacement, pieces[0])
-    return None if pieces is None or joined is None else Partly(joined, pieces[1])
+    template = _template(pattern, replacement)
+    if template is None or (found := _run(pattern, regex.FIND_ALL, text)) is None:
+        return None
+    between, offsets = _between_matches(found)
+    has_match = np.ones(len(between), np.bool_)  # after it
+    has_match[offsets[1:] - 1] = False
+
+    def after_each(part: str | int) -> Texts:
+        bounds = np.zeros((2, len(between)), np.int64)
+        if isinstance(part, str):
+            data, size = texts.needle_of(part)
+            return Texts(data, bounds[0], has_match * size, part.isascii())
+        bounds[:, has_match] = found.marks[2 * part : 2 * part + 2]
+        return _group(found.text, *bounds)
+
+    joined = texts.concatenate(between, *map(after_each, template))
+    return joined and Partly(
+        joined.between(joined.starts[offsets[:-1]], joined.ends[offsets[1:] - 1]), found.unsure
+    )
 
 
 def compiling(kernel: Callable[..., Result]) -> Callable[..., Result]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import groupby
 from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
@@ -31,7 +31,6 @@ class RegexProgram(NamedTuple):
     opening: int
     #: A text that every match has in it, which may be empty.
     required: str
-    may_be_empty: bool
     #: From any character to the code of one in ASCII that is in all the same sets.
     stand_in: Callable[[str], int]
 
@@ -50,9 +49,7 @@ def regex_program(pattern: re.Pattern[str]) -> RegexProgram | None:
         writer.write(tree, repeated=False)
     except _UnsupportedError:
         return None
-    return writer.finish(
-        "" if pattern.flags & re.IGNORECASE else _required(tree), may_be_empty=tree.getwidth()[0] == 0
-    )
+    return writer.finish("" if pattern.flags & re.IGNORECASE else _required(tree))
 
 
 def _required(items: Sequence[tuple[Any, Any]]) -> str:
@@ -117,7 +114,7 @@ class _RegexWriter:
             else:
                 raise _UnsupportedError
 
-    def finish(self, required: str, *, may_be_empty: bool) -> RegexProgram:
+    def finish(self, required: str) -> RegexProgram:
         self._steps.append([regex.DONE, 0, 0, 0, 0])
         for number, step in enumerate(self._steps):
             if step[0] == regex.RUN:
@@ -137,7 +134,6 @@ class _RegexWriter:
             np.concatenate(list(map(_with_ranges, self._sets))),
             opening,
             required,
-            may_be_empty,
             _stand_ins(self._tests),
         )
 
@@ -198,9 +194,16 @@ class _RegexWriter:
             raise _UnsupportedError
 
     def _group(
-        self, number: int | None, more_flags: int, fewer_flags: int, items: Any, *, repeated: bool
+        self,
+        number: int | None,
+        more_flags: int,
+        fewer_flags: int,
+        items: Any,
+        *,
+        repeated: bool,
+        may_repeat: bool = False,
     ) -> None:
-        if more_flags or fewer_flags or (number and repeated):
+        if more_flags or fewer_flags or (number and repeated and not may_repeat):
             raise _UnsupportedError
         if number:
             self._add(regex.SAVE, 2 * number)
@@ -227,13 +230,20 @@ class _RegexWriter:
             return
         if items.getwidth()[0] == 0:
             raise _UnsupportedError
+        # Python has ways of its own with groups in a repeat, unless one group is all that is repeated.
+        is_whole = len(items) == 1 and items[0][0].name == "SUBPATTERN" and not repeated
         repeated = repeated or most > 1
+        once = (
+            partial(self._group, *items[0][1], repeated=repeated, may_repeat=True)
+            if is_whole
+            else partial(self.write, items, repeated=repeated)
+        )
         for _ in range(least):
-            self.write(items, repeated=repeated)
+            once()
         forks = []
         for _ in range(1 if unbounded else most - least):
             forks.append((self._add(regex.FORK), len(self._steps)))
-            self.write(items, repeated=repeated)
+            once()
         if unbounded:
             self._add(regex.JUMP, forks[0][1] - 1)
         for fork, body in forks:

@@ -14,10 +14,12 @@ import itertools
 import json
 import math
 import operator
+import os.path
 import re
 import statistics
 import sys
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -52,6 +54,7 @@ from daskmr.expressions.operations import (
     time_texts,
     time_tuples,
     times,
+    urls,
 )
 from daskmr.expressions.operations.dispatch import Gives, PureFunction, Result
 
@@ -81,7 +84,9 @@ def _method(name: str, *kernels: _Kernel, gives: Gives = "plain") -> PureFunctio
     def call(receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return getattr(receiver, name)(*arguments, **keywords)
 
-    return PureFunction(name, call, kernels, gives, looks_up=name in ("get", "keys", "values", "items"))
+    return PureFunction(
+        name, call, kernels, gives, is_method=True, looks_up=name in ("get", "keys", "values", "items")
+    )
 
 
 def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> PureFunction:
@@ -172,7 +177,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(bool, containers.truth, patterns.truth, json_values.truth, gives="bool"),
         _function(int, numbers.parse_int, numbers.to_int(np.trunc), decimals.to_int, gives="int"),
         _function(float, numbers.parse_float, numbers.to_float, decimals.to_float, gives="number"),
-        _function(Decimal, decimals.of_int, gives="number"),
+        _function(Decimal, decimals.of_int, decimals.of_text, gives="number"),
         _function(
             operator.or_,
             numbers.bitwise(np.bitwise_or),
@@ -229,6 +234,10 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(repr, numbers.as_text, gives="plain"),
         _function(json.dumps, json_texts.dumps, gives="plain"),
         _function(parse.unquote, text.unless_it_has("%"), gives="plain"),
+        _function(unicodedata.normalize, text.normalize, gives="plain"),
+        *(_function(one, urls.parser(one)) for one in (parse.urlparse, parse.urlsplit)),
+        _function(os.path.basename, urls.basename, gives="plain"),
+        _function(os.path.splitext, urls.splitext, gives="plain"),
         _function(math.trunc, numbers.to_int(np.trunc), gives="int"),
         _function(math.log, mathematics.log, gives="number"),
         _function(math.pow, mathematics.float_power, gives="number"),
@@ -275,6 +284,7 @@ ITERATORS: dict[Any, PureFunction] = {
     itertools.pairwise: _listing(itertools.pairwise, sequences.neighbours),
     itertools.permutations: _listing(itertools.permutations, sequences.permutations),
     itertools.product: _listing(itertools.product, sequences.product),
+    re.finditer: _listing(re.finditer, patterns.compiling(patterns.find_each)),
     io.StringIO: _listing(io.StringIO, text.lines_of_file),
     csv.reader: _listing(csv.reader, csv_rows.reader),
     csv.DictReader: _listing(csv.DictReader, csv_rows.dict_reader),
@@ -282,7 +292,7 @@ ITERATORS: dict[Any, PureFunction] = {
 
 METHODS = _by_name(
     _method("split", text.split, patterns.split),
-    _method("rsplit", text.split_last),
+    _method("rsplit", text.split_from_right),
     _method("splitlines", text.splitlines),
     _method("partition", text.partitioner(last=False)),
     _method("rpartition", text.partitioner(last=True)),
@@ -339,6 +349,7 @@ METHODS = _by_name(
     _method("center", formatting.center),
     _method("format", formatting.filled),
     _method("encode", text.encode),
+    _method("decode", text.decode),
     _method("start", patterns.position(0)),
     _method("end", patterns.position(1)),
     _method("span", patterns.position(0, 1)),
@@ -361,6 +372,7 @@ _INT_ATTRIBUTES = {
     **{name: time_tuples.attribute(name) for name in time_tuples.FIELDS},
 }
 ATTRIBUTES = _by_name(
+    *(PureFunction(name, operator.attrgetter(name), [urls.part(name)]) for name in urls.PARTS),
     *(
         PureFunction(name, operator.attrgetter(name), [kernel], "int")
         for name, kernel in _INT_ATTRIBUTES.items()

@@ -28,6 +28,10 @@ _ASCII = [chr(code) for code in range(128)]
 #: The first code points of two, three and four bytes, none of which has a case.
 _CASELESS = np.array([0x80, 0x800, 0x10000], np.uint32)
 _NO_BYTES = np.zeros(256, np.uint8)
+_WIDE_BYTES = (np.arange(256) >= NOT_ASCII).view(np.uint8)
+#: Encodings in which ASCII is itself.
+_AS_ASCII = ("utf-8", "utf8", "ascii", "latin-1", "latin1")
+_HANDLERS = ("strict", "ignore", "replace")
 #: Past any real index, and far enough from 2 ** 63 that a position can be added to it.
 FAR = 2**60
 
@@ -39,7 +43,7 @@ def needle_of(text: str) -> tuple[Array, int]:
     return np.frombuffer(data + bytes(PADDING), np.uint8), len(data)
 
 
-def _is_utf8(*texts: str) -> bool:
+def is_utf8(*texts: str) -> bool:
     return all(text.encode(errors="ignore").decode() == text for text in texts)
 
 
@@ -115,7 +119,7 @@ def has_any(text: Texts, table: Array) -> Array:
     return _classified(text, table) > 0
 
 
-def _repeated(other: Texts | str) -> tuple[Array, Array, Array, int]:
+def repeated(other: Texts | str) -> tuple[Array, Array, Array, int]:
     """A kernel's second text: its data, starts and ends, and the step from row to row."""
     if isinstance(other, Texts):
         return other.data, other.starts, other.ends, 1
@@ -123,14 +127,14 @@ def _repeated(other: Texts | str) -> tuple[Array, Array, Array, int]:
     return data, np.zeros(1, np.int64), np.array([size]), 0
 
 
-def _find(text: Texts, needle: Texts | str, *, last: bool = False) -> Array:
+def find(text: Texts, needle: Texts | str, *, last: bool = False) -> Array:
     found = np.empty(len(text), np.int64)
-    spans.find(*text.spans, *_repeated(needle), last, found)
+    spans.find(*text.spans, *repeated(needle), last, found)
     return found
 
 
 def has(text: Texts, needle: Texts | str) -> Array:
-    return _find(text, needle) >= 0
+    return find(text, needle) >= 0
 
 
 def contains(text: Texts, needle: Texts | str, /) -> Result:
@@ -148,7 +152,7 @@ def finder(*, last: bool, raises: bool = False) -> Callable[..., Result]:
         searched = text if start is None and end is None else sliced(text, start, end, None)
         if not isinstance(searched, Texts):
             return None
-        found = _find(searched, needle, last=last)
+        found = find(searched, needle, last=last)
         before = length(text.between(text.starts, np.maximum(found, text.starts))).values
         unsure = (found >= 0) & (searched.sizes == 0)  # an empty needle, perhaps past the end
         return Partly(Numbers(np.where(found < 0, -1, before)), unsure | (found < 0) if raises else unsure)
@@ -160,7 +164,7 @@ def partitioner(*, last: bool) -> Callable[..., Result]:
     def kernel(text: Texts, separator: str, /) -> Result:
         if not separator:
             return None
-        found = _find(text, separator, last=last)
+        found = find(text, separator, last=last)
         start = np.where(found < 0, text.starts if last else text.ends, found)
         end = start + (found >= 0) * needle_of(separator)[1]
         bounds = [(text.starts, start), (start, end), (end, text.ends)]
@@ -169,16 +173,14 @@ def partitioner(*, last: bool) -> Callable[..., Result]:
     return kernel
 
 
-def split_last(text: Texts, /, sep: str, maxsplit: int) -> Result:
-    """`rsplit`, at one separator."""
-    if not sep or maxsplit != 1:
-        return None
-    found = _find(text, sep, last=True)
-    starts = np.column_stack([text.starts, found + needle_of(sep)[1]])
-    ends = np.column_stack([np.where(found < 0, text.ends, found), text.ends])
-    starts[found < 0, 1] = text.ends[found < 0]
-    firsts = np.arange(len(text)) * 2
-    return Lists(list, text.between(starts.ravel(), ends.ravel()), firsts, firsts + 1 + (found >= 0))
+def split_from_right(text: Texts, /, sep: str, maxsplit: int = -1) -> Result:
+    can_overlap = any(sep.startswith(sep[at:]) for at in range(1, len(sep)))
+    pieces = None if can_overlap or abs(maxsplit) > FAR else split(text, sep)
+    if not (isinstance(pieces, Lists) and isinstance(items := pieces.items, Texts)) or maxsplit < 0:
+        return pieces
+    firsts, starts = np.maximum(pieces.ends - 1 - maxsplit, pieces.starts), items.starts.copy()
+    starts[firsts] = text.starts
+    return Lists(list, items.between(starts, items.ends), firsts, pieces.ends)
 
 
 def count(text: Texts, needle: str, /) -> Result:
@@ -186,14 +188,14 @@ def count(text: Texts, needle: str, /) -> Result:
     return Numbers(pieces.sizes - 1) if isinstance(pieces, Lists) else None
 
 
-def replace(text: Texts, old: str, new: str, /) -> Result:
-    pieces = split(text, old)
+def replace(text: Texts, old: str, new: str, count: int = -1, /) -> Result:
+    pieces = split(text, old, count)
     return join(new, pieces) if isinstance(pieces, Lists) else None
 
 
 def join(separator: str, lists: Lists, /) -> Texts | None:
     items = lists.flat
-    if not isinstance(items, Texts) or not _is_utf8(separator):
+    if not isinstance(items, Texts) or not is_utf8(separator):
         return None
     joined = concatenate(items, separator)
     assert joined is not None
@@ -206,7 +208,7 @@ def concatenate(*parts: Texts | str) -> Texts | None:
     """The rows of the result are end to end in its data."""
     varying = [part for part in parts if isinstance(part, Texts)]
     fixed = [part for part in parts if isinstance(part, str)]
-    if not varying or not _is_utf8(*fixed):
+    if not varying or not is_utf8(*fixed):
         return None
     rows = len(varying[0])
     sizes = [part.sizes if isinstance(part, Texts) else needle_of(part)[1] for part in parts]
@@ -214,7 +216,7 @@ def concatenate(*parts: Texts | str) -> Texts | None:
     data, positions = new_bytes(offsets[-1]), offsets[:-1].copy()
     for part in parts:
         if part != "":
-            source, starts, ends, step = _repeated(part)
+            source, starts, ends, step = repeated(part)
             spans.append(source, starts, ends, rows, step, data, positions)
     is_ascii = all(part.is_ascii for part in varying) and all(map(str.isascii, fixed))
     return Texts(data, offsets[:-1], offsets[1:], is_ascii)
@@ -234,7 +236,7 @@ def equals(text: Texts, other: Texts | str) -> Array:
 
 def _orders(left: Texts, right: Texts | str) -> Array:
     orders = np.empty(len(left), np.int64)
-    spans.compare(*left.spans, *_repeated(right), orders)
+    spans.compare(*left.spans, *repeated(right), orders)
     return orders
 
 
@@ -305,7 +307,7 @@ def case_changer(change: Callable[[str], str], first_letter: str) -> Callable[..
     def kernel(text: Texts, /) -> Result:
         unsure = not_ascii(text)
         wide = WideCharacters(text) if are_many(unsure) else None
-        text = wide.text if wide else text
+        text = wide.text if wide else text.tight()
         data = np.empty_like(text.data)
         spans.flip_case(text.data, len(data), ord(first_letter), data)
         if wide:
@@ -445,5 +447,18 @@ def unless_it_has(needle: str) -> Callable[..., Result]:
     return kernel
 
 
-def encode(text: Texts, /, encoding: str = "utf-8") -> Result:
-    return Bytes(strings.of(*text.packed())) if encoding.lower() in ("utf-8", "utf8") else None
+def normalize(form: str, text: Texts, /) -> Result:
+    return Partly(text, not_ascii(text)) if form in ("NFC", "NFD", "NFKC", "NFKD") else None
+
+
+def encode(text: Texts, /, encoding: str = "utf-8", errors: str = "strict") -> Result:
+    if encoding.lower() not in _AS_ASCII or errors not in _HANDLERS:
+        return None
+    return Partly(Bytes(strings.of(*text.packed())), None if "utf" in encoding.lower() else not_ascii(text))
+
+
+def decode(data: Bytes, /, encoding: str = "utf-8", errors: str = "strict") -> Result:
+    if encoding.lower() not in _AS_ASCII or errors not in _HANDLERS:
+        return None
+    text = Texts.from_arrow(data.array)
+    return Partly(text, None if text.is_ascii else has_any(text, _WIDE_BYTES))

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Hashable
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from daskmr.columns import zoned
-from daskmr.columns.buffers import Array, objects
-from daskmr.columns.vector import Numbers, Objects, UnfitBatchError, Vector
+from daskmr.columns.buffers import Array
+from daskmr.columns.shared import LateObjects
+from daskmr.columns.vector import Numbers, UnfitBatchError
 from daskmr.expressions.operations import times
 from daskmr.expressions.operations.dispatch import Partly, Result
 
 FIELDS = ("tm_year", "tm_mon", "tm_mday", "tm_hour", "tm_min", "tm_sec", "tm_wday", "tm_yday")
 
 
-class TimeTuples(Objects):
-    """They become objects only if Python needs them. All have the same `rest`: isdst, zone and offset."""
+class TimeTuples(LateObjects):
+    """All have the same `rest`: isdst, zone and offset."""
 
-    kind, is_plain = time.struct_time, True
+    kind = time.struct_time
 
     def __init__(self, ticks: Array, rest: tuple[int, str | None, int | None]) -> None:
         self.ticks, self.rest = ticks, rest
@@ -29,19 +28,12 @@ class TimeTuples(Objects):
     def __len__(self) -> int:
         return len(self.ticks)
 
-    @cached_property
-    def values(self) -> Array:  # type: ignore[override]
+    def made(self) -> list[time.struct_time]:
         rows = zip(*(self.field(at).tolist() for at in range(len(FIELDS))), strict=True) if len(self) else ()
-        return objects([time.struct_time(row + self.rest) for row in rows])
-
-    def like(self, values: Array) -> Any:
-        return Objects(self.kind, values)
+        return [time.struct_time(row + self.rest) for row in rows]
 
     def take(self, rows: Array) -> TimeTuples:
         return TimeTuples(self.ticks.take(rows), self.rest)
-
-    def compact(self) -> Vector:
-        return Objects(self.kind, self.values)
 
     def layout(self) -> Hashable:
         return TimeTuples, self.rest
