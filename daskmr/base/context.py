@@ -66,8 +66,9 @@ class TaskContext:
     cursor: Cursor | None = None
     #: If it reads only some columns, what reads a row again in full for an error. See `expressions.pruning`.
     whole_rows: Any = None
-    #: Indexes of the containers that its functions look into. None if other code might change those.
-    indexes: dict[int, Any] | None = None
+    #: What the job's tasks in this process know of their functions' constants, such as a dict's index.
+    #: None if other code runs, which might change those.
+    memos: dict[str, Any] | None = None
     #: What the task is reading, and a line that it wants shown. Both are for people who watch it.
     split: str | None = None
     status: str | None = None

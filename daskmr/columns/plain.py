@@ -7,11 +7,12 @@ import hashlib
 import re
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
-from itertools import chain
+from itertools import chain, compress, repeat
+from operator import is_
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
 from zoneinfo import ZoneInfo
@@ -48,20 +49,34 @@ def is_plain(values: Collection[Any]) -> bool:
     seen: set[int] = set()  # a list may hold itself
     while kinds := set(map(type, values)) - SCALARS - {_HASH}:
         inner: list[Any] = []
-        of_users = {kind: traits_of(kind) for kind in kinds if is_plain_class(kind)}
-        for value in values:
-            if (kind := type(value)) not in kinds or id(value) in seen:
-                continue
-            seen.add(id(value))
-            if kind in _MAPPINGS or kind is _ITEMS:
-                inner += chain.from_iterable(value if kind is _ITEMS else value.items())
-            elif kind in _COLLECTIONS:
-                inner += value
-            elif kind in of_users and (traits := of_users[kind]) is None:
-                inner.append(value._value_)  # a member of an enum
-            elif kind in of_users and traits and (keys := keys_of([value], traits)) is not None:
-                inner += (field_of(value, key) for key in keys)
-            elif not (kind is type and value in _CLASSES):
+        for kind in kinds:
+            some = list(compress(values, map(is_, map(type, values), repeat(kind))))
+            by_id = dict(zip(map(id, some), some, strict=True))
+            for known in seen & by_id.keys():
+                del by_id[known]
+            seen.update(by_id)
+            if (held := _held_by(kind, by_id.values())) is None:
                 return False
+            inner += held
         values = inner
     return True
+
+
+def _held_by(kind: type, values: Collection[Any]) -> Iterable[Any] | None:
+    """All that some values of one type hold, or None if they are not plain themselves."""
+    if kind in _MAPPINGS:
+        return chain(chain.from_iterable(values), chain.from_iterable(map(dict.values, values)))
+    if kind is _ITEMS:
+        return chain.from_iterable(chain.from_iterable(values))
+    if kind in _COLLECTIONS:
+        return chain.from_iterable(values)
+    if not is_plain_class(kind):
+        return () if kind is type and all(value in _CLASSES for value in values) else None
+    if (traits := traits_of(kind)) is None:
+        return [member._value_ for member in values]  # of an enum
+    fields: list[Any] = []
+    for value in values:
+        if (keys := keys_of([value], traits)) is None:
+            return None
+        fields += (field_of(value, key) for key in keys)
+    return fields

@@ -150,15 +150,15 @@ def _column(name: str, values: pa.Array | list[Any], kind: pa.DataType | None) -
         if not isinstance(values, list):
             return values if kind is None else cast(values, kind)
         with suppress(RecursionError):
-            if _depth_of((array := array_of(values, kind)).type) <= MAX_FIELD_DEPTH:
+            if depth_of((array := array_of(values, kind)).type) <= MAX_FIELD_DEPTH:
                 return array
     raise _TooDeepError(f"field {name!r}: {too_deep(MAX_FIELD_DEPTH)} in a table")
 
 
-def _depth_of(kind: pa.DataType) -> int:
+def depth_of(kind: pa.DataType) -> int:
     if pa.types.is_map(kind):
-        return _depth_of(kind.field(0).type)
-    return max((1 + _depth_of(kind.field(number).type) for number in range(kind.num_fields)), default=0)
+        return depth_of(kind.field(0).type)
+    return max((1 + depth_of(kind.field(number).type) for number in range(kind.num_fields)), default=0)
 
 
 def converted(

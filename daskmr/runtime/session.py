@@ -196,7 +196,7 @@ class Session:
         except OSError:  # a large program may be refused a fork
             return {}
         with closing(start), self._watch.running(self._executor, outline) as reporting:
-            start.run(replace(settings, reporting=reporting, is_pure=True), self._watch.expected_seconds)
+            start.run(replace(settings, reporting=reporting, memos={}), self._watch.expected_seconds)
         return start.results
 
     def _run_the_rest(
@@ -212,7 +212,7 @@ class Session:
         self._executor.finished = finished
         check_cluster(self._executor, self._inputs, self._settings.scratch, self._shared_folder)
         # A plan with no files may hold its data, and be slow to look through.
-        settings = replace(self._settings, is_pure=bool(self._inputs) and is_pure())
+        settings = replace(self._settings, memos={} if self._inputs and is_pure() else None)
         with self._watch.running(self._executor, outline, finished) as reporting:
             return self._executor.run(plan, replace(settings, reporting=reporting, cache=cache))
 

@@ -11,7 +11,7 @@ import decimal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -56,8 +56,8 @@ class Settings:
     in_driver: bool = False
     threaded: bool = False
     cache: JobCache | None = None
-    #: Whether the job is known to run only pure functions.
-    is_pure: bool = False
+    #: See `TaskContext`. It is empty when it is sent.
+    memos: dict[str, Any] | None = None
     #: That of the thread that runs the job. Each task works under a copy.
     decimal_context: decimal.Context = field(default_factory=lambda: decimal.getcontext().copy())
 
@@ -78,6 +78,7 @@ class Counted:
 
 def run_shipped(settings: Settings, bundle: Bundle, work: bytes, *inputs: Any) -> Sealed[Counted]:
     """Run a task with the code that the driver sent."""
+    settings = settings if settings.memos is None else replace(settings, memos=bundle.memos)
     with _sendable_errors(), bundle.opened(work, _new_context(settings).worker) as loaded:
         return run_sealed(settings, loaded, *inputs)
 
@@ -165,7 +166,7 @@ def _new_context(settings: Settings) -> TaskContext:
     task = TaskContext(
         scratch=settings.scratch, max_bad_records=settings.max_bad_records, job_id=settings.job_id
     )
-    task.indexes = {} if settings.is_pure else None
+    task.memos = settings.memos
     limit, threads = settings.memory_limit, 1
     if worker := current_worker():
         limit, threads = worker_resources(worker)

@@ -10,7 +10,14 @@ import struct
 import pytest
 from against_python import FLOATS, INTS, ROUNDS, TEXTS, agree, damaged, needs_no_python
 
+import daskmr as mr
+from daskmr.columns.batches import VectorBatch
+from daskmr.columns.packing import pack
+from daskmr.columns.rows import fields_of_records
+from daskmr.columns.tables import table_of
+from daskmr.columns.uneven import as_rows
 from daskmr.expressions.operations.mathematics import FROM_C
+from daskmr.expressions.operations.table import FUNCTIONS
 
 
 def random_floats(chance, count=400):
@@ -190,6 +197,25 @@ def test_json_is_edited_and_written_as_in_python(seed):
         agree(f"json.dumps({{**json.loads(x), 'a': dt.date.min}}, default=str, {options})", texts)
     agree("json.loads(x) | {'n': len(json.loads(x))}, list(json.loads(x))", texts)
     agree("json.loads(x)['az'[len(x) % 2]], x[2:3] in json.loads(x)", texts)
+
+
+@pytest.mark.parametrize("seed", range(12 * ROUNDS))
+def test_parsed_json_becomes_the_table_that_its_objects_would(seed):
+    chance = random.Random(seed)
+    form = {**random_form(chance), "z": (1, 2.5, None), "y": ({"p": 1}, {"q": [[1], None]}, {}, None)}
+    values = [random_value(chance, form) | ({"rare": 1} if row == 7 else {}) for row in range(150)]
+    values = values[:: chance.choice([1, 30])]
+    parsed = FUNCTIONS[json.loads](pack([json.dumps(one, ensure_ascii=False) for one in values]))
+    batch = as_rows(VectorBatch(parsed))
+    try:
+        expected = table_of(fields_of_records(values))
+    except mr.JobError:
+        assert isinstance(batch, VectorBatch)
+    else:
+        assert (batch.table.schema, repr(batch.table.to_pylist())) == (
+            expected.schema,
+            repr(expected.to_pylist()),
+        )
 
 
 @pytest.mark.parametrize(

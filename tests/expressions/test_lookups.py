@@ -50,7 +50,7 @@ def function_of(expression, **constants):
 def either_job(request, monkeypatch):
     if request.param == "pure job":
         entered = context.entered
-        monkeypatch.setattr(context, "entered", lambda task: vars(task).update(indexes={}) or entered(task))
+        monkeypatch.setattr(context, "entered", lambda task: vars(task).update(memos={}) or entered(task))
 
 
 @pytest.mark.parametrize("seed", range(3 * ROUNDS))
@@ -95,7 +95,7 @@ def test_an_index_is_built_once_and_then_needs_no_python(monkeypatch):
     rows = {("k", number): {"name": f"n{number}", "size": number} for number in range(3000)}
     program = translate(function_of("T['k', x]['name'] if ('k', x) in T else None", T=rows), "value", {})
     monkeypatch.delattr(PureFunction, "_in_python")
-    with context.entered(context.TaskContext(indexes={})):
+    with context.entered(context.TaskContext(memos={})):
         evaluate(program, pack(list(range(2000))))
         monkeypatch.delattr("daskmr.expressions.operations.lookups.pack_to_share")
         assert evaluate(program, pack([2999, 3000])).values.tolist() == ["n2999", None]

@@ -16,6 +16,7 @@ from types import (
 )
 from typing import Any, cast
 
+from daskmr.base import context
 from daskmr.columns.classes import TupleField
 from daskmr.columns.plain import is_plain
 from daskmr.expressions.compiler.program import Known, UntranslatableError
@@ -32,7 +33,8 @@ class Resolver:
 
     def __init__(self, unready: object = None) -> None:
         self._unready = unready
-        self._plain: dict[int, tuple[object, bool]] = {}
+        memos = context.current().memos
+        self._plain: dict[int, tuple[object, bool]] = {} if memos is None else memos.setdefault("plain", {})
         self.bindings: list[tuple[Callable[[], object], object]] = []
 
     def is_plain(self, value: object) -> bool:

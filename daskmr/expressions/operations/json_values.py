@@ -27,8 +27,8 @@ _PARSERS = {
     json_tape.FLOAT: PureFunction("float", float, [numbers.parse_float]),
 }
 _CONSTANTS = {json_tape.TRUE: True, json_tape.FALSE: False, json_tape.NULL: None}
-#: Dicts whose keys fewer rows than this share cost less as Python's objects.
-_FEWEST_ALIKE = 32
+#: Dicts whose keys only a small share of the rows have cost less as Python's objects.
+_RARE, _ENOUGH_ALIKE = 1 / 24, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ class JsonObjects(Unopened):
         codes = Numbering().number(documents.keys(members))[0].astype(np.int32)
         layouts, _ = Numbering().number(Texts.over(codes.view(np.uint8), 4 * offsets[:-1], 4 * offsets[1:]))
         counts = np.bincount(layouts)
-        is_rare = counts < min(_FEWEST_ALIKE, len(self))
+        is_rare = counts < min(_RARE * len(self), _ENOUGH_ALIKE)
 
         def dicts(rows: Array) -> Vector:
             starts = offsets.take(rows)

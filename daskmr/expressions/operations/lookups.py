@@ -28,7 +28,7 @@ _SEQUENCES = (tuple, list)
 _ITERABLES = (*_MAPPINGS, *_SEQUENCES, set, frozenset, *map(type, ({}.keys(), {}.values(), {}.items())))
 #: Comparing with each of a few members is faster than hashing.
 _FEW = 3
-_MOST_INDEXES = 256
+_MOST_INDEXES = 1024
 #: With fewer rows than this for each container, Python is the faster.
 _ROWS_FOR_EACH = 64
 _MISSING = object()
@@ -102,14 +102,13 @@ def _are_keys(vector: Vector) -> bool:
 
 
 def _index(container: Constant) -> _Index:
-    kept = context.current().indexes
-    if kept is None:
-        index = _Index(container.value, is_lasting=False)
-    else:
-        index = kept.pop(id(container.value), None) or _Index(container.value, is_lasting=True)
-        kept[id(container.value)] = index  # as the latest
-        if len(kept) > _MOST_INDEXES:
-            del kept[next(iter(kept))]
+    memos, value = context.current().memos, container.value
+    index = _Index(value, is_lasting=memos is not None)
+    if memos is not None:
+        kept = memos.setdefault("indexes", {})
+        if id(value) not in kept and len(kept) >= _MOST_INDEXES:
+            kept.clear()
+        index = kept.setdefault(id(value), index)
     index.rows += len(container)
     return index
 

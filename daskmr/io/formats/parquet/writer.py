@@ -14,6 +14,7 @@ from daskmr.base.errors import OutputError
 from daskmr.columns.batches import AnyBatch
 from daskmr.columns.frames import frame_of_table
 from daskmr.columns.tables import concat, conform, converted, of_step, table_like, table_of
+from daskmr.columns.uneven import as_rows
 from daskmr.io.formats.encoder import Append, Encoder, Notes
 from daskmr.io.formats.parquet.footers import Piece
 from daskmr.io.formats.parquet.reader import read_pieces
@@ -42,6 +43,11 @@ class ParquetEncoder(Encoder):
         return self.given or common or self.model
 
     def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
+        known = self.model if self.given is None else self.given
+        if not any(
+            kind in str(one) for one in known.types for kind in ("map<", "extension<")
+        ):  # made of objects
+            batches = map(as_rows, batches)
         if self.given is None:
             return converted(self.step, partial(table_like, self.model), (), batches)
         return converted(self.step, partial(table_of, schema=self.given), self.given.names, batches)
