@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import gc
 import hashlib
 import re
 import time
@@ -28,6 +29,9 @@ SCALARS = frozenset({
 
 _MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a look-up changes
 _COLLECTIONS = frozenset({tuple, list, set, frozenset, type({}.keys()), type({}.values())})
+_BARE = frozenset({dict, tuple, list, set, frozenset})
+#: Up to so deep and so many items, it costs less to walk a container twice than to note each that is walked.
+_QUICK_LEVELS, _MOST_UNCHECKED = 3, 2**22
 _HASH: type = type(hashlib.sha256())
 _ITEMS: type = type({}.items())
 _CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
@@ -47,10 +51,19 @@ def is_plain_class(kind: type) -> bool:
 def is_plain(values: Collection[Any]) -> bool:
     """Whether these are all plain, with all that they hold."""
     seen: set[int] = set()  # a list may hold itself
-    while kinds := set(map(type, values)) - SCALARS - {_HASH}:
+    level = 0
+    while kinds := (present := set(map(type, values))) - SCALARS - {_HASH}:
         inner: list[Any] = []
+        level += 1
         for kind in kinds:
-            some = list(compress(values, map(is_, map(type, values), repeat(kind))))
+            some = list(
+                compress(values, map(is_, map(type, values), repeat(kind))) if len(present) > 1 else values
+            )
+            if kind in _BARE and level <= _QUICK_LEVELS and (count := sum(map(len, some))) <= _MOST_UNCHECKED:
+                parts = gc.get_referents(*some)  # which is fast. It may leave out keys, if all are text.
+                if len(parts) in (count, 2 * count):
+                    inner += parts
+                    continue
             by_id = dict(zip(map(id, some), some, strict=True))
             for known in seen & by_id.keys():
                 del by_id[known]
