@@ -15,6 +15,7 @@ import pytest
 import daskmr as mr
 from daskmr.base import context
 from daskmr.columns.packing import pack
+from daskmr.columns.snapshots import snapshots
 from daskmr.columns.vector import UnfitBatchError
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.evaluate import evaluate
@@ -123,7 +124,7 @@ def check(function, records, usage="value", vector=None):
         for row, record in enumerate(records):
             try:
                 with context.entered(in_python if row in got else context.TaskContext()):
-                    expected = list(function(record)) if usage == "mapper" else [function(record)]
+                    expected = list(snapshots(function(record))) if usage == "mapper" else [function(record)]
             except Exception as error:
                 assert row not in got, f"{record!r} gave {got[row]!r}, and Python raises {error!r}"
                 continue

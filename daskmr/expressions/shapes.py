@@ -260,11 +260,15 @@ class Flow:
             match statement:
                 case Assign(target):
                     self._set(now, target, self.result(statement, now))
+                    for name in statement.dead:
+                        now.pop(name, None)
                 case If(test, chosen, otherwise):
-                    self.use(_shape_of(test, now))
+                    self.use(now.pop(str(test), OTHER) if statement.dead else _shape_of(test, now))
                     now = _either(self._block(chosen, dict(now)), self._block(otherwise, now))
                 case Labelled(label, inner):
                     now = _either(self._block(inner, now), *self._left.pop(label, ()))
+                    if statement.is_tried:
+                        now = {name: self.ever[name] for name in statement.live if name in self.ever}
                 case Leave(label):
                     self._left[label].append(now)
                     now = None
@@ -388,6 +392,17 @@ class Flow:
                 return display(dict, dict(zip(keys[::2], shapes[1::2], strict=True)).items())
             case ("dict merge" | "or_", _) | ("dict", [_]) if not any(map(_has_state, shapes)):
                 return union(map(self._as_mapping, shapes))
+            case "setitem", [_, str(key), _] if self._can_nest(shapes) and not any(map(_has_state, shapes)):
+                return self._edited(first, key, shapes[2])
+            case "delitem" | "pop", [_, str(key), *_] if not any(map(_has_state, shapes)):
+                self.part_of(first, key)
+                return self._edited(first, key, None)
+            case "setdefault", [_, str(key), _] if self._can_nest(shapes) and not any(
+                map(_has_state, shapes)
+            ):
+                return self._edited(first, key, self.part_of(first, key) | shapes[2])
+            case "update", [_, _] if not any(map(_has_state, shapes)) and any(map(_are_dicts, shapes)):
+                return union(map(self._as_mapping, shapes))
             case "add" | "sub" | "min" | "max", [_, _]:
                 return self._updated(name, *shapes)
         return None
@@ -416,12 +431,23 @@ class Flow:
         )
         return shape - others | (self.use(others) if others else frozenset())
 
+    def _edited(self, shape: Shape, key: str, value: Shape | None) -> Shape:
+        """A dict with a field set, or else deleted. Several displays are kept, or they would multiply."""
+        shape = self._as_mapping(shape)
+        displays = [one for one in shape if isinstance(one, Display)]
+        items = dict(displays[0].items) if len(displays) == 1 else {}
+        edited = {**items, key: value}
+        return shape.difference(displays * bool(items)) | display(
+            dict, ((k, v) for k, v in edited.items() if v is not None)
+        )
+
     def _updated(self, name: str, left: Shape, right: Shape) -> Shape | None:
         """The state after it takes in a term, if that is what this operation does."""
         for shape, term, is_late in ((left, right, False), (right, left, True)):
             update = "add" if name in ("add", "sub") else f"late {name}" if is_late else name
             states = [one for one in shape if isinstance(one, FoldState)]
             can_take = all(one.update is None or one.update == update == "add" for one in states)
+            can_take &= not _has_state(term)  # or in a loop the terms would nest without end
             if states and len(states) == len(shape) and can_take and not (is_late and name == "sub"):
                 made_of = self.use(term)
                 term = made_of if name == "sub" else term
@@ -440,6 +466,10 @@ def _has_own_truth(one: object) -> bool:
     return not _is_sequence(one) and any(
         hasattr(class_of(one) or object, name) for name in ("__len__", "__bool__")
     )
+
+
+def _are_dicts(shape: Shape) -> bool:
+    return all(isinstance(one, Display) and one.kind is dict for one in shape)
 
 
 def _has_state(shape: Shape) -> bool:

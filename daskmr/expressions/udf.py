@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from daskmr.base.declared import is_declared_pure
 from daskmr.columns import needs as parts
 from daskmr.columns.needs import ALL, Needs
-from daskmr.expressions.compiler.program import Program, UntranslatableError, has_effects, writes
+from daskmr.expressions.compiler.aliases import ANY, SHARED, Route, argument, holders_of
+from daskmr.expressions.compiler.program import OUTPUT, Program, UntranslatableError, has_effects, writes
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.translate import Usage, translate
 from daskmr.expressions.shapes import OTHER, Display, Flow, Part, Several, Shape
@@ -41,7 +42,12 @@ class Udf:
     def analysed(self, sources: Sources, shapes: Sequence[Shape] = ()) -> Udf:
         known = replace(self, sources=sources, shapes=shapes)
         try:
-            return replace(known, program=translate(self.function, self.usage, sources, self.unready, shapes))
+            return replace(
+                known,
+                program=translate(
+                    self.function, self.usage, sources, self.unready, shapes, is_key=self._is_key
+                ),
+            )
         except UntranslatableError as error:
             return known.refused(str(error))
 
@@ -50,7 +56,11 @@ class Udf:
 
     def translated(self, function: Callable[..., Any]) -> Program:
         """The program of a task's own copy of the function. Raises UntranslatableError."""
-        return translate(function, self.usage, self.sources, shapes=self.shapes)
+        return translate(function, self.usage, self.sources, shapes=self.shapes, is_key=self._is_key)
+
+    @property
+    def _is_key(self) -> bool:
+        return self.usage == "value" and bool(self.role)
 
     @property
     def is_pure(self) -> bool:
@@ -76,6 +86,18 @@ class Udf:
         read = [parts.under(path, {}) for path in flow.reads]
         found = parts.combined([*read, *_passed_on(flow.output, of_output)])
         return [found.get(number, {}) for number in range(count)]
+
+    def sources_of(self, routes: Iterable[Route]) -> set[Route] | None:
+        """The parts of its record that some parts of its results may be. None if results may share those."""
+        assert self.program is not None
+        try:
+            facts, record = self.program.aliases(), argument(self.program.parameters[0])
+        except UntranslatableError:
+            return None
+        found = [one for route in routes for one in holders_of(facts, OUTPUT, (ANY, *route))]
+        if any(other in (OUTPUT, SHARED) for other, _ in found):
+            return None
+        return {route for other, route in found if other == record}
 
     def __fingerprint__(self) -> object:
         """For the cache. How a function runs changes none of its results."""

@@ -5,6 +5,7 @@
 import ast
 import linecache
 import random
+import re
 import textwrap
 
 import pyarrow as pa
@@ -69,7 +70,7 @@ def test_a_construct_runs_on_columns_wherever_python_has_an_answer(body):
 @pytest.mark.parametrize(
     "body",
     [
-        "try:\n y = int(x)\nexcept ValueError:\n y = None\nyield y",
+        "try:\n y = int(x)\nexcept KeyError:\n y = None\nyield y",
         "if x.isalpha():\n y = 1\nyield y",
         "for y in x.split():\n pass\nyield y",
         "unused = 1 / len(x)\nyield x",
@@ -86,14 +87,14 @@ def test_a_record_that_raises_is_left_to_python_with_nothing_kept(body):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("print(x)\nyield x", "line 9: a call of print"),
-        ("SEEN.add(x)\nyield x", "line 9: the method add"),
-        ("SEEN[x] = 1\nyield x", "an assignment to SEEN"),
+        ("print(x)\nyield x", "line 1: a call of print"),
+        ("SEEN.add(x)\nyield x", "line 1: a change to an object that is not its own"),
+        ("SEEN[x] = 1\nyield x", "not its own"),
         ("global SEEN\nSEEN = x\nyield x", "`global SEEN`"),
         ("yield COUNTS[x]", "a defaultdict"),
         ("yield random.random()", "a call of Random.random"),
-        ("while x:\n yield x", "`while x:`"),
-        ("try:\n yield int(x)\nexcept ValueError:\n open(x)", "line 12: a call of open"),
+        ("with x:\n yield x", "`with x:`"),
+        ("try:\n yield int(x)\nexcept ValueError:\n open(x)", "line 4: a call of open"),
         ("yield x is x", "`is`"),
         ("yield map(str, x)", "an iterator that is kept"),
         ("yield any(mr.increment('G', a) for a in x)", "a counter in a generator"),
@@ -103,8 +104,12 @@ def test_a_record_that_raises_is_left_to_python_with_nothing_kept(body):
 )
 def test_a_function_with_an_effect_or_an_unknown_construct_is_refused_with_its_line(body, reason):
     before = "import collections, random\nSEEN, COUNTS = set(), collections.defaultdict(int)"
+    function = mapper(body, before)
+    reason = re.sub(
+        r"(?<=line )\d+", lambda line: str(function.__code__.co_firstlineno + int(line[0])), reason
+    )
     with pytest.raises(UntranslatableError, match=reason):
-        translate(mapper(body, before), "mapper", {})
+        translate(function, "mapper", {})
 
 
 def test_a_name_means_what_it_holds():

@@ -63,7 +63,7 @@ _BUILT_IN_KINDS = (FunctionType, BuiltinMethodType, type, type(lru_cache(len)))
 _GUESSED_UNPACK = replace(SYNTAX["unpack"], fails_alike=False)
 #: False and True, where they follow from a class that was checked. Any other constant may differ in a task.
 PROVED = (Known(False), Known(True))
-_MAX_VARIABLES = 5_000
+_MAX_VARIABLES = 20_000
 _MAX_CALL_DEPTH = 12
 
 
@@ -81,8 +81,6 @@ class Scope:
     is_read_through: bool = False
     #: The labels of `continue` and `break`, for each loop that is open.
     loops: list[tuple[str, str]] = field(default_factory=list)
-    #: The sink of each list that is being built with `append`.
-    growing: dict[str, str] = field(default_factory=dict)
 
     def with_names(self, own: Mapping[str, Value]) -> Scope:
         """The scope of a comprehension or a lambda in this one."""
@@ -277,7 +275,7 @@ class CallTranslator(ABC):
 
     @contextmanager
     def each_of(self, lists: Operand) -> Iterator[str]:
-        loop = For(self.new_name(), lists, [], in_turn=False)
+        loop = For(self.new_name(), lists, [])
         with self.inside(loop, loop.body):
             yield loop.target
 

@@ -10,6 +10,7 @@ import operator
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from types import FunctionType, MethodType, NoneType
 from typing import Any
@@ -26,11 +27,11 @@ from daskmr.expressions.compiler.program import (
     UntranslatableError,
     walk,
 )
-from daskmr.expressions.fold_forms import loop_totals
 from daskmr.expressions.operations.instances import IS_INSTANCE
 from daskmr.expressions.operations.table import GETITEM, SYNTAX
 
 _NONE = Known(None)
+_ISLICE = replace(SYNTAX["slice"], fails_alike=False)
 _Cached: type = type(functools.lru_cache(len))
 _HASHABLE = (str, int, float, bytes, NoneType, Decimal, dt.date, dt.timedelta)
 _LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "exception": 40, "critical": 50}
@@ -106,16 +107,15 @@ class LibraryTranslator(MakingTranslator):
                 self.body.append(Raise())
             rest = self.apply(SYNTAX["slice"], lists, Known(1), _NONE, _NONE)
             start, lists = self.apply(GETITEM, lists, Known(0)), self.lists(rest)
-        total, loop = self.move(self.new_name(), start), For(self.new_name(), lists, [], in_turn=True)
+        total, loop = self.move(self.new_name(), start), For(self.new_name(), lists, [])
         with self.inside(loop, loop.body):
             self.move(total, self.call(step, [self.move(self.new_name(), total), loop.target], {}))
-        loop.totals = loop_totals(loop, [total])
         return total
 
     def _sliced(self, lists: str, bounds: Sequence[Value]) -> Iterated:
         start, stop, step = [*([] if bounds[1:] else [_NONE]), *bounds, _NONE, _NONE][:3]
         self.apply(SYNTAX["check islice"], start, stop, step)
-        return Iterated(self.apply(SYNTAX["slice"], lists, start, stop, step), counts=False)
+        return Iterated(self.apply(_ISLICE, lists, start, stop, step), counts=False)
 
 
 def _only_writes(function: Any) -> bool:

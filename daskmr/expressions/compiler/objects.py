@@ -15,7 +15,7 @@ from enum import Enum
 from daskmr.columns.classes import code_of, declared_fields, is_frozen, key_of, keys_of, traits_of
 from daskmr.columns.plain import BUILT_IN_NAMES
 from daskmr.expressions.compiler.calls import Bound, Value
-from daskmr.expressions.compiler.group_calls import GroupCallTranslator
+from daskmr.expressions.compiler.changes import BUILT_IN_METHODS, ChangeTranslator
 from daskmr.expressions.compiler.program import Known, Operand, Raise, UntranslatableError
 from daskmr.expressions.operations import instances
 from daskmr.expressions.operations.dispatch import PureFunction
@@ -24,7 +24,6 @@ from daskmr.expressions.operations.table import (
     FUNCTIONS,
     GETITEM,
     IN_PLACE,
-    METHODS,
     SYNTAX,
     TRUTH,
 )
@@ -54,7 +53,7 @@ _RESULTS = {
 }
 
 
-class ObjectTranslator(GroupCallTranslator):
+class ObjectTranslator(ChangeTranslator):
     def attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Known) and not self.is_data(owner):
             found = self.resolver.attribute(owner.value, name)
@@ -95,7 +94,7 @@ class ObjectTranslator(GroupCallTranslator):
                 return self.apply(instances.AS_DICT, receiver)
             if name == "_replace" and keywords and not arguments:
                 return self._replaced(receiver, keywords)
-            if owners and name not in METHODS:
+            if owners and name not in BUILT_IN_METHODS:
                 return self.left_to_python(receiver, *arguments, *keywords.values())
             return super(ObjectTranslator, self).method(receiver, name, arguments, keywords)
 
@@ -149,7 +148,9 @@ class ObjectTranslator(GroupCallTranslator):
         if "other" not in shape:
             return classes_of(shape)
         found = [kind for kind in classes_of(shape) if _has(kind, name)]
-        if name in METHODS and is_called:  # so common that a class in sight is no reason to expect it
+        if (
+            name in BUILT_IN_METHODS and is_called
+        ):  # so common that a class in sight is no reason to expect it
             return found
         # A task has fewer of the user's names than the driver, so it is told what the driver found.
         key = self.functions[-1].__code__ if self.functions else None, name, as_field

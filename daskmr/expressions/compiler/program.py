@@ -10,8 +10,9 @@ import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+from daskmr.expressions.compiler.aliases import Facts, Route
 from daskmr.expressions.operations.dispatch import PureFunction
 
 
@@ -37,10 +38,30 @@ Update = Literal["add", "min", "max", "late min", "late max"]
 
 #: The sink of a program's results.
 OUTPUT = "output"
+ENDLESS = Known(None)
+
+
+class Handler(NamedTuple):
+    """An `except` clause, which begins after the block of that label."""
+
+    classes: tuple[type, ...]
+    label: str
+    #: Whether a row that fails in the statement is in just the state in which Python would raise.
+    #: If not, its record is left to Python.
+    is_exact: bool = True
+
+
+@dataclass(kw_only=True)
+class _Statement:
+    #: The clauses around it, from the innermost.
+    handlers: tuple[Handler, ...] = ()
+    #: The variables that may be read after it, and those of its own that are not. `liveness.py` sets both.
+    live: frozenset[str] = field(default=frozenset(), repr=False)
+    dead: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass
-class Assign:
+class Assign(_Statement):
     """`target = operation(*operands)`, or with no operation `target = operands[0]`."""
 
     target: str
@@ -49,69 +70,104 @@ class Assign:
     keywords: tuple[str, ...] = ()
 
 
+class InBulk(NamedTuple):
+    """Many changes at once: `operation(container, the list of their items, *constants)`."""
+
+    operation: PureFunction
+    item: Operand
+    constants: tuple[Known, ...] = ()
+
+
 @dataclass
-class If:
+class Change(Assign):
+    """An `Assign` to its own first operand, where Python changes the object in place.
+
+    `ownership.py` passes the new value on to all who hold that object, or refuses the function.
+    """
+
+    in_bulk: InBulk | None = None
+    #: Its file, line and text.
+    origin: str = field(default="", repr=False)
+
+
+@dataclass
+class If(_Statement):
     test: Operand
     body: Body
     otherwise: Body
 
 
 @dataclass
-class For:
+class For(_Statement):
     """All the rounds run at once, unless one can see what an earlier one did: then they run `in_turn`."""
 
     target: str
+    #: `ENDLESS` for `while`.
     lists: Operand
     body: Body
-    in_turn: bool
+    in_turn: bool = False
+    #: Whether a row may leave it before the end of its list.
+    may_stop: bool = False
+    #: The variables that a round may leave for a later one, or for after the loop.
+    carried: Sequence[str] = ()
     #: Variables that each round only adds a term to, or puts one up against. They need no rounds in turn.
     totals: dict[str, Update] = field(default_factory=dict)
 
 
 @dataclass
-class Labelled:
+class Labelled(_Statement):
     """Rows that reach a `Leave` of its label go on after it. That is `return`, `continue` and `break`."""
 
     label: str
     body: Body
     #: The variables that are unbound at its start: those of a function, which a loop may call again.
     locals: Sequence[str] = ()
+    #: Whether an `except` clause follows it, which Python may enter from anywhere inside.
+    is_tried: bool = False
+    #: Whether it is what `break` leaves.
+    is_loop: bool = False
+    #: The variable of an iterator whose items it makes, which Python does only as they are asked for.
+    lazy_result: str = ""
 
 
 @dataclass
-class Leave:
+class Leave(_Statement):
     label: str
 
 
 @dataclass
-class Collect:
+class Collect(_Statement):
     """`target` becomes the list of what the body emits to the sink of that name."""
 
     target: str
     body: Body
+    #: Whether Python may run the body only as the items are asked for.
+    is_lazy: bool = True
 
 
 @dataclass
-class Emit:
+class Emit(_Statement):
     sink: str
     value: Operand
 
 
 @dataclass
-class Increment:
+class Increment(_Statement):
     """`mr.increment`, of a group, a name and an amount."""
 
     operands: Sequence[Operand]
 
 
 @dataclass
-class Raise:
-    """The record is left to Python."""
+class Raise(_Statement):
+    """The record is left to Python, unless the class of the exception is known and a clause takes it."""
+
+    error: type | None = None
 
 
 @dataclass
-class Unreached:
-    """An `except` clause. Only Python runs it, but what it reads and gives is part of the function."""
+class Unreached(_Statement):
+    """The making of an exception. Only Python runs it, but what it reads is part of the function."""
 
     body: Body
 
@@ -126,6 +182,10 @@ class Program:
     #: Each global, closure variable and attribute that it took for a constant: how to read it, and what it
     #: was.
     bindings: Sequence[tuple[Callable[[], object], object]]
+    #: Finds which of the arguments, the output and the constants may have an object in common.
+    aliases: Callable[[], Facts] = frozenset
+    #: The parts of its arguments that it changes in place, each after its parameter.
+    changed: frozenset[tuple[str, Route]] = frozenset()
 
     def is_current(self) -> bool:
         """Whether the names still hold the same objects.
@@ -162,12 +222,35 @@ def operands_of(statement: Statement) -> Sequence[Operand]:
     return []
 
 
+def variables_of(statement: Statement) -> list[str]:
+    return [one for one in operands_of(statement) if isinstance(one, str)]
+
+
+def bodies_of(statement: Statement) -> Sequence[Body]:
+    if isinstance(statement, If):
+        return statement.body, statement.otherwise
+    return [statement.body] if hasattr(statement, "body") else ()
+
+
 def walk(body: Body) -> Iterator[Statement]:
     """Every statement, in the order of the text."""
+    pending = body[::-1]
+    while pending:
+        yield (statement := pending.pop())
+        for inner in reversed(bodies_of(statement)):
+            pending += reversed(inner)
+
+
+def assigned_in(body: Body) -> set[str]:
+    return {one.target for one in walk(body) if isinstance(one, Assign | For | Collect)}
+
+
+def rewrite(body: Body, replacement: Callable[[Statement], Body]) -> None:
+    """Put `replacement(statement)` in place of each, after doing so inside it."""
     for statement in body:
-        yield statement
-        yield from walk(getattr(statement, "body", []))
-        yield from walk(getattr(statement, "otherwise", []))
+        for inner in bodies_of(statement):
+            rewrite(inner, replacement)
+    body[:] = [new for statement in body for new in replacement(statement)]
 
 
 class UntranslatableError(Exception):

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Hashable, Iterator
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
@@ -23,6 +24,20 @@ Sources: TypeAlias = dict[Hashable, Any]
 _NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
 
 
+@dataclass(frozen=True)
+class _Tree:
+    """It is pickled from its leaves up, since a long sum or a chain of `elif`s is too deep for recursion."""
+
+    definition: Definition
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _from_nodes, (list(ast.walk(self.definition))[::-1],)
+
+
+def _from_nodes(nodes: list[Definition]) -> _Tree:
+    return _Tree(nodes[-1])
+
+
 def definition_of(function: FunctionType, sources: Sources) -> Definition:
     code = function.__code__
     if code not in sources:
@@ -31,8 +46,8 @@ def definition_of(function: FunctionType, sources: Sources) -> Definition:
         if found is None:
             problem = "has changed since it was loaded" if text else "cannot be found"
             raise UntranslatableError(f"the source of {code.co_name} {problem}")
-        sources[code] = _mangled(found, code)
-    return sources[code]
+        sources[code] = _Tree(_mangled(found, code))
+    return sources[code].definition
 
 
 def _mangled(definition: Definition, code: CodeType) -> Definition:
@@ -40,7 +55,7 @@ def _mangled(definition: Definition, code: CodeType) -> Definition:
     classes = re.findall(r"(\w+)\.(?!<locals>)", code.co_qualname)
     if not classes or not (prefix := classes[-1].lstrip("_")):
         return definition
-    definition = deepcopy(definition)
+    definition = deepcopy(_Tree(definition)).definition
     for node in ast.walk(definition):
         field = _NAME_FIELDS.get(type(node))
         if field and (name := getattr(node, field)).startswith("__") and not name.endswith("__"):

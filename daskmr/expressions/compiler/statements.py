@@ -3,36 +3,51 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import io
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
+from os.path import basename
 
-from daskmr.expressions.compiler.calls import Iterated, Scope, Value
+from daskmr.expressions.compiler.branches import BranchTranslator
+from daskmr.expressions.compiler.calls import InnerLambda, Iterated, Scope, Value
 from daskmr.expressions.compiler.program import (
+    ENDLESS,
+    Assign,
+    Collect,
     Emit,
     For,
     Known,
     Labelled,
     Leave,
-    Raise,
-    Unreached,
     UntranslatableError,
 )
-from daskmr.expressions.compiler.syntax import (
-    OPERATORS,
-    ExpressionTranslator,
-    as_extreme,
-    located,
-    names_in,
-    unknown,
-)
-from daskmr.expressions.fold_forms import loop_totals
+from daskmr.expressions.compiler.source import Definition
+from daskmr.expressions.compiler.syntax import OPERATORS, as_extreme, located, names_in, unknown
+from daskmr.expressions.compiler.unrolling import Item
+from daskmr.expressions.operations.changes import CHANGES
 from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, IN_PLACE, SYNTAX
 
 
-class Translator(ExpressionTranslator):
+class _InnerScope(Scope):
+    """One call of a function that is defined in another."""
+
+    @property
+    def is_generator(self) -> bool:
+        return any(isinstance(one, ast.Yield | ast.YieldFrom) for one in ast.walk(self.definition))
+
+
+class Translator(BranchTranslator):
+    #: The inner functions that are being written out.
+    _open: tuple[ast.FunctionDef, ...] = ()
+
     def function_body(self, scope: Scope, arguments: Mapping[str, Value]) -> None:
-        whole, definition = Labelled(scope.result, [], list(map(str, scope.names.values()))), scope.definition
+        definition = scope.definition
+        own = scope.names.keys() & _locals_of(definition) if isinstance(scope, _InnerScope) else scope.names
+        whole = Labelled(scope.result, [], [str(scope.names[name]) for name in sorted(own)])
         with self.inside(whole, whole.body):
             for name, value in arguments.items():
                 if isinstance(value, Iterated) and not value.counts:
@@ -45,22 +60,53 @@ class Translator(ExpressionTranslator):
                 self._block(definition.body, scope)
                 self._return(None, scope)
 
-    def _block(self, statements: Sequence[ast.stmt], scope: Scope) -> None:
-        position = 0
-        while position < len(statements):
-            with located(statements[position], scope):
-                if built := _list_building(statements[position:]):
-                    self._built_list(built[0], statements[position + 1 : position + built[1]], scope)
-                else:
-                    self._statement(statements[position], scope)
-            position += built[1] if built else 1
+    def lambda_body(self, function: InnerLambda, arguments: Sequence[Value]) -> Value:
+        node: ast.AST = function.node
+        if not isinstance(node, ast.FunctionDef):
+            return super().lambda_body(function, arguments)
+        parameters = [one.arg for one in node.args.args]
+        if len(parameters) != len(arguments) or node in self._open:
+            raise UntranslatableError(f"{node.name} is recursive, or is given the wrong number of arguments")
+        outer = function.scope.with_names({name: self.new_name() for name in sorted(_locals_of(node))})
+        scope = _InnerScope(outer.function, node, outer.names, self.new_name())
+        given = dict(zip(parameters, arguments, strict=True))
+        self._open += (node,)
+        result: Value = scope.result
+        if scope.is_generator:
+            with self.collecting() as collect:
+                self.function_body(replace(scope, result=collect.target), given)
+            result = self.iterated(collect)
+        else:
+            self.function_body(scope, given)
+        self._open = self._open[:-1]
+        return result
 
-    def _built_list(self, name: str, statements: Sequence[ast.stmt], scope: Scope) -> None:
-        with self.collecting() as collect:
-            scope.growing[name] = collect.target
-            self._block(statements, scope)
-            del scope.growing[name]
-        self._bind(name, collect.target, scope)
+    def _expression(self, node: ast.expr, scope: Scope) -> Value:
+        start, result = len(self.body), super()._expression(node, scope)
+        if isinstance(
+            node, ast.ListComp | ast.SetComp | ast.DictComp
+        ):  # unlike a generator, it is made at once
+            match [one for one in self.body[start:] if not isinstance(one, Assign)][-1:]:
+                case [Collect() as last]:
+                    last.is_lazy = False
+                case [Labelled() as last]:
+                    last.lazy_result = ""
+        return result
+
+    def _block(self, statements: Sequence[ast.stmt], scope: Scope) -> None:
+        before, origin = (
+            {name for name, held in scope.names.items() if isinstance(held, Iterated)},
+            self.origin,
+        )
+        for statement in statements:
+            self.origin = f"{basename(scope.function.__code__.co_filename)}, line {statement.lineno}"
+            with located(statement, scope):
+                if not self.tally(statement, scope):
+                    self._statement(statement, scope)
+        self.origin = origin
+        for name, held in scope.names.items():  # an iterator is known only in the block that made it
+            if isinstance(held, Iterated) and name not in before:
+                scope.names[name] = self.new_name()
 
     def _statement(self, node: ast.stmt, scope: Scope) -> None:
         match node:
@@ -69,19 +115,20 @@ class Translator(ExpressionTranslator):
             case ast.Expr(ast.YieldFrom(value)):
                 with self.each_of(self.lists(self._value(value, scope))) as item:
                     self.body.append(Emit(scope.result, item))
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [value], [])) if (
-                name in scope.growing
-            ):
-                self.body.append(Emit(scope.growing[name], self.operand(self._value(value, scope))))
             case ast.Expr(value):
                 self.read_through(self._value(value, scope), to_the_end=False)
             case ast.Assign(targets, value):
-                self._assign(node, targets, value, scope)
+                self._assign(node, targets, self._value(value, scope), scope)
             case ast.AnnAssign(target, _, value) if value:
-                self._assign(node, [target], value, scope)
+                self._assign(node, [target], self._value(value, scope), scope)
             case ast.AugAssign(ast.Name(name), kind, value) if type(kind) in OPERATORS:
                 operands = self._name(name, scope), self._value(value, scope)
                 self._bind(name, self.apply(IN_PLACE[OPERATORS[type(kind)]], *operands), scope)
+            case ast.AugAssign(ast.Subscript() as target, kind, value) if type(kind) in OPERATORS:
+                self.augment_item(target, kind, value, scope)
+            case ast.Delete(targets):
+                for one in targets:
+                    self._delete(one, scope)
             case ast.If(test, [ast.Assign([ast.Name(name) as best], value)], []) if pick := as_extreme(
                 test, value, best
             ):
@@ -90,57 +137,61 @@ class Translator(ExpressionTranslator):
                     self.apply(FUNCTIONS[pick], self._name(name, scope), self._value(value, scope)),
                     scope,
                 )
-            case ast.If(test, body, otherwise):
-                with self.when(self._value(test, scope)) as branch:
-                    self._block(body, scope)
-                with self.inside(branch, branch.otherwise):
-                    self._block(otherwise, scope)
-            case ast.For():
-                self._for(node, scope)
+            case ast.If():
+                self._if(node, scope)
+            case ast.Match():
+                self._match(node, scope)
+            case ast.For() | ast.While():
+                self._loop(node, scope)
             case ast.Return(value):
                 self._return(value, scope)
             case ast.Continue() | ast.Break():
                 self.body.append(Leave(scope.loops[-1][isinstance(node, ast.Break)]))
-            case ast.Try(body, handlers, otherwise, []):
-                self._block([*body, *otherwise], scope)
-                for handler in handlers:
-                    with self.inside(unreached := Unreached([]), unreached.body):
-                        self._block(handler.body, scope)
-            case ast.Raise(ast.Call(_, arguments, keywords), cause):
-                self._raise([*arguments, *(keyword.value for keyword in keywords), cause], scope)
+            case ast.Try(finalbody=[]):
+                self._try(node, scope)
+            case ast.With():
+                self._with(node, scope)
+            case ast.Raise(ast.Call(error, arguments, keywords), cause):
+                named = [keyword.value for keyword in keywords]
+                self._raise(error, [*arguments, *named, cause], scope, is_plain=not (named or cause))
             case ast.Raise(error, cause):
-                self._raise([error, cause], scope)
+                self._raise(error, [cause], scope, is_plain=not cause)
             case ast.Assert(test, message):
                 if __debug__:
                     with self.when(self._negated(self._value(test, scope))):
-                        self._raise([message], scope)
-            case ast.Import([ast.alias(module, name)]) if sys.modules.get(module) and "." not in module:
-                self._bind(
-                    name or module,
-                    Known(sys.modules[module]),
-                    scope,
-                    once=_is_final(node, name or module, scope),
-                )
-            case ast.Pass() | ast.AnnAssign():
+                        self._raise(ast.copy_location(ast.Constant(AssertionError), node), [message], scope)  # type: ignore[arg-type]
+            case ast.Import(aliases) if all(sys.modules.get(one.name) for one in aliases):
+                for alias in aliases:
+                    name = alias.asname or alias.name.partition(".")[0]
+                    self._define(node, name, Known(sys.modules[alias.name if alias.asname else name]), scope)
+            case ast.ImportFrom(str(module), aliases, 0) if sys.modules.get(module):
+                for alias in aliases:
+                    found = self.attribute(Known(sys.modules[module]), alias.name)
+                    self._define(node, alias.asname or alias.name, found, scope)
+            case ast.FunctionDef(name, decorator_list=[]) if _is_plain(node):
+                self._define(node, name, InnerLambda(node, scope), scope)  # type: ignore[arg-type]
+            case ast.Pass() | ast.AnnAssign(ast.Name()):
+                pass
+            case ast.Nonlocal() if isinstance(scope, _InnerScope):
                 pass
             case _:
                 raise unknown(node)
 
-    def _raise(self, carried: Sequence[ast.expr | None], scope: Scope) -> None:
-        """Python raises the exception. An `except` clause may then do anything with the values in it."""
-        with self.inside(unreached := Unreached([]), unreached.body):
-            values = [self._value(one, scope) for one in carried if one]
-            if varying := [one for one in values if not isinstance(one, Known)]:
-                self.apply(SYNTAX["unknown call"], *varying)
-        self.body.append(Raise())
-
-    def _assign(self, statement: ast.stmt, targets: Sequence[ast.expr], node: ast.expr, scope: Scope) -> None:
-        value = self._value(node, scope)
+    def _assign(self, statement: ast.stmt, targets: Sequence[ast.expr], value: Value, scope: Scope) -> None:
         for target in targets:
-            if isinstance(target, ast.Name):
-                self._bind(target.id, value, scope, once=_is_final(statement, target.id, scope))
+            if isinstance(target, ast.Name) and not targets[1:]:
+                self._define(statement, target.id, value, scope)
             else:
                 self._store(target, self.operand(value) if targets[1:] else value, scope)
+
+    def _define(self, statement: ast.stmt, name: str, value: Value, scope: Scope) -> None:
+        """A name that has one statement to bind it may stand for what no variable can hold."""
+        if isinstance(value, str) or not _is_bound_once(scope.definition, name):
+            self._bind(name, value, scope)
+        elif isinstance(value, Iterated) and not value.counts:
+            scope.names[name] = replace(value, loop_depth=self.loop_depth)
+        else:
+            self._bind(name, value, scope, once=statement in scope.definition.body)  # type: ignore[operator]
 
     def _store(self, target: ast.expr, value: Value, scope: Scope) -> None:
         match target:
@@ -151,21 +202,33 @@ class Translator(ExpressionTranslator):
                 items = self.apply(
                     SYNTAX["unpack"], self.read_through(value), Known(len(targets)), Known(starred)
                 )
-                for at, one in enumerate(targets):
-                    inner = one.value if isinstance(one, ast.Starred) else one
-                    self._store(inner, self.apply(GETITEM, items, Known(at)), scope)
+                parts = [self.apply(GETITEM, items, Known(at)) for at in range(len(targets))]
+                for one, part in zip(targets, parts, strict=True):
+                    self._store(one.value if isinstance(one, ast.Starred) else one, part, scope)
+            case ast.Subscript():
+                self.set_item(target, value, scope)
             case _:
                 raise UntranslatableError(f"an assignment to {ast.unparse(target)}")
+
+    def _delete(self, target: ast.expr, scope: Scope) -> None:
+        match target:
+            case ast.Subscript(whole, key):
+                self.change(self._value(whole, scope), CHANGES["delitem"], self._value(key, scope))
+            case ast.Name(name) if isinstance(variable := scope.names.get(name), str):
+                self._name(name, scope)
+                self.body.append(Labelled(self.new_name(), [], [variable]))
+            case _:
+                raise UntranslatableError(f"del {ast.unparse(target)}")
 
     def _bind(self, name: str, value: Value, scope: Scope, *, once: bool = False) -> None:
         """With `once`, the name never holds anything else from here on."""
         variable = scope.names.get(name)
+        if not isinstance(variable, str):
+            raise UntranslatableError(f"an assignment to {name}, which is not a local variable")
         if once and not isinstance(value, str | Iterated):
             scope.names[name] = value
-        elif isinstance(variable, str):
-            self.move(variable, value)
         else:
-            raise UntranslatableError(f"an assignment to {name}, which is not a local variable")
+            self.move(variable, value)
 
     def _return(self, node: ast.expr | None, scope: Scope) -> None:
         value = self._optional(node, scope)
@@ -175,83 +238,107 @@ class Translator(ExpressionTranslator):
             self.move(scope.result, self.read_through(value) if scope.is_read_through else value)
         self.body.append(Leave(scope.result))
 
-    def _for(self, node: ast.For, scope: Scope) -> None:
-        inner = [one for statement in node.body for one in ast.walk(statement)]
-        leaves = any(isinstance(one, ast.Break | ast.Return) for one in inner)
-        iterable = self._value(node.iter, scope)
-        if isinstance(iterable, Iterated) and names_in(node.iter, ast.Load) & names_in(
-            node, ast.Store
-        ) - names_in(node.iter, ast.Store):
-            raise UntranslatableError("a loop that changes a variable of the generator that it reads")
-        lists = self.lists(iterable, to_the_end=not leaves)
-        whole, one_round = Labelled(self.new_name(), []), Labelled(self.new_name(), [])
-        carried, is_read_later = _carried_names(node, scope)
-        loop = For(self.new_name(), lists, [], leaves or is_read_later or bool(carried))
-        with self.inside(whole, whole.body):
-            with self.inside(loop, loop.body), self.inside(one_round, one_round.body):
-                scope.loops.append((one_round.label, whole.label))
-                self._store(node.target, loop.target, scope)
-                self._block(node.body, scope)
-                scope.loops.pop()
-            variables = [scope.names.get(name) for name in carried]
-            if not (leaves or is_read_later) and all(isinstance(one, str) for one in variables):
-                loop.totals = loop_totals(loop, list(map(str, variables)))
+    def _loop(self, node: ast.For | ast.While, scope: Scope) -> None:
+        def one_round(inner: Scope) -> None:
+            with self.labelled() as label:
+                inner.loops.append((label, whole))
+                self._block(node.body, inner)
+                inner.loops.pop()
+
+        with self.labelled(is_loop=True) as whole:
+            if isinstance(node, ast.While):
+                if scope.is_generator and (self.functions[1:] or self._open):
+                    raise UntranslatableError("`while` in a generator that may not be read to its end")
+                with (
+                    self.labelled() as ended,
+                    self.inside(loop := For(self.new_name(), ENDLESS, []), loop.body),
+                ):
+                    self._unless(self._value(node.test, scope), ended)
+                    one_round(scope)
+            elif rounds := self._rounds(node, scope):
+                for one in rounds:
+                    one_round(self._round_scope(node.target, one, scope))
+            else:
+                leaves = any(isinstance(one, ast.Break | ast.Return) for one in ast.walk(node))
+                with self.each_of(self.lists(self._value(node.iter, scope), to_the_end=not leaves)) as item:
+                    self._store(node.target, item, scope)
+                    one_round(scope)
             self._block(node.orelse, scope)
 
+    def _rounds(self, loop: ast.For, scope: Scope) -> list[Item] | None:
+        names = [one.id for one in ast.walk(loop.target) if isinstance(one, ast.Name)]
+        bound = Counter(map(_bound_by, ast.walk(loop)))
+        is_plain = all(bound[name] == 1 and isinstance(scope.names.get(name), str) for name in names)
+        return self.rounds_of(loop.iter, loop.body, scope) if is_plain else None
 
-def _stores(node: ast.AST, name: str) -> int:
+    def _round_scope(self, target: ast.expr, item: Item, scope: Scope) -> Scope:
+        """The variables get their values too, for after the loop. One that cannot is left unbound."""
+        inner = self.with_item(target, item, scope)
+        for name in sorted(names_in(target, ast.Store)):
+            if isinstance(constant := inner.names[name], Known):
+                self.body.append(Labelled(self.new_name(), [], [str(scope.names[name])]))
+                if self.resolver.is_plain(constant.value):
+                    self._bind(name, constant, scope)
+        return inner
+
+    def _with(self, node: ast.With, scope: Scope) -> None:
+        match node.items:
+            case [ast.withitem(ast.Call(callee, arguments, []) as call, name)] if maker := self.constant(
+                callee, scope
+            ):
+                located_here = partial(ast.copy_location, old_node=node)
+                if maker.value is contextlib.suppress and not name:
+                    clause = ast.ExceptHandler(located_here(ast.Tuple(arguments, ast.Load())), None, [])
+                    return self._try(ast.Try(node.body, [clause], [], []), scope)
+                if maker.value is io.StringIO and name:  # nothing that reads it may outlive the block
+                    scope.is_read_through, was = False, scope.is_read_through
+                    self._block([located_here(ast.Assign([name], call)), *node.body], scope)
+                    scope.is_read_through = was
+                    return None
+        raise unknown(node)
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    return getattr(node, "name", None)  # of a function, an `except` clause or a pattern
+
+
+@lru_cache(64)
+def _bindings(definition: Definition) -> Counter[str]:
+    return Counter(name for one in ast.walk(definition) if one is not definition and (name := _bound_by(one)))
+
+
+def _stores(definition: Definition, name: str) -> int:
     """How many places bind a name."""
-    return sum(
-        (isinstance(one, ast.Name) and one.id == name and not isinstance(one.ctx, ast.Load))
-        or (isinstance(one, ast.alias) and (one.asname or one.name) == name)
-        or (isinstance(one, ast.ExceptHandler) and one.name == name)
-        for one in ast.walk(node)
-    )
+    return _bindings(definition)[name]
 
 
-def _is_final(statement: ast.stmt, name: str, scope: Scope) -> bool:
-    """Whether a statement always runs, and is the only one that binds a name."""
-    body = scope.definition.body
-    return isinstance(body, list) and statement in body and _stores(scope.definition, name) == 1
+def _is_bound_once(definition: Definition, name: str) -> bool:
+    is_parameter = any(isinstance(one, ast.arg) and one.arg == name for one in ast.walk(definition.args))
+    return _stores(definition, name) == 1 and not is_parameter and name in _locals_of(definition)
 
 
-def _carried_names(loop: ast.For, scope: Scope) -> tuple[list[str], bool]:
-    """The names that a round may leave for a later one, and whether any other is read after the loop.
-
-    One that is missed costs only speed: it is then unbound, so that the record goes to Python.
-    """
-    uses = sorted(
-        (one for one in ast.walk(scope.definition) if isinstance(one, ast.Name)),
-        key=lambda one: (one.lineno, one.col_offset),
-    )
-    earlier = {one.id for one in uses if one.lineno < loop.lineno and isinstance(one.ctx, ast.Store)}
-    earlier |= {one.arg for one in ast.walk(scope.definition.args) if isinstance(one, ast.arg)}
-    next_use = {one.id: one.ctx for one in reversed(uses) if one.lineno > (loop.body[-1].end_lineno or 0)}
-    stored = names_in(loop, ast.Store)
-    carried = (stored - names_in(loop.target, ast.Store)) & earlier
-    return sorted(carried), any(isinstance(next_use.get(name), ast.Load) for name in stored - carried)
+@lru_cache(64)
+def _locals_of(definition: Definition) -> set[str]:
+    """Its parameters and the names that it binds, apart from those of its comprehensions."""
+    names, outer = {one.arg for one in ast.walk(definition.args) if isinstance(one, ast.arg)}, set[str]()
+    pending = list(ast.iter_child_nodes(definition))
+    while pending:
+        names.add(_bound_by(node := pending.pop()) or "")
+        outer.update(node.names if isinstance(node, ast.Nonlocal | ast.Global) else ())
+        if isinstance(node, ast.comprehension):
+            pending += node.ifs
+        elif not isinstance(node, ast.FunctionDef | ast.Lambda):
+            pending += ast.iter_child_nodes(node)
+    return names - outer - {""}
 
 
-def _list_building(statements: Sequence[ast.stmt]) -> tuple[str, int] | None:
-    """If these begin `name = []`: the name, and how many of them do nothing to it but append."""
-    match statements[0]:
-        case ast.Assign([ast.Name(name)], ast.List([])):
-            for count, statement in enumerate(statements[1:], 1):
-                uses = sum(isinstance(one, ast.Name) and one.id == name for one in ast.walk(statement))
-                if uses > sum(_appends_to(name, one) for one in ast.walk(statement)) or _jumps_out(statement):
-                    return name, count
-            return name, len(statements)
-    return None
-
-
-def _appends_to(name: str, node: ast.AST) -> bool:
-    match node:
-        case ast.Expr(ast.Call(ast.Attribute(ast.Name(owner), "append"), [_], [])):
-            return owner == name
-    return False
-
-
-def _jumps_out(node: ast.AST) -> bool:
-    """Whether it has a `break` or a `continue` of a loop around it."""
-    inner = node.orelse if isinstance(node, ast.For) else ast.iter_child_nodes(node)
-    return isinstance(node, ast.Break | ast.Continue) or any(map(_jumps_out, inner))
+def _is_plain(node: ast.FunctionDef) -> bool:
+    """Whether defining it runs nothing, and it has only plain parameters."""
+    given = node.args
+    notes = [one for one in (node.returns, *(one.annotation for one in given.args)) if one]
+    others = given.posonlyargs or given.kwonlyargs or given.vararg or given.kwarg or given.defaults
+    return not others and not any(isinstance(one, ast.Call) for note in notes for one in ast.walk(note))

@@ -24,6 +24,7 @@ from daskmr.expressions.compiler.calls import (
 from daskmr.expressions.compiler.group_calls import takes_any_number, value_of
 from daskmr.expressions.compiler.program import (
     Emit,
+    If,
     Known,
     Labelled,
     Leave,
@@ -31,7 +32,7 @@ from daskmr.expressions.compiler.program import (
 )
 from daskmr.expressions.compiler.unrolling import Item, UnrollingTranslator
 from daskmr.expressions.operations import instances
-from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, METHODS, SYNTAX
+from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, METHODS, SYNTAX, TRUTH
 from daskmr.expressions.shapes import keys_in
 
 OPERATORS: dict[type, Any] = {
@@ -115,16 +116,23 @@ class ExpressionTranslator(UnrollingTranslator):
                 return self._negated(self._value(operand, scope))
             case ast.UnaryOp(kind, operand):
                 return self.apply(FUNCTIONS[OPERATORS[type(kind)]], self._value(operand, scope))
-            case ast.BinOp(left, binary, right) if type(binary) in OPERATORS:
-                return self.apply(FUNCTIONS[OPERATORS[type(binary)]], *values([left, right]))
+            case ast.BinOp(_, binary) if type(binary) in OPERATORS:
+                chain = [node]
+                while isinstance(left := chain[-1].left, ast.BinOp) and type(left.op) in OPERATORS:
+                    chain.append(left)
+                so_far = self._value(left, scope)
+                for one in reversed(chain):
+                    so_far = self.apply(FUNCTIONS[OPERATORS[type(one.op)]], so_far, *values([one.right]))
+                return so_far
             case ast.Compare():
                 return self._comparisons(node, scope)
             case ast.BoolOp(boolean, operands):
                 result = self.move(self.new_name(), self._value(operands[0], scope))
-                with ExitStack() as nested:
+                with self.inside(whole := Labelled(self.new_name(), []), whole.body):
                     for operand in operands[1:]:
-                        nested.enter_context(
-                            self.when(result if isinstance(boolean, ast.And) else self._negated(result))
+                        self.body.append(decided := If(self.apply(TRUTH, result), [], []))
+                        (decided.otherwise if isinstance(boolean, ast.And) else decided.body).append(
+                            Leave(whole.label)
                         )
                         self.move(result, self._value(operand, scope))
                 return result

@@ -6,8 +6,23 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from daskmr.expressions.compiler.calls import Iterated, Value
+from daskmr.expressions.compiler.liveness import Liveness, check_generators
+from daskmr.expressions.compiler.loops import choose_rounds, fill_in_bulk
 from daskmr.expressions.compiler.names import Resolver
-from daskmr.expressions.compiler.program import OUTPUT, Assign, Body, Collect, Emit, If, Known, Program
+from daskmr.expressions.compiler.ownership import Ownership
+from daskmr.expressions.compiler.program import (
+    OUTPUT,
+    Assign,
+    Body,
+    Collect,
+    Emit,
+    If,
+    Known,
+    Program,
+    Statement,
+    UntranslatableError,
+    rewrite,
+)
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.statements import Translator
 from daskmr.expressions.operations.table import SYNTAX, TRUTH
@@ -28,15 +43,21 @@ def translate(
     sources: Sources,
     unready: object = None,
     shapes: Sequence[Shape] = (),
+    *,
+    is_key: bool = False,
 ) -> Program:
     """Raises UntranslatableError. `unready` is a job whose `setup` has not run.
 
-    `shapes` are those that the arguments are expected to have.
+    `shapes` are those that the arguments are expected to have. The record of a key is used again.
     """
-    translator = Translator(sources, Resolver(unready))
-    program = _program(translator, function, usage, shapes)
-    if translator.guesses and not _are_right(translator.guesses, program, usage, shapes):
-        return _program(Translator(sources, Resolver(unready), trusts_shapes=False), function, usage, shapes)
+    try:
+        translator = Translator(sources, Resolver(unready))
+        program = _program(translator, function, usage, shapes, is_key)
+        if translator.guesses and not _are_right(translator.guesses, program, usage, shapes):
+            translator = Translator(sources, Resolver(unready), trusts_shapes=False)
+            return _program(translator, function, usage, shapes, is_key)
+    except RecursionError:
+        raise UntranslatableError("the function is nested too deeply") from None
     return program
 
 
@@ -54,8 +75,27 @@ def _are_right(
 
 
 def _program(
-    translator: Translator, function: Callable[..., Any], usage: Usage, shapes: Sequence[Shape]
+    translator: Translator, function: Callable[..., Any], usage: Usage, shapes: Sequence[Shape], is_key: bool
 ) -> Program:
+    parameters, body = _write(translator, function, usage, shapes), translator.body
+    rewrite(body, _without_dead_branch)
+    liveness = Liveness(body)
+    check_generators(body)
+    # A function owns its record, the values of its key, or the state of its fold.
+    owned = [] if is_key or usage == "test" else [parameters[usage == "reducer"]]
+    ownership = Ownership(body, parameters, owned)
+    if ownership.pass_changes_on(translator.new_name):
+        fill_in_bulk(body, Liveness(body), translator.new_name)
+        liveness = Liveness(body)
+    choose_rounds(body, parameters, liveness)
+    changed = frozenset(ownership.changed)
+    return Program(parameters, body, translator.resolver.bindings, lambda: ownership.aliases, changed)
+
+
+def _write(
+    translator: Translator, function: Callable[..., Any], usage: Usage, shapes: Sequence[Shape]
+) -> list[str]:
+    """Gives the parameters."""
     names = [translator.new_name() for _ in range(2 if usage in ("reducer", "fold") else 1)]
     arguments: list[Value] = [*names]
     translator.shapes.update(zip(names, shapes, strict=False))
@@ -82,23 +122,22 @@ def _program(
         with translator.each_of(translator.lists(returned)) as record:
             translator.body.append(Emit(OUTPUT, record))
     _send_to_output(body, sink, translator.new_name() if usage == "pair mapper" else None)
-    _drop_dead_branches(body)
-    return Program(names, body, translator.resolver.bindings)
+    return names
 
 
-def _drop_dead_branches(body: Body) -> None:
-    for position, statement in reversed(list(enumerate(body))):
-        for inner in ("body", "otherwise"):
-            _drop_dead_branches(getattr(statement, inner, []))
-        if isinstance(statement, If) and isinstance(statement.test, Known):
-            body[position : position + 1] = statement.body if statement.test.value else statement.otherwise
+def _without_dead_branch(statement: Statement) -> Body:
+    if isinstance(statement, If) and isinstance(statement.test, Known):
+        return statement.body if statement.test.value else statement.otherwise
+    return [statement]
 
 
 def _send_to_output(body: Body, sink: str, pair: str | None) -> None:
     """With `pair`, each value is first checked to be one, and put in the variable of that name."""
-    for position, statement in reversed(list(enumerate(body))):
-        if isinstance(statement, Emit) and statement.sink == sink:
-            check = [Assign(pair, SYNTAX["pair"], [statement.value])] if pair else []
-            body[position : position + 1] = [*check, Emit(OUTPUT, pair or statement.value)]
-        for inner in ("body", "otherwise"):
-            _send_to_output(getattr(statement, inner, []), sink, pair)
+
+    def sent(statement: Statement) -> Body:
+        if not (isinstance(statement, Emit) and statement.sink == sink):
+            return [statement]
+        check = [Assign(pair, SYNTAX["pair"], [statement.value])] if pair else []
+        return [*check, Emit(OUTPUT, pair or statement.value, handlers=statement.handlers)]
+
+    rewrite(body, sent)

@@ -10,6 +10,7 @@ import operator
 from abc import abstractmethod
 from collections.abc import Sequence
 from enum import EnumType
+from functools import partial
 from typing import Any, TypeAlias
 
 from daskmr.expressions.compiler.calls import Scope, Value
@@ -19,7 +20,8 @@ from daskmr.expressions.compiler.program import Known
 from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, SYNTAX
 
 #: An item of a loop. A tuple is kept apart, since it may hold what no variable can, such as a function.
-Item: TypeAlias = "Value | tuple[Item, ...]"
+#: A `partial` reads it from a list, which Python does only when its round begins.
+Item: TypeAlias = "Value | tuple[Item, ...] | partial[str]"
 
 #: How many nodes of syntax may be written out in all, and how many rounds of one loop.
 _MOST_NODES, _MOST_ROUNDS = 2_000, 256
@@ -76,9 +78,9 @@ class UnrollingTranslator(LibraryTranslator):
         return scope
 
     def _joined(self, item: Item) -> Value:
-        return (
-            self.apply(SYNTAX["tuple display"], *map(self._joined, item)) if isinstance(item, tuple) else item
-        )
+        if isinstance(item, tuple):
+            return self.apply(SYNTAX["tuple display"], *map(self._joined, item))
+        return item() if isinstance(item, partial) else item
 
     def _items(self, node: ast.expr, scope: Scope, most: int) -> Sequence[Item] | None:
         match node:
@@ -132,10 +134,10 @@ class UnrollingTranslator(LibraryTranslator):
 
     def _first(self, count: int, node: ast.expr, scope: Scope) -> list[Item]:
         """The first items of a sequence. A record with fewer is left to Python."""
-        whole = self.apply(FUNCTIONS[list], self.read_through(self._value(node, scope), to_the_end=False))
+        whole = self.lists(self._value(node, scope), to_the_end=False)
         with self.when(self.apply(FUNCTIONS[operator.lt], self.apply(FUNCTIONS[len], whole), Known(count))):
             self.left_to_python(whole)
-        return [self.apply(GETITEM, whole, Known(at)) for at in range(count)]
+        return [partial(self.apply, GETITEM, whole, Known(at)) for at in range(count)]
 
     def _is_named(self, node: ast.expr, function: object, scope: Scope) -> bool:
         return isinstance(node, ast.Name) and getattr(self.constant(node, scope), "value", None) is function

@@ -24,7 +24,7 @@ from daskmr.columns.vector import (
     Vector,
     check_rows,
 )
-from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, failed_at, replaced
+from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, failed_at, failure, replaced
 from daskmr.expressions.operations import decimals, numbers, text, times
 from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.items import Container, Ordered, flat_items_of, items_of, sums_of
@@ -86,7 +86,11 @@ def item_at(lists: Lists, index: Numbers | int, /) -> Result:
     positions, outside = found
     if not outside.any():
         return lists.items.take(positions)
-    return replaced(failed_at(outside), ~outside, lambda rows: lists.items.take(positions.take(rows)))
+    return replaced(
+        Constant(failure(IndexError), len(lists)),
+        ~outside,
+        lambda rows: lists.items.take(positions.take(rows)),
+    )
 
 
 def fields_slice(fields: Fields, start: int | None, stop: int | None, step: int | None, /) -> Result:
@@ -179,7 +183,8 @@ def unpack(whole: Lists | Fields, count: int, starred: int, /) -> Result:
         return unpack(items_of(whole), count, starred)
     fitting = whole.sizes == count if starred < 0 else whole.sizes >= count - 1
     if not fitting.all():
-        return replaced(failed_at(fitting), fitting, lambda rows: _unpacked(whole.take(rows), count, starred))
+        failed = Constant(failure(ValueError), len(whole))
+        return replaced(failed, fitting, lambda rows: _unpacked(whole.take(rows), count, starred))
     return _unpacked(whole, count, starred)
 
 

@@ -34,14 +34,14 @@ TOPS: dict[Any, PureFunction] = {
 }
 
 
-def _change(name: str, change: Callable[..., Any] | None, *kernels: Callable[..., Result]) -> PureFunction:
+def change(name: str, make: Callable[..., Any] | None, *kernels: Callable[..., Result]) -> PureFunction:
     """With no function, it is the method of that name."""
 
     def call(container: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(container, set):  # a copy may have another order
             raise UnfitBatchError
         changed = copy(container)
-        (partial(change, changed) if change else getattr(changed, name))(*arguments, **keywords)
+        (partial(make, changed) if make else getattr(changed, name))(*arguments, **keywords)
         return changed
 
     return PureFunction(name, call, kernels)
@@ -67,11 +67,11 @@ def _add_at(totals: Any, terms: list[Any]) -> None:
 
 
 def _at_each(name: str) -> Callable[..., None]:
-    def change(groups: Any, terms: list[Any]) -> None:
+    def at_each(groups: Any, terms: list[Any]) -> None:
         for key, term in terms:
             groups[key] = CHANGES[name].python(groups[key], term)
 
-    return change
+    return at_each
 
 
 #: Each gives a new container, which is what the change makes of its first argument. Those from "add at" on
@@ -79,22 +79,22 @@ def _at_each(name: str) -> Callable[..., None]:
 CHANGES = {
     operation.name: operation
     for operation in (
-        _change("append", None, sequences.appended),
-        _change("extend", None, sequences.extended),
-        _change("insert", None),
-        _change("reverse", None, sequences.reversed_list),
-        _change("sort", None, ordering.sorted_list),
-        _change("sort by", _sort_by, ordering.sorted_list_by),
-        _change("add", None, sets.added),
-        _change("discard", None, sets.discarded),
-        _change("update", None, sets.updated, mappings.updated),
-        _change("setitem", operator.setitem, sequences.with_item, mappings.with_item),
-        _change("delitem", operator.delitem, mappings.without_key),
-        _change("setdefault", None, mappings.with_default),
-        _change("default at", _read, mappings.after_reading),
-        _change("add at", _add_at, mappings.added_at),  # d[key] += term
-        _change("add from", _add_from, mappings.added_from),  # d[key] = d.get(key, start) + term
-        _change("append at", _at_each("append"), mappings.appended_at),  # d[key].append(term)
-        _change("set at", _at_each("add"), mappings.inserted_at),  # d[key].add(term)
+        change("append", None, sequences.appended),
+        change("extend", None, sequences.extended),
+        change("insert", None),
+        change("reverse", None, sequences.reversed_list),
+        change("sort", None, ordering.sorted_list),
+        change("sort by", _sort_by, ordering.sorted_list_by),
+        change("add", None, sets.added),
+        change("discard", None, sets.discarded),
+        change("update", None, sets.updated, mappings.updated),
+        change("setitem", operator.setitem, sequences.with_item, mappings.with_item),
+        change("delitem", operator.delitem, mappings.without_key),
+        change("setdefault", None, mappings.with_default),
+        change("default at", _read, mappings.after_reading),
+        change("add at", _add_at, mappings.added_at),  # d[key] += term
+        change("add from", _add_from, mappings.added_from),  # d[key] = d.get(key, start) + term
+        change("append at", _at_each("append"), mappings.appended_at),  # d[key].append(term)
+        change("set at", _at_each("add"), mappings.inserted_at),  # d[key].add(term)
     )
 }

@@ -15,6 +15,7 @@ from daskmr.execution.keying import Keying
 from daskmr.expressions.pruning import PrunedReader
 from daskmr.plan.logical import Plan, relisted
 from daskmr.plan.nodes import Aggregate, EachRecord, Filter, GroupMap, Join, Limit, Sort, Summary
+from daskmr.plan.sharing import changed_by
 from daskmr.plan.steps import Read, Regroup, Step, Transform
 
 #: What is needed of each input's records. None says that only their number is.
@@ -101,7 +102,8 @@ def _shows_records(plan: Plan, step: Step) -> bool:
     source = step.inputs[0]
     while isinstance(source, Filter) and plan.only_reader(source):
         source = source.inputs[0]
-    return plan.keeps_rejects and not (isinstance(source, Read) and plan.only_reader(source))
+    is_as_read = isinstance(source, Read) and plan.only_reader(source) and not changed_by(step)
+    return plan.keeps_rejects and not is_as_read
 
 
 def _with_columns(step: Read, needs: Needs) -> Read:

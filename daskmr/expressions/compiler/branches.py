@@ -1,0 +1,181 @@
+"""Translating the statements that choose a way: `if`, `match`, `try` and `raise`."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
+
+from daskmr.expressions.compiler.calls import Scope, Value
+from daskmr.expressions.compiler.items import ItemTranslator
+from daskmr.expressions.compiler.program import (
+    Assign,
+    Body,
+    Change,
+    Collect,
+    For,
+    Handler,
+    Increment,
+    Known,
+    Labelled,
+    Leave,
+    Raise,
+    Statement,
+    Unreached,
+    bodies_of,
+    walk,
+)
+from daskmr.expressions.compiler.syntax import unknown
+from daskmr.expressions.operations.table import FUNCTIONS, SYNTAX
+
+#: These read an iterator to its end before they can fail themselves.
+_READ_FIRST = ("list", "tuple", "sorted")
+#: A fold is also run with a made-up state, with which these may fail where they otherwise would not.
+_UPDATES = ("add", "sub", "min", "max")
+#: Any arguments will do to make one of these.
+_SIMPLE_ERRORS = (Exception, ValueError, TypeError, KeyError, IndexError, RuntimeError, AssertionError)
+
+
+class BranchTranslator(ItemTranslator):
+    @abstractmethod
+    def _block(self, statements: Sequence[ast.stmt], scope: Scope) -> None: ...
+
+    @contextmanager
+    def labelled(self, unbound: Sequence[str] = (), **flags: bool) -> Iterator[str]:
+        with self.inside(block := Labelled(self.new_name(), [], unbound, **flags), block.body):  # type: ignore[arg-type]
+            yield block.label
+
+    def _if(self, node: ast.If, scope: Scope) -> None:
+        """A chain of `elif`s is written flat, and its branches all join at once."""
+        if not _has_elif(node):
+            with self.when(self._value(node.test, scope)) as branch:
+                self._block(node.body, scope)
+            with self.inside(branch, branch.otherwise):
+                self._block(node.orelse, scope)
+            return
+        with self.labelled() as done:
+            while _has_elif(node):
+                with self.when(self._value(node.test, scope)):
+                    self._block(node.body, scope)
+                    self.body.append(Leave(done))
+                node = node.orelse[0]  # type: ignore[assignment]
+            self._block([node], scope)
+
+    def _match(self, node: ast.Match, scope: Scope) -> None:
+        subject = self.operand(self._value(node.subject, scope))
+        with self.labelled() as done:
+            for case in node.cases:
+                with self.labelled() as missed:
+                    self._pattern(case.pattern, subject, missed, scope)
+                    if case.guard:
+                        self._unless(self._value(case.guard, scope), missed)
+                    self._block(case.body, scope)
+                    self.body.append(Leave(done))
+
+    def _pattern(self, pattern: ast.pattern, subject: Value, missed: str, scope: Scope) -> None:
+        match pattern:
+            case ast.MatchValue(value):
+                self._unless(self.apply(FUNCTIONS[operator.eq], subject, self._value(value, scope)), missed)
+            case ast.MatchSingleton(singleton):
+                self._unless(self.apply(SYNTAX["is"], subject, Known(singleton)), missed)
+            case ast.MatchAs(inner, name):
+                if inner:
+                    self._pattern(inner, subject, missed, scope)
+                if name:
+                    self._bind(name, subject, scope)
+            case ast.MatchOr([*firsts, last]):
+                with self.labelled() as found:
+                    for one in firsts:
+                        with self.labelled() as other:
+                            self._pattern(one, subject, other, scope)
+                            self.body.append(Leave(found))
+                    self._pattern(last, subject, missed, scope)
+            case _:
+                raise unknown(pattern)
+
+    def _unless(self, test: Value, label: str) -> None:
+        with self.when(test) as branch:
+            branch.otherwise.append(Leave(label))
+
+    def _try(self, node: ast.Try, scope: Scope) -> None:
+        """Each clause follows a block of its own, which the rows that it takes leave."""
+        with self.labelled() as done:
+            clauses = [Labelled(self.new_name(), [], is_tried=True) for _ in node.handlers]
+            with self.inside(clauses[0], clauses[0].body):
+                self._block(node.body, scope)
+                handlers = [
+                    self._handler(one.type, clause.label, scope)
+                    for one, clause in zip(node.handlers, clauses, strict=True)
+                ]
+                self._catch(self.body, handlers)
+                self._block(node.orelse, scope)
+                self.body.append(Leave(done))
+            for one, outer in zip_longest(node.handlers, clauses[1:]):
+                # The exception is never made. Its name is unbound, so a record that reads it goes to Python.
+                with self.labelled([str(scope.names[one.name])] if one.name else ()):
+                    self._block(one.body, scope)
+                self.body.append(Leave(done))
+                if outer:
+                    outer.body, self.body[:] = self.body[:], [outer]
+
+    def _handler(self, node: ast.expr | None, label: str, scope: Scope) -> Handler:
+        named = self.constant(node, scope) if node else Known(BaseException)
+        classes = (named.value if type(named.value) is tuple else (named.value,)) if named else (None,)
+        if all(type(one) is type and issubclass(one, BaseException) for one in classes):
+            return Handler(classes, label)
+        if node and not named:
+            raise unknown(node)
+        return Handler((BaseException,), label, is_exact=False)
+
+    def _catch(
+        self, body: Body, handlers: Sequence[Handler], is_exact: bool = True, in_list: bool = False
+    ) -> None:
+        for statement, following in zip_longest(body, body[1:]):
+            is_own = is_exact and id(statement) not in self.inexact
+            if isinstance(statement, Assign) and statement.operation:
+                is_own &= not (self.follows_lengths and statement.operation.name in _UPDATES)
+            elif isinstance(statement, For):  # later rounds may have run already
+                is_own &= in_list
+            elif isinstance(statement, Labelled):
+                is_own &= not statement.lazy_result
+            elif isinstance(statement, Collect):
+                is_own &= _only_makes_a_list(statement, following)
+            statement.handlers += tuple(one._replace(is_exact=one.is_exact and is_own) for one in handlers)
+            for inner in bodies_of(statement):
+                self._catch(inner, handlers, is_own, in_list or isinstance(statement, Collect))
+
+    def _raise(
+        self,
+        error: ast.expr | None,
+        carried: Sequence[ast.expr | None],
+        scope: Scope,
+        *,
+        is_plain: bool = True,
+    ) -> None:
+        """An `except` clause that Python runs may do anything with the values in an exception."""
+        named = error and self.constant(error, scope)
+        is_simple = bool(is_plain and named and any(named.value is one for one in _SIMPLE_ERRORS))
+        values = [self._value(one, scope) for one in [*([] if named else [error]), *carried] if one]
+        if varying := [one for one in values if not isinstance(one, Known)]:
+            with self.inside(unreached := Unreached([]), unreached.body):
+                self.apply(SYNTAX["unknown call"], *varying)
+        self.body.append(Raise(named.value if named and is_simple else None))
+
+
+def _has_elif(node: ast.If) -> bool:
+    return len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If)
+
+
+def _only_makes_a_list(collect: Collect, following: Statement | None) -> bool:
+    """Whether Python makes all its items at once, and nothing is left of them if one raises."""
+    is_read = (
+        isinstance(following, Assign)
+        and following.operation is not None
+        and following.operation.name in _READ_FIRST
+        and list(following.operands) == [collect.target]
+    )
+    inside = list(walk(collect.body))
+    return (is_read or not collect.is_lazy) and not any(isinstance(one, Increment | Change) for one in inside)

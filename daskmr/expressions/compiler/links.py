@@ -1,0 +1,129 @@
+"""Which parts of its arguments the result of each operation may be, or hold."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from daskmr.columns.plain import SCALARS
+from daskmr.expressions.compiler.aliases import ANY, DEEP, ITERATED, SAME, WATCHED, Route
+from daskmr.expressions.compiler.program import Assign, Body, Collect, For, Known, Operand, walk
+from daskmr.expressions.operations.dispatch import PureFunction
+
+#: `result[to]` may be `operand[at]`.
+Link = tuple[Route, Route]
+
+_ITSELF: Link = (), ()
+_ITEMS: Link = (ANY,), (ANY,)
+_SAME_ITEMS: Link = (SAME,), (SAME,)
+_VALUES_OF_PAIRS: Link = (ANY,), (ANY, ANY)
+_GOES_THROUGH: list[Link] = [((ITERATED,), ()), ((ITERATED,), (ITERATED,)), ((WATCHED,), (WATCHED,))]
+
+
+def _each(names: str, *links: Link) -> dict[str, list[Link]]:
+    return {name: list(links) for name in names.split(", ")}
+
+
+#: For every operand alike. An operation that is not here, and may give a container, may give anything.
+_LINKS = {
+    **_each("sub, floordiv, mod, neg, pos, abs, round, pow, and_, xor, range, set, frozenset"),
+    **_each("Counter, defaultdict, union, intersection, difference, most_common"),
+    **_each("loads, dumps, findall, split, groups, groupdict, group, match, search, fullmatch, sub"),
+    **_each("list, tuple, copy, pair, dict merge, or_, returned records", _SAME_ITEMS),
+    **_each("add, slice, dict of zip", _ITEMS),
+    **_each("dict", _SAME_ITEMS, _VALUES_OF_PAIRS),
+    **_each("min, max", _ITSELF, ((), (ANY,))),
+    **_each("of class", _ITSELF),
+    **_each("list display, new object", ((ANY,), ())),
+    **_each("iterate, reversed, values, chain", _ITEMS),
+    **_each("enumerate, zip", ((ANY, ANY), (ANY,))),
+    **_each("items", ((ANY, 1), (ANY,))),
+    **_each("keys"),
+}
+#: For a change: what its container may take in of the last operand. One that is not here takes in nothing.
+_STORED = {
+    **_each("append, insert", ((ANY,), ())),
+    **_each("extend, become", _ITEMS),
+    **_each("update", _SAME_ITEMS, _VALUES_OF_PAIRS),
+    **_each("append at", ((ANY, ANY), (ANY, 1))),
+}
+#: These look only at the outermost container, and pass on what it holds.
+SHALLOW = frozenset({"getitem", "get", "getattr", "of class", "len", "bool", "is", "iterate", "unpack"}) | {
+    "check class",
+    "isinstance",
+    "type",
+}
+
+
+def step_of(key: Operand) -> Hashable:
+    is_sure = isinstance(key, Known) and (
+        type(key.value) is str or (type(key.value) is int and key.value >= 0)
+    )
+    return key.value if is_sure else ANY  # type: ignore[union-attr]
+
+
+def goes_through(operation: PureFunction) -> bool:
+    """Whether its result may stand for an iterator over its arguments."""
+    return operation.name in ("iterate", "keys", "values", "items") or not operation.fails_alike
+
+
+def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
+    """The links of one operand are alternatives. An operand that is given twice may be held twice."""
+    operation, operands = statement.operation, statement.operands
+    if operation is None:
+        return [(operands[0], [_ITSELF])]
+    if operation.gives not in ("", "alike") and operation.fails_alike:
+        return []
+    through = _GOES_THROUGH * goes_through(operation)
+    match operation.name, operands:
+        case "getitem" | "get" | "getattr", [whole, key, *default]:
+            return [(whole, [((), (step_of(key),))]), *((one, [_ITSELF]) for one in default)]
+        case "tuple display", _:
+            return [(one, [((at,), ())]) for at, one in enumerate(operands)]
+        case "dict display", _:
+            pairs = zip(operands[::2], operands[1::2], strict=True)
+            return [(one, [((step_of(key),), ())]) for key, one in pairs]
+        case "unpack", [whole, _, Known(starred)]:
+            return [(whole, [_SAME_ITEMS] if starred < 0 else [_ITEMS, ((starred, ANY), (ANY,))])]
+        case "mul", _:
+            return [(one, [_ITEMS]) for one in operands] * 2
+        case "sorted" | "nlargest" | "nsmallest", [items, *_]:  # and its keys
+            return [(items, [_ITEMS])]
+        case name, _ if name in _LINKS:
+            return [(one, [*_LINKS[name], *through]) for one in operands]
+    anything: list[Link] = [((DEEP,), (DEEP,)), *through]
+    return [(one, links) for one in operands for links in (anything, [((ANY, DEEP), (ANY, DEEP))])]
+
+
+def stored_by(change: Assign) -> list[Link]:
+    assert change.operation is not None
+    if change.operation.name in ("setitem", "setattr", "setdefault"):
+        return [((step_of(change.operands[1]),), ())]
+    return _STORED.get(change.operation.name, [])
+
+
+def cannot_change(value: object) -> bool:
+    if type(value) is tuple:
+        return all(map(cannot_change, value))
+    return type(value) in SCALARS or type(value) is frozenset or isinstance(value, type)
+
+
+def scalars_in(body: Body, parameters: Sequence[str]) -> set[str]:
+    """Variables that never hold a container. Leaving them out spares most functions the search for aliases."""
+    assignments = [one for one in walk(body) if isinstance(one, Assign)]
+    others = {*parameters, *(one.target for one in walk(body) if isinstance(one, For | Collect))}
+
+    def is_scalar(operand: Operand) -> bool:
+        return type(operand.value) in SCALARS if isinstance(operand, Known) else operand not in others
+
+    def gives_scalar(statement: Assign) -> bool:
+        operation, given = statement.operation, list(map(is_scalar, statement.operands))
+        if operation is None or operation.name in ("mul", "min", "max", "slice"):
+            return all(given)
+        if operation.name in ("add", "sub"):  # `+=` can put the letters of a text in a list
+            return given[0] or (isinstance(term := statement.operands[-1], Known) and type(term.value) is int)
+        return operation.gives in ("bool", "int", "number")
+
+    count = -1
+    while count < (count := len(others)):
+        others.update(one.target for one in assignments if not gives_scalar(one))
+    return {one.target for one in assignments} - others

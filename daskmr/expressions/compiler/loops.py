@@ -1,0 +1,95 @@
+"""Choosing how each loop runs: all its rounds at once wherever that gives the same."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from daskmr.expressions.compiler.liveness import Liveness
+from daskmr.expressions.compiler.program import (
+    ENDLESS,
+    Assign,
+    Body,
+    Change,
+    Collect,
+    Emit,
+    For,
+    Labelled,
+    Leave,
+    Statement,
+    assigned_in,
+    bodies_of,
+    rewrite,
+    variables_of,
+    walk,
+)
+from daskmr.expressions.fold_forms import loop_totals
+
+
+def fill_in_bulk(body: Body, liveness: Liveness, new_name: Callable[[], str]) -> None:
+    """A loop that only puts things in a container collects them, and the container takes all at its end."""
+    for position, statement in reversed(list(enumerate(body))):
+        if isinstance(statement, For) or (isinstance(statement, Labelled) and statement.is_loop):
+            whole: Body = [statement]
+            for container, feeds in list(_fed(statement)):
+                if not any(container in liveness.after[label] for label in _exits(statement)):
+                    whole = _collecting(whole, container, feeds, new_name())
+            body[position : position + 1] = whole
+        for inner in bodies_of(statement):
+            fill_in_bulk(inner, liveness, new_name)
+
+
+def _fed(loop: Statement) -> Iterator[tuple[str, list[Statement]]]:
+    """Each variable that is only copied, changed and put back, with the statements that do so."""
+    uses: defaultdict[str, list[Statement]] = defaultdict(list)
+    for statement in walk([loop]):
+        for name in {*variables_of(statement), getattr(statement, "target", "")}:
+            uses[name].append(statement)
+    feeds: defaultdict[str, list[Statement]] = defaultdict(list)
+    for statements in uses.values():
+        match statements:
+            case [Assign(_, None, [str(read)]), Change(in_bulk=tuple()), Assign(written, None)] if (
+                read == written
+            ):
+                feeds[read] += statements
+    for container, statements in feeds.items():
+        ways = {
+            repr(one.in_bulk._replace(item=""))
+            for one in statements
+            if isinstance(one, Change) and one.in_bulk
+        }
+        if len(ways) == 1 and 3 * len(uses[container]) == 2 * len(statements):
+            yield container, statements
+
+
+def _collecting(whole: Body, container: str, feeds: list[Statement], sink: str) -> Body:
+    emits: dict[int, Body] = {id(one): [] for one in feeds}
+    for change in feeds:
+        if isinstance(change, Change) and change.in_bulk:
+            operation, item, constants = change.in_bulk
+            emits[id(change)] = [Emit(sink, item)]
+    rewrite(whole, lambda one: emits.get(id(one), [one]))
+    return [Collect(sink, whole, is_lazy=False), Assign(container, operation, [container, sink, *constants])]
+
+
+def _exits(statement: Statement, *, by_errors: bool = True) -> set[str]:
+    """The labels around it that rows may leave for."""
+    inside = list(walk([statement]))
+    labels = {one.label for one in inside if isinstance(one, Leave)}
+    labels.update(
+        handler.label for one in inside for handler in one.handlers if handler.is_exact and by_errors
+    )
+    return labels - {one.label for one in inside if isinstance(one, Labelled)}
+
+
+def choose_rounds(body: Body, parameters: Sequence[str], liveness: Liveness) -> None:
+    assignments = Counter([*parameters, *(getattr(one, "target", "") for one in walk(body))])
+    for loop in reversed([one for one in walk(body) if isinstance(one, For)]):
+        inside = Counter(getattr(one, "target", "") for one in walk([loop]))
+        loop.carried = sorted(assigned_in([loop]) & liveness.between_rounds[loop.target])
+        # One that has no value before the loop is hardly ever read before its round gives it one. If it
+        # is, then it is unbound, and the record goes to Python.
+        needed = [name for name in loop.carried if name in loop.live or assignments[name] > inside[name]]
+        loop.may_stop = loop.lists is ENDLESS or bool(_exits(loop, by_errors=False))
+        loop.in_turn = loop.may_stop or bool(needed)
+        loop.totals = loop_totals(loop, needed) if needed and not loop.may_stop else {}

@@ -1,0 +1,248 @@
+"""Changes in place, `except` clauses and loops, against the interpreter."""
+
+# ruff: noqa: E501 (programs)
+# ruff: noqa: F811 (a fixture)
+
+import json
+import pickle
+import textwrap
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from against_python import TEXTS, both_ways, check, define, small_batches_too, usage_of  # noqa: F401
+
+import daskmr as mr
+
+from daskmr.expressions.compiler.program import For, UntranslatableError, walk
+from daskmr.expressions.compiler.translate import translate
+from daskmr.expressions.udf import Udf
+
+BEFORE = """
+import contextlib, io
+from collections import Counter, defaultdict
+NAMES, SEEN, TABLE = ["a", "b"], set(), {"a": [1], "7": [2]}
+CASTS = {"a": float, "b": len}
+def put(target, key, value):
+    target[key] = value
+def grow(item, into=[]):
+    into.append(item)
+    return into
+def chunks(words):
+    chunk = []
+    for word in words:
+        chunk.append(word)
+        yield chunk
+"""
+ROW = "row = {'a': x, 'b': x.split(','), 'c': {'n': len(x)}}\n"
+SHORT = [text for text in TEXTS if len(text) < 30]
+
+
+def mapper(body):
+    return define(f"{BEFORE}\ndef f(x):\n{textwrap.indent(body, '    ')}\n")
+
+
+CHANGES = {
+    "fields": ROW + "row['d'] = 1\nrow['a'] = len(row['a']) or None\ndel row['b']\nyield row",
+    "nested": ROW + "row['c']['n'] += 1\nrow['c']['m'] = x\nrow['b'].append('z')\nrow['b'] += ['y']\nyield row",
+    "pop": ROW + "row['z'] = row.pop('b')\nrow['z'].append(row.pop('q', 5))\nyield row['z'].pop(), row['z'].pop(0), row",
+    "update": ROW + "row.update({'a': 1, 'e': 2})\nrow.update(f=3)\nrow |= {'g': 4}\nrow.setdefault('a', 0)\nrow.setdefault('h', []).append(x)\nyield row",
+    "lists": "l = x.split(',')\nl.insert(1, 'i')\nl.extend(x.split())\nl.sort()\nl.reverse()\nl[0] = x\nl.remove(x)\nyield l\nl.sort(key=len)\nyield l\nl.clear()\nyield l",
+    "a list being sorted is empty": "l = x.split(',')\nl.sort(key=lambda a: (len(l) * len(a), a))\nyield l",
+    "two names": "a = x.split()\nb = a\nb.append(1)\na += [2]\nyield a",
+    "a part by name": ROW + "part = row['c']\npart['n'] = 0\nrow['a'] = 1\npart['m'] = 2\nyield row, part",
+    "a part that was replaced": ROW + "part = row['c']\nrow['c'] = {}\npart['n'] = 0\nyield row, part",
+    "a helper": ROW + "put(row, 'k', 1)\nput(row['c'], x, 2)\nyield row",
+    "in a tuple": "pair = x, x.split()\npair[1].append(1)\nyield pair",
+    "after a yield": "l = []\nfor a in x.split():\n l.append(a)\n yield l",
+    "a copy": ROW + "other = dict(row)\nother['a'] = 1\nyield row, other",
+    "items of a loop": "row = {'id': x, 'items': [{'w': w} for w in x.split()]}\nfor item in row['items']:\n item['id'] = row['id']\n yield item",
+    "runs": "runs, run = [], []\nfor a in x.split(','):\n if run and a != run[-1]:\n  runs.append(run)\n  run = []\n run.append(a)\nruns.append(run)\nyield runs",
+    "the last run": "runs = []\nfor a in x.split(','):\n if not runs or not a:\n  runs.append([a])\n else:\n  runs[-1].append(a)\nyield runs",
+    "seen": "seen, out = set(), []\nfor a in x.split(','):\n if a not in seen:\n  seen.add(a)\n  out.append(a)\nseen.discard('a')\nyield out, len(seen)",
+    "constant keys": ROW + "for name, cast in CASTS.items():\n try:\n  row[name] = cast(row[name])\n except ValueError:\n  row[name] = None\nyield row, name",
+    "numbers are not changed": "a = len(x)\nb = a\nb += 1\nyield a, b",
+}  # fmt: skip
+IN_BULK = {
+    "append": "out = [0]\nfor a in x.split():\n for b in a.split(','):\n  if b:\n   out.append(b)\n out.append(None)\nyield out",
+    "add": "s = set()\nfor a in x.split(','):\n s.add(len(a) * 8)\nyield list(s)",
+    "Counter": "c = Counter()\nfor a in x.split(','):\n c[a] += 1\nyield c.most_common()",
+    "get": "d = {}\nfor a in x.split(','):\n d[a] = d.get(a, 0) + len(a) / 3\nyield d",
+    "defaultdict": "d, n = defaultdict(list), defaultdict(int)\nfor a in x.split(','):\n d[a[:1]].append(a)\n n[a] += 2\nyield dict(d), sorted(n.items())",
+    "setitem": "d = {}\nfor at, a in enumerate(x.split(',')):\n d[a] = at\nyield d",
+    "with a total and a clause": "out, bad = [], 0\nfor a in x.split(','):\n try:\n  out.append(int(a))\n except ValueError:\n  bad += 1\nyield out, bad",
+}  # fmt: skip
+OTHERS = {
+    "except": "try:\n y = 1\n yield y\n y = 1 / int(x)\nexcept ValueError:\n yield 'text'\nexcept (KeyError, ArithmeticError) as error:\n yield 'zero'\nelse:\n yield 'fine'\nyield y",
+    "an error in else or in a clause": "try:\n try:\n  y = float(x)\n except ValueError:\n  y = int(x[:1])\n else:\n  y = int(x)\nexcept Exception:\n y = None\nyield y",
+    "fields that are missing": "try:\n a, b = x.split(',')\nexcept ValueError:\n a = b = None\ntry:\n yield x.split()[1], TABLE[x]\nexcept LookupError:\n yield a, b",
+    "the first item to raise": "try:\n yield [1 / int(a) for a in x.split(',')], list(map(float, x))\nexcept ValueError:\n yield 'text'\nexcept ZeroDivisionError:\n yield 'zero'",
+    "raise": "try:\n assert x\n if x < 'a':\n  raise KeyError(f'{x}!')\n yield x\nexcept (KeyError, AssertionError):\n yield None",
+    "suppress": "with contextlib.suppress(ValueError):\n yield int(x)",
+    "while": "n = len(x)\nwhile n > 1:\n n = n // 2\n if n == 3:\n  break\n if n % 2:\n  continue\n yield n\nelse:\n yield None",
+    "while with a stack": "todo = x.split(',')\nwhile todo:\n yield todo.pop()",
+    "match": "match x:\n case 'a' | 'A' as y:\n  yield y\n case '7' if x:\n  yield 7\n case None:\n  yield 0\n case _:\n  yield None",
+    "imports": "from math import floor as down\nimport os.path\nyield down(len(x) / 2), os.path.basename(x)",
+    "inner functions": "n = 0\ndef count(a):\n nonlocal n\n n += len(a)\n y = n\n return y\ndef each(a):\n yield from a.split()\nsize = lambda a: len(a) + n\ny = 5\nyield count(x), count(x), size(x), list(each(x)), y",
+    "a kept iterator": "sizes = map(len, x.split())\nyield sum(sizes)",
+    "constant loops": ROW + "yield [row[k] for k in NAMES], {k: row[k] for k in ('a', 'q') if k in row}, any(k in x for k in NAMES)\nfor at, k in enumerate(NAMES, 1):\n if k in x:\n  break\nyield at, k",
+    "names beside values": "yield {k: v + k for k, v in zip(NAMES, (x + ',').split(','))}",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", [*CHANGES, *IN_BULK, *OTHERS])
+def test_a_statement_runs_on_columns_wherever_python_has_an_answer(name):
+    on_columns, answers = check(mapper({**CHANGES, **IN_BULK, **OTHERS}[name]), SHORT, "mapper")
+    assert on_columns == answers > 0
+
+
+@pytest.mark.parametrize("body", IN_BULK.values(), ids=IN_BULK)
+def test_a_loop_that_only_fills_a_container_runs_all_its_rounds_at_once(body):
+    loops = [one for one in walk(translate(mapper(body), "mapper", {}).body) if isinstance(one, For)]
+    assert loops and all(one.totals or not one.in_turn for one in loops)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("SEEN.add(x)", "not its own"),
+        ("TABLE[x].append(1)", "not its own"),
+        ("dict(TABLE)['a'].append(1)", "not its own"),
+        ("grow(x)", "not its own"),
+        ("for chunk in chunks(x.split()):\n chunk.append(1)", "not its own|another name"),
+        ("a = []\nb = [a]\na.append(1)\nyield b", "another name"),
+        ("a = []\nb = a if x else []\nb.append(1)\nyield a", "another name"),
+        ("a = [[]] * 2\na[0].append(1)\nyield a", "held twice"),
+        ("a = []\nb = {k: a for k in x}\nb[x].append(1)\nyield b", "held twice"),
+        ("a = x.split()\nfor w in a:\n a.remove(w)", "another name"),
+        ("a = []\na.extend(w for w in x if w not in a)", "another name"),
+        ("a = []\na.append(a)", "another name"),
+        ("d = {'a': 1}\nkeys = d.keys()\nd[x] = 1\nyield list(keys)", "another name"),
+        ("a = x.split()\nany(a.pop() for _ in x)\nyield a", "another name"),
+        ("yield list(chunks(x))", "another name"),
+        ("n = 1\nsizes = (len(a) + n for a in x)\nn = 2\nyield sum(sizes)", "before a generator"),
+    ],
+)
+def test_a_change_that_could_be_seen_elsewhere_is_refused(body, reason):
+    with pytest.raises(UntranslatableError, match=reason):
+        translate(mapper(f"{body}\nyield x"), "mapper", {})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "try:\n yield int(x)\nexcept ValueError as error:\n yield str(error)",
+        "try:\n yield any(int(a) for a in '1' + x)\nexcept ValueError:\n yield None",
+        "try:\n for a in x.split(','):\n  yield int(a)\nexcept ValueError:\n yield None",
+        "try:\n yield int(x)\nexcept ValueError:\n raise",
+        "d = {'a': 1}\ntry:\n d[x] += int(x)\nexcept ValueError:\n d = 1\nexcept KeyError:\n d = 2\nyield d",
+    ],
+)
+def test_python_runs_a_clause_that_needs_more_than_the_class_of_the_error(body):
+    assert check(mapper(body), SHORT, "mapper")[0] < len(SHORT)
+
+
+def test_rows_of_json_are_changed_on_columns():
+    function = define(
+        "def f(line):\n    row = json.loads(line)\n    row['user']['n'] += 1\n    row['b'] = row.pop('a', None)\n    return row"
+    )
+    lines = [
+        json.dumps({"a": [n, None][n % 2], "user": {"n": n}} | ({"c": 1} if n % 3 else {})) for n in range(60)
+    ]
+    assert check(function, lines) == (60, 60)
+
+
+def test_a_row_that_python_made_and_may_share_is_changed_by_python():
+    function = define("def f(row):\n    row['n'] = 1\n    return row")
+    assert check(function, [{"a": n} for n in range(9)]) == (9, 9)
+    assert check(function, [{1: object} for n in range(9)]) == (0, 9)
+
+
+def test_only_a_few_long_loops_are_left_to_python():
+    function = define(
+        "def f(times):\n    n = start = 0\n    for t in times:\n        if t - start > 30:\n            n, start = n + 1, t\n    return n"
+    )
+    groups = [list(range(0, 7 * size, 7)) for size in [300] * 150 + [5] * 50 + [5000]]
+    assert check(function, groups) == (200, 201)
+
+
+LONG = {
+    "terms": "yield " + " + ".join(f"len(x) * {n}" for n in range(400)),
+    "elifs": "if not x:\n y = 0\n"
+    + "".join(f"elif len(x) == {n}:\n y = {n}\n" for n in range(500, 0, -1))
+    + "yield y",
+    "ors": "yield " + " or ".join(f"x == '{n}'" for n in range(400)),
+}
+
+
+@pytest.mark.parametrize("body", LONG.values(), ids=LONG)
+def test_a_very_long_function_is_translated_and_can_travel(body):
+    udf = Udf(mapper(body), "mapper").analysed({})
+    assert udf.needs() and udf.gives(frozenset({"plain"}))
+    assert check(udf.function, SHORT, "mapper") == (len(SHORT), len(SHORT))
+    code = udf.function.__code__
+    assert translate(udf.function, "mapper", {code: pickle.loads(pickle.dumps(udf.sources[code]))})
+
+
+def edit(row):
+    row["n"] += 1
+    row["tags"].append(row.pop("name"))
+    return row
+
+
+def counted(row):
+    return row["n"]
+
+
+TAGS = []
+
+
+@pytest.fixture
+def rows(tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text(
+        "".join(f'{{"n": {n}, "name": "a{n % 7}", "tags": [], "other": 1}}\n' for n in range(300))
+    )
+    return mr.read_jsonl(path)
+
+
+def test_the_rows_of_a_reader_are_changed_on_columns(rows, small_batches_too):
+    result = both_ways(rows.map(lambda row: {**row, "k": 1}).map(edit))
+    assert result.value[8] == {"n": 9, "tags": ["a1"], "other": 1, "k": 1}
+    assert usage_of(result)["map(edit)"] == (300, 0, 0)
+    assert both_ways(rows.map(edit).map(counted).sum()).value == sum(range(1, 301))
+
+
+def test_a_row_that_is_repeated_is_changed_each_time(rows, small_batches_too):
+    def bump(row):
+        row["n"] += 1
+        return row["n"]
+
+    assert both_ways(rows.map(lambda row: [row, row]).flatten().map(bump)).value[:4] == [1, 2, 2, 3]
+
+
+def test_a_constant_in_a_row_is_changed_by_python(rows, small_batches_too):
+    TAGS.clear()
+    rows.map(lambda row: {**row, "tags": TAGS}).map(edit).compute(scheduler="sync")
+    assert len(TAGS) == 300
+
+
+def test_a_filter_or_a_key_that_changes_its_record_stays_in_python(rows, small_batches_too):
+    assert both_ways(rows.filter(edit).map(counted).sum()).value == sum(range(1, 301))
+    assert both_ways(mr.sort(rows, key=lambda row: -edit(row)["n"]).map(counted)).value[0] == 300
+
+
+def test_a_record_that_falls_back_is_changed_once_and_is_shown_whole(tmp_path, small_batches_too):
+    pq.write_table(pa.table({"n": range(300), "other": ["o"] * 300}), tmp_path / "rows.parquet")
+    rows = mr.read_parquet(tmp_path / "rows.parquet")
+
+    def inverse(row):
+        row["n"] -= 5
+        try:
+            return 1 / row["n"] + 1 / (row["n"] - 1)
+        except ZeroDivisionError as error:
+            return len(str(error)) / row["n"] * 0
+
+    result = both_ways(rows.map(inverse), max_bad_records=1)
+    assert len(result.value) == 299 and "other" in str(result.rejects)
+    assert "other" in str(both_ways(rows.map(inverse)))
