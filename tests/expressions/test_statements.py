@@ -13,7 +13,6 @@ import pytest
 from against_python import TEXTS, both_ways, check, define, small_batches_too, usage_of  # noqa: F401
 
 import daskmr as mr
-
 from daskmr.expressions.compiler.program import For, UntranslatableError, walk
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.udf import Udf

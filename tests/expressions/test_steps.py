@@ -66,10 +66,8 @@ def test_a_function_with_an_effect_runs_once_for_each_record_between_neighbours_
         return word
 
     bag = bag_of(["a b", "7"] * 50, 2).map(str.split).flatten().map(note).map(lambda word: word.upper())
-    assert (
-        f"map(note): in Python (test_steps.py, line {note.__code__.co_firstlineno + 1}: the method append)"
-        in bag.explain()
-    )
+    reason = f"line {note.__code__.co_firstlineno + 1}: a change to an object that is not its own"
+    assert f"map(note): in Python (test_steps.py, {reason})" in bag.explain()
     result = run(bag)
     assert seen == ["a", "b", "7"] * 50 and result.value == ["A", "B", "7"] * 50
     assert usage_of(result) == {
@@ -85,9 +83,9 @@ def test_records_that_fall_back_keep_their_order_and_are_counted():
     def number(text):
         try:
             return int(text)
-        except ValueError:
+        except ValueError as error:
             mr.increment("Numbers", "bad")
-            return [text]
+            return error and [text]
 
     result = both_ways(bag_of(["1", "x", "3"] * 30, 1).map(number))
     assert result.value == [1, ["x"], 3] * 30 and usage_of(result) == {"map(number)": (60, 30, 0)}

@@ -108,7 +108,7 @@ def cannot_change(value: object) -> bool:
 
 
 def scalars_in(body: Body, parameters: Sequence[str]) -> set[str]:
-    """Variables that never hold a container. Leaving them out spares most functions the search for aliases."""
+    """Variables that never hold a container. Most functions need no search for aliases without them."""
     assignments = [one for one in walk(body) if isinstance(one, Assign)]
     others = {*parameters, *(one.target for one in walk(body) if isinstance(one, For | Collect))}
 

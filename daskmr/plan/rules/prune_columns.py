@@ -102,8 +102,9 @@ def _shows_records(plan: Plan, step: Step) -> bool:
     source = step.inputs[0]
     while isinstance(source, Filter) and plan.only_reader(source):
         source = source.inputs[0]
-    is_as_read = isinstance(source, Read) and plan.only_reader(source) and not changed_by(step)
-    return plan.keeps_rejects and not is_as_read
+    if changed_by(step):  # then only a second run can, which needs `vectorize`
+        return plan.keeps_rejects or not plan.vectorize
+    return plan.keeps_rejects and not (isinstance(source, Read) and plan.only_reader(source))
 
 
 def _with_columns(step: Read, needs: Needs) -> Read:
