@@ -151,6 +151,7 @@ class Session:
         outline = outline_of(plan, self.job_id, self.name, explained)
         self._watch.begin(outline)
         has_head_start = self._is_waiting and head_start.is_short(plan, self._inputs) and is_pure()
+        failure = None
         try:
             results = self._run_ahead(plan, outline) if has_head_start else {}
             if results and results.keys() >= set(plan.outputs.values()):
@@ -160,10 +161,12 @@ class Session:
                     plan, outline, caching.job if caching else None, results, is_pure
                 )
         except UserCodeError as error:
+            failure = error
+        if failure:  # outside the clause, or the second error would show the first as its context
             is_small = sum(file.size for file in self._inputs) <= _MOST_BYTES_TO_RUN_AGAIN
-            if not keeps_fields and _may_show_part_of_a_record(error, is_pruned) and is_small and is_pure():
+            if not keeps_fields and _may_show_part_of_a_record(failure, is_pruned) and is_small and is_pure():
                 self._fail_again_with_all_fields(steps, partitions)
-            raise
+            raise failure
         values = dict(zip(plan.outputs, outputs, strict=True))
         for key, value in values.items():
             if isinstance(value, Counted):  # and not a future's own value
