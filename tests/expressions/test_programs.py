@@ -258,3 +258,125 @@ def test_random_mappers_give_what_python_gives(seed):
             raise
         on_columns, answers = on_columns + counts[0], answers + counts[1]
     assert on_columns > answers // 3
+
+
+class AliasWriter:
+    """Writes short mappers that give containers other names, put them in each other, and change them."""
+
+    #: A list, a dict, a list of lists, a set, a counter, any of these, a text, an int, a test, a block, a block in a loop.
+    HOLES = {
+        "L": "l1;l1;l2;l2;l3;l3;[];[S];L[:];L[I:];list(L);L + L;D['l'];D['m'];D.get('l', L);D.setdefault('l', L);D.setdefault(S, []);N[0];N[-1];N[I];N.pop();D.pop('l');(L if B else L);(L or L);same(L);max(L, L, key=len);max(N, key=len);min(N);sorted(L);[w for w in L];x.split(',');(L, L)[I];t1[1];sum(N, []);LIST;next(iter(N));L * 2;list(chain(L, L));grown(L, S);list(D.values())[0];(l3 := L)",
+        "D": "d1;d1;d2;d2;{'l': L, 'm': L};{'l': [], 'n': I};dict(D);{**D, 'm': L};D | D;dict(D, l=L);{k: L for k in KEYS};{k: L for k in x[:2]};{k: v for k, v in D.items()};same(D);(D if B else D);dict(zip(KEYS, N));dict.fromkeys(KEYS, L);dict([('l', L)]);TABLE;json.loads('{\"l\": [], \"n\": 1}')",
+        "N": "n1;n1;n2;n2;[L, L];[L];[L] * 2;N[:];N + N;list(N);[r for r in N];[r for r in N if r];[L for _ in x[:2]];[[] for _ in x[:2]];[list(r) for r in N];sorted(N, key=len);list(reversed(N));list(map(same, N));list(filter(None, N));list(prefixes(L));[r for _, r in enumerate(N)];[r for r, _ in zip(N, N)];list(islice(N, 2));[*N, L]",
+        "E": "e1;e1;e2;set(L);(E | E);same(E)",
+        "C": "c1;c1;c2;Counter(L);same(C)",
+        "A": "L;L;D;N;E;C;t1;l1;l2;d1;n1",
+        "S": "x;'a';s1;s1;x[:1];'l'",
+        "I": "0;0;1;-1;i1;len(L);len(x) % 2;int(S)",
+        "B": "x < 'b';len(x) % 2;L;S in L;S in E;i1 > 1;'m' in D",
+    }  # fmt: skip
+    STATEMENTS = (
+        "l1 = L;l2 = L;l3 = L;d1 = D;d2 = D;n1 = N;n2 = N;e2 = E;c2 = C;t1 = S, L;l1, l2 = L, L;l1, *n2 = N;l1 = l2 = L;s1 = S;i1 += I;"
+        "L.append(S);L.append(S);L.extend(L);L.insert(I, S);L.sort();L.sort(key=len);L.reverse();s1 = L.pop();L.pop(0);L.remove(S);L.clear();L[I] = S;del L[I];"
+        "l1 += L;l2 += L;l1 *= 2;D['l'] += L;N[0] += L;D['l'] = L;D['m'] = L;D[S] = L;del D['l'];D['n'] += 1;D.update(D);D.update(m=L);d1 |= D;D.pop('m', None);"
+        "N.append(L);N.extend(N);N.insert(0, L);N[I] = L;N.reverse();N.sort();del N[0];N[I].append(S);D[S].append(S);n1 += N;"
+        "E.add(S);E.discard(S);E.update(L);e1 |= E;C[S] += 1;C.update(L);c1[s1] = c1.get(s1, 0) + 2;g1[S].append(S);"
+        "put(D, 'l', L);grown(L, S);add(S);any(L.append(w) for w in x[:2]);[r.append(S) for r in N];L.extend(w for w in L[:2] if w not in L);"
+        "it = (w + s1 for w in L);yield list(it);it = map(len, N);yield A;yield A;yield len(A);if B: return;"
+        "if B:Z;if B:Z\nelse:Z;if B:Z\nelif B:Z\nelse:Z;for s1 in x[:3]:Y;for s1 in L:Y;for l1 in N:Y;for l2 in N:Y;for s1 in KEYS:Y;for s1, l3 in zip(KEYS, N):Y;"
+        "for i1, l1 in enumerate(N):Y;for l1 in prefixes(L):Y;for s1 in (w for r in N for w in r):Y;for s1 in D:Y;for l2 in islice(N, 2):Y;for l1 in (L, L):Y;"
+        "while len(l1) > 1 and (fuel := fuel + 1) < 4:Y;try:Z\nexcept (LookupError, ValueError):Z;try:Z\nexcept KeyError:Z\nexcept Exception:Z\nelse:Z"
+    )
+    START = """l1, l2, l3, n1, n2 = x.split(), x.split(','), [], [[x], []], [x.split()]
+d1, d2, t1 = {'l': [x], 'n': 0}, {'l': [], 'm': ['m']}, (x, [])
+e1, e2, c1, c2, g1, s1, i1, fuel = set(), set(x[:2]), Counter(), Counter(x[:3]), defaultdict(list), x[:1], 0, 0
+def add(item):
+ l2.append(item)"""
+    BEFORE = """
+from collections import Counter, defaultdict
+from itertools import chain, islice
+KEYS, LIST, TABLE = ("l", "m"), ["z"], {"l": ["y"], "n": 0}
+def same(value):
+    return value
+def put(target, key, value):
+    target[key] = value
+def grown(items, item):
+    items.append(item)
+    return items
+def prefixes(items):
+    so_far = []
+    for item in items[:2]:
+        so_far.append(item)
+        yield so_far if item else list(so_far)
+"""
+
+    def __init__(self, chance):
+        self.chance = chance
+
+    def filled(self, template, depth=0):
+        return re.sub(r"\b[LDNECASIBZY]\b", lambda hole: self.piece(hole[0], depth), template)
+
+    def piece(self, hole, depth):
+        if hole in "ZY":
+            last = self.chance.choice(
+                ["", "", "", f"\nif {self.piece('B', 1)}: {self.chance.choice(['break', 'continue'])}"]
+            )
+            return "\n" + textwrap.indent(self.block(2, depth + 1) + last * (hole == "Y"), " ")
+        choices = self.HOLES[hole].split(";")
+        if self.chance.random() < 0.4 + 0.3 * depth:
+            choices = [one for one in choices if re.fullmatch(r"[a-z]\d?|\d", one)] or choices
+        text = self.filled(self.chance.choice(choices), depth + 1)
+        return text if text.isidentifier() else f"({text})"
+
+    def block(self, most, depth=0):
+        choices = [one for one in self.STATEMENTS.split(";") if depth < 2 or not one.endswith(("Z", "Y"))]
+        return "\n".join(
+            self.filled(one, depth // 2 * 2 if one[-1] not in "ZY" else depth)
+            for one in self.chance.choices(choices, k=self.chance.randint(1, most))
+        )
+
+    def mapper(self):
+        while True:
+            block = self.block(5)
+            used = sorted(set(re.findall(r"\b[a-z]\d\b", block))) or ["x"]
+            shown = ", ".join(self.chance.sample(used, self.chance.randint(1, min(len(used), 4))))
+            body = f"{self.START}\n{block}\nyield {shown}"
+            try:
+                function = mapper(body, self.BEFORE)
+                translate(function, "mapper", {})
+            except (SyntaxError, UntranslatableError):
+                continue
+            return body, function
+
+
+ALIAS_RECORDS = [
+    "",
+    "a",
+    "l",
+    "1",
+    "0",
+    "b a",
+    "a,a",
+    "l,m",
+    "1,0 1",
+    "c b,a a",
+    "m",
+    "a a",
+    "-1",
+    "b,,a",
+    "ll",
+]
+
+
+@pytest.mark.parametrize("seed", range(4 * ROUNDS))
+def test_random_mappers_that_change_containers_give_what_python_gives(seed):
+    chance, on_columns, answers = random.Random(seed), 0, 0
+    for _ in range(25):
+        body, function = AliasWriter(chance).mapper()
+        try:
+            counts = check(function, ALIAS_RECORDS, "mapper")
+        except Exception as error:
+            error.add_note(body)
+            raise
+        on_columns, answers = on_columns + counts[0], answers + counts[1]
+    assert on_columns > answers // 3

@@ -111,6 +111,7 @@ def test_a_loop_that_only_fills_a_container_runs_all_its_rounds_at_once(body):
         ("for chunk in chunks(x.split()):\n chunk.append(1)", "not its own|another name"),
         ("a = []\nb = [a]\na.append(1)\nyield b", "another name"),
         ("a = []\nb = a if x else []\nb.append(1)\nyield a", "another name"),
+        ("a = [[]]\n[r for r in a][0].append(1)\nyield a", "another name"),
         ("a = [[]] * 2\na[0].append(1)\nyield a", "held twice"),
         ("a = []\nb = {k: a for k in x}\nb[x].append(1)\nyield b", "held twice"),
         ("a = x.split()\nfor w in a:\n a.remove(w)", "another name"),

@@ -118,7 +118,8 @@ class Ownership:
         self._writable: set[str] | None = None
         self._scalars = scalars_in(body, parameters)
         #: Those that can be forgotten once they are dead. A list that is being collected is not live yet.
-        self._variables = {*parameters, *(one.target for one in walk(body) if isinstance(one, Assign | For))}
+        collected = {one.target for one in walk(body) if isinstance(one, Collect)}
+        self._variables = {*parameters, *assigned_in(body)} - collected
         given = [(name, (), argument(name), ()) for name in parameters]
         self._given = both_ways(
             given + [(name, (), SHARED, (DEEP,)) for name in parameters if name not in owned]
