@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from daskmr.columns.classes import Attribute
 from daskmr.columns.needs import KeyPath
@@ -20,12 +20,14 @@ from daskmr.expressions.compiler.program import (
     has_effects,
     walk,
 )
+from daskmr.expressions.container_forms import Filling, FillingFlow
 from daskmr.expressions.shapes import Display, Flow, FoldState, Part, Shape, kinds_in, part_of, union
 from daskmr.expressions.symbolic import Path, Term, TooComplexError, paths_of
 
 STATE, RECORD = Term(identity="state"), Term(identity="record")
 #: For a comparison with the record's rank on its left: whether it asks for the greater, and takes a tie.
 _COMPARISONS = {"gt": (True, False), "ge": (True, True), "lt": (False, False), "le": (False, True)}
+_UPDATES = ("add", "min", "max", "or_", "union")
 _MOVES = (
     *("getitem", "unpack", "tuple display", "list display", "dict display", "tuple", "list", "len"),
     *("getattr", "setattr", "with field", "_replace", "new object", "check class"),
@@ -36,7 +38,7 @@ class Slot(NamedTuple):
     """A part of a state that takes in one term for each record, or keeps the first or the last."""
 
     paths: Sequence[KeyPath]
-    update: Update | Literal["first", "last"]
+    update: Update | Filling | Literal["first", "last"]
     term: Shape = frozenset()
     is_single: bool = True
 
@@ -64,9 +66,9 @@ def slots_of(form: Form) -> Iterator[Slot]:
             yield from slots_of(item)
 
 
-def form_of(program: Program, state: Shape, record: Shape) -> Form | None:
+def form_of(program: Program, state: Shape, record: Shape, initial: Sequence[Any] = ()) -> Form | None:
     """The slots of a fold's state, if nothing that it does depends on what they hold."""
-    flow = Flow(program, [frozenset({FoldState()}), record], state)
+    flow = FillingFlow(program, record, state, initial)
     form = None if flow.misuses_state or has_effects(program) else _form_at([()], flow.output)
     return form if form and any(slot.update not in ("first", "last") for slot in slots_of(form)) else None
 
@@ -106,7 +108,7 @@ def takes_records_as_terms(program: Program, state: Shape) -> bool:
         if isinstance(statement, Assign):
             name = statement.operation.name if statement.operation else "getitem"
             constants = [one.value for one in statement.operands if isinstance(one, Known)]
-            is_update = name in ("add", "min", "max") and constants in (
+            is_update = name in _UPDATES and constants in (
                 [],
                 [0] * (name == "add"),
             )  # as `sum` has
@@ -117,7 +119,7 @@ def takes_records_as_terms(program: Program, state: Shape) -> bool:
     form = form_of(program, state, frozenset({Part()}))
     updates = sum(
         isinstance(one, Assign)
-        and bool(one.operation and one.operation.name in ("add", "min", "max"))
+        and bool(one.operation and one.operation.name in _UPDATES)
         and not any(isinstance(operand, Known) for operand in one.operands)
         for one in walk(program.body)
     )

@@ -56,8 +56,8 @@ class HeldRows:
         return rows
 
 
-class _Collected(Accumulator):
-    def __init__(self, tag: str) -> None:
+class Collected(Accumulator):
+    def __init__(self, tag: str = "") -> None:
         self._tag, self._held, self._size = tag, HeldRows(), 0
 
     @property
@@ -75,7 +75,7 @@ class _Collected(Accumulator):
     def states(self) -> Lists:
         groups, values = self._held.joined()
         if bool((groups[1:] >= groups[:-1]).all()):
-            return Lists.of(values, bounds_of(np.bincount(groups)))
+            return Lists.of(values, bounds_of(np.bincount(groups, minlength=self._size)))
         order, bounds = sort_by_group(groups, self._size)
         return Lists.of(values.gather(order), bounds)
 
@@ -99,7 +99,7 @@ class Collecting(Aggregator):
     keeps_values: ClassVar = True
 
     def start(self) -> Accumulator:
-        return _Collected(self.tag)
+        return Collected(self.tag)
 
     def needs(self, of_result: Needs | None) -> Needs | None:
         return None if of_result is None else parts.of_item(of_result)

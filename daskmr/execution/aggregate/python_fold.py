@@ -17,8 +17,9 @@ from daskmr.columns.snapshots import snapshot
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Constant, Dicts, Lists
 from daskmr.execution.aggregate.collecting import Collecting
+from daskmr.execution.aggregate.containers import copies_of
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, GroupError, Grouping, tagged
-from daskmr.expressions.batches import is_few
+from daskmr.expressions.batches import MIN_BYTES, is_few
 from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.udf import Udf
@@ -190,9 +191,9 @@ class Ending:
     start: Callable[[], Any]
 
     def of(self, values: Vector) -> Vector:
-        runner, first = ColumnRunner(self.udf, self.udf.function), self.start()
-        is_worth_it = is_plain([first]) and not is_few(len(values))
-        outcome = runner.attempt(Constant(first, len(values)), values) if is_worth_it else None
+        runner, firsts = ColumnRunner(self.udf, self.udf.function), copies_of(self.start(), len(values))
+        is_worth_it = not is_few(len(values)) or values.nbytes > MIN_BYTES
+        outcome = runner.attempt(firsts, values) if firsts is not None and is_worth_it else None
         if outcome and not len(outcome.unsure):
             outcome.add_counts()
             return outcome.values.unshared()

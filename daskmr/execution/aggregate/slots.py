@@ -20,6 +20,7 @@ from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, St
 from daskmr.execution.aggregate.best import Leaders, Ranking
 from daskmr.execution.aggregate.collecting import Firsts, Lasts
 from daskmr.execution.aggregate.composed import Accumulators
+from daskmr.execution.aggregate.containers import FILLINGS, accumulator_for, copies_of
 from daskmr.execution.aggregate.protocol import (
     Accumulator,
     Aggregator,
@@ -40,10 +41,12 @@ from daskmr.execution.aggregate.python_fold import (
 from daskmr.execution.aggregate.sums import RunningSums, Sums
 from daskmr.expressions.fold_forms import Form, Nest, Slot, slots_of
 from daskmr.expressions.runner import ColumnRunner
+from daskmr.expressions.batches import TOO_FEW
+from daskmr.expressions.shapes import has_only_ints
 from daskmr.expressions.totals import UPDATES
 from daskmr.expressions.udf import Udf
 
-_UPDATES: dict[Any, Binary] = {**UPDATES, "first": lambda held, term: held, "last": lambda held, term: term}
+_UPDATES: dict[Any, Binary] = {**UPDATES, **FILLINGS, "first": lambda held, term: held, "last": lambda held, term: term}
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,13 @@ class SlotFold(Aggregator):
     @property
     def slots(self) -> list[Slot]:
         return list(slots_of(self.form))
+
+    @property
+    def needs_columns(self) -> bool:
+        """Whether it only stands in for a Python fold that gives the same, and is faster on objects."""
+        sums = (slot for slot in self.slots if slot.update in ("add", "tally"))
+        is_same = self.in_order or all(has_only_ints(slot.term) for slot in sums)
+        return is_same and any(slot.update in FILLINGS for slot in self.slots)
 
     def start(self) -> Accumulator:
         return _Slots(self)
@@ -101,7 +111,9 @@ class SlotFold(Aggregator):
 def fits(form: Form, initial: Any, *, exactly: bool) -> bool:
     """Whether a state has this form. Unless `exactly`, a tuple and a list may stand for each other."""
     if isinstance(form, Slot):
-        return type(initial) in (int, float, Decimal) if form.update == "add" else is_plain([initial])
+        if form.update == "add":
+            return type(initial) in (int, float, Decimal)
+        return form.update in FILLINGS or is_plain([initial])
     kinds = (tuple, list) if form.kind in (tuple, list) and not exactly else (form.kind,)
     if type(initial) not in kinds or not _has_keys(form, _keys_of(initial)):
         return False
@@ -131,6 +143,8 @@ class _Slots(Accumulators):
     def _accumulator(self, slot: Slot, start: Sequence[Any]) -> Accumulator:
         if slot.update == "add":
             return RunningSums(start) if self._fold.in_order else Sums()
+        if slot.update in FILLINGS:
+            return accumulator_for(cast(Any, slot.update), start, in_order=self._fold.in_order)
         if slot.update in ("first", "last"):
             return Firsts() if slot.update == "first" else Lasts()
         return Leaders(Ranking.of(slot.update), strict=True)
@@ -154,21 +168,19 @@ class _Slots(Accumulators):
         """With the reason why they come from Python, if they do."""
         if not self._fold.initial:
             return vector_in(values), ""
-        neutral = [
-            0 if slot.update == "add" else start
+        neutral = (
+            copies_of(start, len(values)) if slot.update in FILLINGS else Constant(0 if slot.update == "add" else start, len(values))
             for slot, start in zip(self._slots, self._starts, strict=True)
-        ]
+        )
+        state = _built(self._fold.form, neutral, _struct)
         records = self._runner.vector_for(values)
         if not isinstance(records, str):
-            state = _built(self._fold.form, (Constant(one, len(values)) for one in neutral), _struct)
             if (outcome := self._runner.attempt(state, records)) and not len(outcome.unsure):
                 return outcome.values, ""
+        if self._fold.needs_columns and records != TOO_FEW:
+            raise UnfitValuesError
         try:
-            # The fold may change its state in place.
-            states = _built(
-                self._fold.form, (Constant(one, len(values)) for one in neutral), _struct
-            ).tolist()
-            terms = pack(list(map(self._runner.function, states, records_of(values))))
+            terms = pack(list(map(self._runner.function, state.tolist(), records_of(values))))
         except Exception:  # the real fold will raise it again, and say where
             raise UnfitValuesError from None
         return terms, records if isinstance(records, str) else NOT_NUMBERS

@@ -17,6 +17,7 @@ import numpy as np
 from daskmr.columns import needs as parts
 from daskmr.columns.classes import field_of, keys_of, traits_of
 from daskmr.columns.needs import ALL, KeyPath, Needs
+from daskmr.execution.aggregate.containers import FILLINGS
 from daskmr.execution.aggregate.picks import PickFold
 from daskmr.execution.aggregate.protocol import Aggregator
 from daskmr.execution.aggregate.python_fold import Deferred, Ending, PythonFold, Start
@@ -77,16 +78,21 @@ class UserFold(Aggregator):
             else []
         )
         is_early = bool(combine) or (on_columns and self.may_move)
-        if program and (form := form_of(program, self.binop.shapes[0], value)) and self._takes(program, form):
+        form = program and form_of(program, self.binop.shapes[0], value, self.initial)
+        if program and form and self._takes(program, form):
             slots = SlotFold(self.binop, form, self.initial, in_python, next(iter(endings), None))
-            sums = [(at, slot) for at, slot in enumerate(slots.slots) if slot.update == "add"]
+            sums = [(at, slot) for at, slot in enumerate(slots.slots) if slot.update in ("add", "tally")]
             starts = slots.starts()
             are_exact = (
-                has_only_ints(slot.term) and (not starts or type(starts[at]) is int) for at, slot in sums
+                has_only_ints(slot.term) and (not starts or type(starts[at]) not in (float, Decimal))
+                for at, slot in sums
             )
-            if combine or (is_early and all(are_exact)):
+            # Only members that come one by one give a set the order that a loop would.
+            updates = {slot.update for slot in slots.slots}
+            may_split = combine or (is_early and all(are_exact) and not updates & {"insert", "insert at", "unite"})
+            if may_split and (on_columns or not slots.needs_columns):
                 return slots
-            if on_columns and all(slot.is_single for _, slot in sums):
+            if on_columns and "unite" not in updates and all(slot.is_single for _, slot in sums):
                 return Deferred(replace(slots, in_order=True))
         elif program and on_columns and is_early and (pick := pick_of(program)):
             if self.start_state:
@@ -171,7 +177,7 @@ class UserFold(Aggregator):
             return bool(self.initial) or is_number(part_of(value, *slot.path))
         if slot.update in ("first", "last"):
             return slot.update == "first" if self.initial else slot.path == key
-        return is_known_by_equality(slot.term)
+        return slot.update not in FILLINGS and is_known_by_equality(slot.term)
 
 
 def is_empty(state: Any, depth: int = 4) -> bool:
