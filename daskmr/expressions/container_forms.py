@@ -71,7 +71,12 @@ class FillingFlow(Flow):
             filling = self._fillings_at(path).get(name)
             has_state = any(isinstance(one, FoldState) for shape in others for one in kinds_in(shape))
             is_from_zero = name != "add from" or _is_zero(statement.operands[2])
-            if filling and is_from_zero and not has_state and {one.update for one in states} <= {None, filling}:
+            if (
+                filling
+                and is_from_zero
+                and not has_state
+                and {one.update for one in states} <= {None, filling}
+            ):
                 self.use(*others)
                 term, is_single = self._term(name, filling, others[0])
                 term |= NUMBER if _kind_of(self._start_at(path)) == (defaultdict, float) else frozenset()
@@ -83,7 +88,11 @@ class FillingFlow(Flow):
 
     def _fillings_at(self, path: KeyPath) -> dict[str, Filling]:
         if not self._initial:  # the records are checked to be such when they come
-            return _FILLINGS[list] if _are_lists(part_of(self._state, *path)) else {"or_": "unite", "union": "unite"}
+            return (
+                _FILLINGS[list]
+                if _are_lists(part_of(self._state, *path))
+                else {"or_": "unite", "union": "unite"}
+            )
         return _FILLINGS[_kind_of(start)] if is_empty_container(start := self._start_at(path)) else {}
 
     def _start_at(self, path: KeyPath) -> Any:

@@ -93,8 +93,12 @@ def folded(rows, folder, initial, *functions):
 
 @pytest.mark.parametrize(("initial", "binop", "combine"), FOLDS + UNIONS + IN_PYTHON)
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_a_fold_with_combine_gives_what_a_loop_gives(initial, binop, combine, seed, tmp_path, small_batches_too):
-    got, expected, on_columns = folded(rows_of(seed, in_eighths=True), tmp_path, initial, binary(binop), binary(combine))
+def test_a_fold_with_combine_gives_what_a_loop_gives(
+    initial, binop, combine, seed, tmp_path, small_batches_too
+):
+    got, expected, on_columns = folded(
+        rows_of(seed, in_eighths=True), tmp_path, initial, binary(binop), binary(combine)
+    )
     expected = [(key, binary(combine)(copy.deepcopy(initial), state)) for key, state in expected]
     assert list(map(without_set_order, got)) == list(map(without_set_order, expected))
     assert on_columns == (0 if (initial, binop, combine) in IN_PYTHON else 900)
@@ -102,7 +106,9 @@ def test_a_fold_with_combine_gives_what_a_loop_gives(initial, binop, combine, se
 
 @pytest.mark.parametrize(("initial", "binop", "combine"), FOLDS + UNIONS)
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_a_fold_with_no_combine_rounds_and_orders_as_a_loop_does(initial, binop, combine, seed, tmp_path, small_batches_too):
+def test_a_fold_with_no_combine_rounds_and_orders_as_a_loop_does(
+    initial, binop, combine, seed, tmp_path, small_batches_too
+):
     got, expected, on_columns = folded(rows_of(seed, in_eighths=False), tmp_path, initial, binary(binop))
     assert list(map(without_set_order, got)) == list(map(without_set_order, expected))
     assert on_columns == (900 if (initial, binop, combine) in FOLDS else 0)
@@ -124,6 +130,13 @@ def test_containers_may_be_their_own_states(single, joined, small_batches_too):
 def test_python_takes_over_from_a_member_that_has_no_form_on_columns(odd, initial, binop, combine):
     rows = rows_of(1, in_eighths=True)
     rows[700]["w"] = odd
-    bag = mr.from_sequence(rows, npartitions=3).foldby(lambda row: row["k"] % 2, binary(binop), initial, binary(combine))
-    expected = [reduce(binary(binop), [row for row in rows if row["k"] % 2 == key], copy.deepcopy(initial)) for key in (0, 1)]
-    assert list(map(without_set_order, bag.pluck(1).compute(scheduler="sync"))) == list(map(without_set_order, expected))
+    bag = mr.from_sequence(rows, npartitions=3).foldby(
+        lambda row: row["k"] % 2, binary(binop), initial, binary(combine)
+    )
+    expected = [
+        reduce(binary(binop), [row for row in rows if row["k"] % 2 == key], copy.deepcopy(initial))
+        for key in (0, 1)
+    ]
+    assert list(map(without_set_order, bag.pluck(1).compute(scheduler="sync"))) == list(
+        map(without_set_order, expected)
+    )

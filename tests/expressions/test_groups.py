@@ -4,7 +4,7 @@ import copy
 import datetime as dt
 import operator
 import random
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
 from decimal import Decimal
 
 import pytest
@@ -17,6 +17,7 @@ from daskmr.expressions.operations.dispatch import PureFunction
 from daskmr.expressions.operations.group_table import CHANGES, DEFAULTDICT
 from daskmr.expressions.operations.table import FUNCTIONS
 
+Point = namedtuple("Point", "x y")
 WORDS = ["a", "b", "ab", "", "é", "z" * 20, "a\0", "😀", "\uffff"]
 
 #: Each makes an item. Kernels take all of these.
@@ -27,6 +28,8 @@ USUAL = {
     "ints and floats": lambda chance: chance.choice([1, 1.0, 0, 0.0, -0.0, 2.5, 0.1, 7, 1e9 + 0.1]),
     "words": lambda chance: chance.choice(WORDS),
     "pairs": lambda chance: (chance.choice(WORDS[:4]), chance.randrange(3)),
+    "named pairs": lambda chance: Point(chance.randrange(3), chance.choice([0.0, -0.0, 1.5])),
+    "moments": lambda chance: dt.datetime(2024, 1, 1, chance.randrange(9), tzinfo=dt.UTC),
     "dates": lambda chance: dt.date(1969, 12, 28) + dt.timedelta(chance.randrange(9)),
 }
 AWKWARD = {

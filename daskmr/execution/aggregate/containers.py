@@ -1,4 +1,4 @@
-"""The slots of a user's fold that are lists, sets or dicts. A record's term is what it puts in an empty one."""
+"""The slots of a fold that are lists, sets or dicts. A record's term is what it puts in an empty one."""
 
 from __future__ import annotations
 
@@ -37,7 +37,9 @@ def copies_of(start: Any, rows: int) -> Vector | None:
         items = [copies_of(item, rows) for item in (start.values() if kind is dict else start)]
         if all(one is not None for one in items):
             known = cast(list[Vector], items)
-            return Dicts.of(dict(zip(start, known, strict=True)), rows) if kind is dict else Fields(kind, known)
+            return (
+                Dicts.of(dict(zip(start, known, strict=True)), rows) if kind is dict else Fields(kind, known)
+            )
     return Constant(start, rows) if is_plain([start]) else None
 
 
@@ -54,7 +56,9 @@ def _as_lists(terms: Vector, kind: type) -> Lists:
         return pack([list(one.items() if kind is dict else one) for one in part.tolist()])
 
     everything = np.arange(len(terms))
-    lists = merge(len(terms), [(everything if rows is None else rows, of(part)) for rows, part in terms.parts()])
+    lists = merge(
+        len(terms), [(everything if rows is None else rows, of(part)) for rows, part in terms.parts()]
+    )
     if len(terms) and not isinstance(lists, Lists):
         raise UnfitValuesError
     return lists if isinstance(lists, Lists) else empty_lists(0)
@@ -72,7 +76,7 @@ class _Extended(Collected):
 
 
 class _ByKey(Accumulator):
-    """Each group's distinct keys in the order that they came. Each key is a group of the `inner` accumulator."""
+    """Each group's distinct keys, in the order that they came. Each is a group of the `inner` one."""
 
     def __init__(self, inner: Accumulator | None) -> None:
         self._inner, self._numbering, self._keys, self._size = inner, Numbering(), HeldRows(), 0
@@ -149,11 +153,16 @@ class _Entries(_ByKey):
         return Mappings(type(self._start), self._entries(self._values.finish), factory)
 
 
+def _numbers(values: AnyBatch) -> Vector:
+    terms = vector_in(values)
+    if not all(part.kind in (int, float) for _, part in terms.parts()):
+        raise UnfitValuesError
+    return terms
+
+
 class _ExactTotals(Sums):
     def prepare(self, values: AnyBatch) -> Vector:
-        if not all(part.kind in (int, float) for _, part in (terms := vector_in(values)).parts()):
-            raise UnfitValuesError
-        return terms
+        return _numbers(values)
 
 
 class _RunningTotals(Accumulator):
@@ -167,8 +176,7 @@ class _RunningTotals(Accumulator):
         return self._totals.nbytes
 
     def prepare(self, values: AnyBatch) -> Vector:
-        terms = vector_in(values)
-        if not (all(part.kind in (int, float) for _, part in terms.parts()) and can_update(self._totals, "add", terms)):
+        if not can_update(self._totals, "add", terms := _numbers(values)):
             raise UnfitValuesError
         return terms
 

@@ -11,11 +11,10 @@ from daskmr.base import context
 from daskmr.base.errors import JobError
 from daskmr.columns.batches import AnyBatch, Batch, VectorBatch, place_in, records_of
 from daskmr.columns.packing import pack
-from daskmr.columns.plain import is_plain
 from daskmr.columns.sizes import estimate_bytes, measure_bytes
 from daskmr.columns.snapshots import snapshot
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Constant, Dicts, Lists
+from daskmr.columns.vectors import Dicts, Lists
 from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.containers import copies_of
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, GroupError, Grouping, tagged

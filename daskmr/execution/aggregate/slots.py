@@ -39,14 +39,19 @@ from daskmr.execution.aggregate.python_fold import (
     PythonFold,
 )
 from daskmr.execution.aggregate.sums import RunningSums, Sums
+from daskmr.expressions.batches import TOO_FEW
 from daskmr.expressions.fold_forms import Form, Nest, Slot, slots_of
 from daskmr.expressions.runner import ColumnRunner
-from daskmr.expressions.batches import TOO_FEW
 from daskmr.expressions.shapes import has_only_ints
 from daskmr.expressions.totals import UPDATES
 from daskmr.expressions.udf import Udf
 
-_UPDATES: dict[Any, Binary] = {**UPDATES, **FILLINGS, "first": lambda held, term: held, "last": lambda held, term: term}
+_UPDATES: dict[Any, Binary] = {
+    **UPDATES,
+    **FILLINGS,
+    "first": lambda held, term: held,
+    "last": lambda held, term: term,
+}
 
 
 @dataclass(frozen=True)
@@ -169,14 +174,16 @@ class _Slots(Accumulators):
         if not self._fold.initial:
             return vector_in(values), ""
         neutral = (
-            copies_of(start, len(values)) if slot.update in FILLINGS else Constant(0 if slot.update == "add" else start, len(values))
+            copies_of(start, len(values))
+            if slot.update in FILLINGS
+            else Constant(0 if slot.update == "add" else start, len(values))
             for slot, start in zip(self._slots, self._starts, strict=True)
         )
         state = _built(self._fold.form, neutral, _struct)
         records = self._runner.vector_for(values)
-        if not isinstance(records, str):
-            if (outcome := self._runner.attempt(state, records)) and not len(outcome.unsure):
-                return outcome.values, ""
+        outcome = None if isinstance(records, str) else self._runner.attempt(state, records)
+        if outcome and not len(outcome.unsure):
+            return outcome.values, ""
         if self._fold.needs_columns and records != TOO_FEW:
             raise UnfitValuesError
         try:

@@ -89,7 +89,9 @@ class UserFold(Aggregator):
             )
             # Only members that come one by one give a set the order that a loop would.
             updates = {slot.update for slot in slots.slots}
-            may_split = combine or (is_early and all(are_exact) and not updates & {"insert", "insert at", "unite"})
+            may_split = combine or (
+                is_early and all(are_exact) and not updates & {"insert", "insert at", "unite"}
+            )
             if may_split and (on_columns or not slots.needs_columns):
                 return slots
             if on_columns and "unite" not in updates and all(slot.is_single for _, slot in sums):

@@ -13,7 +13,19 @@ from daskmr.columns.numbering import Numbering, small_codes
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector, check_rows
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Mixed, merge, pairs, spread
+from daskmr.columns.vectors import (
+    Constant,
+    Dicts,
+    Fields,
+    Instances,
+    Lists,
+    Mixed,
+    as_tuples,
+    merge,
+    pairs,
+    spread,
+)
+from daskmr.columns.zoned import ZonedTimes
 
 #: The vectors whose items have an order that is known, and those with sets, for what cannot see it.
 Ordered: TypeAlias = Lists | Fields | Dicts | Mappings | Views
@@ -97,9 +109,14 @@ def joined(first: Lists, second: Lists, kind: type = list) -> Lists:
     return Lists.of(merge(int(bounds[-1]), list(pieces)), bounds, kind)
 
 
+def as_builtin(values: Vector) -> Vector:
+    """With a constant spread out, and as tuples if they are named tuples that compare as those do."""
+    return as_tuples(values) if isinstance(values, Instances) and values.is_plain else spread(values)
+
+
 def can_number(values: Vector) -> bool:
     """Whether they are hashable, and `Numbering` takes them for equal exactly if Python does."""
-    values = spread(values)
+    values = as_builtin(values)
     if not len(values):
         return True
     if isinstance(values, Mixed):
@@ -107,7 +124,9 @@ def can_number(values: Vector) -> bool:
     if isinstance(values, Fields | Lists):
         inner = values.items if isinstance(values, Fields) else [values.flat]
         return values.kind is tuple and all(map(can_number, inner))
-    return isinstance(values, Texts | Bytes | Numbers | Decimals | Times) or values.kind is type(None)
+    return isinstance(values, Texts | Bytes | Numbers | Decimals | Times | ZonedTimes) or values.kind is type(
+        None
+    )
 
 
 class Distinct(NamedTuple):

@@ -14,7 +14,7 @@ from daskmr.columns.kernels.groups import sort_by_group
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, pairs, replaced, spread
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, pairs, replaced
 from daskmr.expressions import totals
 from daskmr.expressions.operations import sets
 from daskmr.expressions.operations.containers import zipped
@@ -22,6 +22,7 @@ from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.items import (
     Distinct,
     Ordered,
+    as_builtin,
     as_mappings,
     distinct_in,
     empty_lists,
@@ -43,7 +44,7 @@ def _of_pairs(whole: Ordered) -> Mappings | None:
     if isinstance(whole, Dicts | Mappings):
         return as_mappings(whole)
     lists = flat_items_of(whole)
-    items = spread(lists.flat)
+    items = as_builtin(lists.flat)
     if isinstance(items, Lists) and (items.sizes == 2).all():
         items = pairs(items.items.take(items.starts), items.items.take(items.starts + 1))
     if not len(items):

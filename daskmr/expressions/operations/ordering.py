@@ -16,8 +16,9 @@ from daskmr.columns.numbering import Numbering
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector
 from daskmr.columns.vectors import Fields, Lists, failed_at, replaced, spread
+from daskmr.columns.zoned import ZonedTimes
 from daskmr.expressions.operations.dispatch import Partly, Result
-from daskmr.expressions.operations.items import Container, flat_items_of, with_items
+from daskmr.expressions.operations.items import Container, as_builtin, flat_items_of, with_items
 
 _EXACT_IN_FLOATS = 2**53
 
@@ -36,7 +37,7 @@ def as_floats(values: Vector) -> tuple[Array, Array] | None:
 
 def _ranks(values: Vector) -> list[Array] | None:
     """Columns of ints that compare, one after the other, as the values do. Any two values have an order."""
-    values = spread(values)
+    values = as_builtin(values)
     if not len(values):
         return []
     if isinstance(values, Fields):
@@ -46,8 +47,8 @@ def _ranks(values: Vector) -> list[Array] | None:
         codes, firsts = Numbering().number(values)
         order = strings.order_of(values.take(firsts).array)  # UTF-8 sorts as code points do
         return [scattered(len(order), [(order, np.arange(len(order)))]).take(codes)]
-    if isinstance(values, Times):
-        return [values.ticks]
+    if isinstance(values, Times | ZonedTimes):
+        return [values.ticks if isinstance(values, Times) else values.utc_ticks]
     if isinstance(values, Numbers | Decimals) and values.kind is not float:
         return [values.values.astype(np.int64, copy=False)]
     if (numbers := as_floats(values)) is None:

@@ -9,12 +9,13 @@ import numpy as np
 
 from daskmr.columns.buffers import Array, bounds_of, ranges
 from daskmr.columns.vector import Numbers, Vector, check_rows
-from daskmr.columns.vectors import Fields, Lists, failed_at, pairs, replaced, spread
+from daskmr.columns.vectors import Fields, Lists, failed_at, pairs, replaced
 from daskmr.expressions.operations import text
 from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.items import (
     Container,
     Ordered,
+    as_builtin,
     empty_lists,
     flat_items_of,
     items_of,
@@ -80,7 +81,7 @@ def index(lists: Lists, item: Vector, /) -> Result:
 
 def transposed(rows: Lists, /) -> Result:
     """`list(zip(*rows))`."""
-    fields, is_empty = spread(rows.flat), rows.sizes == 0
+    fields, is_empty = as_builtin(rows.flat), rows.sizes == 0
     if not isinstance(fields, Fields):
         return None
     columns = Fields(list, [Lists.of(one, bounds_of(rows.sizes), tuple) for one in fields.items])

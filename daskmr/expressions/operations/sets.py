@@ -13,7 +13,7 @@ from daskmr.columns.hashed import DerivedSets, Sets, Views
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
 from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import Constant, Fields, Lists, spread
+from daskmr.columns.vectors import Constant, Fields, Lists, Struct, spread
 from daskmr.expressions.operations.dispatch import Result
 from daskmr.expressions.operations.items import (
     Container,
@@ -100,7 +100,7 @@ def _are_alike(ours: Vector, theirs: Vector) -> bool:
         return True
     if ours.layout() != theirs.layout() or ours.kind in (float, None) or isinstance(ours, Lists):
         return False
-    return not isinstance(ours, Fields) or all(map(_are_alike, ours.items, cast(Fields, theirs).items))
+    return not isinstance(ours, Struct) or all(map(_are_alike, ours.items, cast(Struct, theirs).items))
 
 
 def _in_place(name: str) -> Callable[..., Any]:
