@@ -33,7 +33,7 @@ _STORES: dict[str, Filling] = {
 #: By the kind of container, with its factory if it has one, and by the name of the operation.
 _FILLINGS: dict[object, dict[str, Filling]] = {
     list: dict.fromkeys(["append", "extend", "add"], "extend"),
-    set: {"add": "insert", "update": "insert", "or_": "unite", "union": "unite"},
+    set: {"add member": "insert", "update": "insert", "or_": "unite", "union": "unite"},
     dict: _STORES,
     Counter: dict.fromkeys(["add at", "add from", "update"], "tally"),
     (defaultdict, int): {"add at": "tally", "add from": "tally"},

@@ -26,7 +26,7 @@ def _each(names: str, *links: Link) -> dict[str, list[Link]]:
 #: For every operand alike. An operation that is not here, and may give a container, may give anything.
 _LINKS = {
     **_each("sub, floordiv, mod, neg, pos, abs, round, pow, and_, xor, range, set, frozenset"),
-    **_each("Counter, defaultdict, union, intersection, difference, most_common"),
+    **_each("Counter, defaultdict, union, intersection, difference, most_common, fromkeys"),
     **_each("loads, dumps, findall, split, groups, groupdict, group, match, search, fullmatch, sub"),
     **_each("list, tuple, copy, pair, dict merge, or_, returned records", _SAME_ITEMS),
     **_each("add, slice, dict of zip", _ITEMS),
@@ -35,6 +35,7 @@ _LINKS = {
     **_each("of class", _ITSELF),
     **_each("list display, new object", ((ANY,), ())),
     **_each("iterate, reversed, values, chain", _ITEMS),
+    **_each("median, median_low, median_high", ((), (ANY,))),
     **_each("enumerate, zip", ((ANY, ANY), (ANY,))),
     **_each("items", ((ANY, 1), (ANY,))),
     **_each("keys"),

@@ -147,7 +147,7 @@ CHANGES = {
 #: For a change of one item, that of a list of them.
 IN_BULK = {
     "append": CHANGES["extend"],
-    "add": _only_of((set,), _UPDATE),
+    "add member": _only_of((set,), _UPDATE),
     "setitem": _only_of(_DICTS, _UPDATE, _set_each),
 }
 #: What `pop` gives, by the number of its arguments. With none it is given -1, to say where that lies.

@@ -7,6 +7,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -85,7 +86,6 @@ CHANGES = {
         change("reverse", None, sequences.reversed_list),
         change("sort", None, ordering.sorted_list),
         change("sort by", _sort_by, ordering.sorted_list_by),
-        change("add", None, sets.added),
         change("discard", None, sets.discarded),
         change("update", None, sets.updated, mappings.updated),
         change("setitem", operator.setitem, sequences.with_item, mappings.with_item),
@@ -98,3 +98,5 @@ CHANGES = {
         change("set at", _at_each("add"), mappings.inserted_at),  # d[key].add(term)
     )
 }
+# Operations are told apart by their names, and "add" is that of `+`.
+CHANGES["add"] = replace(change("add", None, sets.added), name="add member")
