@@ -34,6 +34,8 @@ FOLDS = [
     (defaultdict(float), "a[b['w']] += b['x']", ADD_UP),
     (defaultdict(list), "a[b['w']].append(b['n'])", "for k, v in b.items(): a[k] += v"),
     (defaultdict(set), "a[b['w']].add(b['n'])", "for k, v in b.items(): a[k] |= v"),
+    ([0, 0.0], "a[0] += 1; a[1] += b['x']", "return [a[0] + b[0], a[1] + b[1]]"),
+    (([], set()), "a[0].append(b['n']); a[1].add(b['w'])", "return a[0] + b[0], a[1] | b[1]"),
     ((0, []), "return a[0] + b['n'], a[1] + [b['w']]", "return a[0] + b[0], a[1] + b[1]"),
     ({"n": 0, "seen": set()}, "a['n'] += 1; a['seen'].add(b['w'])", "return {'n': a['n'] + b['n'], 'seen': a['seen'] | b['seen']}"),
 ]  # fmt: skip

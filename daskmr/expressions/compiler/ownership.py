@@ -104,10 +104,14 @@ class Ownership:
     Raises UntranslatableError.
     """
 
-    def __init__(self, body: Body, parameters: Sequence[str], owned: Sequence[str]) -> None:
+    def __init__(
+        self, body: Body, parameters: Sequence[str], owned: Sequence[str], *, is_fold: bool = False
+    ) -> None:
         #: The parts of the arguments that are changed.
         self.changed: set[tuple[str, Route]] = set()
         self._body, self._arguments = body, {argument(name): name for name in parameters}
+        #: Nobody looks at a fold's old state again.
+        self._watched = [argument(name) for name in parameters[is_fold:]]
         self._left: defaultdict[str, _State | None] = defaultdict(lambda: None)
         #: The changes by the names that stand for what they leave stale, and the holders of each.
         self._changes: dict[str, Assign] = {}
@@ -230,7 +234,7 @@ class Ownership:
                 continue
             may = _holding(may, target, (), operand, links)
         if operation in GUARDED and isinstance(first, str):
-            if any(other in (SHARED, _BORROWED, *self._arguments) for other, _ in holders_of(now.may, first)):
+            if any(other in (SHARED, _BORROWED, *self._watched) for other, _ in holders_of(now.may, first)):
                 self._seen.add(id(statement))
             may |= self._staled(statement, now.may, (), {first})
             self._use(others, _State(may, must))

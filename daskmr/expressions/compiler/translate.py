@@ -83,7 +83,7 @@ def _program(
     check_generators(body)
     # A function owns its record, the values of its key, or the state of its fold.
     owned = [] if is_key or usage == "test" else [parameters[usage == "reducer"]]
-    ownership = Ownership(body, parameters, owned)
+    ownership = Ownership(body, parameters, owned, is_fold=usage == "fold")
     if ownership.pass_changes_on(translator.new_name):
         fill_in_bulk(body, Liveness(body), translator.new_name)
         liveness = Liveness(body)

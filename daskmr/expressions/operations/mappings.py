@@ -211,17 +211,17 @@ _TakeIn = Callable[[Vector, Array, Vector], "Vector | None"]
 
 
 def _accumulated(
-    mappings: Mappings, terms: Lists, start: Callable[[int], Vector], take_in: _TakeIn
+    mappings: Mappings, terms: Lists | Fields, start: Callable[[int], Vector], take_in: _TakeIn
 ) -> Result:
     """Each of a row's `(key, term)` pairs in turn changes the value of its key."""
     if (more := _of_pairs(terms)) is None:
         return None
-    if not terms.sizes.any():
+    if not more.entries.sizes.any():
         return mappings
     keys = joined(mappings.side(0), more.side(0))
     if (found := distinct_in(keys)) is None:
         return None
-    old, new = (found.numbers.take(places) for places in places_in_join(mappings.entries, terms))
+    old, new = (found.numbers.take(places) for places in places_in_join(mappings.entries, more.entries))
     is_old = np.zeros(len(found.firsts), np.bool_)
     is_old[old] = True
     values = take_in(
@@ -250,19 +250,19 @@ def _insert(members: Vector, numbers: Array, terms: Vector) -> Vector | None:
     return cast("Vector | None", sets.updated(members, grouped(numbers, len(members), terms)))
 
 
-def added_from(dicts: Dicts | Mappings, terms: Lists, start: int | float, /) -> Result:
+def added_from(dicts: Dicts | Mappings, terms: Lists | Fields, start: int | float, /) -> Result:
     return _accumulated(as_mappings(dicts), terms, lambda count: Constant(start, count), _add)
 
 
-def added_at(mappings: Mappings, terms: Lists, /) -> Result:
+def added_at(mappings: Mappings, terms: Lists | Fields, /) -> Result:
     factory = int if mappings.kind is Counter else mappings.factory
     return added_from(mappings, terms, factory()) if factory in (int, float) else None
 
 
-def appended_at(mappings: Mappings, terms: Lists, /) -> Result:
+def appended_at(mappings: Mappings, terms: Lists | Fields, /) -> Result:
     return _accumulated(mappings, terms, empty_lists, _append) if mappings.factory is list else None
 
 
-def inserted_at(mappings: Mappings, terms: Lists, /) -> Result:
+def inserted_at(mappings: Mappings, terms: Lists | Fields, /) -> Result:
     is_of_sets = mappings.factory is set
     return _accumulated(mappings, terms, lambda count: _fresh(set, count), _insert) if is_of_sets else None
