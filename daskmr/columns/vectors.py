@@ -104,7 +104,7 @@ class Failure:
 
 
 #: There is one for each class, so a `Mixed` has a piece for each.
-failure = cache(Failure)
+failure: Callable[[type[Exception] | None], Failure] = cache(Failure)
 FAILED = failure(None)
 
 

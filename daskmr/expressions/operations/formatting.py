@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def with_spec(value: Texts | Numbers, spec: str, /) -> Result:
     if not found or value.kind is bool or (found["zero"] and (found["align"] or found["commas"])):
         return None
     width, places, kind = int(found["width"] or 0), found["places"] and int(found["places"]), found["type"]
-    layout = {"width": width if found["zero"] else 0, "commas": bool(found["commas"])}
+    layout: dict[str, Any] = {"width": width if found["zero"] else 0, "commas": bool(found["commas"])}
     result: Result = None
     if isinstance(value, Texts):
         if kind in (None, "s") and not (found["zero"] or found["commas"]):

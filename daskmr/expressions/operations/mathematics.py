@@ -35,7 +35,7 @@ FROM_C = (
 @cache
 def _address(name: str) -> int:
     library = ctypes.CDLL(math.__file__) if hasattr(math, "__file__") else ctypes.pythonapi
-    return ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(library, name, 0), ctypes.c_void_p).value or 0
 
 
 def _called(name: str, *numbers: Numbers) -> Array:

@@ -150,19 +150,15 @@ def parse_iso_date(texts: Texts, /) -> Result:
 
 #: For the directives of `strftime`, numbers that are equal only where their texts are.
 _KEYS: dict[str, Callable[[AnyTimes], Array]] = {
-    letter: key
-    for letters, key in {
-        "YyC": partial(times.field_of, name="year"),
-        "mbBh": partial(times.field_of, name="month"),
-        "de": partial(times.field_of, name="day"),
-        "aAwu": times.weekdays,
-        "jUWVGDF": times.days_of,
-        "HIpkl": partial(times.field_of, name="hour"),
-        "M": partial(times.field_of, name="minute"),
-        "S": partial(times.field_of, name="second"),
-        "zZ%": lambda moments: np.zeros(len(moments), np.int64),
-    }.items()
-    for letter in letters
+    **dict.fromkeys("YyC", partial(times.field_of, name="year")),
+    **dict.fromkeys("mbBh", partial(times.field_of, name="month")),
+    **dict.fromkeys("de", partial(times.field_of, name="day")),
+    **dict.fromkeys("aAwu", times.weekdays),
+    **dict.fromkeys("jUWVGDF", times.days_of),
+    **dict.fromkeys("HIpkl", partial(times.field_of, name="hour")),
+    **dict.fromkeys("zZ%", lambda moments: np.zeros(len(moments), np.int64)),
+    "M": partial(times.field_of, name="minute"),
+    "S": partial(times.field_of, name="second"),
 }
 
 
