@@ -29,6 +29,7 @@ import base64, binascii, bisect, calendar, csv, datetime as dt, hashlib, html, i
 import operator, os.path, re, string, time, unicodedata, urllib.parse, zlib
 from decimal import Decimal
 from functools import partial
+from zoneinfo import ZoneInfo
 import daskmr as mr
 """
 

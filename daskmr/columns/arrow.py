@@ -102,7 +102,7 @@ def _zoned_times(array: pa.Array) -> ZonedTimes | None:
     if utc is None or (offset := fixed_offset(zone)) is None:
         return None
     shown = _times(from_numpy(utc.ticks + offset).view(pa.timestamp("us")))
-    return None if shown is None else ZonedTimes(shown.values, zone)
+    return None if shown is None else ZonedTimes(shown.values, zone, offset)
 
 
 def _decimals(array: pa.Array) -> Decimals | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import datetime as dt
 import gc
 import hashlib
@@ -25,6 +26,7 @@ SCALARS = frozenset({
     type(None), bool, int, float, str, bytes, range, Decimal, dt.date, dt.datetime, dt.time, dt.timedelta,
     dt.timezone, ParseResult, SplitResult, re.Pattern, re.Match, re.RegexFlag, time.struct_time, ZoneInfo,
     type(dt.date.min.isocalendar()), IPv4Address, IPv6Address, IPv4Network, IPv6Network, object,
+    type(calendar.day_name), type(calendar.month_name),
 })  # fmt: skip
 
 _MAPPINGS = frozenset({dict, Counter, OrderedDict})  # not defaultdict, which a look-up changes

@@ -147,7 +147,7 @@ CASES = [
     ([DOCUMENTS], """
         json.loads(x) | json.loads(x)["a"]
         json.loads(x).get("a") | json.loads(x).get("b", 5) | "a" in json.loads(x)
-        json.loads(x)["b"]["c"] | bool(json.loads(x)) | len(json.loads(x))
+        json.loads(x)["b"]["c"] | bool(json.loads(x)) | len(json.loads(x, strict=False))
         """),
     ([MOMENTS], """
         dt.date.fromisoformat(x).year
@@ -167,14 +167,14 @@ CASES = [
     (pairs(*DECIMALS), "x + y | x - y | x * y | x == y | x < y | x >= y | min(x, y) | max(x, y) | x // y"),
     (TIMES, """
         x.year | x.month | x.day | x.hour | x.weekday() | x.date() | x.toordinal() | x.days | x.seconds
-        x.total_seconds() | x < dt.date(2000, 1, 1) | x + dt.timedelta(hours=-1) | str(x) | bool(x) | min([x, x])
+        -x | abs(x) | x.timetuple()[1:7] | x.utctimetuple() | x.total_seconds() | x < dt.date(2000, 1, 1) | x + dt.timedelta(hours=-1) | str(x) | bool(x) | min([x, x])
         """),
-    (pairs(*TIMES), "x + y | x - y | x == y | x != y | x < y | x >= y | max(x, y)"),
+    (pairs(*TIMES), "x + y | x - y | x // y | x == y | x != y | x < y | x >= y | max(x, y)"),
     ([["a,b", '"é ""x""", 1\n', "", "a\nb"]], """
         next(csv.reader([x])) | list(csv.DictReader(io.StringIO(x), ["a", "b"])) | next(iter(x), None)
         """),
     ([["2024-02-29 +0200", "x"]], """
-        [(t.tzinfo, t.microsecond, t.utcoffset(), t.time(), t.timetuple(), t.astimezone(dt.UTC), t.isocalendar().week) for t in [dt.datetime.strptime(x, "%Y-%m-%d %z")]]
+        [(t.tzinfo, t.microsecond, t.utcoffset(), t.time(), t.timetuple(), t.utctimetuple(), t.astimezone(ZoneInfo('UTC')), calendar.day_name[t.weekday()], t.astimezone(dt.UTC), t.isocalendar().week) for t in [dt.datetime.strptime(x, "%Y-%m-%d %z")]]
         [(t.tm_year, t.tm_mon, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, t.tm_wday, t.tm_yday, t.tm_isdst, t.tm_zone, t.tm_gmtoff) for t in [time.strptime(x, "%Y-%m-%d %z")]]
         """),
     ([SMALL, [0.5, -1e9, 1e12, 1e300]], """
@@ -322,6 +322,7 @@ def test_random_patterns_match_as_in_python(seed):
     chance, compiled = random.Random(seed), 0
     for _ in range(25):
         pattern = chance.choice(["", "", "", "(?i)", "(?s)", "(?a)", "(?m)"]) + random_pattern(chance)
+        pattern += chance.choice(["", "", r"\1", r"\1+"]) if re.compile(pattern).groups else ""
         has_kernel = regex_program(re.compile(pattern)) is not None
         compiled += has_kernel
         longest = 6 if has_kernel else 2  # Python may take minutes over repeats of what can be empty

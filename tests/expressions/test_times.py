@@ -103,7 +103,8 @@ def test_timestamps_are_python_s_also_when_the_clocks_change(local_zone, seed):
         agree(
             "dt.datetime.fromtimestamp(x), dt.datetime.utcfromtimestamp(x), dt.date.fromtimestamp(x)", numbers
         )
-        agree("dt.datetime.utcfromtimestamp(x).timestamp(), time.gmtime(x)", numbers)
+        agree("dt.datetime.utcfromtimestamp(x).timestamp(), time.gmtime(x), time.localtime(x)", numbers)
+        agree("time.strftime('%d %H:%M', time.localtime(x)), time.mktime(time.localtime(x))", numbers)
         agree(
             "(t := dt.datetime.fromtimestamp(x, dt.timezone(dt.timedelta(hours=2)))), t.timestamp()",
             numbers,
@@ -112,6 +113,20 @@ def test_timestamps_are_python_s_also_when_the_clocks_change(local_zone, seed):
         "time.mktime(time.strptime(x, '%Y-%m-%d %H'))",
         [f"2024-{m}-{d} 12" for m in (3, 4, 7) for d in range(1, 29)],
     )
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Pacific/Apia"])
+def test_a_zone_with_summer_time_is_followed_as_in_python(zone):
+    chance = random.Random(zone)
+    seconds = [1_293_840_000 + 1800 * chance.randrange(18_000) for _ in range(1500)] + [-(2**32), 2**33]
+    moment = f"(t := dt.datetime.fromtimestamp(x, z := ZoneInfo({zone!r})))"
+    for expression in (
+        "t.hour, t.isoformat(), t.strftime('%d %Z %z'), t.timestamp(), t.astimezone(dt.UTC), t.astimezone(z)",
+        "(u := t + dt.timedelta(100)), u - t, u.timestamp(), u - t.astimezone(dt.UTC)",
+        "t.replace(month=6, day=1) < t",
+        "(u := dt.datetime.utcfromtimestamp(x).replace(tzinfo=z)).timestamp(), u == t, sorted([t, u])",
+    ):
+        agree(f"{moment}, {expression}", seconds)
 
 
 @pytest.mark.parametrize("seed", range(3 * ROUNDS))

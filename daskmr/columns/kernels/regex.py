@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from daskmr.columns.kernels.intrinsics import leading_zeros, range_mask, trailing_zeros
 from daskmr.columns.kernels.native import U64, Kernel, Pointer, Word, helper
-from daskmr.columns.kernels.spans import first_bits, next_match
+from daskmr.columns.kernels.spans import first_bits, next_match, order_of
 
 WIDTH = 5
 RANGES, TOO_MANY = 4, 254
@@ -22,7 +22,8 @@ SET_BYTES = 256 + 2 * RANGES
 #: JUMP to. SAVE mark: note the position. BOUNDARY set: between a byte of the set and any other.
 #: AT_START. AT_END newline: at the end, or if `newline` is 1 before a last LF. DONE.
 #: LOOK after, negative, back: try the steps up to its LOOKED, `back` bytes earlier, then go on `after` it.
-ONE, RUN, LAZY_RUN, FORK, JUMP, SAVE, BOUNDARY, AT_START, AT_END, LOOK, LOOKED, DONE = range(12)
+#: AGAIN mark: the text that is between this mark and the next.
+ONE, RUN, LAZY_RUN, FORK, JUMP, SAVE, BOUNDARY, AT_START, AT_END, LOOK, LOOKED, AGAIN, DONE = range(13)
 #: Where a match may be, and whether more are wanted after it.
 MATCH, FULLMATCH, SEARCH, FIND_ALL = range(4)
 STACK = 3 * 1024
@@ -115,6 +116,14 @@ def _attempt(
             stack[top], stack[top + 1] = step, at
             top, at = top + 3, at - program[step + 3]
             good = at >= start
+        elif code == AGAIN:
+            size = marks[first + 1] - marks[first]
+            good = (
+                marks[first] >= 0
+                and at + size <= end
+                and order_of(data, at, size, data, marks[first], size) == 0
+            )
+            at += size
         elif code == LOOKED:
             top -= 3
             while program[stack[top]] != LOOK:

@@ -102,6 +102,7 @@ def time_with_spec(moments: AnyTimes, spec: str, /) -> Result:
 _AS_TEXT = (text.itself, numbers.as_text, time_texts.as_text)
 STR = PureFunction("str", str, _AS_TEXT, "plain")
 FORMAT = PureFunction("format", format, [*_AS_TEXT, with_spec, time_with_spec], "plain")
+_WHOLE = PureFunction("int", int, [numbers.to_int(np.trunc)])
 F_STRING = PureFunction("f-string", lambda *parts: "".join(parts), [text.concatenate], "plain")
 
 
@@ -151,7 +152,7 @@ def percent(template: str, values: Fields | Texts | Numbers, /) -> Result:
         is_text, width = found["type"] == "s", found["width"] or ""
         align = {"-": "<", "0": "0", "": ">"}[found["flag"]] if width else ""
         spec = f"{align}{width}{found['places'] or ''}{'f' * (found['type'] == 'f')}"
-        shown = STR(value) if is_text else value
+        shown = STR(value) if is_text else value if found["type"] == "f" else _WHOLE(value)
         if any(part.kind is Failure for _, part in shown.parts()):
             return None
         parts.append(FORMAT(shown, Constant(spec, rows)) if spec else FORMAT(shown))
@@ -162,4 +163,4 @@ def _is_as_in_format(found: re.Match[str], value: Vector) -> bool:
     if found["type"] == "s":
         return found["flag"] != "0"
     kinds = {part.kind for _, part in value.parts()}
-    return kinds <= {int, float} if found["type"] == "f" else kinds == {int} and not found["places"]
+    return kinds <= {int, float} and (found["type"] == "f" or not found["places"])

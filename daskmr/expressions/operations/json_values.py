@@ -146,7 +146,8 @@ class JsonObjects(Unopened):
         return found
 
 
-def loads(text: Texts, /) -> Partly | None:
+def loads(text: Texts, /, *, strict: bool = True) -> Partly | None:
+    """It is sure only of texts that are sound whether or not it is `strict`."""
     text = text.tight()
     size, roots = int(text.sizes.sum()) + len(text), np.empty(len(text), np.int64)
     if max(size, len(text.data)) > MAX_BYTES:

@@ -19,6 +19,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 from urllib import parse
+from zoneinfo import ZoneInfo
 
 from daskmr.expressions.operations.dispatch import Gives
 
@@ -29,7 +30,7 @@ FUNCTIONS: dict[Gives, list[Callable[..., Any]]] = {
         *(ord, calendar.weekday, zlib.crc32, zlib.adler32, binascii.crc32, unicodedata.combining),
         *(math.gcd, math.lcm, math.isqrt, math.comb, math.factorial),
     ],
-    "number": [math.hypot, math.dist, math.fmod, math.copysign, math.log1p, math.erf, math.lgamma],
+    "number": [math.hypot, math.dist, math.fmod, math.copysign, math.erf, math.lgamma],
     "plain": [
         *(ascii, chr, hex, bin, oct, string.capwords, html.escape, html.unescape, re.escape),
         *(unicodedata.category, unicodedata.east_asian_width),
@@ -43,7 +44,7 @@ FUNCTIONS: dict[Gives, list[Callable[..., Any]]] = {
         *(parse.urlunparse, parse.parse_qs, parse.parse_qsl),
         *(hashlib.md5, hashlib.sha1, hashlib.sha256, hashlib.sha512),
         *(ipaddress.ip_address, ipaddress.ip_network, ipaddress.IPv4Address, ipaddress.IPv4Network),
-        *(dt.time, dt.timezone, dt.datetime.combine, dt.time.fromisoformat),
+        *(dt.time, dt.timezone, ZoneInfo, dt.datetime.combine, dt.time.fromisoformat),
     ],
 }  # fmt: skip
 METHODS: dict[Gives, list[str]] = {
@@ -51,7 +52,7 @@ METHODS: dict[Gives, list[str]] = {
     "int": ["bit_length", "bit_count"],
     "number": ["quantize"],
     "plain": ["swapcase", "expandtabs", "hex", "digest", "hexdigest", "geturl", "utcoffset"],
-    "": ["time", "timetuple"],
+    "": ["time"],
 }
 ATTRIBUTES = [
     *("port", "params"),

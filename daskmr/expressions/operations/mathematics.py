@@ -18,6 +18,7 @@ from daskmr.expressions.operations.dispatch import Partly, Result
 FROM_C = (
     "exp",
     "expm1",
+    "log1p",
     "log2",
     "log10",
     "sin",

@@ -91,8 +91,10 @@ def _scaled(values: Array, places: int) -> tuple[Array, Array]:
 
 
 def round_to(number: Numbers, ndigits: int) -> Result:
-    if number.kind is not float or not 0 <= ndigits <= _MOST_PLACES:
+    if not 0 <= ndigits <= _MOST_PLACES:
         return None
+    if number.kind is not float:
+        return Numbers(_as_ints(number))
     nearest, sure = _scaled(number.values, ndigits)
     return Partly(Numbers(nearest / float(10**ndigits)), ~sure)
 

@@ -102,7 +102,7 @@ def _run(pattern: re.Pattern[str], mode: int, text: Texts) -> _Found | None:
     if program is None:
         return None
     unsure = not_ascii(text)
-    if not are_many(unsure):
+    if program.stand_in is None or not are_many(unsure):
         return _run_on_ascii(program, pattern, mode, text, unsure)
     wide = WideCharacters(text)
     stand_ins = wide.each(program.stand_in)

@@ -31,8 +31,9 @@ class RegexProgram(NamedTuple):
     opening: int
     #: A text that every match has in it, which may be empty.
     required: str
-    #: From any character to the code of one in ASCII that is in all the same sets.
-    stand_in: Callable[[str], int]
+    #: From any character to the code of one in ASCII that is in all the same sets. None if the pattern
+    #: compares characters with each other.
+    stand_in: Callable[[str], int] | None
 
 
 class _UnsupportedError(Exception):
@@ -109,6 +110,8 @@ class _RegexWriter:
                 self._branch(given[1], repeated=repeated)
             elif kind == "AT":
                 self._anchor(given.name)
+            elif kind == "GROUPREF" and not self._flags & re.IGNORECASE:
+                self._add(regex.AGAIN, 2 * given)
             elif kind in ("ASSERT", "ASSERT_NOT"):
                 self._look(*given, negative=kind == "ASSERT_NOT")
             else:
@@ -134,7 +137,7 @@ class _RegexWriter:
             np.concatenate(list(map(_with_ranges, self._sets))),
             opening,
             required,
-            _stand_ins(self._tests),
+            None if any(step[0] == regex.AGAIN for step in self._steps) else _stand_ins(self._tests),
         )
 
     def _next_bytes(self, number: int) -> Array:
@@ -143,7 +146,7 @@ class _RegexWriter:
         while pending:
             seen.add(number := pending.pop())
             code, first, second, *_ = self._steps[number]
-            if code in (regex.DONE, regex.AT_END, regex.LOOKED):
+            if code in (regex.DONE, regex.AT_END, regex.LOOKED, regex.AGAIN):
                 return _EVERY_BYTE
             if code in (regex.ONE, regex.RUN, regex.LAZY_RUN):
                 found |= self._sets[first]

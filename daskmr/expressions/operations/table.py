@@ -55,6 +55,7 @@ from daskmr.expressions.operations import (
     time_tuples,
     times,
     urls,
+    zones,
 )
 from daskmr.expressions.operations.dispatch import Gives, PureFunction, Result
 
@@ -140,15 +141,26 @@ FUNCTIONS: dict[Any, PureFunction] = {
             operator.mul, numbers.arithmetic(np.multiply, operator.mul), decimals.multiply, gives="alike"
         ),
         _function(operator.truediv, numbers.arithmetic(np.true_divide, None), times.ratio, gives="number"),
-        _function(operator.floordiv, numbers.arithmetic(np.floor_divide, max, divides=True), gives="alike"),
+        _function(
+            operator.floordiv,
+            numbers.arithmetic(np.floor_divide, max, divides=True),
+            times.whole_ratio,
+            gives="alike",
+        ),
         _function(
             operator.mod,
             numbers.arithmetic(np.remainder, max, divides=True),
             formatting.percent,
             gives="alike",
         ),
-        _function(operator.neg, numbers.unary(np.negative), decimals.unary(np.negative), gives="alike"),
-        _function(abs, numbers.unary(np.abs), decimals.unary(np.abs), gives="alike"),
+        _function(
+            operator.neg,
+            numbers.unary(np.negative),
+            decimals.unary(np.negative),
+            times.unary(np.negative),
+            gives="alike",
+        ),
+        _function(abs, numbers.unary(np.abs), decimals.unary(np.abs), times.unary(np.abs), gives="alike"),
         _comparison(operator.eq, np.equal, containers.against_none(False), sets.relation(sets.are_equal)),
         _comparison(operator.ne, np.not_equal, containers.against_none(True)),
         _comparison(operator.lt, np.less),
@@ -251,10 +263,10 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(dt.datetime, times.new_moment),
         _function(dt.timedelta, times.new_duration, gives="plain"),
         _function(dt.date.fromisoformat, time_texts.parse_iso_date, gives="plain"),
-        _function(dt.date.fromtimestamp, times.date_from_timestamp, gives="plain"),
+        _function(dt.date.fromtimestamp, zones.date_from_timestamp, gives="plain"),
         _function(dt.datetime.fromisoformat, time_texts.parse_iso_moment),
-        _function(dt.datetime.fromtimestamp, times.from_timestamp),
-        _function(dt.datetime.utcfromtimestamp, times.from_utc_timestamp),
+        _function(dt.datetime.fromtimestamp, zones.from_timestamp),
+        _function(dt.datetime.utcfromtimestamp, zones.from_utc_timestamp),
         _function(dt.datetime.strptime, time_texts.parse_moment),
         _function(time.strptime, time_texts.parse_tuple),
         PureFunction("strftime", time.strftime, [time_texts.write_tuple], "plain", least_arguments=2),
@@ -267,7 +279,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
 }
 FUNCTIONS |= {
     function: PureFunction(function.__name__, time_tuples.of_a_given_time(function), kernels)
-    for function, kernels in ((time.gmtime, [time_tuples.gmtime]), (time.localtime, []))
+    for function, kernels in ((time.gmtime, [time_tuples.gmtime]), (time.localtime, [time_tuples.localtime]))
     if _is_pythons_own(function)
 }
 
@@ -339,8 +351,10 @@ METHODS = _by_name(
     _method("isocalendar", times.iso_calendar),
     _method("isoformat", time_texts.write_iso),
     _method("strftime", time_texts.write_moment),
-    _method("timestamp", times.timestamp, gives="number"),
-    _method("astimezone", times.as_timezone, gives=""),
+    _method("timestamp", zones.timestamp, gives="number"),
+    _method("astimezone", zones.as_timezone, gives=""),
+    _method("timetuple", time_tuples.of_moments(summer_time=-1)),
+    _method("utctimetuple", time_tuples.of_moments(summer_time=0)),
     _method("title", formatting.capitalizer(each_word=True)),
     _method("capitalize", formatting.capitalizer(each_word=False)),
     _method("zfill", formatting.zfill),
@@ -386,7 +400,7 @@ SYNTAX = _by_name(
     PureFunction(
         "slice",
         containers.sliced,
-        [text.sliced, containers.lists_slice, containers.fields_slice, sequences.stepped],
+        [text.sliced, time_tuples.sliced, containers.lists_slice, containers.fields_slice, sequences.stepped],
         "alike",
     ),
     PureFunction("tuple display", lambda *items: items, [containers.display(tuple)], holds=True),

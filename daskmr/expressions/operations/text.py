@@ -11,7 +11,7 @@ from daskmr.columns import strings
 from daskmr.columns.buffers import Array, bounds_of
 from daskmr.columns.kernels import spans
 from daskmr.columns.kernels.intrinsics import PADDING
-from daskmr.columns.texts import Bytes, SplitTexts, Texts, new_bytes
+from daskmr.columns.texts import Bytes, CodedTexts, SplitTexts, Texts, new_bytes
 from daskmr.columns.vector import Numbers, Vector, check_rows
 from daskmr.columns.vectors import Fields, Lists
 from daskmr.expressions.operations.characters import (
@@ -25,6 +25,7 @@ from daskmr.expressions.operations.characters import (
 from daskmr.expressions.operations.dispatch import Partly, Result
 
 _ASCII = [chr(code) for code in range(128)]
+_EACH_ASCII = Texts.over(bytes(range(128)), np.arange(128), np.arange(1, 129))
 #: The first code points of two, three and four bytes, none of which has a case.
 _CASELESS = np.array([0x80, 0x800, 0x10000], np.uint32)
 _NO_BYTES = np.zeros(256, np.uint8)
@@ -429,6 +430,8 @@ def character(text: Texts, index: Numbers | int, /) -> Result:
 def characters(text: Texts, /) -> Result:
     check_rows(int(text.sizes.sum()))
     offsets, data = text.packed()
+    if text.is_ascii:
+        return Lists.of(CodedTexts(_EACH_ASCII, data[: offsets[-1]].astype(np.int64)), offsets)
     data[offsets[-1]] = 0
     starts = np.flatnonzero(data[: offsets[-1] + 1] & 0xC0 != 0x80)
     return Lists.of(Texts(data, starts[:-1], starts[1:], text.is_ascii), bounds_of(length(text).values))

@@ -25,6 +25,7 @@ from daskmr.expressions.operations import numbers, text, times
 from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.time_tuples import TimeTuples
 from daskmr.expressions.operations.times import AnyTimes
+from daskmr.expressions.operations.zones import DAY, SECOND
 
 _NO_ZONE = -1  # no offset in whole minutes
 _DEFAULTS = np.array([1900, 1, 1, 0, 0, 0, 0, _NO_ZONE, 0, 1, 0])
@@ -136,7 +137,7 @@ def parse_tuple(texts: Texts, form: str, /) -> Result:
         return None
     given = parsed.fields[_WEEKDAY]
     parsed.unsure[(given > 0) & (given != times.weekdays(zoned.moments(parsed.ticks)) + 1)] = True
-    return parsed.by_zone(lambda ticks, offset: TimeTuples(ticks - ticks % times.SECOND, (-1, None, offset)))
+    return parsed.by_zone(lambda ticks, offset: TimeTuples(ticks - ticks % SECOND, (-1, None, offset)))
 
 
 def parse_iso_moment(texts: Texts, /) -> Result:
@@ -145,7 +146,7 @@ def parse_iso_moment(texts: Texts, /) -> Result:
 
 def parse_iso_date(texts: Texts, /) -> Result:
     parsed = _parse(texts, _ISO_DATE)
-    return Partly(Times((parsed.ticks // times.DAY).view("M8[D]")), parsed.unsure)
+    return Partly(Times((parsed.ticks // DAY).view("M8[D]")), parsed.unsure)
 
 
 #: For the directives of `strftime`, numbers that are equal only where their texts are.
@@ -183,13 +184,7 @@ def _written(whole: Vector, moments: AnyTimes, form: str, write: Callable[[Any, 
     ):
         return None
     if not letters & set("Sf"):
-        size = (
-            60 * times.SECOND
-            if "M" in letters
-            else 3600 * times.SECOND
-            if letters & set("HIpkl")
-            else times.DAY
-        )
+        size = 60 * SECOND if "M" in letters else 3600 * SECOND if letters & set("HIpkl") else DAY
         keys = moments.ticks if moments.kind is dt.date else moments.ticks // size
         if coded := once_for_each(keys, form, len(whole) // 64):
             return coded
@@ -230,7 +225,7 @@ def write_iso(moments: AnyTimes, /, sep: str = "T") -> Result:
     early = times.days_of(moments) < (dt.date(1000, 1, 1) - dt.date(1970, 1, 1)).days  # which C may not pad
     written = write_moment(moments, "%Y-%m-%d" if moments.kind is dt.date else f"%Y-%m-%d{sep}%H:%M:%S")
     if written and moments.kind is dt.datetime:
-        zone = dt.datetime(2000, 1, 1, tzinfo=getattr(moments, "zone", None)).isoformat()[19:]
+        zone = moments.slice(0, 1).tolist()[0].isoformat(timespec="seconds")[19:]
         parts: list[Texts | str] = [zone] if zone else []
         if (fraction := times.field_of(moments, "microsecond")).any():
             digits = numbers.digits_of(fraction, places=6)

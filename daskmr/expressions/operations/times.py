@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import calendar
 import datetime as dt
-import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias
@@ -12,15 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from daskmr.columns.buffers import Array
-from daskmr.columns.numbering import Numbering
 from daskmr.columns.vector import Numbers, Times
 from daskmr.columns.vectors import Constant
-from daskmr.columns.zoned import ZonedTimes, fixed_offset, moments
+from daskmr.columns.zoned import ZonedTimes
 from daskmr.expressions.operations.dispatch import Partly, PureFunction, Result
+from daskmr.expressions.operations.zones import DAY, SECOND, in_seconds, in_zone
 
 AnyTimes: TypeAlias = Times | ZonedTimes
 
-SECOND, DAY = 10**6, 86_400 * 10**6
 #: For each field of a date: its unit, the unit that it counts within, and the number that it starts from.
 _OF_DATE = {"year": ("Y", None, 1970), "month": ("M", "Y", 1), "day": ("D", "M", 1)}
 #: For each field of a time of day: its microseconds, and how many values it has.
@@ -42,8 +39,6 @@ _LIMITS = {
     dt.datetime: np.array([dt.datetime.min, dt.datetime.max], "M8[us]").view(np.int64),
     dt.timedelta: np.array([-(2**61), 2**61]),
 }
-#: Seconds since 1970 that are far from Python's first and last years in any zone.
-_MOST_SECONDS = 2**35
 _EPOCH = dt.date(1970, 1, 1)
 
 
@@ -113,16 +108,12 @@ def seconds(spans: Times, /) -> Result:
 
 
 def total_seconds(spans: Times, /) -> Result:
-    return _in_seconds(spans.ticks) if spans.kind is dt.timedelta else None
-
-
-def _in_seconds(ticks: Array) -> Partly:
-    return Partly(Numbers(ticks / SECOND), np.abs(ticks) > 2**53)
+    return in_seconds(spans.ticks) if spans.kind is dt.timedelta else None
 
 
 def _comparable(left: AnyTimes, right: AnyTimes) -> tuple[Array, Array] | None:
     if isinstance(left, ZonedTimes) and isinstance(right, ZonedTimes):
-        return left.utc_ticks, right.utc_ticks
+        return (left.ticks, right.ticks) if left.zone is right.zone else (left.utc_ticks, right.utc_ticks)
     return (left.ticks, right.ticks) if type(left) is type(right) and left.kind is right.kind else None
 
 
@@ -151,6 +142,8 @@ def _moved(ufunc: np.ufunc, times: AnyTimes, spans: AnyTimes) -> Result:
     """A date is moved by a duration's whole days."""
     ticks = ufunc(times.ticks, spans.ticks // DAY if times.kind is dt.date else spans.ticks)
     unsure = _outside(ticks, times.kind) | _outside(spans.ticks, dt.timedelta)
+    if isinstance(times, ZonedTimes):
+        return in_zone(ticks, times.zone, unsure)
     return Partly(times.like(ticks.view(times.values.dtype)), unsure)
 
 
@@ -164,6 +157,19 @@ def ratio(left: Times, right: Times, /) -> Result:
         return None
     unsure = (right.ticks == 0) | (np.maximum(np.abs(left.ticks), np.abs(right.ticks)) > 2**53)
     return Partly(Numbers(left.ticks / np.where(unsure, 1, right.ticks)), unsure)
+
+
+def whole_ratio(left: Times, right: Times, /) -> Result:
+    if not left.kind is right.kind is dt.timedelta:
+        return None
+    return Partly(Numbers(left.ticks // np.where(right.ticks == 0, 1, right.ticks)), right.ticks == 0)
+
+
+def unary(ufunc: np.ufunc) -> Callable[..., Result]:
+    def kernel(spans: Times, /) -> Result:
+        return Times(ufunc(spans.values)) if spans.kind is dt.timedelta else None
+
+    return kernel
 
 
 @cache
@@ -191,7 +197,7 @@ def _made(kind: type, fields: list[Any], zone: Any) -> Result:
     ticks, invalid = from_fields(*(one.values for one in fields))
     if kind is dt.date:
         return Partly(Times((ticks // DAY).view("M8[D]")), invalid)
-    return Partly(moments(ticks, zone), invalid) if zone is None or fixed_offset(zone) is not None else None
+    return in_zone(ticks, zone, invalid)
 
 
 def new_date(year: Numbers, month: Numbers, day: Numbers) -> Result:
@@ -233,69 +239,3 @@ def new_duration(*given: Numbers, **named: Numbers) -> Result:
             ticks = ticks + amount.values.astype(np.int64) * _UNITS[name]
     nearest = np.rint(rest)
     return Partly(Times((ticks + nearest.astype(np.int64)).view("m8[us]")), np.abs(rest - nearest) > 0.499)
-
-
-def local_offsets(ticks: Array) -> tuple[Array, Array]:
-    """The local zone's offsets, and a mask of the rows within days of a change, where they may be wrong.
-
-    So it does not matter whether the ticks are of UTC or of the local clock.
-    """
-    days = np.clip(ticks // DAY, -_MOST_SECONDS // 86_400, _MOST_SECONDS // 86_400)
-    codes, firsts = Numbering().number(Numbers(days))
-    near = np.empty(len(firsts), np.int64)
-    near[codes.take(firsts)] = days.take(firsts)
-    asked, places = np.unique(near[:, None] + np.arange(-2, 4), return_inverse=True)
-    known = np.array([calendar.timegm(time.localtime(one)) - one for one in (asked * 86_400).tolist()])
-    around = known.take(places).reshape(len(near), -1) * SECOND
-    changes = around.min(axis=1) < around.max(axis=1)
-    return around[:, 0].take(codes), changes.take(codes) | (days != ticks // DAY)
-
-
-def _in_zone(ticks: Array, zone: Any, unsure: Array) -> Partly | None:
-    """From ticks of UTC. With no zone, the local clock's time."""
-    if zone is None:
-        offsets, changes = local_offsets(ticks)
-        return Partly(moments(ticks + offsets), unsure | changes)
-    if (offset := fixed_offset(zone)) is None:
-        return None
-    return Partly(moments(ticks + offset, zone), unsure | (np.abs(ticks) > _MOST_SECONDS * SECOND))
-
-
-def ticks_of(seconds: Numbers, *, whole: bool = False) -> tuple[Array, Array]:
-    """Microseconds, and a mask of the rows that are far off."""
-    far = np.abs(seconds.values, dtype=np.float64) > _MOST_SECONDS
-    values = np.where(far, 0, seconds.values)
-    if seconds.kind is not float or whole:
-        return (np.floor(values) if seconds.kind is float else values).astype(np.int64) * SECOND, far
-    fraction, integer = np.modf(values)
-    return integer.astype(np.int64) * SECOND + np.rint(fraction * SECOND).astype(np.int64), far
-
-
-def from_timestamp(seconds: Numbers, /, tz: Constant | None = None) -> Result:
-    ticks, far = ticks_of(seconds)
-    return _in_zone(ticks, tz and tz.value, far)
-
-
-def from_utc_timestamp(seconds: Numbers, /) -> Result:
-    ticks, far = ticks_of(seconds)
-    return Partly(moments(ticks), far)
-
-
-def date_from_timestamp(seconds: Numbers, /) -> Result:
-    ticks, far = ticks_of(seconds, whole=True)
-    offsets, changes = local_offsets(ticks)
-    return Partly(Times(((ticks + offsets) // DAY).view("M8[D]")), far | changes)
-
-
-def as_timezone(times: ZonedTimes, /, tz: Constant) -> Result:
-    return None if tz.value is None else _in_zone(times.utc_ticks, tz.value, np.zeros(len(times), np.bool_))
-
-
-def timestamp(times: AnyTimes, /) -> Result:
-    if isinstance(times, ZonedTimes):
-        return _in_seconds(times.utc_ticks)
-    if times.kind is not dt.datetime:
-        return None
-    offsets, changes = local_offsets(times.ticks)
-    whole, rest = np.divmod(times.ticks - offsets, SECOND)
-    return Partly(Numbers(whole + rest / SECOND), changes)
