@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+import csv
 import datetime as dt
 import gc
 import hashlib
@@ -36,7 +37,7 @@ _BARE = frozenset({dict, tuple, list, set, frozenset})
 _QUICK_LEVELS, _MOST_UNCHECKED = 3, 2**22
 _HASH: type = type(hashlib.sha256())
 _ITEMS: type = type({}.items())
-_CLASSES = (str, int, float, bool, list, tuple, dict, bytes)
+_CLASSES = (str, int, float, bool, list, tuple, dict, bytes, csv.excel, csv.excel_tab, csv.unix_dialect)
 BUILT_IN_NAMES = frozenset(chain.from_iterable(map(dir, [*SCALARS, *_MAPPINGS, *_COLLECTIONS])))
 _UNCALLED = frozenset({"__init__", "__post_init__", "__annotate__", "__annotate_func__"})
 

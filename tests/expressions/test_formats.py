@@ -8,7 +8,7 @@ import random
 import struct
 
 import pytest
-from against_python import FLOATS, INTS, ROUNDS, TEXTS, agree, damaged, needs_no_python
+from against_python import FLOATS, INTS, ROUNDS, TEXTS, agree, check, damaged, define, needs_no_python
 
 import daskmr as mr
 from daskmr.columns.batches import VectorBatch
@@ -216,6 +216,22 @@ def test_parsed_json_becomes_the_table_that_its_objects_would(seed):
             expected.schema,
             repr(expected.to_pylist()),
         )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "row = next(csv.reader([x])); row[0] = row[0].title(); return row",
+        "row = next(csv.DictReader(io.StringIO(x), ['a', 'b'])); row['c'] = row.pop('a'); return row",
+        "query = urllib.parse.parse_qs(x); query['a'] = 1; return query",
+        "e = json.loads(x); e['user']['id'] = e.pop('n'); e['user'].pop('k1', 0); return e",
+        "return [found.span() for found in WORD.finditer(x)]",
+    ],
+)
+def test_what_is_parsed_is_the_function_s_own_to_change(body):
+    rare = [{"n": 1, f"k{row}": 0, "user": {f"k{row}": 0}} for row in range(3)]
+    texts = list(map(json.dumps, [{"n": 2, "user": {"id": 1}}] * 200 + rare))
+    assert check(define(f"WORD = re.compile('[a-z]+')\ndef f(x): {body}"), texts) == (203, 203)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ CASES = [
         x.isascii() | x.title() | x.capitalize() | x.swapcase()
         x.istitle() | x.zfill(5) | x.ljust(3) | x.rjust(3)
         x.translate(str.maketrans("ab", "b-", ", ")) | x.translate({97: "é"}) | x.translate({233: 97})
-        x.translate({97: "bb"}) | x.translate({97: 1.5}) | x.translate({})
+        x.translate(str.maketrans("a" + string.punctuation, " " * (1 + len(string.punctuation)))) | x.translate({97: "bb"}) | x.translate({97: 1.5}) | x.translate({})
         x.center(5) | "<{}>".format(x) | x.translate({97: None}) | x.encode().decode() | "%s!" % x | x * 2
         len(x) | bool(x) | not x | x[0] | x[-1] | x[2]
         x[:2] | x[1:] | x[-3:-1] | x[2:1] | x[::2] | x[:10**30] | list(x)
@@ -171,7 +171,7 @@ CASES = [
         """),
     (pairs(*TIMES), "x + y | x - y | x // y | x == y | x != y | x < y | x >= y | max(x, y)"),
     ([["a,b", '"é ""x""", 1\n', "", "a\nb"]], """
-        next(csv.reader([x])) | list(csv.DictReader(io.StringIO(x), ["a", "b"])) | next(iter(x), None)
+        next(csv.reader([x])) | list(csv.DictReader(io.StringIO(x), ["a", "b"])) | next(iter(x), None) | next(csv.reader([x], csv.excel_tab))
         """),
     ([["2024-02-29 +0200", "x"]], """
         [(t.tzinfo, t.microsecond, t.utcoffset(), t.time(), t.timetuple(), t.utctimetuple(), t.astimezone(ZoneInfo('UTC')), calendar.day_name[t.weekday()], t.astimezone(dt.UTC), t.isocalendar().week) for t in [dt.datetime.strptime(x, "%Y-%m-%d %z")]]

@@ -7,6 +7,7 @@ import csv
 import inspect
 import math
 import operator
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -356,6 +357,9 @@ class CallTranslator(ABC):
     def method(
         self, receiver: Value, name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value:
+        match name, receiver, arguments:
+            case "finditer", Known(re.Pattern()), [text] if not keywords:
+                return self.call(Known(re.finditer), [receiver, text], {})
         if name not in METHODS:
             raise UntranslatableError(f"the method {name}")
         if name == "join":
@@ -375,9 +379,27 @@ class CallTranslator(ABC):
         )
         return Known(None)
 
+    def _worked_out(self, value: Value) -> Value:
+        """A constant in place of a variable that is made of constant texts, as in `" " * len(MARKS)`."""
+        made = [one for one in self.body if isinstance(one, Assign) and one.target == value]
+        if (
+            len(made) != 1
+            or not made[0].operation
+            or made[0].operation not in (FUNCTIONS[len], FUNCTIONS[operator.add], FUNCTIONS[operator.mul])
+        ):
+            return value
+        given = [getattr(self._worked_out(one), "value", None) for one in made[0].operands]
+        if not all(type(one) is str or (type(one) is int and one < 1000) for one in given):
+            return value
+        with suppress(TypeError):
+            return Known(made[0].operation.python(*given))
+        return value
+
     def _built_in(
         self, function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value | None:
+        if function is str.maketrans:
+            arguments = list(map(self._worked_out, arguments))
         known = [one.value for one in arguments if isinstance(one, Known)]
         if function in _MAKERS and len(known) == len(arguments) and not keywords:
             with suppress(TypeError, ValueError):

@@ -28,6 +28,7 @@ _LINKS = {
     **_each("sub, floordiv, mod, neg, pos, abs, round, pow, and_, xor, range, set, frozenset"),
     **_each("Counter, defaultdict, union, intersection, difference, most_common, fromkeys"),
     **_each("loads, dumps, findall, split, groups, groupdict, group, match, search, fullmatch, sub"),
+    **_each("reader, StringIO, finditer, parse_qs, parse_qsl"),
     **_each("list, tuple, copy, pair, dict merge, or_, returned records", _SAME_ITEMS),
     **_each("add, slice, dict of zip", _ITEMS),
     **_each("dict", _SAME_ITEMS, _VALUES_OF_PAIRS),
@@ -85,6 +86,12 @@ def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
             return [(one, [((step_of(key),), ())]) for key, one in pairs]
         case "unpack", [whole, _, Known(starred)]:
             return [(whole, [_SAME_ITEMS] if starred < 0 else [_ITEMS, ((starred, ANY), (ANY,))])]
+        case "next", [items, *default]:
+            return [(items, [((), (ANY,))]), *((one, [_ITSELF]) for one in default)]
+        case "DictReader", _ if (
+            len(operands) - len(statement.keywords) < 4 and "restval" not in statement.keywords
+        ):
+            return [(one, through) for one in operands]
         case "mul", _:
             return [(one, [_ITEMS]) for one in operands] * 2
         case "sorted" | "nlargest" | "nsmallest", [items, *_]:  # and its keys
