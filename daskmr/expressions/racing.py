@@ -6,6 +6,7 @@ samples of a batch, and drops what they give. They are small at first, so a bad 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from time import thread_time
@@ -22,11 +23,11 @@ from daskmr.expressions.evaluate import Outcome
 #: The first race is held after this many records, and another whenever there are so many times more.
 _FIRST_RECORDS, _LATER = 200, 16
 #: Seconds that a task must gain by leaving columns, and that a sample must take to be believed.
-_AT_STAKE, _TELLING = 0.03, 0.002
+_AT_STAKE, _TELLING = 0.02, 0.002
 #: Python takes longer than this to be given a record and to call a function.
 _ONE_CALL = 7e-8
-#: What the time on columns counts for: in a first look at a few records, and in the verdict.
-_HANDICAP, _ALLOWANCE = 1.5, 0.85
+#: What the time on columns counts for: to win early, to lose early, and in the verdict.
+_HANDICAP, _HOPELESS, _ALLOWANCE = 1.5, 0.4, 0.85
 #: Fewer records than this say nothing of those to come.
 LEAST_BATCH = 16
 _FEW_ROWS = 256
@@ -114,26 +115,31 @@ def race(
     """Of some functions in a row. `sample` gives the first's arguments for some rows of a batch of `size`."""
     run, fastest = (
         partial(_laps, entrants, sample, size),
-        partial(_fastest, entrants, from_columns, to_columns),
+        partial(_fastest, len(entrants), from_columns, to_columns),
     )
+    allowance = _ALLOWANCE if from_columns else 1
     run(2)  # a first run translates, loads kernels and converts columns
     laps, most = run(rows := min(max(size // 256, 2), 16)), size // 4
     while laps and rows < most:
         earlier, fewer = laps, rows
         laps = run(rows := min(rows * (4 if _total(laps) > _TELLING else 16), most))
         columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
-        if rows >= _FEW_ROWS and from_columns and to_columns and sum(columns) < _ONE_CALL * size:
+        stays_on_columns = from_columns and to_columns and len(laps) == len(entrants)
+        if stays_on_columns and rows >= _FEW_ROWS and sum(columns) < _ONE_CALL * size:
             break
         is_telling = _total(laps) > max(_total(earlier) + _TELLING, 2 * _total(earlier))
         if rows < min(_FEW_ROWS, most) and not is_telling:
             continue
-        few = min(max(size // 64, 2), _FEW_ROWS)
-        if not fastest(laps, [_HANDICAP * one for one in columns], size / rows, few)[1]:
+        python = _in_python(entrants, laps, size / rows, _TELLING / 8)
+        # Packing a few results costs far more than their share.
+        if not fastest(columns, [one._replace(packing_results=0) for one in python], _HANDICAP)[1]:
             break
-        if is_telling or rows == most:
+        # Columns work out each distinct value once, and only a large sample shows what that gains.
+        is_clear = rows > size // 64 or fastest(columns, python, _HOPELESS)[1]
+        if (is_telling and is_clear) or rows == most:
             laps = min(laps, run(rows), key=_total)  # these rows may have been the first to need some kernel
             columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
-            gain, losers = fastest(laps, [_ALLOWANCE * one for one in columns], size / rows, size)
+            gain, losers = fastest(columns, _in_python(entrants, laps, size / rows, math.inf), allowance)
             return Verdict(losers, gain, size)
     return Verdict()
 
@@ -152,27 +158,27 @@ def _laps(entrants: Sequence[Entrant], sample: Sample, size: int, rows: int) -> 
 
 
 def _fastest(
-    entrants: Sequence[Entrant],
+    count: int,
     from_columns: bool,
     to_columns: bool,
-    laps: Sequence[_Lap],
     columns: Sequence[float],
-    scale: float,
-    most_rows: int,
+    pythons: Sequence[_PythonTimes],
+    weight: float,
 ) -> _Way:
     """The seconds that the fastest way saves of a batch's, and the entrants that it runs in Python."""
     # The fastest way so far that ends on columns, and that which ends in Python.
     on_columns: _Way = (0.0, [])
-    in_python: _Way = (np.inf if from_columns else 0.0, [])
+    in_python: _Way = (math.inf if from_columns else 0.0, [])
     all_on_columns, before = 0.0, _PythonTimes()
-    for at, (entrant, lap, seconds) in enumerate(zip(entrants, laps, columns, strict=False)):
-        python = _in_python(entrant, lap, scale, most_rows)
-        seconds += python.unsure * (python.unpacking + python.calls + python.packing_results)
+    for at, (seconds, python) in enumerate(zip(columns, pythons, strict=True)):
+        seconds = weight * seconds + python.unsure * (
+            python.unpacking + python.calls + python.packing_results
+        )
         entered = min(on_columns, _plus(in_python, before.packing_results))
         left = min(in_python, _plus(on_columns, python.unpacking))
         on_columns, in_python = _plus(entered, seconds), (left[0] + python.calls, [*left[1], at])
         all_on_columns, before = all_on_columns + seconds, python
-    if to_columns and len(laps) == len(entrants):
+    if to_columns and len(columns) == count:
         in_python = _plus(in_python, before.packing_results)
     else:
         on_columns = _plus(on_columns, before.unpacking_results)
@@ -195,24 +201,38 @@ def _projected(earlier: Sequence[_Lap], laps: Sequence[_Lap], scale: float) -> l
     return [lap.seconds + max(lap.seconds - one, 0) * scale for one, lap in zip(before, laps, strict=False)]
 
 
-def _in_python(entrant: Entrant, lap: _Lap, scale: float, most_rows: int) -> _PythonTimes:
-    """It is given only records that the program was sure of, since only for those is it known to be pure."""
-    size, values = len(lap.arguments[0]), lap.outcome.values
+def _in_python(
+    entrants: Sequence[Entrant], laps: Sequence[_Lap], scale: float, seconds: float
+) -> list[_PythonTimes]:
+    return [_timed(entrant, lap, scale, seconds) for entrant, lap in zip(entrants, laps, strict=False)]
+
+
+def _timed(entrant: Entrant, lap: _Lap, scale: float, seconds: float) -> _PythonTimes:
+    """On as much of the sample as takes about `seconds`.
+
+    It is given only records that the program was sure of, since only for those is it known to be pure.
+    """
+    size, values, clock = len(lap.arguments[0]), lap.outcome.values, _splits()
     sure = np.delete(np.arange(size), lap.outcome.unsure)
     if not len(sure):
         return _PythonTimes()
-    stride, clock = -(-len(sure) // most_rows), _splits()
-    rows = sure[::stride]
-    next(clock)
-    arguments = [one.take(rows).tolist() for one in lap.arguments]
-    unpacking = next(clock)
-    with context.current().set_aside():
-        results = entrant.in_python(*arguments)
-    calls = next(clock)
+    stride = max(len(sure) // 4, 1)
+    for _ in range(2):
+        next(clock)
+        rows = sure[::stride]
+        arguments = [one.take(rows).tolist() for one in lap.arguments]
+        unpacking = next(clock)
+        with context.current().set_aside():
+            next(clock)
+            results = entrant.in_python(*arguments)
+            calls = next(clock)
+        taken, stride = stride, min(max(int(stride * calls / seconds), 1), stride)
+        if stride == taken:
+            break
     pack(results)
     packing = next(clock)
-    values.take(np.arange(0, len(values), stride)).tolist()
-    times = (seconds * scale * size / len(rows) for seconds in (calls, unpacking, packing, next(clock)))
+    values.take(np.arange(0, len(values), taken)).tolist()
+    times = (one * scale * size / len(rows) for one in (calls, unpacking, packing, next(clock)))
     return _PythonTimes(*times, 1 - len(sure) / size)
 
 
