@@ -8,12 +8,11 @@ from dask.utils import format_bytes
 
 from daskmr.base.counters import printable
 from daskmr.columns.needs import ALL, EACH, Needs
-from daskmr.execution.aggregate.python_fold import Deferred, PythonFold
-from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.io.storage.sources import Listing
 from daskmr.plan.analysis import title_of
+from daskmr.plan.functions import how_functions_run
 from daskmr.plan.logical import Plan, counted
-from daskmr.plan.nodes import Aggregate, Filter, GroupMap, Join, Limit, Node, Sort, Summary
+from daskmr.plan.nodes import Aggregate, Filter, GroupMap, Join, Limit, Sort, Summary
 from daskmr.plan.steps import Foreign, Gather, Read, Regroup, Shuffle, Step, Write
 
 _MOST_COLUMNS = 20
@@ -22,13 +21,11 @@ _MOST_COLUMNS = 20
 def explain(plan: Plan) -> str:
     """A numbered line for each step. It names its inputs unless it follows from the line above."""
     numbers = {step: number for number, step in enumerate(plan.steps, 1)}
-    lines = []
+    lines, functions = [], how_functions_run(plan) if plan.vectorize else {}
     for step, number in numbers.items():
         inputs = [numbers[one] for one in step.inputs]
         after = f" of {' and '.join(map(str, inputs))}" if inputs not in ([], [number - 1]) else ""
-        details = "; ".join(
-            [*_details(step, inputs), *step.notes, *(_functions(step) if plan.vectorize else ())]
-        )
+        details = "; ".join([*_details(step, inputs), *step.notes, *functions.get(step, ())])
         lines.append(printable(f"{number}. {title_of(step)}{after}{f': {details}' if details else ''}"))
     return "\n".join(lines)
 
@@ -110,14 +107,3 @@ def _paths(needs: Needs) -> Iterator[str]:
 def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_COLUMNS:,} more" if len(names) > _MOST_COLUMNS else ""
     return ", ".join(names[:_MOST_COLUMNS]) + more
-
-
-def _functions(step: Step) -> Iterator[str]:
-    fold = getattr(step, "aggregator", None)
-    for udf in step.udfs if isinstance(step, Node) else ():
-        if isinstance(fold, UserFold) and udf.usage == "fold":
-            if udf is fold.combine:
-                continue
-            chosen = fold.chosen.fold if isinstance(fold.chosen, Deferred) else fold.chosen
-            udf = chosen.udf if isinstance(chosen, PythonFold) and chosen.udf else udf
-        yield f"{udf.role} {f'in Python ({udf.obstacle})' if udf.obstacle else 'on columns'}".lstrip()
