@@ -9,8 +9,7 @@ from typing import Any
 
 from daskmr.base.errors import UnalignedError
 from daskmr.columns.batches import AnyBatch, placed, places_of, records_of
-from daskmr.columns.sizes import chunked
-from daskmr.io.storage.partitions import Records, as_sequence, batches_of, each_record
+from daskmr.io.storage.partitions import Records, batches_of, each_record
 
 _ABSENT = object()
 
@@ -59,20 +58,6 @@ class Call:
             return shared[one.number] if isinstance(one, FromValue) else one
 
         return list(map(filled, self.arguments)), {name: filled(one) for name, one in self.keywords.items()}
-
-
-@dataclass(frozen=True)
-class PerPartition:
-    """`map_partitions`."""
-
-    title: str
-    call: Call
-    bags: int
-
-    def __call__(self, *given: Any) -> object:
-        partitions, shared = given[: self.bags], given[self.bags + 1 :]
-        result = self.call.of_several(shared, list(map(as_sequence, partitions)))
-        return chunked(result) if isinstance(result, Iterator) else result
 
 
 def zipped(*given: Any) -> Iterator[AnyBatch]:

@@ -102,6 +102,8 @@ class ColumnRunner:
 
     def program(self) -> Program | None:
         if self._program is None:
+            self._program = self._udf.program_of_driver(self.function)
+        if self._program is None:
             try:
                 self._program = self._udf.translated(self.function)
             except UntranslatableError as error:

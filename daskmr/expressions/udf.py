@@ -10,6 +10,7 @@ from daskmr.base.declared import is_declared_pure
 from daskmr.columns import needs as parts
 from daskmr.columns.needs import ALL, Needs
 from daskmr.expressions.compiler.aliases import ANY, SHARED, Route, argument, holders_of
+from daskmr.expressions.compiler.partitions import check_each_is_alone
 from daskmr.expressions.compiler.program import OUTPUT, Program, UntranslatableError, has_effects, writes
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.translate import Usage, translate
@@ -42,25 +43,25 @@ class Udf:
     def analysed(self, sources: Sources, shapes: Sequence[Shape] = ()) -> Udf:
         known = replace(self, sources=sources, shapes=shapes)
         try:
-            return replace(
-                known,
-                program=translate(
-                    self.function, self.usage, sources, self.unready, shapes, is_key=self._is_key
-                ),
-            )
+            return replace(known, program=known.translated(self.function, self.unready))
         except UntranslatableError as error:
             return known.refused(str(error))
 
     def refused(self, obstacle: str) -> Udf:
         return replace(self, program=None, obstacle=obstacle)
 
-    def translated(self, function: Callable[..., Any]) -> Program:
+    def translated(self, function: Callable[..., Any], unready: object = None) -> Program:
         """The program of a task's own copy of the function. Raises UntranslatableError."""
-        return translate(function, self.usage, self.sources, shapes=self.shapes, is_key=self._is_key)
+        is_key = self.usage == "value" and bool(self.role)
+        program = translate(function, self.usage, self.sources, unready, self.shapes, is_key=is_key)
+        if self.usage == "partition":
+            check_each_is_alone(program)
+        return program
 
-    @property
-    def _is_key(self) -> bool:
-        return self.usage == "value" and bool(self.role)
+    def program_of_driver(self, function: Callable[..., Any]) -> Program | None:
+        """A task in the driver's process need not translate the very same function again."""
+        is_same = function is self.function and self.unready is None
+        return self.program if is_same and self.program and self.program.is_current() else None
 
     @property
     def is_pure(self) -> bool:

@@ -59,6 +59,12 @@ class Map(EachRecord):
         return self.udf.gives(inputs[0])
 
 
+class MapPartitions(Map):
+    """Its function takes a whole partition. It is translated only if it treats each record alone."""
+
+    needs_whole_partitions = True
+
+
 class Flatten(Map):
     """Its function yields the items of a record."""
 

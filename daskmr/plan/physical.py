@@ -10,10 +10,12 @@ from daskmr.columns.needs import ALL
 from daskmr.execution.aggregate.phases import ByKey, OfWholeBag
 from daskmr.execution.aggregate.python_fold import Deferred
 from daskmr.execution.aggregate.user_folds import UserFold
+from daskmr.execution.calls import Call
 from daskmr.execution.in_order import head
 from daskmr.execution.join.hashing import HashJoin
 from daskmr.execution.join.merging import MergeJoin
 from daskmr.execution.keying import only_needed
+from daskmr.execution.per_partition import EachAlone, PerPartition
 from daskmr.execution.per_record import PerRecord
 from daskmr.execution.python_loop import Kind
 from daskmr.execution.shuffle.phases import Operation
@@ -30,6 +32,7 @@ from daskmr.plan.nodes import (
     Join,
     Limit,
     Map,
+    MapPartitions,
     Node,
     Shuffling,
     Sort,
@@ -57,6 +60,9 @@ def _takes_columns(reader: Step | None) -> bool:
 def _steps_of(node: Node, to_columns: bool) -> Step:
     own: dict[str, Any] = {name: getattr(node, name) for name in ("name", "call", "origin", "variant")}
     match node:
+        case MapPartitions(title=title, udf=udf, bound=Call() as call):
+            function = EachAlone(title, call, udf) if udf.program else PerPartition(title, call, 1)
+            return Transform(inputs=node.inputs, function=function, needs_whole_partitions=True, **own)
         case EachRecord(title=title, udf=udf, bound=bound):
             kind: Kind = (
                 "flatten" if isinstance(node, Flatten) else "map" if isinstance(node, Map) else "filter"

@@ -33,9 +33,10 @@ from daskmr.execution.aggregate.protocol import Aggregator
 from daskmr.execution.aggregate.python_fold import Binary
 from daskmr.execution.aggregate.summaries import Truth, Variance
 from daskmr.execution.aggregate.sums import Count, Mean, Sum
-from daskmr.execution.calls import Call, PerPartition, zipped
+from daskmr.execution.calls import Call, zipped
 from daskmr.execution.join.matching import Matching
 from daskmr.execution.keying import Keying
+from daskmr.execution.per_partition import PerPartition
 from daskmr.execution.per_record import each_item
 from daskmr.execution.reduction import Reduction
 from daskmr.expressions.compiler.names import NotSetYet
@@ -44,7 +45,7 @@ from daskmr.io.formats.text.named_files import NamedFileWriter, name_files
 from daskmr.io.storage.location import Paths, StorageOptions
 from daskmr.io.storage.partitions import Records, batches_of
 from daskmr.plan.dask_graphs import dask_name, foreign_step, graph_of, step_of
-from daskmr.plan.nodes import Aggregate, Filter, Flatten, Join, Limit, Map, Sort, Summary
+from daskmr.plan.nodes import Aggregate, Filter, Flatten, Join, Limit, Map, MapPartitions, Sort, Summary
 from daskmr.plan.steps import Foreign, Gather, Regroup, Step, Transform, Write, name_of
 from daskmr.runtime.compute import PendingOutput
 from daskmr.runtime.dask_tasks import DaskTasks
@@ -182,8 +183,13 @@ class Bag(Collection, db.Bag, Generic[T]):
         """`func(partition, *args, **kwargs)`. A partition is a list, or if it is very large a sequence."""
         name = kwargs.pop("token", None) or name_of(func, "lambda")
         call, bags, values = bound_call(func, args, kwargs)
-        aligned, inputs = 1 + len(bags), (self.step, *bags, *values)
-        operation = PerPartition(f"map_partitions({name})", call, aligned)
+        aligned, inputs, title = 1 + len(bags), (self.step, *bags, *values), f"map_partitions({name})"
+        if not bags:
+            udf = Udf(call.of_record([NotSetYet] * len(inputs)), "partition", wraps=func)
+            return self._then(
+                MapPartitions(name=name, inputs=inputs, title=title, udf=udf, bound=call, call=(call,))
+            )
+        operation = PerPartition(title, call, aligned)
         return self._then(
             Transform(
                 name=name,

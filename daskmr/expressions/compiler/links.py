@@ -96,6 +96,8 @@ def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
             return [(one, [_ITEMS]) for one in operands] * 2
         case "sorted" | "nlargest" | "nsmallest", [items, *_]:  # and its keys
             return [(items, [_ITEMS])]
+        case "reader" | "DictReader", [lines, *_] if "restval" not in statement.keywords:
+            return [(lines, through)]
         case name, _ if name in _LINKS:
             return [(one, [*_LINKS[name], *through]) for one in operands]
     anything: list[Link] = [((DEEP,), (DEEP,)), *through]

@@ -32,9 +32,10 @@ from daskmr.expressions.shapes import OTHER, Flow, Shape, class_of
 #: - "value" and "test" take a record, and emit the result or whether that is true.
 #: - "items" is "value" where the result is only looped over, so that an iterator may become a list.
 #: - "mapper" and "pair mapper" take a record, and emit each record or pair that is yielded or returned.
+#: - "partition" is "mapper" for a function that is given the record in a list.
 #: - "reducer" is the same for a key and a list that stands for the iterator of its values.
 #: - "fold" takes a state and a record, and emits the result.
-Usage = Literal["value", "test", "items", "mapper", "pair mapper", "reducer", "fold"]
+Usage = Literal["value", "test", "items", "mapper", "pair mapper", "partition", "reducer", "fold"]
 
 
 def translate(
@@ -102,7 +103,9 @@ def _write(
     translator.hints, translator.follows_lengths = shapes, usage == "fold"
     if usage == "reducer":
         arguments[1] = Iterated(names[1], counts=False)
-    yields = usage in ("mapper", "pair mapper", "reducer")
+    if usage == "partition":
+        arguments = [translator.apply(SYNTAX["list display"], *names)]
+    yields = usage in ("mapper", "pair mapper", "partition", "reducer")
     result = translator.call(Known(function), arguments, {}, is_read_through=yields or usage == "items")
     body, sink = translator.body, OUTPUT
     if not yields:

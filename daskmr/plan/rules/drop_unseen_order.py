@@ -11,7 +11,7 @@ from daskmr.expressions.compiler.program import Assign, Emit, Labelled, Leave, P
 from daskmr.expressions.shapes import INT, Display, Shape, is_known_by_equality, part_of
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
-from daskmr.plan.nodes import Aggregate, EachRecord, GroupMap, Join, Node, Sort, Summary
+from daskmr.plan.nodes import Aggregate, EachRecord, GroupMap, Join, MapPartitions, Node, Sort, Summary
 from daskmr.plan.steps import Regroup, Step
 
 
@@ -40,7 +40,7 @@ def _sees_order(step: Step, is_seen: bool, inputs: Sequence[Shape]) -> bool:
     match step:
         case Sort(keying=keying):  # a sort by whole records leaves no ties that could be told apart
             return is_seen and not (keying.key == "record" and is_known_by_equality(inputs[0]))
-        case EachRecord() | Regroup():
+        case EachRecord() | Regroup() if not isinstance(step, MapPartitions):
             return is_seen
         case Join(matching=matching):  # of equal keys, a join of pairs gives the first
             keys = matching.left.shapes(inputs[0])[0] | matching.right.shapes(inputs[1])[0]

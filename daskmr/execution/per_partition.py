@@ -1,0 +1,111 @@
+"""`map_partitions`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from daskmr.base import context
+from daskmr.base.errors import JobError, blame
+from daskmr.columns.batches import AnyBatch, VectorBatch, place_in, places_of
+from daskmr.columns.sizes import chunked
+from daskmr.columns.vector import Vector
+from daskmr.execution.calls import Call
+from daskmr.expressions.batches import is_small, vector_of
+from daskmr.expressions.compiler.partitions import before_csv
+from daskmr.expressions.compiler.program import For
+from daskmr.expressions.evaluate import Outcome
+from daskmr.expressions.falling_back import completed
+from daskmr.expressions.pruning import describe_whole
+from daskmr.expressions.runner import ColumnRunner
+from daskmr.expressions.udf import Udf
+from daskmr.io.storage.partitions import Records, as_sequence, batches_of, iterate
+
+_UNSEEN = "a line of CSV may go on in the next"
+
+
+@dataclass(frozen=True)
+class PerPartition:
+    """The function is called once, with a list or a sequence for each Bag."""
+
+    title: str
+    call: Call
+    bags: int
+
+    def __call__(self, *given: Any) -> object:
+        partitions, shared = given[: self.bags], given[self.bags + 1 :]
+        result = self.call.of_several(shared, list(map(as_sequence, partitions)))
+        return chunked(result) if isinstance(result, Iterator) else result
+
+
+@dataclass(frozen=True)
+class EachAlone:
+    """The function is translated, and so only loops over its records. It may be given any run of them."""
+
+    title: str
+    call: Call
+    udf: Udf
+
+    @property
+    def calls_python(self) -> bool:
+        return not self.udf.label
+
+    def __call__(self, partition: Records, number: int, *shared: object) -> Iterator[AnyBatch]:
+        function = self.call.of_record(shared) if shared else self.udf.function
+        runner, batches = _Runner(self.udf, function), batches_of(partition)
+        for batch in batches:
+            if found := runner.on(_at_any_size(batch) if runner.reads_csv else batch):
+                yield from completed(batch, *found, partial(self._of_record, function, batch))
+            else:
+                # A quoted cell may take in later lines, so once Python reads CSV it goes on to the end.
+                rest = batches if runner.reads_csv or runner.obstacle else ()
+                yield from self._in_python(runner, chain([batch], rest))
+
+    def _in_python(self, runner: ColumnRunner, batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:
+        def noted(batch: AnyBatch) -> AnyBatch:
+            runner.note_in_python(len(batch))
+            return batch
+
+        try:
+            yield from chunked(runner.function(iterate(map(noted, batches))))
+        except JobError:
+            raise
+        except Exception as error:
+            cursor = context.current().cursor
+            raise blame(self.title, error, describe_whole(*cursor.last()) if cursor else ()) from error
+
+    def _of_record(self, function: Callable[[Any], Any], batch: AnyBatch, record: Any, row: int) -> list[Any]:
+        try:
+            return list(function([record]))
+        except JobError:
+            raise
+        except Exception as error:
+            raise blame(self.title, error, describe_whole(place_in(batch)(row), record)) from error
+
+
+class _Runner(ColumnRunner):
+    def __init__(self, udf: Udf, function: Callable[[Any], Any]) -> None:
+        super().__init__(udf, function)
+        before = before_csv(program) if not self.obstacle and (program := self.program()) else None
+        self.reads_csv = before is not None
+        self._makes_lines = any(isinstance(statement, For) for statement in before or ())
+
+    def on_columns(self, *arguments: Vector) -> Outcome | None:
+        """A record may go to Python alone only if its line of CSV was seen to be a whole row."""
+        outcome = super().on_columns(*arguments)
+        unsure = len(outcome.unsure) if outcome and self.reads_csv else 0
+        if unsure and (self._makes_lines or unsure == len(arguments[0])):
+            self._declined = _UNSEEN
+            return None
+        return outcome
+
+    def in_python(self, *arguments: list[Any]) -> list[Any]:
+        return list(self.function(*arguments))
+
+
+def _at_any_size(batch: AnyBatch) -> AnyBatch:
+    vector = vector_of(batch) if is_small(batch) else ""
+    return batch if isinstance(vector, str) else VectorBatch(vector, places_of(batch))
