@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
 from itertools import chain
 from types import FunctionType
@@ -71,7 +72,7 @@ class Numbering:
         return self._hashed(vector, firsts)
 
     def _hashed(self, vector: Vector, firsts: list[Array] | None) -> Array:
-        if isinstance(vector, Instances) and (rows := _distinct_rows(vector)) is not None:
+        if (rows := _distinct_rows(vector)) is not None and len(rows[1]) < len(vector):
             return self._of_rows(rows[1], as_keys(vector.take(rows[1])), firsts).take(rows[0])
         vector = as_keys(pack(vector.tolist()) if isinstance(vector, Constant) else vector)
         if isinstance(vector, Texts):
@@ -156,12 +157,16 @@ class _FieldCodes(Numbering):
         return scattered(size, [(rows, self._numbers(part, firsts)) for rows, part in parts])
 
 
-def _distinct_rows(instances: Instances) -> tuple[Array, Array] | None:
-    """`number` by the fields of dataclasses, so that only the first object with the same ones is made."""
-    if issubclass(instances.kind, tuple) or not (instances.keys and is_generated(instances.kind.__eq__)):
+def _distinct_rows(vector: Vector) -> tuple[Array, Array] | None:
+    """`number` for members of an enum and for dataclasses, so that Python hashes each only once."""
+    if isinstance(vector, Objects) and issubclass(vector.kind, Enum):
+        alike: Vector = Numbers(np.fromiter(map(id, vector.tolist()), np.int64, len(vector)))
+    elif isinstance(vector, Instances) and vector.keys and is_generated(vector.kind.__eq__):
+        alike = Fields(tuple, vector.items)
+    else:
         return None
     try:
-        numbers, firsts = Numbering(any_key=True).number(Fields(tuple, instances.items))
+        numbers, firsts = Numbering(any_key=True).number(alike)
     except keys.BadKeyError:  # in a field that may be no part of the key
         return None
     return numbers, firsts[np.argsort(numbers.take(firsts))]

@@ -7,6 +7,7 @@ import dataclasses
 import datetime as dt
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from enum import Enum
 from operator import is_
 from typing import Any, TypeVar
 
@@ -22,7 +23,7 @@ IMMUTABLE = frozenset(
     {type(None), bool, int, float, complex, str, bytes, frozenset, Decimal}
     | {dt.date, dt.time, dt.datetime, dt.timedelta}
 )
-_IMMUTABLE_BASES = (np.number, np.bool_, pa.Array, pa.ChunkedArray, pa.RecordBatch, pa.Table)
+_IMMUTABLE_BASES = (Enum, np.number, np.bool_, pa.Array, pa.ChunkedArray, pa.RecordBatch, pa.Table)
 
 
 def snapshot(value: T) -> T:

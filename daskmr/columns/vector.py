@@ -9,6 +9,7 @@ from __future__ import annotations
 import datetime as dt
 import decimal
 from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Self, SupportsIndex
@@ -208,7 +209,9 @@ class Objects(Flat):
         return self.kind in IMMUTABLE or is_plain(self.tolist())
 
     def unshared(self) -> Vector:
-        return self if self.kind in IMMUTABLE else self.like(objects(list(snapshots(self.tolist()))))
+        if self.kind in IMMUTABLE or issubclass(self.kind, Enum):
+            return self
+        return self.like(objects(list(snapshots(self.tolist()))))
 
     def __reduce__(self) -> tuple[object, ...]:
         return _unpickled_objects, (self.tolist(), None if len(self) else self.kind)

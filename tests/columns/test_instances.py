@@ -74,6 +74,7 @@ class Known:
 
 class Colour(enum.Enum):
     RED = 1
+    BLUE = 2
 
 
 KINDS = [Old, Typed, Extended, Mutable, Frozen, Slotted, Equal]
@@ -129,7 +130,7 @@ def test_objects_are_plain_if_no_operation_can_run_their_code():
     assert not any(is_plain([one]) for one in (Equal(1, 2), Known(1, 2), Old(1, Known(1, 2))))
 
 
-@pytest.mark.parametrize("kind", [Old, Typed, Frozen, Slotted])
+@pytest.mark.parametrize("kind", [Old, Typed, Frozen, Slotted, lambda a, b: list(Colour)[a == 1]])
 def test_keys_are_numbered_as_a_dict_would(kind):
     batches = [some(kind), [(1, "y"), kind(1.0, "y"), kind(9, "")], some(kind)[::-1]]
     numbering, seen = Numbering(any_key=True), {}

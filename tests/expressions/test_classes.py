@@ -207,6 +207,9 @@ JOBS = {
     "an operator as a fold": """
         return numbers.map(lambda x: Vec(x, x % 3)).foldby(lambda vec: vec.y, operator.add)
     """,
+    "named tuples as ranks": """
+        return numbers.map(lambda x: Pair(x % 13, -x)).topk(5)
+    """,
     "the best record": """
         trips = numbers.map(Trip.parse)
         return trips.foldby(lambda trip: trip.city, lambda a, b: a if a.cost() >= b.cost() else b)

@@ -1,12 +1,14 @@
 """Random classes, and random functions that make, read and change their objects, against CPython."""
 
+# ruff: noqa: E501 (rows of programs)
+
 import random
 import textwrap
 
 import pytest
+from against_python import ROUNDS, both_ways, check, define, exactly, small_batches_too  # noqa: F401
 
 import daskmr as mr
-from against_python import ROUNDS, both_ways, check, define, exactly, small_batches_too  # noqa: F401
 from daskmr.expressions.compiler.program import UntranslatableError
 
 IMPORTS = """
@@ -101,7 +103,7 @@ class Writer:
             "plain slots": (f"class {kind}:", f"__slots__ = {self.fields}\n{initialiser}"),
             "child": (
                 f"class Base{number}:\n{textwrap.indent(initialiser, ' ')}class {kind}(Base{number}):",
-                f"def __init__(self, *args, **named):\n super().__init__(*args, **named)\n",
+                "def __init__(self, *args, **named):\n super().__init__(*args, **named)\n",
             ),
         }[style]
 
@@ -125,7 +127,8 @@ class Writer:
         if style in ("dataclass", "slots"):
             extras.append(f"def __post_init__(self):\n if self.{first} > 3:\n  self.{second} = {own()}\n")
         if style not in ("frozen", "slots"):
-            extras.append(f"def __lt__(self, other):\n return self.size < other.size\n")
+            extras.append("def __lt__(self, other):\n return self.size < other.size\n")
+        body += "def __repr__(self):\n return 'no address'\n" * (style in STYLES[-3:])
         body += "".join(extra for extra in extras if self.random.random() < 0.3)
         return f"{head}\n{textwrap.indent(body, ' ')}"
 

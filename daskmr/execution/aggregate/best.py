@@ -20,10 +20,11 @@ from daskmr.columns.buffers import Array, bounds_of, ranges, scattered
 from daskmr.columns.kernels.folds import find_leaders
 from daskmr.columns.keys import Descending
 from daskmr.columns.needs import ALL, KeyPath, Needs
+from daskmr.columns.plain import is_plain_class
 from daskmr.columns.sort_keys import encode_vector, inverted
 from daskmr.columns.texts import Bytes, Texts
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector
-from daskmr.columns.vectors import Fields, Lists, Mixed, pairs, spread
+from daskmr.columns.vectors import Fields, Instances, Lists, Mixed, as_tuples, pairs, spread
 from daskmr.execution.aggregate.collecting import HeldRows, gathered
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer
 from daskmr.execution.keying import KeyFunction
@@ -193,6 +194,8 @@ def _is_one(found: set[Hashable]) -> bool:
 def _family_of(ranks: Vector) -> Hashable:
     """The same for ranks that can all be compared, and whose sort keys have their order. Otherwise None."""
     ranks = spread(ranks)
+    if isinstance(ranks, Instances) and is_plain_class(ranks.kind):
+        ranks = as_tuples(ranks)
     if isinstance(ranks, Mixed):
         families = {_family_of(part) for _, part in ranks.parts()}
         return families.pop() if len(families) == 1 else None
@@ -206,7 +209,7 @@ def _family_of(ranks: Vector) -> Hashable:
 
 def _first_numbers(ranks: Vector) -> Array | None:
     """Each rank's first field as the nearest float."""
-    ranks = spread(ranks)
+    ranks = as_tuples(spread(ranks))
     if isinstance(ranks, Fields):
         return _first_numbers(ranks.item(0))
     if isinstance(ranks, Mixed):

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
+from daskmr.columns.classes import traits_of
 from daskmr.columns.plain import is_plain
 from daskmr.expressions.compiler.names import cell_contents
+from daskmr.expressions.operations.instances import has_one_identity
 
 _MOST_FUNCTIONS = 50
 
 
 def tests_identity(function: Callable[..., Any]) -> bool:
-    """Whether it, or a function that it names, uses `is` beside a name that holds a plain value."""
+    """Whether it, or a function that it names, uses `is` beside a name whose value columns would copy."""
     pending = [function]
     seen: set[FunctionType] = set()
     while pending and len(seen) < _MOST_FUNCTIONS:
@@ -37,6 +39,12 @@ def tests_identity(function: Callable[..., Any]) -> bool:
     return False
 
 
+def _may_be_copied(value: Any) -> bool:
+    if isinstance(value, bool | None) or has_one_identity(value):
+        return False
+    return is_plain([value]) or (type(value).__eq__ is not object.__eq__ and bool(traits_of(type(value))))
+
+
 def _with_inner(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -55,6 +63,6 @@ def _compares_with_plain(code: CodeType, names: Mapping[str, Any]) -> bool:
             for one in operands
             if one.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
         )
-        if any(not isinstance(value, bool | type | None) and is_plain([value]) for value in values):
+        if any(map(_may_be_copied, values)):
             return True
     return False
