@@ -241,6 +241,13 @@ class Instances(Struct):
     def tolist(self) -> list[Any]:
         return made(self.kind, self.keys, (item.tolist() for item in self.items), self.size)
 
+    def with_item(self, key: Any, value: Vector) -> Instances:
+        other = Instances(
+            self.kind, self.keys if key in self.keys else [*self.keys, key], self._make, self.size
+        )
+        other._made = {**self._made, key: value}
+        return other
+
     @property
     def is_plain(self) -> bool:
         return is_plain_class(self.kind) and super().is_plain

@@ -41,6 +41,7 @@ from daskmr.expressions.compiler.program import (
 )
 from daskmr.expressions.frames import Binding, Frame, Level, Selection, in_order, joined, outer_rows
 from daskmr.expressions.operations.changes import shared_rows
+from daskmr.expressions.operations.table import SYNTAX
 from daskmr.expressions.totals import IDENTITIES, can_start, can_update, updated
 
 # A loop that runs in turn costs the same for each round, however few rows are left in it.
@@ -286,10 +287,33 @@ class _Run:
         return joined(start.selection, finished, loop.live)
 
     def _collect(self, target: str, body: Body, start: Frame) -> Frame | None:
-        frame, level = self.block(body, start), start.selection.level
-        rows, items = in_order(level.sinks.pop(target, ()))
+        level, frame = start.selection.level, cast("Frame | None", start)
+        loop = body[0] if len(body) == 1 and isinstance(body[0], For) else None
+        whole = loop and start.read(loop.lists)
+        if isinstance(whole, Mixed):
+            masks = (np.bincount(rows, minlength=len(whole)) > 0 for rows, _ in whole.parts())
+            ends = [self._collect(target, body, cast(Frame, start.where(mask))) for mask in masks]
+            return joined(start.selection, ends, cast(For, loop).live | {target})
+        if loop and isinstance(whole, Fields):  # a round for each field
+            for item in whole.items:
+                if frame:
+                    rows = start.selection.positions_of(frame.selection.rows())
+                    frame = self.block(
+                        loop.body,
+                        frame.write(loop.target, item.take(rows) if len(rows) < len(item) else item),
+                    )
+        else:
+            frame = self.block(body, start)
+        emitted = level.sinks.pop(target, [])
+        if frame and self.unsure.any():  # a list that lacks an item would not line up with its source
+            frame = frame.where(~self.unsure[outer_rows(level, frame.selection.rows, None)])
         if frame is None:
             return None
+        if isinstance(whole, Fields) and {len(one) for _, one in emitted} == {len(whole)} == {
+            frame.selection.size
+        }:
+            return frame.write(target, Fields(list, [one for _, one in emitted]))
+        rows, items = in_order(emitted)
         lists = Lists.of(items, bounds_of(np.bincount(rows(), minlength=level.size)))
         return frame.write(
             target, lists if frame.selection.size == level.size else lists.take(frame.selection.rows())
@@ -321,5 +345,6 @@ def mask_of(truths: Vector) -> Array:
 
 def _lists(vector: Vector) -> Lists:
     """A program loops only over the result of "iterate"."""
+    vector = vector if isinstance(vector, Lists) else SYNTAX["iterate"](vector)
     assert isinstance(vector, Lists)
     return vector

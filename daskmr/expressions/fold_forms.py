@@ -30,7 +30,7 @@ _COMPARISONS = {"gt": (True, False), "ge": (True, True), "lt": (False, False), "
 _UPDATES = ("add", "min", "max", "or_", "union")
 _MOVES = (
     *("getitem", "unpack", "tuple display", "list display", "dict display", "tuple", "list", "len"),
-    *("getattr", "setattr", "with field", "_replace", "new object", "check class"),
+    *("getattr", "setattr", "setitem", "_replace", "new object", "check class"),
 )
 
 

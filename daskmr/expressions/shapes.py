@@ -329,8 +329,16 @@ class Flow:
                 return display(
                     kind, zip((key_of(kind, name) for name in names[::2]), shapes[2::2], strict=True)
                 )
-            case "setattr" | "with field" | "_replace", [_, name, _] if self._can_nest(shapes[2:]):
+            case "setattr" | "_replace", [_, name, _] if self._can_nest(shapes[2:]):
                 return union(self._with_field(one, name, shapes[2]) for one in self._opened(shapes[0]))
+            case "setitem", [_, int() | str() as key, _] if _has_state(shapes[0]) and self._can_nest(
+                shapes[2:]
+            ):
+                whole = self._opened(shapes[0])
+                if key in (keys_in(whole) or ()):
+                    return union(
+                        display(one.kind, {**dict(one.items), key: shapes[2]}.items()) for one in whole
+                    )  # type: ignore[union-attr]
             case "new object" | "member", [kind, *_]:
                 self.use(*shapes)
                 return frozenset({OfClass(kind)})
@@ -348,11 +356,10 @@ class Flow:
 
         def opened(one: Any) -> Shape:
             if isinstance(one, FoldState) and not one.update:
-                match list(part_of(self._state, *one.path)):
-                    case [Display(kind, items)]:
-                        return display(
-                            kind, ((key, frozenset({FoldState((*one.path, key))})) for key, _ in items)
-                        )
+                start = part_of(self._state, *one.path)
+                kinds, keys = {getattr(each, "kind", None) for each in start}, keys_in(start)
+                if keys is not None and len(kinds) == 1 and (kind := kinds.pop()):
+                    return display(kind, ((key, frozenset({FoldState((*one.path, key))})) for key in keys))
             return frozenset({one})
 
         return union(map(opened, shape))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import Vector
@@ -78,6 +78,13 @@ def applied(operation: PureFunction, arguments: Sequence[Term]) -> Term:
             return whole.arguments[key]
         if operation.name == "unpack" and key == count and arguments[2] == Term.of(Known(-1)):
             return whole
+    if whole.name == "new object" and operation.name in ("getattr", "getitem"):
+        names, fields = whole.arguments[1::2], whole.arguments[2::2]
+        is_tuple = issubclass(cast(Known, whole.arguments[0].constant).value, tuple)
+        if operation.name == "getattr" and arguments[1] in names:
+            return fields[names.index(arguments[1])]
+        if operation.name == "getitem" and is_tuple and type(key) is int and 0 <= key < len(fields):
+            return fields[key]
     if operation.name == "getitem" and type(key) is str:
         for part in reversed(whole.arguments) if whole.name == "dict merge" else [whole]:
             names = part.arguments[::2]

@@ -4,11 +4,14 @@
 
 import logging
 
+import numpy as np
 import pytest
 from against_python import both_ways, check, define, small_batches_too, usage_of  # noqa: F401
 
 import daskmr as mr
 from daskmr.columns.needs import WHOLE
+from daskmr.columns.packing import pack
+from daskmr.columns.vectors import merge
 from daskmr.expressions.compiler.program import UntranslatableError
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.udf import Udf
@@ -58,12 +61,31 @@ ROWS = [{"a": str(number), "b": "xyz"[: number % 4]} for number in range(12)]
         "return {name: cast(row[name]) for name, cast in CASTS.items()}",
         "return [(at, name, letter) for at, (name, letter) in enumerate(zip(NAMES, row['a'] + 'yz'))]",
         "return [name + letter for name in NAMES if row[name] for letter in row[name] for _ in range(2)]",
+        "return max(map(int, row['a'] + '1'), key=lambda digit: 9 // digit), sorted(row['a'], key=lambda c: 1 / int(c))",
         "return sum(len(row[name]) for name in NAMES), max(row[NAMES[at]] for at in range(len(NAMES)))",
     ],
 )
 def test_calls_run_on_columns(body):
     ran, answers = check(define(f"{HELPERS}def f(row):\n    {body}"), ROWS)
     assert ran == answers > 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{key.upper(): value * 2 for key, value in row.items() if key != 'b'}",
+        "{key: value for key, value in row.items() if value}, [int(value or 0) for value in row.values()]",
+        "[key for key in row.keys() if key in NAMES], {value: key for key, value in row.items()}",
+    ],
+)
+def test_a_comprehension_over_the_fields_of_rows(body):
+    rows = [
+        {"a": str(n), "b": "1x"[: n % 3]} if n % 2 else {"a": "", "c": n % 5, "b": "1"} for n in range(900)
+    ]
+    for some in (rows[::2], rows[1::2]):
+        assert len(set(check(define(f"{HELPERS}f = lambda row: ({body})"), some))) == 1
+    mixed = merge(900, [(np.arange(at, 900, 2), pack(rows[at::2])) for at in (0, 1)])
+    assert len(set(check(define(f"{HELPERS}f = lambda row: ({body})"), rows, vector=mixed))) == 1
 
 
 def test_a_loop_over_a_constant_reads_only_its_fields():

@@ -111,6 +111,54 @@ class Cube(Square):
     def area(self):
         return 6 * super().area()
 
+class Tally:
+    __slots__ = ("total", "count", "best")
+
+    def __init__(self):
+        self.total = self.count = self.best = 0
+
+    def add(self, x):
+        self.total += x
+        self.count += 1
+        if x > self.best:
+            self.best = x
+        return self
+
+    def merge(self, other):
+        self.total, self.count, self.best = self.total + other.total, self.count + other.count, max(self.best, other.best)
+        return self
+
+class Entry:
+    def __init__(self, x, **extra):
+        self.tags, self.extra = [], extra
+        if x % 2:
+            self.odd = True
+        self.km = x
+
+    @property
+    def km(self):
+        return self._metres // 1000
+
+    @km.setter
+    def km(self, x):
+        self._metres = 1000 * x
+
+class Marked(Entry):
+    def __init__(self, x):
+        super().__init__(x, marked=True)
+        self.tags.append(x)
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    length: InitVar[int]
+    end: int = field(init=False)
+
+    def __post_init__(self, length):
+        if length < 0:
+            raise ValueError(length)
+        object.__setattr__(self, "end", self.start + length)
+
 ZERO, MISSING = Vec(0, 0), object()
 CITIES = {n: Trip("abc"[n], n) for n in range(3)}
 """
@@ -144,6 +192,7 @@ def on_columns(source, records=NUMBERS):
         "type(x) is int, type(Point(x) if x else x) is Point, type(x).__name__, getattr(Point(x), 'y')",
         "{'a': x}.get('b' if x else 'a', MISSING) is MISSING",
         "operator.attrgetter('at.x', 'name')(Box('a', [], Point(x)))",
+        "Tally().add(x).add(2), Entry(x, a=1), Marked(x), Marked(x).km, Span(1, x), (tuple(), str(), x)",
         "max([Trip('a', n) for n in range(x)], key=lambda trip: trip.cost()).km",
     ],
 )
@@ -161,6 +210,19 @@ def test_what_python_refuses_is_refused(body):
     except UntranslatableError:
         with pytest.raises((AttributeError, TypeError)):
             define(CLASSES + f"def f(x):\n    return {body}")(1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "entry = Entry(x); entry.km += 1; entry.tags.append(x); setattr(entry, 'more', 1); return entry",
+        "box = Box('a'); same = box; same.name += 'b'; same.tags.append(x); return box.name, box.tags",
+        "pair = Pair([], []); pair.left.append(x); pair[1].append(2); return pair",
+        "tally = Tally(); tally.add(x); before = tally.total; tally.add(x); return before, tally",
+    ],
+)
+def test_changes_in_place(body):
+    on_columns(f"def f(x):\n    {body}")
 
 
 def test_objects_that_python_made_are_told_apart_by_class():
@@ -206,6 +268,24 @@ JOBS = {
     """,
     "an operator as a fold": """
         return numbers.map(lambda x: Vec(x, x % 3)).foldby(lambda vec: vec.y, operator.add)
+    """,
+    "an object as a state": """
+        return numbers.foldby(lambda x: x % 7, Tally.add, Tally(), Tally.merge)
+    """,
+    "objects that merge": """
+        return numbers.map(lambda x: Tally().add(x)).foldby(lambda one: one.best % 7, lambda a, b: a.merge(b))
+    """,
+    "a dict and a list that are changed in place": """
+        def add(state, x):
+            state["count"] += 1
+            state["range"][0] = min(state["range"][0], x)
+            if x > state["most"]:
+                state["most"] = x
+            return state
+        return numbers.foldby(lambda x: x % 7, add, {"count": 0, "range": [99, 0], "most": 0})
+    """,
+    "the best of some fields": """
+        return numbers.foldby(lambda x: x % 7, lambda best, x: Point(x % 100, x) if x % 100 > best.x else best, Point(-1))
     """,
     "named tuples as ranks": """
         return numbers.map(lambda x: Pair(x % 13, -x)).topk(5)

@@ -271,8 +271,8 @@ class CallTranslator(ABC):
             raise UntranslatableError("a counter in a generator that may not be read to its end")
         return value.variable
 
-    def lists(self, value: Value, *, to_the_end: bool = True) -> str:
-        return self.apply(SYNTAX["iterate"], self.read_through(value, to_the_end=to_the_end))
+    def lists(self, value: Value, *, to_the_end: bool = True, iterate: PureFunction | None = None) -> str:
+        return self.apply(iterate or SYNTAX["iterate"], self.read_through(value, to_the_end=to_the_end))
 
     @contextmanager
     def each_of(self, lists: Operand) -> Iterator[str]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 
+from daskmr.columns.classes import Attribute
 from daskmr.expressions.compiler.calls import Scope, Value
 from daskmr.expressions.compiler.changes import refuse_changes
 from daskmr.expressions.compiler.program import InBulk, Known
 from daskmr.expressions.compiler.syntax import OPERATORS, ExpressionTranslator
 from daskmr.expressions.operations.changes import CHANGES, IN_BULK
 from daskmr.expressions.operations.table import GETITEM, IN_PLACE, SYNTAX
+from daskmr.expressions.shapes import keys_in
 
 _AT_A_KEY = {"append": "append at", "add": "set at"}
 
@@ -27,6 +29,17 @@ class ItemTranslator(ExpressionTranslator):
         old = self.apply(GETITEM, whole, key)
         new = self.apply(IN_PLACE[OPERATORS[type(kind)]], old, self._value(term, scope))
         self.change(whole, CHANGES["setitem"], key, new)
+
+    def is_stored(self, target: ast.expr, scope: Scope) -> bool:
+        """Whether it is a variable, or a field that one is expected to have. Then `x = x` changes nothing."""
+        match target:
+            case ast.Attribute(ast.Name(owner), name):
+                key: object = Attribute(name)
+            case ast.Subscript(ast.Name(owner), ast.Constant(key)):
+                pass
+            case _:
+                return isinstance(target, ast.Name)
+        return self.follows_lengths and key in (keys_in(self.shape_of(scope.names.get(owner, ""))) or ())
 
     def tally(self, node: ast.stmt, scope: Scope) -> bool:
         """Translate a statement that puts a term with the others of its key, as one change, if it is one."""

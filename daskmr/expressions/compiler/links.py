@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from enum import Enum
 
 from daskmr.columns.plain import SCALARS
 from daskmr.expressions.compiler.aliases import ANY, DEEP, ITERATED, SAME, WATCHED, Route
@@ -34,7 +35,9 @@ _LINKS = {
     **_each("dict", _SAME_ITEMS, _VALUES_OF_PAIRS),
     **_each("min, max", _ITSELF, ((), (ANY,))),
     **_each("of class", _ITSELF),
-    **_each("list display, new object", ((ANY,), ())),
+    **_each("member, type, check class, check keys"),
+    **_each("_asdict", _ITEMS),
+    **_each("list display", ((ANY,), ())),
     **_each("iterate, reversed, values, chain", _ITEMS),
     **_each("median, median_low, median_high", ((), (ANY,))),
     **_each("enumerate, zip", ((ANY, ANY), (ANY,))),
@@ -84,6 +87,10 @@ def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
         case "dict display", _:
             pairs = zip(operands[::2], operands[1::2], strict=True)
             return [(one, [((step_of(key),), ())]) for key, one in pairs]
+        case "new object", [_, *named]:
+            return [(one, [((step_of(key),), ())]) for key, one in zip(named[::2], named[1::2], strict=True)]
+        case "_replace", [whole, key, value]:
+            return [(whole, [_SAME_ITEMS]), (value, [((step_of(key),), ())])]
         case "unpack", [whole, _, Known(starred)]:
             return [(whole, [_SAME_ITEMS] if starred < 0 else [_ITEMS, ((starred, ANY), (ANY,))])]
         case "next", [items, *default]:
@@ -114,7 +121,7 @@ def stored_by(change: Assign) -> list[Link]:
 def cannot_change(value: object) -> bool:
     if type(value) is tuple:
         return all(map(cannot_change, value))
-    return type(value) in SCALARS or type(value) is frozenset or isinstance(value, type)
+    return type(value) in SCALARS or type(value) is frozenset or isinstance(value, type | Enum)
 
 
 def scalars_in(body: Body, parameters: Sequence[str]) -> set[str]:

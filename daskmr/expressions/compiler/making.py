@@ -17,6 +17,7 @@ from daskmr.expressions.operations import instances
 
 #: The types of two markers, of which a task may have copies.
 _Missing = type(dataclasses.MISSING)
+_EMPTY = (tuple, frozenset, str, bytes, int, float, bool)
 _ByFactory = type(
     dataclasses.make_dataclass(
         "Example", [("field", list, dataclasses.field(default_factory=list))]
@@ -72,6 +73,15 @@ class MakingTranslator(ObjectTranslator):
                 return self.assign(instances.IS_INSTANCE, [self.operand(value), Known(wanted)])
             case [owner, Known(str(name))] if function is getattr:
                 return self.attribute(owner, name)
+            case [owner, Known(str(name)), value] if function is setattr:
+                self.set_attribute(owner, name, value)
+                return Known(None)
+            case [str(owner), Known(str()) as name, value] if function is object.__setattr__:
+                if (kind := self.only_class(owner)) and not issubclass(kind, tuple):
+                    self.change(self.checked(owner, kind), instances.WITH_FIELD, name, value)
+                    return Known(None)
+            case [] if type(function) is type and function in _EMPTY:
+                return Known(function())
         return None
 
     def _made(self, kind: type, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value | None:
@@ -145,6 +155,12 @@ class MakingTranslator(ObjectTranslator):
             case "_make", [Known(kind), whole] if traits_of(kind) and not keywords:
                 items = self.unpacked(whole, len(kind._fields))
                 return self.new_object(kind, dict(zip(kind._fields, items, strict=True)))
+            case "__init__", [str(own), *given] if kind := self.only_class(own):  # through `super()`
+                fields, extra = self._dataclass_fields(kind, function, given, keywords)
+                for name, value in fields.items():
+                    self.change(own, instances.WITH_FIELD, Known(name), value)
+                self._post_init(function, own, extra)
+                return Known(None)
             case "_replace" | "_asdict" as name, [Known() as own, *others] if isinstance(own.value, tuple):
                 return self.method(self.move(self.new_name(), own), name, others, keywords)
         return None

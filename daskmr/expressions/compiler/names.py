@@ -13,6 +13,7 @@ from types import (
     MethodDescriptorType,
     MethodType,
     ModuleType,
+    WrapperDescriptorType,
 )
 from typing import Any, cast
 
@@ -86,6 +87,7 @@ class Resolver:
             MethodDescriptorType,
             ClassMethodDescriptorType,
             MethodType,
+            WrapperDescriptorType,
         ):
             return Known(getattr(owner, name))
         if type(found) in (MemberDescriptorType, TupleField) and not is_class:

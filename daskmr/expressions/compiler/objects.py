@@ -16,7 +16,7 @@ from daskmr.columns.classes import code_of, declared_fields, is_frozen, key_of, 
 from daskmr.columns.plain import BUILT_IN_NAMES
 from daskmr.expressions.compiler.calls import Bound, Value
 from daskmr.expressions.compiler.changes import BUILT_IN_METHODS, ChangeTranslator
-from daskmr.expressions.compiler.program import Known, Operand, Raise, UntranslatableError
+from daskmr.expressions.compiler.program import Increment, Known, Operand, Raise, UntranslatableError, walk
 from daskmr.expressions.operations import instances
 from daskmr.expressions.operations.dispatch import PureFunction
 from daskmr.expressions.operations.table import (
@@ -57,7 +57,7 @@ class ObjectTranslator(ChangeTranslator):
     def attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Known) and not self.is_data(owner):
             found = self.resolver.attribute(owner.value, name)
-            return self.call(Known(found.fget), [owner], {}) if isinstance(found, property) else found
+            return self._property(found, owner) if isinstance(found, property) else found
         if isinstance(owner, Known) and callable(method := getattr(owner.value, name, None)):
             return Known(method)
         if name == "__class__":
@@ -80,6 +80,27 @@ class ObjectTranslator(ChangeTranslator):
             lambda kind, own: self._member(kind, own, name),
             lambda: self.apply(SYNTAX["getattr"], owner, Known(name)),
         )
+
+    def _property(self, found: property, own: Value) -> Value:
+        """Reading an attribute twice must be the same as reading it once."""
+        start, value = len(self.body), self.call(Known(found.fget), [own], {})
+        if any(isinstance(one, Increment) for one in walk(self.body[start:])):
+            raise UntranslatableError("a counter in a property")
+        return value
+
+    def set_attribute(self, owner: Value, name: str, value: Value) -> None:
+        def by_setter(kind: type, own: Value) -> Value:
+            setter = getattr(self.resolver.member(kind.__mro__, name), "fset", None)
+            return self.call(Known(setter), [own, value], {})
+
+        def as_field() -> Value:
+            self.change(owner, instances.SET_ATTRIBUTE, Known(name), value)
+            return Known(None)
+
+        classes = self.classes_with(owner, name)
+        if isinstance(owner, Known) or not classes:
+            raise UntranslatableError(f"an assignment to the attribute {name}")
+        self.by_class(owner, name, _with_code(classes, name), by_setter, as_field)
 
     def is_data(self, known: Known) -> bool:
         """Whether it is a built-in value, whose attributes and methods are operations."""
@@ -117,7 +138,7 @@ class ObjectTranslator(ChangeTranslator):
         bases = kind.__mro__[kind.__mro__.index(after) + 1 if after else 0 :]
         member = self.resolver.member(bases, name)
         if isinstance(member, property):
-            return self.call(Known(member.fget), [own], {})
+            return self._property(member, own)
         if isinstance(member, staticmethod | classmethod):
             return Known(member.__get__(None, kind))
         return Bound(Known(member), [own], {})

@@ -126,15 +126,19 @@ class Translator(BranchTranslator):
                 self._bind(name, self.apply(IN_PLACE[OPERATORS[type(kind)]], *operands), scope)
             case ast.AugAssign(ast.Subscript() as target, kind, value) if type(kind) in OPERATORS:
                 self.augment_item(target, kind, value, scope)
+            case ast.AugAssign(ast.Attribute(owner, name), kind, value) if type(kind) in OPERATORS:
+                whole = self._value(owner, scope)
+                operands = self.attribute(whole, name), self._value(value, scope)
+                self.set_attribute(whole, name, self.apply(IN_PLACE[OPERATORS[type(kind)]], *operands))
             case ast.Delete(targets):
                 for one in targets:
                     self._delete(one, scope)
-            case ast.If(test, [ast.Assign([ast.Name(name) as best], value)], []) if pick := as_extreme(
-                test, value, best
+            case ast.If(test, [ast.Assign([best], value)], []) if self.is_stored(best, scope) and (
+                pick := as_extreme(test, value, best)
             ):
-                self._bind(
-                    name,
-                    self.apply(FUNCTIONS[pick], self._name(name, scope), self._value(value, scope)),
+                self._store(
+                    best,
+                    self.apply(FUNCTIONS[pick], self._value(best, scope), self._value(value, scope)),
                     scope,
                 )
             case ast.If():
@@ -207,6 +211,8 @@ class Translator(BranchTranslator):
                     self._store(one.value if isinstance(one, ast.Starred) else one, part, scope)
             case ast.Subscript():
                 self.set_item(target, value, scope)
+            case ast.Attribute(owner, name):
+                self.set_attribute(self._value(owner, scope), name, value)
             case _:
                 raise UntranslatableError(f"an assignment to {ast.unparse(target)}")
 

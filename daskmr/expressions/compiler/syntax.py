@@ -32,7 +32,7 @@ from daskmr.expressions.compiler.program import (
 )
 from daskmr.expressions.compiler.unrolling import Item, UnrollingTranslator
 from daskmr.expressions.operations import instances
-from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, METHODS, SYNTAX, TRUTH
+from daskmr.expressions.operations.table import BY_FIELD, FUNCTIONS, GETITEM, METHODS, SYNTAX, TRUTH
 from daskmr.expressions.shapes import keys_in
 
 OPERATORS: dict[type, Any] = {
@@ -187,7 +187,7 @@ class ExpressionTranslator(UnrollingTranslator):
             case ast.GeneratorExp(item, loops):
                 return self._comprehension(item, loops, scope)
             case ast.ListComp(item, loops):
-                return self._comprehension(item, loops, scope).variable
+                return self._comprehension(item, loops, scope, by_field=True).variable
             case ast.SetComp(item, loops):
                 return self.apply(FUNCTIONS[set], self._comprehension(item, loops, scope).variable)
             case ast.DictComp(key, item, [ast.comprehension(target, iterable, [])]) if (
@@ -201,7 +201,9 @@ class ExpressionTranslator(UnrollingTranslator):
                 )
             case ast.DictComp(key, item, loops):
                 pair = ast.copy_location(ast.Tuple([key, item], ast.Load()), node)
-                return self.apply(FUNCTIONS[dict], self._comprehension(pair, loops, scope).variable)
+                return self.apply(
+                    FUNCTIONS[dict], self._comprehension(pair, loops, scope, by_field=True).variable
+                )
         raise unknown(node)
 
     def _name(self, name: str, scope: Scope) -> Value:
@@ -352,7 +354,10 @@ class ExpressionTranslator(UnrollingTranslator):
             {name: self.new_name() for loop in loops for name in names_in(loop.target, ast.Store)}
         )
 
-    def _comprehension(self, item: ast.expr, loops: Sequence[ast.comprehension], scope: Scope) -> Iterated:
+    def _comprehension(
+        self, item: ast.expr, loops: Sequence[ast.comprehension], scope: Scope, *, by_field: bool = False
+    ) -> Iterated:
+        """With `by_field`, a loop over the rows of a table has a round for each column."""
         loop, sources = loops[0], []
         if not (rounds := self.rounds_of(loop.iter, [item, *loop.ifs, *loops[1:]], scope)):
             sources.append(self._value(loop.iter, scope))
@@ -365,12 +370,12 @@ class ExpressionTranslator(UnrollingTranslator):
         def emit(
             loops: Sequence[ast.comprehension],
             rounds: Sequence[Item] | None,
-            source: Value | None,
+            source: str | None,
             scope: Scope,
         ) -> None:
             for one in rounds or [None]:
                 with ExitStack() as nested:
-                    current = nested.enter_context(self.each_of(self.lists(source))) if source else one
+                    current = nested.enter_context(self.each_of(source)) if source else one
                     own = self.with_item(loops[0].target, current, scope)
                     for test in loops[0].ifs:
                         nested.enter_context(self.when(self._value(test, own)))
@@ -379,10 +384,15 @@ class ExpressionTranslator(UnrollingTranslator):
                     elif inner := self.rounds_of(rest[0].iter, [item, *rest[0].ifs, *rest[1:]], own):
                         emit(rest, inner, None, own)
                     else:
-                        emit(rest, None, self._value(rest[0].iter, own), own)
+                        emit(rest, None, self.lists(self._value(rest[0].iter, own)), own)
 
+        first = (
+            self.lists(sources[0], iterate=BY_FIELD if by_field and _keeps_alike(loops) else None)
+            if sources
+            else None
+        )
         with self.collecting() as collect:
-            emit(loops, rounds, next(iter(sources), None), scope)
+            emit(loops, rounds, first, scope)
         return self.iterated(collect, *sources)
 
     def _quantified(
@@ -419,6 +429,14 @@ def unknown(node: ast.AST) -> UntranslatableError:
     return UntranslatableError(f"`{ast.unparse(node).splitlines()[0][:_SHOWN_CHARACTERS]}`")
 
 
+def _keeps_alike(loops: Sequence[ast.comprehension]) -> bool:
+    """Whether a comprehension over a dict keeps the same fields of each. Its tests then read only the key."""
+    match loops:
+        case [ast.comprehension(ast.Tuple([_, value]) | value, _, tests)]:
+            return not any(names_in(value, ast.Store) & names_in(test, ast.Load) for test in tests)
+    return False
+
+
 def _parameters(callee: Value) -> list[Parameter] | None:
     try:
         return list(signature_of(callee.value).parameters.values()) if isinstance(callee, Known) else []
@@ -445,9 +463,7 @@ def as_extreme(test: ast.expr, chosen: ast.expr, other: ast.expr) -> Callable[..
     match test:
         case ast.Compare(left, [ast.Gt() | ast.Lt() as kind], [right]):
             sides, branches = list(map(ast.unparse, (left, right))), list(map(ast.unparse, (chosen, other)))
-            is_simple = not any(
-                isinstance(one, ast.Call | ast.NamedExpr | ast.Attribute) for one in ast.walk(test)
-            )
+            is_simple = not any(isinstance(one, ast.Call | ast.NamedExpr) for one in ast.walk(test))
             if is_simple and branches in (sides, sides[::-1]):
                 return max if isinstance(kind, ast.Gt) == (branches == sides) else min
     return None

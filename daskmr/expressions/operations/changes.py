@@ -15,11 +15,12 @@ from daskmr.columns.buffers import Array
 from daskmr.columns.edits import with_field, without_field
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Mixed, Struct, merge
+from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, Mixed, Struct, merge
 from daskmr.expressions.compiler.aliases import DEEP, may_be
 from daskmr.expressions.operations import containers, group_table, sets
 from daskmr.expressions.operations.dispatch import PureFunction, Result, Unopened
-from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, IN_PLACE
+from daskmr.expressions.operations.instances import WITH_FIELD
+from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, IN_PLACE, SYNTAX
 
 _Kernel = Callable[..., Result]
 _MUTABLE = (list, set, dict)
@@ -72,6 +73,10 @@ def _with_item(fields: Fields, index: int, value: Vector, /) -> Result:
     items = fields.items
     items[index] = value
     return Fields(fields.kind, items)
+
+
+def _with_named_item(tuples: Instances, index: int, value: Vector, /) -> Result:
+    return tuples.with_item(tuples.keys[index], value) if issubclass(tuples.kind, tuple) else None
 
 
 def _with_list_item(fields: Fields, index: int, value: Vector, /) -> Result:
@@ -157,7 +162,10 @@ POPPED = (
     PureFunction("get", _popped, [containers.dict_get], looks_up=True),
 )
 #: For each way to look something up, how to put it back once it has changed.
-LOOK_UPS = {GETITEM: _storing(replace(_with("setitem", _with_item), python=_put_back))}
+LOOK_UPS = {
+    GETITEM: _storing(replace(_with("setitem", _with_item, _with_named_item), python=_put_back)),
+    SYNTAX["getattr"]: WITH_FIELD,
+}
 
 
 def _owned(operation: PureFunction) -> PureFunction:
@@ -191,7 +199,8 @@ def shared_rows(vector: Vector, route: Sequence[Hashable]) -> Array:
         found: Any = isinstance(part, Objects | Constant) and part.kind not in SCALARS
         if route and isinstance(part, Struct):
             for key in part.keys:
-                found = found | shared_rows(part.item(key), rest) if may_be(key, route[0]) else found
+                if may_be(getattr(key, "name", key), route[0]):
+                    found = found | shared_rows(part.item(key), rest)
         elif route and isinstance(part, Lists):
             found = np.bincount(part.owners, shared_rows(part.flat, rest), len(part)) > 0
         shared[slice(None) if rows is None else rows] = found

@@ -18,7 +18,18 @@ from daskmr.columns.plain import SCALARS, is_plain
 from daskmr.columns.shared import pack_to_share
 from daskmr.columns.snapshots import IMMUTABLE
 from daskmr.columns.vector import Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import FAILED, Constant, Dicts, Fields, Instances, Lists, Mixed, Struct, as_dicts
+from daskmr.columns.vectors import (
+    FAILED,
+    Constant,
+    Dicts,
+    Fields,
+    Instances,
+    Lists,
+    Mixed,
+    Struct,
+    as_dicts,
+    merge,
+)
 from daskmr.expressions.operations.dispatch import PureFunction, Result
 
 _ENUM_FIELDS = {"value": "_value_", "name": "_name_"}
@@ -87,24 +98,24 @@ def _can_replace(kind: type, name: str) -> bool:
 def _changer(name: str, is_allowed: Callable[[type, str], bool]) -> PureFunction:
     """It gives a new object. An object that is not on columns may be shared, so only Python changes it."""
 
-    def kernel(owners: Instances, name: str, value: Vector, /) -> Result:
-        if not is_allowed(owners.kind, name):
-            return Constant(FAILED, len(owners))
-        key = key_of(owners.kind, name)
-        keys = owners.keys if key in owners.keys else [*owners.keys, key]
-        return Instances(owners.kind, keys, lambda one: value if one == key else owners.item(one), len(value))
+    def kernel(owners: Vector, field: str, value: Vector, /) -> Result:
+        if isinstance(owners, Mixed):
+            return merge(
+                len(owners), [(rows, changed(part, field, value.take(rows))) for rows, part in owners.parts()]
+            )
+        return changed(owners, field, value)
 
-    def of_tuples(owners: Objects | Constant, name: str, value: Vector, /) -> Result:
-        fields = opened(owners.tolist()) if issubclass(owners.kind, tuple) else None
-        return fields and kernel(fields, name, value)
+    def changed(owners: Vector, field: str, value: Vector) -> Vector:
+        if isinstance(owners, Objects | Constant) and issubclass(owners.kind, tuple):
+            owners = opened(owners.tolist()) or owners
+        if isinstance(owners, Instances) and is_allowed(owners.kind, field):
+            return owners.with_item(key_of(owners.kind, field), value)
+        return Constant(FAILED, len(owners))
 
-    def in_python(owner: Any, name: str, value: Any) -> Any:
-        changed = of_tuples(Constant(owner, 1), name, Constant(value, 1))
-        if not isinstance(changed, Instances):
-            raise TypeError(name)
-        return changed.tolist()[0]
+    def in_python(owner: Any, field: str, value: Any) -> Any:
+        return changed(Constant(owner, 1), field, Constant(value, 1)).tolist()[0]
 
-    return PureFunction(name, in_python, [kernel, of_tuples], fails_alike=False)
+    return PureFunction(name, in_python, [kernel], holds=True, fails_alike=False)
 
 
 def _check_in_python(value: Any, kind: type, name: str) -> None:
@@ -213,7 +224,7 @@ def _are_expected(keys: Iterable[str], needed: tuple[str, ...], others: tuple[st
 NEW = PureFunction("new object", _new_in_python, [_new], holds=True)
 SET_ATTRIBUTE = _changer("setattr", _can_set)
 #: Also of a frozen object.
-WITH_FIELD = _changer("with field", _can_hold)
+WITH_FIELD = _changer("setattr", _can_hold)
 REPLACE_FIELD = _changer("_replace", _can_replace)
 #: Fails unless a value is of just this class, and its method or property of this name is the class's.
 CHECK_CLASS = PureFunction("check class", _check_in_python, [_check], fails_alike=False)

@@ -32,6 +32,7 @@ import numpy as np
 
 from daskmr.expressions.operations import (
     averages,
+    by_field,
     characters,
     comparing,
     containers,
@@ -221,7 +222,9 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(any, containers.quantifier(every=False), gives="bool"),
         _function(all, containers.quantifier(every=True), gives="bool"),
         _function(list, containers.copied(list), text.characters, containers.empty(list)),
-        _function(dict, containers.empty(dict), containers.copied_dicts, mappings.of_items),
+        _function(
+            dict, containers.empty(dict), containers.copied_dicts, by_field.dict_of_pairs, mappings.of_items
+        ),
         _function(tuple, containers.copied(tuple)),
         _function(isinstance, containers.is_instance, gives="bool"),
         _function(math.floor, numbers.to_int(np.floor), gives="int"),
@@ -430,8 +433,6 @@ SYNTAX = _by_name(
     PureFunction("write", print),
     PureFunction("check islice", lambda *bounds: next(itertools.islice((), *bounds), None)),
     instances.attribute_reader(ATTRIBUTES),
-    instances.SET_ATTRIBUTE,
-    instances.WITH_FIELD,
     PureFunction(
         "of class", containers.of_class_in_python, [containers.of_class], looks_up=True, fails_alike=False
     ),
@@ -439,6 +440,9 @@ SYNTAX = _by_name(
         "returned records", containers.returned_in_python, [containers.returned], "alike", fails_alike=False
     ),
 )
+
+#: It may give a vector for each item, which only the loop of a comprehension takes.
+BY_FIELD = replace(SYNTAX["iterate"], kernels=[by_field.rounds, *SYNTAX["iterate"].kernels])
 
 #: `+=` and its kin, by the function of the plain operator.
 IN_PLACE = {
