@@ -17,12 +17,9 @@ from daskmr.expressions.shapes import (
     FoldState,
     Several,
     Shape,
-    display,
     keys_in,
     kinds_in,
     part_of,
-    shape_of_value,
-    union,
 )
 
 #: How a container takes things in. A set that gets members one by one has another order than a union. A dict
@@ -87,24 +84,7 @@ class FillingFlow(Flow):
                     FoldState(path, cast(Any, filling), one.term | term, is_single and not one.update)
                     for one in states
                 )
-        return self._with_item(statement, whole, variables) or super().result(statement, variables)
-
-    def _with_item(self, statement: Assign, whole: Shape, variables: dict[str, Shape]) -> Shape | None:
-        """After `state[key] = value`, for a key that the state begins with."""
-        match statement.operation and statement.operation.name, statement.operands, list(self._opened(whole)):
-            case "setitem", [_, Known(int() | str() as key), value], [*states] if states and all(
-                isinstance(one, Display) and one.kind in (list, tuple, dict) and key in dict(one.items)
-                for one in states
-            ):
-                new = (
-                    shape_of_value(value.value, 0)
-                    if isinstance(value, Known)
-                    else variables.get(value, frozenset())
-                )
-                if self._can_nest([new]):
-                    known = cast(list[Display], states)
-                    return union(display(one.kind, {**dict(one.items), key: new}.items()) for one in known)
-        return None
+        return super().result(statement, variables)
 
     def _fillings_at(self, path: KeyPath) -> dict[str, Filling]:
         if not self._initial:  # the records are checked to be such when they come

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from daskmr.columns.classes import Attribute
+from daskmr.columns.classes import Attribute, is_frozen
 from daskmr.columns.needs import KeyPath
 from daskmr.expressions.compiler.program import (
     Assign,
@@ -117,6 +117,9 @@ def takes_records_as_terms(program: Program, state: Shape) -> bool:
         elif not isinstance(statement, Labelled | Leave | Emit):
             return False
     form = form_of(program, state, frozenset({Part()}))
+    names = {one.operation.name for one in walk(program.body) if isinstance(one, Assign) and one.operation}
+    if form and names & {"setitem", "setattr"} and _has_frozen(form):  # only running it would raise
+        return False
     updates = sum(
         isinstance(one, Assign)
         and bool(one.operation and one.operation.name in _UPDATES)
@@ -129,6 +132,12 @@ def takes_records_as_terms(program: Program, state: Shape) -> bool:
         bool(slots)
         and is_once_each
         and all(any(slot.term - {"int"} == {Part(path)} for path in slot.paths) for slot in slots)
+    )
+
+
+def _has_frozen(form: Form) -> bool:
+    return isinstance(form, Nest) and (
+        (form.kind not in (list, dict) and is_frozen(form.kind)) or any(map(_has_frozen, form.items.values()))
     )
 
 

@@ -297,6 +297,18 @@ JOBS = {
 }
 
 
+@pytest.mark.parametrize(("made", "change"), [("Point(x)", "a.x += b.x"), ("(x, 1)", "a[0] += b[0]")])
+def test_a_fold_that_assigns_to_a_frozen_state_fails(made, change):
+    failing = job(f"""
+        def add(a, b):
+            {change}
+            return a
+        return numbers.map(lambda x: {made}).fold(add)
+    """)
+    with pytest.raises(mr.JobError, match="assign"):
+        failing.compute(scheduler="sync")
+
+
 def job(body):
     return define(CLASSES + "def f(numbers):" + body)(mr.from_sequence(range(2000), npartitions=3))
 
