@@ -200,7 +200,8 @@ def test_json_is_edited_and_written_as_in_python(seed):
 
 
 @pytest.mark.parametrize("seed", range(12 * ROUNDS))
-def test_parsed_json_becomes_the_table_that_its_objects_would(seed):
+def test_parsed_json_becomes_the_table_that_its_objects_would(seed, monkeypatch):
+    monkeypatch.setattr("daskmr.expressions.operations.json_values._ENOUGH_ALIKE", 4)
     chance = random.Random(seed)
     form = {**random_form(chance), "z": (1, 2.5, None), "y": ({"p": 1}, {"q": [[1], None]}, {}, None)}
     values = [random_value(chance, form) | ({"rare": 1} if row == 7 else {}) for row in range(150)]

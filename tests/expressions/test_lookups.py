@@ -113,6 +113,21 @@ def test_a_dict_that_another_function_fills_is_read_anew(tmp_path):
     assert all(mr.compute(bag, scheduler="sync", history=False).value)
 
 
+def test_a_later_step_changes_the_very_dict_that_was_found(tmp_path):
+    (tmp_path / "in").write_text("".join(f"{number % 3}\n" for number in range(3000)))
+
+    def visited(row):
+        row["visits"] += 1
+        return row["visits"]
+
+    for vectorize in (False, True):
+        rows = {str(number): {"visits": 0} for number in range(3)}
+        bag = (
+            mr.read_text(tmp_path / "in").repartition(1).map(lambda line, rows=rows: rows[line]).map(visited)
+        )
+        assert bag.max().compute(scheduler="sync", vectorize=vectorize) == 1000
+
+
 def test_a_job_of_pure_functions_looks_up_as_python_does(tmp_path):
     (tmp_path / "in").write_text("".join(f"{number % 700}\n" for number in range(5000)))
     names = {str(number): {"name": f"n{number}", "tags": ["a"] * (number % 3)} for number in range(600)}

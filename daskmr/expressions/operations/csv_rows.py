@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,36 +38,26 @@ def rows_of_lines(lines: Texts, /, *dialect: Any, **options: Any) -> Partly | No
         if (count := csv_fields.cells_of_lines(*lines.spans, *codes, offsets, edges, room, marks)) >= 0:
             break
         check_rows(size // 8)
-    unsure = (marks > (csv_fields.DOUBLED if form.doublequote else 0)) | (
-        lines.sizes > csv.field_size_limit()
-    )
+    unsure = marks > (csv_fields.DOUBLED if form.doublequote else 0)
+    unsure |= lines.sizes > csv.field_size_limit()
     if form.escapechar is not None:
         unsure |= text.has(lines, form.escapechar)
-    cells: Texts = SplitTexts(lines, edges, 2, 0, count)
-    if len(doubled := np.flatnonzero((marks == csv_fields.DOUBLED) & ~unsure)):
-        sizes = offsets.take(doubled + 1) - offsets.take(doubled)
-        some = ranges(offsets.take(doubled), sizes)
-        starts = edges.take(2 * some)
-        is_quoted = (lines.data.take(starts - 1) == ord(quote)) & (
-            starts > np.repeat(lines.starts[doubled], sizes)
-        )
-        cells = _with_single_quotes(cells, edges, some[is_quoted], quote)
-    return Partly(Lists.of(cells, offsets), unsure)
+    rows = Lists.of(SplitTexts(lines, edges, 2, 0, count), offsets)
+    doubled = np.flatnonzero((marks == csv_fields.DOUBLED) & ~unsure)
+    return Partly(_with_single_quotes(rows, doubled, lines, quote) if len(doubled) else rows, unsure)
 
 
-def _with_single_quotes(cells: Texts, edges: Array, chosen: Array, quote: str) -> Texts:
-    """The chosen cells are written again after the data, and `edges` is changed to suit."""
-    single = text.replace(cells.take(chosen), quote * 2, quote)
-    assert isinstance(single, Texts)
-    edges[2 * chosen], edges[2 * chosen + 1] = single.starts + len(cells.data), single.ends + len(cells.data)
+def _with_single_quotes(rows: Lists, chosen: Array, lines: Texts, quote: str) -> Lists:
+    """The quoted cells of some rows are written again after the data."""
+    cells, sizes = cast(Texts, rows.items), rows.sizes.take(chosen)
+    some, starts, ends = ranges(rows.starts.take(chosen), sizes), cells.starts.copy(), cells.ends.copy()
+    some = some[
+        (cells.data[starts[some] - 1] == ord(quote)) & (starts[some] > np.repeat(lines.starts[chosen], sizes))
+    ]
+    single = cast(Texts, text.replace(cells.take(some), quote * 2, quote))
+    starts[some], ends[some] = single.starts + len(cells.data), single.ends + len(cells.data)
     data = np.concatenate([cells.data, single.data])
-    return SplitTexts(
-        Texts(data, np.zeros(1, np.int64), np.array([cells.most_bytes]), cells.is_ascii),
-        edges,
-        2,
-        0,
-        len(cells),
-    )
+    return Lists.of(Texts(data, starts, ends, cells.is_ascii), bounds_of(rows.sizes))
 
 
 def reader(lines: Lists | Fields, /, *dialect: Constant, **options: Constant) -> Result:
@@ -99,13 +89,11 @@ def dict_reader(lines: Lists | Fields, /, fieldnames: Constant | Fields, **optio
     if fieldnames.kind not in (tuple, list) or set(map(type, names)) != {str}:
         return None
     read = reader(lines, **{name: one for name, one in options.items() if name not in ("restkey", "restval")})
-    if not (
-        isinstance(read, Partly)
-        and isinstance(read.vector, Lists)
-        and isinstance(rows := read.vector.items, Lists)
-    ):
+    if not isinstance(read, Partly):
         return None
-    whole, offsets = rows.sizes == len(names), bounds_of(read.vector.sizes)
+    lists = cast(Lists, read.vector)
+    rows = cast(Lists, lists.items)
+    whole, offsets = rows.sizes == len(names), bounds_of(lists.sizes)
     starts, positions = rows.starts[whole], {name: position for position, name in enumerate(names)}
     dicts = Dicts(list(positions), lambda name: rows.items.take(starts + positions[name]), len(starts))
     unsure = read.unsure | any_item(~whole & (rows.sizes > 0), offsets)

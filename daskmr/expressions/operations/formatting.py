@@ -1,4 +1,4 @@
-"""`format`, `str.format` and `%`, and the methods that pad a text or give it capitals."""
+"""`format`, `str.format` and `%`, and the methods that pad a text."""
 
 from __future__ import annotations
 
@@ -55,19 +55,6 @@ def center(texts: Texts, width: int, fill: str = " ", /) -> Result:
 def zfill(texts: Texts, width: int, /) -> Result:
     padded, firsts = _padded(texts, width, "0", _BEFORE[">"]), texts.data.take(texts.starts)
     return padded and Partly(padded, (firsts == ord("-")) | (firsts == ord("+")))
-
-
-def capitalizer(*, each_word: bool) -> Callable[..., Result]:
-    def kernel(texts: Texts, /) -> Result:
-        offsets, data = texts.packed()
-        is_letter = (data | 32) - np.uint8(ord("a")) < 26
-        begins = np.roll(~is_letter, 1) if each_word else np.zeros(len(data), np.bool_)
-        begins[offsets] = True
-        data |= is_letter.view(np.uint8) * np.uint8(32)
-        data -= (is_letter & begins).view(np.uint8) * np.uint8(32)
-        return Partly(Texts(data, offsets[:-1], offsets[1:], texts.is_ascii), characters.not_ascii(texts))
-
-    return kernel
 
 
 def with_spec(value: Texts | Numbers, spec: str, /) -> Result:

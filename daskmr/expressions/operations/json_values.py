@@ -102,7 +102,7 @@ class JsonObjects(Unopened):
         return self.documents.decoded(self.nodes)
 
     def compact(self) -> Vector:
-        return self.opened.compact()
+        return self.opened.compact() if len(self) >= _ENOUGH_ALIKE else pack(self.tolist())
 
     @cached_property
     def opened(self) -> Vector:

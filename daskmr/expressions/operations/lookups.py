@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import gc
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
@@ -25,10 +26,11 @@ from daskmr.expressions.operations.dispatch import Partly, Result
 
 _MAPPINGS = (dict, Counter, OrderedDict)
 _SEQUENCES = (tuple, list)
-_ITERABLES = (*_MAPPINGS, *_SEQUENCES, set, frozenset, *map(type, ({}.keys(), {}.values(), {}.items())))
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_COLLECTIONS = (*_MAPPINGS, *_SEQUENCES, *_VIEWS, set, frozenset)
 #: Comparing with each of a few members is faster than hashing.
 _FEW = 3
-_MOST_INDEXES = 1024
+_MOST_INDEXES = 64
 #: With fewer rows than this for each container, Python is the faster.
 _ROWS_FOR_EACH = 64
 _MISSING = object()
@@ -73,9 +75,7 @@ class _Index:
 
     @cached_property
     def _numbering(self) -> tuple[Numbering, Array] | None:
-        if not _are_keys(
-            keys := self.members if isinstance(self.members, Texts) else pack(list(self.container))
-        ):
+        if not _are_keys(keys := pack(list(self.container))):
             return None
         numbers, firsts = (numbering := Numbering()).number(keys)
         positions = np.full(len(numbering) + 1, -1)
@@ -105,10 +105,13 @@ def _index(container: Constant) -> _Index:
     memos, value = context.current().memos, container.value
     index = _Index(value, is_lasting=memos is not None)
     if memos is not None:
-        kept = memos.setdefault("indexes", {})
-        if id(value) not in kept and len(kept) >= _MOST_INDEXES:
-            kept.clear()
-        index = kept.setdefault(id(value), index)
+        owner = (
+            gc.get_referents(value)[0] if container.kind in _VIEWS else value
+        )  # each call makes a new view
+        kept, key = memos.setdefault("indexes", {}), (id(owner), container.kind)
+        index = kept[key] = kept.pop(key, index)  # as the latest
+        for old in list(kept)[:-_MOST_INDEXES]:
+            kept.pop(old, None)  # unless another thread has
     index.rows += len(container)
     return index
 
@@ -130,7 +133,7 @@ def _for_each_container(
 
 
 def contains(container: Constant | SharedObjects, item: Vector, /) -> Any:
-    if container.kind not in _ITERABLES[:-1] or not _are_keys(item):
+    if container.kind not in _COLLECTIONS or container.kind is _VIEWS[-1] or not _are_keys(item):
         return None
     if isinstance(container, SharedObjects):
         return None if isinstance(item, Constant) else _for_each_container(contains, container, item)
@@ -190,7 +193,7 @@ def position(sequence: Constant, member: Vector, /) -> Result:
 
 def iterate(container: Constant, /) -> Result:
     """Every row's list is a span of the same items."""
-    if container.kind not in _ITERABLES:
+    if container.kind not in _COLLECTIONS:
         return None
     members, rows = _index(container).members, len(container)
     items = repeated_by(members, np.arange(len(members)))
@@ -203,14 +206,14 @@ def bisector(function: Callable[..., int]) -> Callable[..., Result]:
             return None
         parts = [part for _, part in index.members.parts()]
         if not all(
-            isinstance(one, Numbers) and np.abs(one.values, dtype=float).max() < 2**53 for one in parts
+            isinstance(one, Numbers) and (one.kind is float or one.magnitude < 2**53)
+            for one in [*parts, number]
         ):
             return None
         edges = index.members.values if isinstance(index.members, Numbers) else np.array(sequence.value)
-        if (edges[1:] < edges[:-1]).any():
-            return None
-        return Numbers(
-            np.searchsorted(edges, number.values, "left" if function is bisect.bisect_left else "right")
+        side: Any = "left" if function is bisect.bisect_left else "right"
+        return (
+            Numbers(np.searchsorted(edges, number.values, side)) if (edges[1:] >= edges[:-1]).all() else None
         )
 
     return kernel
@@ -219,10 +222,4 @@ def bisector(function: Callable[..., int]) -> Callable[..., Result]:
 def first(lists: Lists, default: Vector | None = None, /) -> Result:
     """`next`, of an iterator that is held as a list."""
     default = Constant(failure(StopIteration), len(lists)) if default is None else default
-    if (
-        len(lists.items) == len(lists)
-        and lists.sizes.all()
-        and np.array_equal(lists.starts, np.arange(len(lists)))
-    ):
-        return lists.items
     return replaced(default, lists.sizes > 0, lambda rows: lists.items.take(lists.starts.take(rows)))
