@@ -24,6 +24,7 @@ from daskmr.columns.vectors import Constant, Failure, Fields, Lists, Mixed, spre
 from daskmr.expressions.compiler.program import (
     ENDLESS,
     OUTPUT,
+    Accumulate,
     Assign,
     Body,
     Collect,
@@ -40,6 +41,7 @@ from daskmr.expressions.compiler.program import (
     Statement,
 )
 from daskmr.expressions.frames import Binding, Frame, Level, Selection, in_order, joined, outer_rows
+from daskmr.expressions.job_totals import taking_in
 from daskmr.expressions.operations.changes import shared_rows
 from daskmr.expressions.operations.table import SYNTAX
 from daskmr.expressions.totals import IDENTITIES, can_start, can_update, updated
@@ -61,7 +63,7 @@ class Outcome(NamedTuple):
     records: Callable[[], Array]
     #: The records that are left to Python, in order.
     unsure: Array
-    #: Adds what those that it is sure of counted to the task's counters.
+    #: Adds what those that it is sure of counted to the task's counters, and to its job's totals.
     add_counts: Callable[[], None]
 
 
@@ -83,6 +85,12 @@ def evaluate(program: Program, *arguments: Vector) -> Outcome:
     except RecursionError:
         raise UnfitBatchError from None
     rows, values = in_order(level.sinks.pop(OUTPUT, ()))
+    if program.totals:
+        run.unsure = np.logical_or.accumulate(run.unsure)  # so that Python's terms come in their turn
+    for name, total in program.totals.items():
+        records, terms = in_order(level.sinks.pop(f"self.{name}", ()))
+        if sure_terms := int(np.searchsorted(records(), level.size - np.count_nonzero(run.unsure))):
+            run.effects.append(taking_in(total, terms.take(np.arange(sure_terms))))
     if not run.unsure.any():
         return Outcome(values, rows, np.empty(0, np.int64), run.add_counts)
     sure = (~run.unsure[rows()]).nonzero()[0]
@@ -115,6 +123,7 @@ class _Run:
     def __init__(self, records: int) -> None:
         self.unsure = np.zeros(records, np.bool_)
         self._left: defaultdict[str, list[Frame]] = defaultdict(list)
+        self.effects: list[Callable[[], object]] = []
         self._increments: list[tuple[Selection, Vector, Array]] = []
 
     def block(self, body: Body, start: Frame | None) -> Frame | None:
@@ -127,6 +136,8 @@ class _Run:
         return frame
 
     def add_counts(self) -> None:
+        while self.effects:  # none is kept, since a container is taken in only while nothing else holds it
+            self.effects.pop()()
         for selection, names, amounts in self._increments:
             if self.unsure.any():
                 sure = (~self.unsure[outer_rows(selection.level, selection.rows, None)]).nonzero()[0]
@@ -169,6 +180,10 @@ class _Run:
                 return self._at_once(statement, frame)
             case Collect(target, body):
                 return self._collect(target, body, frame)
+            case Accumulate([term], total):
+                frame.selection.level.sinks[f"self.{total.name}"].append(
+                    (frame.selection.rows, frame.read(term))
+                )
             case Increment(operands):
                 return self._increment(frame, operands)
             case Raise(error):

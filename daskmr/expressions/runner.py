@@ -102,8 +102,6 @@ class ColumnRunner:
 
     def program(self) -> Program | None:
         if self._program is None:
-            self._program = self._udf.program_of_driver(self.function)
-        if self._program is None:
             try:
                 self._program = self._udf.translated(self.function)
             except UntranslatableError as error:
@@ -144,6 +142,7 @@ class ColumnRunner:
     def _begins_race(self, size: int, entrants: Sequence[ColumnRunner]) -> bool:
         """All have another chance if it does."""
         is_due = not self.obstacle and self._races.is_due(size)
+        is_due = is_due and not (self._udf.has_own_job and (program := self.program()) and program.totals)
         for one in takewhile(lambda one: not one.obstacle, entrants if is_due else ()):
             one._pause = ""
         self._pause_losers(entrants)

@@ -30,6 +30,8 @@ class Udf:
     wraps: Callable[..., Any] | None = None
     #: A job whose `setup` has not run.
     unready: object = None
+    #: Whether it is a method of a job with a `teardown`, which may read running totals on `self`.
+    has_own_job: bool = False
 
     #: Once it is analysed: its translation, and why it runs in Python if it does.
     program: Program | None = None
@@ -43,32 +45,42 @@ class Udf:
     def analysed(self, sources: Sources, shapes: Sequence[Shape] = ()) -> Udf:
         known = replace(self, sources=sources, shapes=shapes)
         try:
-            return replace(known, program=known.translated(self.function, self.unready))
+            return replace(known, program=known._translation(self.function, self.unready))
         except UntranslatableError as error:
             return known.refused(str(error))
 
     def refused(self, obstacle: str) -> Udf:
         return replace(self, program=None, obstacle=obstacle)
 
-    def translated(self, function: Callable[..., Any], unready: object = None) -> Program:
+    def translated(self, function: Callable[..., Any]) -> Program:
         """The program of a task's own copy of the function. Raises UntranslatableError."""
+        if function is not self.function or self.unready is not None:
+            return self._translation(function)
+        # The tasks that one process runs share it. On the driver, it is there already.
+        if not ((program := vars(self).get("_shared") or self.program) and program.is_current()):
+            program = vars(self)["_shared"] = self._translation(function)
+        return program
+
+    def _translation(self, function: Callable[..., Any], unready: object = None) -> Program:
         is_key = self.usage == "value" and bool(self.role)
-        program = translate(function, self.usage, self.sources, unready, self.shapes, is_key=is_key)
+        program = translate(
+            function,
+            self.usage,
+            self.sources,
+            unready,
+            self.shapes,
+            is_key=is_key,
+            has_own_job=self.has_own_job,
+        )
         if self.usage == "partition":
             check_each_is_alone(program)
         return program
 
-    def program_of_driver(self, function: Callable[..., Any]) -> Program | None:
-        """A task in the driver's process need not translate the very same function again."""
-        is_same = function is self.function and self.unready is None
-        return self.program if is_same and self.program and self.program.is_current() else None
-
     @property
     def is_pure(self) -> bool:
         """Whether it has no effects but its results and its counters."""
-        return (self.program is not None and not writes(self.program)) or is_declared_pure(
-            self.wraps or self.function
-        )
+        is_seen_to_be = self.program is not None and not (writes(self.program) or self.program.totals)
+        return is_seen_to_be or is_declared_pure(self.wraps or self.function)
 
     @property
     def has_effects(self) -> bool:
@@ -105,7 +117,7 @@ class Udf:
         return self.function
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "program": None, "unready": None}
+        return {**vars(self), "program": None, "_shared": None, "unready": None}
 
 
 def _passed_on(shape: Shape, needs: Needs | None) -> list[Needs]:

@@ -4,8 +4,10 @@
 # ruff: noqa: F811 (a fixture)
 
 import json
+import math
 import pickle
 import textwrap
+from collections import Counter, defaultdict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -246,3 +248,68 @@ def test_a_record_that_falls_back_is_changed_once_and_is_shown_whole(tmp_path, s
     result = both_ways(rows.map(inverse), max_bad_records=1)
     assert len(result.value) == 299 and "other" in str(result.rejects)
     assert "other" in str(both_ways(rows.map(inverse)))
+
+
+class Totals(mr.Job):
+    reducers, lines = 0, 0
+
+    def setup(self):
+        self.sum, self.most, self.least, self.odd = 0.1, -1, math.inf, 0
+        self.by_size, self.seen, self.kept, self.counts, self.sums = (
+            {},
+            set(),
+            [],
+            Counter(),
+            defaultdict(float),
+        )
+
+    def mapper(self, line):
+        self.lines += 1
+        for word in line.split():
+            number = int(word)
+            self.sum = self.sum + number / 7
+            self.odd += number % 2 == 1
+            self.most = max(self.most, number)
+            if number < self.least:
+                self.least = number
+            size = len(word)
+            self.by_size[size] = self.by_size.get(size, 0) + number
+            self.counts[word[-1], size] += 1
+            self.sums[word[0]] += 1 / (number - 77)
+            self.seen.add(number * 8)
+        self.kept.append((line, 1))
+        yield line
+
+    def teardown(self):
+        yield repr([self.lines, *(value for _, value in sorted(vars(self).items()))])
+
+
+@pytest.mark.parametrize("bad", [0, 1], ids=["clean", "with a reject"])
+def test_a_jobs_running_totals_are_pythons(bad, small_batches_too):
+    lines = [f"{n * 37 % 71} {n + 100}" for n in range(300)]
+    lines[200:200] = ["3 77"] * bad
+    result = both_ways(Totals()(mr.from_sequence(lines, npartitions=1)), max_bad_records=bad)
+    assert usage_of(result) == {"Totals: mapper": (200, 101, 0) if bad else (300, 0, 0)}
+
+
+def test_a_total_that_the_mapper_can_see_is_kept_by_python(small_batches_too):
+    class Numbered(mr.Job):
+        reducers, count = 0, 0
+
+        def mapper(self, line):
+            self.count += 1
+            yield self.count
+
+        def teardown(self):
+            pass
+
+    class Aliased(Numbered):
+        def setup(self):
+            self.lines = self.same = []
+
+        def mapper(self, line):
+            self.lines.append(line)
+            yield len(self.same)
+
+    for job in (Numbered(), Aliased()):
+        assert both_ways(job(mr.from_sequence(["a"] * 300, npartitions=1))).value == list(range(1, 301))

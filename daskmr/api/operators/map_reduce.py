@@ -62,7 +62,18 @@ def apply(operation: MapReduce, bag: db.Bag) -> Bag[Any]:
         "reducer": (code.reducer if reducers != 0 else None, "reducer"),
         "sort_values": (code.sort_values if reducers != 0 else None, "value"),
     }
-    udfs = {role: Udf(one, usage, role, unready=unready) for role, (one, usage) in functions.items() if one}
+    job = getattr(code.teardown, "__self__", None)
+    udfs = {
+        role: Udf(
+            one,
+            usage,
+            role,
+            unready=unready,
+            has_own_job=role in ("mapper", "reducer") and getattr(one, "__self__", one) is job,
+        )
+        for role, (one, usage) in functions.items()
+        if one
+    }
     return Bag.of(
         GroupMap(name=name, inputs=inputs, operation=replace(operation, udfs=udfs), reducers=reducers or None)
     )

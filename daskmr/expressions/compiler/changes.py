@@ -106,10 +106,6 @@ class ChangeTranslator(GroupCallTranslator, ABC):
             self.change(receiver, CHANGES["become"], self.apply(FUNCTIONS[list], Known(())))
             with self.inexactly() as written:
                 ordered = self.call(Known(sorted), [items], keywords)
-            refuse_changes(written)
+            if any(isinstance(one, Change) for one in written):
+                raise UntranslatableError("a change inside another change")
             self.change(receiver, CHANGES["become"], ordered)
-
-
-def refuse_changes(statements: Body) -> None:
-    if any(isinstance(one, Change) for one in statements):
-        raise UntranslatableError("a change inside another change")

@@ -1,22 +1,35 @@
-"""Translating statements that change an item of a container."""
+"""Translating statements that change an item of a container, or a running total of a job."""
 
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 from daskmr.columns.classes import Attribute
 from daskmr.expressions.compiler.calls import Scope, Value
-from daskmr.expressions.compiler.changes import refuse_changes
-from daskmr.expressions.compiler.program import InBulk, Known
+from daskmr.expressions.compiler.program import (
+    Accumulate,
+    Change,
+    InBulk,
+    Increment,
+    Known,
+    Total,
+    UntranslatableError,
+    walk,
+)
 from daskmr.expressions.compiler.syntax import OPERATORS, ExpressionTranslator
 from daskmr.expressions.operations.changes import CHANGES, IN_BULK
 from daskmr.expressions.operations.table import GETITEM, IN_PLACE, SYNTAX
 from daskmr.expressions.shapes import keys_in
 
-_AT_A_KEY = {"append": "append at", "add": "set at"}
+_OF_JOBS = ("add", "min", "max", "append", "set", "add at", "add from")
 
 
 class ItemTranslator(ExpressionTranslator):
+    #: The task's own job, if its running totals may be followed.
+    job: object = None
+    _read_of_job: tuple[str, ...] = ()
+
     def set_item(self, target: ast.Subscript, value: Value, scope: Scope) -> None:
         whole, key = self._value(target.value, scope), self._value(target.slice, scope)
         pair = None if isinstance(key, Known) else self.apply(SYNTAX["tuple display"], key, value)
@@ -42,40 +55,109 @@ class ItemTranslator(ExpressionTranslator):
         return self.follows_lengths and key in (keys_in(self.shape_of(scope.names.get(owner, ""))) or ())
 
     def tally(self, node: ast.stmt, scope: Scope) -> bool:
-        """Translate a statement that puts a term with the others of its key, as one change, if it is one."""
-        extra: tuple[Known, ...] = ()
-        match node:
-            case ast.AugAssign(ast.Subscript(whole, key), ast.Add(), term):
-                name = "add at"
-            case ast.Expr(ast.Call(ast.Attribute(ast.Subscript(whole, key), method), [term], [])) if (
-                method in _AT_A_KEY
-            ):
-                name = _AT_A_KEY[method]
-            case ast.Assign(
-                [ast.Subscript(whole, key)],
-                ast.BinOp(
-                    ast.Call(ast.Attribute(same, "get"), [again, ast.Constant(start)], []), ast.Add(), term
-                ),
-            ) if _is_repeat(whole, same) and _is_repeat(key, again):
-                name, extra = "add from", (Known(start),)
-            case _:
-                return False
-        is_fixed = isinstance(key, ast.UnaryOp) or self.constant(key, scope)
-        if is_fixed and "defaultdict" not in scope.function.__code__.co_names:
+        """Translate a statement that only puts a term with others, as one step, if it is one."""
+        start = len(self.body)
+        if not ((found := _tallied(node)) and self._tally(node, scope, *found)):
             return False
-        owner, at = self._value(whole, scope), self._value(key, scope)
-        with self.inexactly() as written:  # Python looks up the key before it works out the term
-            pair = self.apply(SYNTAX["tuple display"], at, self._value(term, scope))
-            change = self.change(owner, CHANGES[name], self.apply(SYNTAX["list display"], pair), *extra)
-        change.in_bulk = InBulk(CHANGES[name], pair, extra)
-        refuse_changes(written[:-1])
+        # Python works out some parts twice, and reads the total before it works out the term.
+        for one in walk(self.body[start:-1]):
+            if isinstance(one, Change | Accumulate) or (
+                isinstance(one, Increment) and isinstance(node, ast.Assign | ast.If)
+            ):
+                raise UntranslatableError("a change or a counter inside another change")
         return True
+
+    def _tally(
+        self,
+        node: ast.stmt,
+        scope: Scope,
+        update: Any,
+        whole: ast.expr,
+        key: ast.expr | None,
+        term: ast.expr,
+        *start: object,
+    ) -> bool:
+        update = self._update_by(update, scope)
+        match whole:
+            case ast.Attribute(owner, name) if update in _OF_JOBS and self._is_job(
+                self.constant(owner, scope)
+            ):
+                value = self._value(ast.copy_location(ast.Tuple([key, term]), node) if key else term, scope)
+                self.body.append(Accumulate([self.operand(value)], Total(self.job, name, update, *start)))
+                return True
+        is_fixed = key and (isinstance(key, ast.UnaryOp) or self.constant(key, scope))
+        if not key or (is_fixed and "defaultdict" not in scope.function.__code__.co_names):
+            return False
+        container, at, extra = self._value(whole, scope), self._value(key, scope), tuple(map(Known, start))
+        with self.inexactly():  # Python looks up the key before it works out the term
+            pair = self.apply(SYNTAX["tuple display"], at, self._value(term, scope))
+            change = self.change(container, CHANGES[update], self.apply(SYNTAX["list display"], pair), *extra)
+        change.in_bulk = InBulk(CHANGES[update], pair, extra)
+        return True
+
+    def _update_by(self, update: str | ast.Name, scope: Scope) -> str:
+        if isinstance(update, str):
+            return update
+        return next((one.__name__ for one in (min, max) if self._is_named(update, one, scope)), "")
+
+    def _is_job(self, value: Value | None) -> bool:
+        return isinstance(value, Known) and self.job is not None and value.value is self.job
+
+    def attribute(self, owner: Value, name: str) -> Value:
+        self._read_of_job += (name,) * self._is_job(owner)
+        return super().attribute(owner, name)
+
+    def constant(self, node: ast.expr, scope: Scope) -> Known | None:
+        if isinstance(node, ast.Attribute) and self._is_job(self.constant(node.value, scope)):
+            self._read_of_job += (node.attr,)
+        return super().constant(node, scope)
+
+    def check_totals(self) -> None:
+        """Their terms are taken in after a batch, so they must come in order and nothing may read them."""
+        totals = {one.total[1:] for one in walk(self.body) if isinstance(one, Accumulate)}
+        lazy = (
+            one for one in walk(self.body) if getattr(one, "is_lazy", 0) or getattr(one, "lazy_result", 0)
+        )
+        if totals and any(isinstance(one, Accumulate) for one in walk(list(lazy))):
+            raise UntranslatableError("a total of the job is changed in a generator")
+        names = [str(name) for name, *_ in totals]
+        for name in names:
+            if name in self._read_of_job or names.count(name) > 1:
+                raise UntranslatableError(f"self.{name} is changed, and is also used in another way")
+
+
+def _tallied(node: ast.stmt) -> tuple[Any, ...] | None:
+    """The update, what it is of, any key, the term, and any value for a missing key."""
+    match node:
+        case ast.AugAssign(ast.Subscript(whole, key), ast.Add(), term):
+            return "add at", whole, key, term
+        case ast.AugAssign(whole, ast.Add(), term):
+            return "add", whole, None, term
+        case ast.Expr(ast.Call(ast.Attribute(whole, "append" | "add" as method), [term], [])):
+            update = "set" if method == "add" else method
+            if isinstance(whole, ast.Subscript):
+                return f"{update} at", whole.value, whole.slice, term
+            return update, whole, None, term
+        case ast.Assign(
+            [ast.Subscript(whole, key)],
+            ast.BinOp(
+                ast.Call(ast.Attribute(same, "get"), [again, ast.Constant(start)], []), ast.Add(), term
+            ),
+        ) if _is_repeat(whole, same) and _is_repeat(key, again):
+            return "add from", whole, key, term, start
+        case ast.Assign([whole], ast.BinOp(same, ast.Add(), term)) if _is_repeat(whole, same):
+            return "add", whole, None, term
+        case ast.Assign([whole], ast.Call(ast.Name() as pick, [same, term], [])) if _is_repeat(whole, same):
+            return pick, whole, None, term
+        case ast.If(
+            ast.Compare(term, [ast.Gt() | ast.Lt() as kind], [same]), [ast.Assign([whole], again)], []
+        ) if _is_repeat(whole, same) and _is_repeat(term, again):
+            return "max" if isinstance(kind, ast.Gt) else "min", whole, None, term
+    return None
 
 
 def _is_repeat(node: ast.expr, other: ast.expr) -> bool:
     """Whether they are the same text, which gives the same whether it is worked out once or twice."""
-    is_simple = all(
-        isinstance(one, ast.Name | ast.Subscript | ast.Constant | ast.Tuple | ast.expr_context)
-        for one in ast.walk(node)
-    )
+    kinds = ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.Tuple, ast.expr_context
+    is_simple = all(isinstance(one, kinds) for side in (node, other) for one in ast.walk(side))
     return is_simple and ast.unparse(node) == ast.unparse(other)

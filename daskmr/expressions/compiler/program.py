@@ -10,6 +10,7 @@ import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from daskmr.expressions.compiler.aliases import Facts, Route
@@ -158,6 +159,23 @@ class Increment(_Statement):
     operands: Sequence[Operand]
 
 
+class Total(NamedTuple):
+    """An attribute of a task's own job, which its function updates and never reads."""
+
+    job: object
+    name: str
+    #: "add at" is `total[key] += term`, and "add from" is `total[key] = total.get(key, start) + term`.
+    update: Literal["add", "min", "max", "append", "set", "add at", "add from"]
+    start: object = None
+
+
+@dataclass
+class Accumulate(Increment):
+    """A total takes in the operand: a term, or a key and a term."""
+
+    total: Total
+
+
 @dataclass
 class Raise(_Statement):
     """The record is left to Python, unless the class of the exception is known and a clause takes it."""
@@ -186,6 +204,10 @@ class Program:
     aliases: Callable[[], Facts] = frozenset
     #: The parts of its arguments that it changes in place, each after its parameter.
     changed: frozenset[tuple[str, Route]] = frozenset()
+
+    @cached_property
+    def totals(self) -> dict[str, Total]:
+        return {one.total.name: one.total for one in walk(self.body) if isinstance(one, Accumulate)}
 
     def is_current(self) -> bool:
         """Whether the names still hold the same objects.

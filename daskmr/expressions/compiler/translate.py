@@ -46,17 +46,20 @@ def translate(
     shapes: Sequence[Shape] = (),
     *,
     is_key: bool = False,
+    has_own_job: bool = False,
 ) -> Program:
     """Raises UntranslatableError. `unready` is a job whose `setup` has not run.
 
     `shapes` are those that the arguments are expected to have. The record of a key is used again.
+    With `has_own_job`, the function is a method of a job of which each task has a copy.
     """
     try:
-        translator = Translator(sources, Resolver(unready))
-        program = _program(translator, function, usage, shapes, is_key)
-        if translator.guesses and not _are_right(translator.guesses, program, usage, shapes):
-            translator = Translator(sources, Resolver(unready), trusts_shapes=False)
-            return _program(translator, function, usage, shapes, is_key)
+        for trusts_shapes in (True, False):
+            translator = Translator(sources, Resolver(unready), trusts_shapes=trusts_shapes)
+            translator.job = getattr(function, "__self__", None) if has_own_job else None
+            program = _program(translator, function, usage, shapes, is_key)
+            if not translator.guesses or _are_right(translator.guesses, program, usage, shapes):
+                break
     except RecursionError:
         raise UntranslatableError("the function is nested too deeply") from None
     return program
@@ -80,6 +83,7 @@ def _program(
 ) -> Program:
     parameters, body = _write(translator, function, usage, shapes), translator.body
     rewrite(body, _without_dead_branch)
+    translator.check_totals()
     liveness = Liveness(body)
     check_generators(body)
     # A function owns its record, the values of its key, or the state of its fold.

@@ -15,7 +15,7 @@ from daskmr.columns.buffers import Array
 from daskmr.columns.edits import with_field, without_field
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, Mixed, Struct, merge
+from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, Mixed, Struct, merge, replaced
 from daskmr.expressions.compiler.aliases import DEEP, may_be
 from daskmr.expressions.operations import containers, group_table, sets
 from daskmr.expressions.operations.dispatch import PureFunction, Result, Unopened
@@ -61,26 +61,40 @@ def _storing(operation: PureFunction) -> PureFunction:
         whole = whole.opened if isinstance(whole, Unopened) else whole
         if isinstance(whole, Dicts) and isinstance(key, Constant) and key.kind is str:
             return with_field(whole, key.value, value)
+        if whole.kind is list and isinstance(key, Constant) and key.kind is int:
+            whole = _by_length(whole) if isinstance(whole, Lists) else whole
+            if isinstance(whole, Mixed):
+                return storing(whole, key, value)
+            if isinstance(whole, Fields) and (changed := _with_item(whole, key.value, value)):
+                return changed
         return operation(whole, key, value)
 
     storing = replace(operation, kernels=[kernel], holds=True)
     return storing
 
 
+def _by_length(lists: Lists) -> Vector:
+    """If most have one length, those as a vector for each item, so that one can be replaced by itself."""
+    width = int(lists.sizes[len(lists) // 2])
+    is_even = lists.sizes == width
+    if not (0 < width <= Fields.MOST and 2 * np.count_nonzero(is_even) > len(lists) > 1):
+        return lists
+
+    def fields(rows: Array) -> Vector:
+        starts = lists.starts.take(rows)
+        return Fields(list, [lists.items.take(starts + at) for at in range(width)])
+
+    return replaced(lists, is_even, fields)
+
+
 def _with_item(fields: Fields, index: int, value: Vector, /) -> Result:
     if not -fields.width <= index < fields.width:
         return None
-    items = fields.items
-    items[index] = value
-    return Fields(fields.kind, items)
+    return fields.like(lambda at: value if at == index % fields.width else fields.item(at), len(fields))
 
 
 def _with_named_item(tuples: Instances, index: int, value: Vector, /) -> Result:
     return tuples.with_item(tuples.keys[index], value) if issubclass(tuples.kind, tuple) else None
-
-
-def _with_list_item(fields: Fields, index: int, value: Vector, /) -> Result:
-    return _with_item(fields, index, value) if fields.kind is list else None
 
 
 def _with_default(dicts: Dicts, name: str, default: Vector, /) -> Result:
@@ -139,7 +153,7 @@ _DICTS = (dict, defaultdict)
 
 CHANGES = {
     **group_table.CHANGES,
-    "setitem": _storing(_with("setitem", _with_list_item)),
+    "setitem": _storing(group_table.CHANGES["setitem"]),
     "delitem": _with("delitem", without_field, _without_first),
     "setdefault": _with("setdefault", _with_default),
     "update": _UPDATE,
