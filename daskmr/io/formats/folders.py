@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import glob
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -15,6 +13,7 @@ import pyarrow as pa
 from daskmr.base.errors import JobError, OutputError, preview
 from daskmr.columns.arrays import family_of
 from daskmr.columns.buffers import from_numpy, run_starts, to_numpy
+from daskmr.io.storage.names import folders_of
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _MAX_NAME_BYTES = 255
@@ -46,20 +45,8 @@ def folder_name(column: str, value: object) -> str:
 
 
 def folder_values(path: str, given: str) -> dict[str, str | None]:
-    """The values that a file's folders hold, where `given` is the path or pattern that found the file.
-
-    A folder above `given` counts only if all those between the two do.
-
-    >>> folder_values("/run=7/out/year=2010/state=01/part-0.parquet", "/run=7/out/year=2010")
-    {'year': '2010', 'state': '01'}
-    """
-    folders = path.split("/")[:-1]
-    first = min(
-        len(folders), sum(1 for _ in takewhile(lambda part: not glob.has_magic(part), given.split("/")))
-    )
-    while first and "=" in folders[first - 1]:
-        first -= 1
-    return values_in(folders[first:])
+    """The values that a file's folders hold, where `given` is the path or pattern that found the file."""
+    return values_in(folders_of(path, given))
 
 
 def values_in(folders: Iterable[str]) -> dict[str, str | None]:

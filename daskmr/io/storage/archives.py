@@ -19,6 +19,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple, Self
 
 from daskmr.base.errors import InputError
 from daskmr.io.storage.compression import READ_SUFFIXES
+from daskmr.io.storage.names import is_hidden
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -75,7 +76,7 @@ def list_members(name: str, stream: IO[bytes], size: int) -> list[Member]:
 
 
 def _is_hidden(name: str) -> bool:
-    return any(part.startswith(("_", ".")) and part not in (".", "..") for part in name.split("/"))
+    return any(is_hidden(part) and part not in (".", "..") for part in name.split("/"))
 
 
 def _zip_members(name: str, stream: IO[bytes]) -> Iterator[Member]:

@@ -165,7 +165,10 @@ _NOT_TEXT = [
         (rb".{257}ustar(\x0000|  \0)", "a tar archive", "End its name with .tar, outside any other archive."),
         (rb"PAR1\x15", "Parquet", "Use read_parquet."),
         (rb"SEQ[\x04-\x06]", "a Hadoop SequenceFile", "Convert it with `hadoop fs -text`."),
-        (rb"Obj\x01.{2}avro\.", "Avro", "Convert it first."),
+        (rb"Obj\x01.{1,3}(avro\.|[ -~]{4}.*avro\.)", "Avro", "Use read_avro."),
+        (rb"ORC(.{0,16}\0|\x08\x03)", "ORC", "Use read_orc."),
+        (rb"ARROW1\0\0|FEA1\0|\xff\xff\xff\xff.{2}\0\0", "an Arrow file", "Use read_arrow."),
+        (rb"version https://git-lfs\.github\.com/spec/", "a Git LFS pointer", "Run `git lfs pull`."),
         (
             rb"7z\xbc\xaf|Rar!\x1a|\x1f\x9d|\x89LZO|\xff\x06\0\0sNaPpY",
             "compressed",
@@ -197,12 +200,15 @@ def head_of(stream: IO[bytes]) -> bytes:
     return stream.peek(1)[:512]
 
 
+def known_format(head: bytes) -> tuple[str, str] | None:
+    """What a file that starts so is, if it is not text, and what to do with it."""
+    return next(((kind, advice) for start, kind, advice in _NOT_TEXT if start.match(head)), None)
+
+
 def require_text(name: str, stream: IO[bytes]) -> None:
     """Refuse compressed bytes under a name that does not say so. Read as text, they would be nonsense."""
-    head = head_of(stream)
-    for start, kind, advice in _NOT_TEXT:
-        if start.match(head):
-            raise InputError(f"{name}: this is {kind}, not text. {advice}")
+    if known := known_format(head_of(stream)):
+        raise InputError(f"{name}: this is {known[0]}, not text. {known[1]}")
 
 
 def _write_zstd(stream: IO[bytes]) -> IO[bytes]:

@@ -18,6 +18,7 @@ from daskmr.io.storage.archives import Extent, list_members, open_member, tar_co
 from daskmr.io.storage.compression import CODEC_ERRORS, READ_SUFFIXES, CodecError, decompressed
 from daskmr.io.storage.fetching import begin, started_early
 from daskmr.io.storage.location import Location
+from daskmr.io.storage.names import folders_of
 from daskmr.io.storage.versions import RemoteVersion, Version, open_version, require_version
 
 _READ_AHEAD_BYTES = 2**19
@@ -27,6 +28,17 @@ _fetched: dict[int, Future[bytes]] = {}
 
 class UnreadableError(InputError):
     """A disk or a store did not hand over a file. Unlike damage in the file, that may pass."""
+
+
+class DamagedFileError(InputError):
+    """A file is cut short, or is not of its format. `max_bad_files` sets it aside."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{name}: {problem}")
+        self.name, self.problem = name, problem
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return DamagedFileError, (self.name, self.problem), vars(self)
 
 
 # Not frozen, for the same reason as `Location`.
@@ -41,6 +53,8 @@ class InputFile:
     #: Of the file, or of the archive that holds it. With none, whatever is there is read.
     version: Version | None = field(default=None, repr=False)
     extent: Extent | None = field(default=None, repr=False)
+    #: The folders above it that hold a column's value, such as "day=1".
+    folders: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def name(self) -> str:
@@ -147,7 +161,8 @@ def _members(archive: InputFile) -> list[InputFile]:
     with reading(archive.name), archive._archive() as stream:
         members = list_members(archive.name, stream, archive.size)
     return [
-        InputFile(archive.location, size, name, archive.version, extent) for name, size, extent in members
+        InputFile(archive.location, size, name, archive.version, extent, archive.folders + folders_of(name))
+        for name, size, extent in members
     ]
 
 
@@ -161,8 +176,8 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except CodecError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise DamagedFileError(name, str(error)) from None
     except (*CODEC_ERRORS, zipfile.BadZipFile, tarfile.TarError) as error:
         if isinstance(error, OSError) and error.strerror:
             raise UnreadableError(f"{name}: cannot be read: {error.strerror}") from None
-        raise InputError(f"{name}: the file is cut short or damaged: {error}") from None
+        raise DamagedFileError(name, f"the file is cut short or damaged: {error}") from None

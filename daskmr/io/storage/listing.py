@@ -11,6 +11,7 @@ import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -21,7 +22,7 @@ from fsspec.utils import glob_translate
 from daskmr.base.errors import InputError
 from daskmr.io.storage.archives import ARCHIVE_SUFFIXES
 from daskmr.io.storage.fetching import begin, started_early
-from daskmr.io.storage.files import InputFile, reading
+from daskmr.io.storage.files import DamagedFileError, InputFile, reading
 from daskmr.io.storage.location import (
     SUCCESS,
     TEMPORARY,
@@ -32,6 +33,7 @@ from daskmr.io.storage.location import (
     real_path,
     with_slashes,
 )
+from daskmr.io.storage.names import folders_of, is_hidden
 from daskmr.io.storage.remote import as_os_errors, is_object_store, is_web, speaks
 from daskmr.io.storage.unfinished import Commits
 from daskmr.io.storage.versions import DiskVersion, RemoteVersion
@@ -41,7 +43,8 @@ from daskmr.io.storage.versions import DiskVersion, RemoteVersion
 MAX_GROWING_FILES, MAX_GROWING_BYTES = 256, 2**25
 #: One that was written this lately may be a live log, and gets them whatever its size.
 LIVE_SECONDS = 60
-_HIDDEN = ("_", ".")
+#: If it is set, `list_files` notes here what is wrong with each archive that it cannot open, and goes on.
+DAMAGED_ARCHIVES: ContextVar[dict[InputFile, str] | None] = ContextVar("daskmr_damaged", default=None)
 # How consoles and Hadoop's S3 clients mark a folder in an object store.
 _FOLDER_MARKS = ("/", "_$folder$")
 
@@ -55,10 +58,12 @@ def list_files(paths: Paths, storage_options: StorageOptions = None) -> list[Inp
     files = []
     for file in list_stored_files(paths, storage_options):
         name = file.location.name if "?" in file.location.path else file.location.path
-        if name.lower().endswith(ARCHIVE_SUFFIXES):
-            files += file.members()
-        else:
-            files.append(file)
+        try:
+            files += file.members() if name.lower().endswith(ARCHIVE_SUFFIXES) else [file]
+        except DamagedFileError as error:
+            if (damaged := DAMAGED_ARCHIVES.get()) is None:
+                raise
+            damaged[file] = error.problem
     return files
 
 
@@ -86,11 +91,29 @@ def _begin_listing(
 def _listed(location: Location, commits: Commits, *, as_folder: bool) -> list[InputFile]:
     with reading(str(location)):
         if is_web(location.fs):
-            return list(_on_web(location, as_folder))
-        commits.require_none_above(location)
-        if is_object_store(location.fs):
-            return _in_object_store(location, commits, as_folder)
-        return list(_in_folders(location, commits))
+            files = list(_on_web(location, as_folder))
+        elif is_object_store(location.fs):
+            commits.require_none_above(location)
+            files = _in_object_store(location, commits, as_folder)
+        else:
+            commits.require_none_above(location)
+            files = list(_in_folders(location, commits))
+        if not files:
+            _require_nothing_hidden(location)
+    for file in files:
+        file.folders = folders_of(file.location.path, location.path)
+    return files
+
+
+def _require_nothing_hidden(folder: Location) -> None:
+    """Of an input that has no files to read. A finished job may well have had no records."""
+    names = [name for name in folder.files() if not name.endswith(_FOLDER_MARKS)]
+    hidden = [name for name in names if any(map(is_hidden, name.split("/")))]
+    if hidden and SUCCESS not in map(posixpath.basename, hidden):
+        raise InputError(
+            f"{folder}: all its files are hidden, such as {min(hidden)}. A name that starts with _ or . is "
+            "read only if the path spells it out."
+        )
 
 
 def _let_newest_grow(files: list[InputFile]) -> None:
@@ -163,7 +186,7 @@ def _pattern(location: Location) -> tuple[str, str]:
 
 def _is_spelled_out(name: str, pattern: str) -> bool:
     """A wildcard never matches a hidden name, but a pattern may spell one out."""
-    found, spelled = (sum(part.startswith(_HIDDEN) for part in path.split("/")) for path in (name, pattern))
+    found, spelled = (sum(is_hidden(part) for part in path.split("/")) for path in (name, pattern))
     return found <= spelled
 
 
@@ -206,7 +229,7 @@ def _on_disk(
     fs, folder, above = location.fs, location.path.rstrip("/") + "/", (*above, real)
     files: list[InputFile] = []
     for name in sorted(names):
-        if name.startswith(_HIDDEN):
+        if is_hidden(name):
             continue
         path = folder + name
         try:
@@ -227,7 +250,7 @@ def _on_remote_disk(location: Location, info: Mapping[str, Any], commits: Commit
         children = {posixpath.basename(child["name"].rstrip("/")): child for child in location.children()}
         commits.require_finished(location, children)
         for name in sorted(children):
-            if not name.startswith(_HIDDEN):
+            if not is_hidden(name):
                 yield from _on_remote_disk(location / name, children[name], commits)
     elif info["type"] == "file" and info.get("size") is not None:
         yield InputFile(location, info["size"], version=RemoteVersion.of(info))
@@ -265,7 +288,7 @@ def _in_object_store(location: Location, commits: Commits, as_folder: bool) -> l
     return [
         InputFile(Location(fs, name), objects[name]["size"], version=RemoteVersion.of(objects[name]))
         for name in sorted(roots, key=lambda name: name.split("/"))
-        if not any(part.startswith(_HIDDEN) for part in name[len(roots[name]) :].split("/"))
+        if not any(is_hidden(part) for part in name[len(roots[name]) :].split("/"))
         and not name.endswith(_FOLDER_MARKS)
         and (objects[name]["size"] or name not in folders)  # Azure's and Google's kind of mark
     ]
@@ -301,7 +324,7 @@ def _being_written(names: Iterable[str]) -> set[str]:
 def _require_all_finished(location: Location, roots: Mapping[str, str], commits: Commits) -> None:
     for name, root in roots.items():
         within, temporary, _ = name[len(root) :].partition(f"/{TEMPORARY}/")
-        if temporary and not any(part.startswith(_HIDDEN) for part in within.split("/")):
+        if temporary and not any(is_hidden(part) for part in within.split("/")):
             names = [TEMPORARY, *[SUCCESS] * (f"{root}{within}/{SUCCESS}" in roots)]
             commits.require_finished(Location(location.fs, root + within), names)
 
