@@ -11,6 +11,7 @@ from operator import length_hint
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from daskmr.base.errors import InputError, JobError, Place, describe, preview, summarize
+from daskmr.base.memos import Memos
 
 if TYPE_CHECKING:
     from daskmr.io.storage.location import Location
@@ -66,9 +67,8 @@ class TaskContext:
     cursor: Cursor | None = None
     #: If it reads only some columns, what reads a row again in full for an error. See `expressions.pruning`.
     whole_rows: Any = None
-    #: What the job's tasks in this process know of their functions' constants, such as a dict's index.
-    #: None if other code runs, which might change those.
-    memos: dict[str, Any] | None = None
+    #: About its functions' constants. None if other code runs, which might change those.
+    memos: Memos | None = None
     #: What the task is reading, and a line that it wants shown. Both are for people who watch it.
     split: str | None = None
     status: str | None = None

@@ -11,7 +11,7 @@ import decimal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ from daskmr.base.context import TaskContext
 from daskmr.base.counters import Tally
 from daskmr.base.dask_internals import current_worker, worker_resources
 from daskmr.base.errors import MAX_ERROR_LENGTH, JobError, blame, shortened
+from daskmr.base.memos import Memo, Memos
 from daskmr.base.shipping.bundle import Bundle
 from daskmr.base.shipping.records import Sealed, adopted
 from daskmr.base.threads import owning_threads
@@ -56,8 +57,8 @@ class Settings:
     in_driver: bool = False
     threaded: bool = False
     cache: JobCache | None = None
-    #: See `TaskContext`. It is empty when it is sent.
-    memos: dict[str, Any] | None = None
+    #: None unless the job is known to run only pure functions. It is empty when it is sent.
+    memos: dict[int, Memo] | None = None
     #: That of the thread that runs the job. Each task works under a copy.
     decimal_context: decimal.Context = field(default_factory=lambda: decimal.getcontext().copy())
 
@@ -78,7 +79,6 @@ class Counted:
 
 def run_shipped(settings: Settings, bundle: Bundle, work: bytes, *inputs: Any) -> Sealed[Counted]:
     """Run a task with the code that the driver sent."""
-    settings = settings if settings.memos is None else replace(settings, memos=bundle.memos)
     with _sendable_errors(), bundle.opened(work, _new_context(settings).worker) as loaded:
         return run_sealed(settings, loaded, *inputs)
 
@@ -166,7 +166,7 @@ def _new_context(settings: Settings) -> TaskContext:
     task = TaskContext(
         scratch=settings.scratch, max_bad_records=settings.max_bad_records, job_id=settings.job_id
     )
-    task.memos = settings.memos
+    task.memos = None if settings.memos is None else Memos(settings.memos)
     limit, threads = settings.memory_limit, 1
     if worker := current_worker():
         limit, threads = worker_resources(worker)

@@ -10,6 +10,7 @@ from against_python import ROUNDS, both_ways, check, expression_function
 
 import daskmr as mr
 from daskmr.base import context
+from daskmr.base.memos import Memos
 from daskmr.columns.packing import pack
 from daskmr.columns.vectors import Failure
 from daskmr.expressions.compiler.translate import translate
@@ -50,7 +51,9 @@ def function_of(expression, **constants):
 def either_job(request, monkeypatch):
     if request.param == "pure job":
         entered = context.entered
-        monkeypatch.setattr(context, "entered", lambda task: vars(task).update(memos={}) or entered(task))
+        monkeypatch.setattr(
+            context, "entered", lambda task: vars(task).update(memos=Memos({})) or entered(task)
+        )
 
 
 @pytest.mark.parametrize("seed", range(3 * ROUNDS))
@@ -95,7 +98,7 @@ def test_an_index_is_built_once_and_then_needs_no_python(monkeypatch):
     rows = {("k", number): {"name": f"n{number}", "size": number} for number in range(3000)}
     program = translate(function_of("T['k', x]['name'] if ('k', x) in T else None", T=rows), "value", {})
     monkeypatch.delattr(PureFunction, "_in_python")
-    with context.entered(context.TaskContext(memos={})):
+    with context.entered(context.TaskContext(memos=Memos({}))):
         evaluate(program, pack(list(range(2000))))
         monkeypatch.delattr("daskmr.expressions.operations.lookups.pack_to_share")
         assert evaluate(program, pack([2999, 3000])).values.tolist() == ["n2999", None]
@@ -126,6 +129,24 @@ def test_a_later_step_changes_the_very_dict_that_was_found(tmp_path):
             mr.read_text(tmp_path / "in").repartition(1).map(lambda line, rows=rows: rows[line]).map(visited)
         )
         assert bag.max().compute(scheduler="sync", vectorize=vectorize) == 1000
+
+
+def test_a_global_table_is_indexed_once_for_a_job_and_a_task_s_own_copy_is_not_kept(tmp_path, monkeypatch):
+    (tmp_path / "in").write_text("".join(f"{number % 700}\n" for number in range(8000)))
+    names, kept = {str(number): number for number in range(600)}, []
+
+    class Lookup(mr.Job):
+        def __init__(self):
+            self.own = dict(names)
+
+        def mapper(self, line):
+            yield names.get(line, 0), self.own.get(line)
+
+    monkeypatch.setattr("daskmr.runtime.task.Memos", lambda of_job: kept.append(of_job) or Memos(of_job))
+    Lookup()(mr.read_text(tmp_path / "in", split_size=8000)).compute(scheduler="sync")
+    assert len(kept) > 3
+    assert {id(memo["object"]) for of_job in kept for memo in of_job.values()} == {id(names)}
+    assert any(getattr(fact, "rows", 0) >= 8000 for fact in kept[-1][id(names)].values())
 
 
 def test_a_job_of_pure_functions_looks_up_as_python_does(tmp_path):

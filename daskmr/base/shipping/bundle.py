@@ -21,7 +21,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -72,8 +72,6 @@ class Bundle:
     sources: dict[str, Source]
     #: The text of the files and notebook cells that the code came from, for tracebacks.
     listings: dict[str, str]
-    #: What tasks have found out about the objects in it.
-    memos: dict[str, Any] = field(default_factory=dict)
     _loaded: tuple[JobModules, list[Any]] | None = None
 
     @contextmanager

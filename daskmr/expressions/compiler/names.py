@@ -18,6 +18,7 @@ from types import (
 from typing import Any, cast
 
 from daskmr.base import context
+from daskmr.base.memos import Memos
 from daskmr.columns.classes import TupleField
 from daskmr.columns.plain import is_plain
 from daskmr.expressions.compiler.program import Known, UntranslatableError
@@ -34,14 +35,13 @@ class Resolver:
 
     def __init__(self, unready: object = None) -> None:
         self._unready = unready
-        memos = context.current().memos
-        self._plain: dict[int, tuple[object, bool]] = {} if memos is None else memos.setdefault("plain", {})
+        self._memos = context.current().memos or Memos({})
         self.bindings: list[tuple[Callable[[], object], object]] = []
 
     def is_plain(self, value: object) -> bool:
-        if id(value) not in self._plain:
-            self._plain[id(value)] = value, is_plain([value])
-        return self._plain[id(value)][1]
+        if "is plain" not in (memo := self._memos.of(value)):
+            memo["is plain"] = is_plain([value])
+        return bool(memo["is plain"])
 
     def name(self, function: FunctionType, name: str) -> Known:
         """A name that is not local to a function."""
@@ -55,6 +55,8 @@ class Resolver:
             value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
         if value is _MISSING:
             raise UntranslatableError(f"{name} is not defined")
+        if type(value) in (dict, list, tuple, set, frozenset):
+            self._memos.share(value)
         return Known(value)
 
     def attribute(self, owner: Any, name: str) -> Known | property:

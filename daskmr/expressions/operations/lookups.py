@@ -30,7 +30,6 @@ _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items())
 _COLLECTIONS = (*_MAPPINGS, *_SEQUENCES, *_VIEWS, set, frozenset)
 #: Comparing with each of a few members is faster than hashing.
 _FEW = 3
-_MOST_INDEXES = 64
 #: With fewer rows than this for each container, Python is the faster.
 _ROWS_FOR_EACH = 64
 _MISSING = object()
@@ -105,13 +104,9 @@ def _index(container: Constant) -> _Index:
     memos, value = context.current().memos, container.value
     index = _Index(value, is_lasting=memos is not None)
     if memos is not None:
-        owner = (
-            gc.get_referents(value)[0] if container.kind in _VIEWS else value
-        )  # each call makes a new view
-        kept, key = memos.setdefault("indexes", {}), (id(owner), container.kind)
-        index = kept[key] = kept.pop(key, index)  # as the latest
-        for old in list(kept)[:-_MOST_INDEXES]:
-            kept.pop(old, None)  # unless another thread has
+        # Each call of `keys` makes a new view, which refers to nothing but its dict.
+        memo = memos.of(gc.get_referents(value)[0] if container.kind in _VIEWS else value)
+        index = memo.setdefault((_Index, container.kind), index)
     index.rows += len(container)
     return index
 
