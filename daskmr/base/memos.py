@@ -18,7 +18,8 @@ class Memos:
 
     def share(self, value: object) -> None:
         """It must not be a task's own copy, which would then be kept to the end of the job."""
-        self._of_job.setdefault(id(value), {"object": value})
+        if type(value) in (dict, list, tuple, set, frozenset):
+            self._of_job.setdefault(id(value), {"object": value})
 
     def of(self, value: object) -> Memo:
         if id(value) in self._of_job:

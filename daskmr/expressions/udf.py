@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from daskmr.base import context
 from daskmr.base.declared import is_declared_pure
 from daskmr.columns import needs as parts
 from daskmr.columns.needs import ALL, Needs
@@ -59,6 +60,9 @@ class Udf:
         # The tasks that one process runs share it. On the driver, it is there already.
         if not ((program := vars(self).get("_shared") or self.program) and program.is_current()):
             program = vars(self)["_shared"] = self._translation(function)
+        if memos := context.current().memos:
+            for _, value in program.bindings:
+                memos.share(value)
         return program
 
     def _translation(self, function: Callable[..., Any], unready: object = None) -> Program:

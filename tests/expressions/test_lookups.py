@@ -131,7 +131,8 @@ def test_a_later_step_changes_the_very_dict_that_was_found(tmp_path):
         assert bag.max().compute(scheduler="sync", vectorize=vectorize) == 1000
 
 
-def test_a_global_table_is_indexed_once_for_a_job_and_a_task_s_own_copy_is_not_kept(tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_job", [False, True])
+def test_a_global_table_is_indexed_once_and_a_task_s_own_copy_is_not_kept(is_job, tmp_path, monkeypatch):
     (tmp_path / "in").write_text("".join(f"{number % 700}\n" for number in range(8000)))
     names, kept = {str(number): number for number in range(600)}, []
 
@@ -143,7 +144,8 @@ def test_a_global_table_is_indexed_once_for_a_job_and_a_task_s_own_copy_is_not_k
             yield names.get(line, 0), self.own.get(line)
 
     monkeypatch.setattr("daskmr.runtime.task.Memos", lambda of_job: kept.append(of_job) or Memos(of_job))
-    Lookup()(mr.read_text(tmp_path / "in", split_size=8000)).compute(scheduler="sync")
+    lines = mr.read_text(tmp_path / "in", split_size=8000)
+    (Lookup()(lines) if is_job else lines.map(lambda line: names.get(line))).compute(scheduler="sync")
     assert len(kept) > 3
     assert {id(memo["object"]) for of_job in kept for memo in of_job.values()} == {id(names)}
     assert any(getattr(fact, "rows", 0) >= 8000 for fact in kept[-1][id(names)].values())

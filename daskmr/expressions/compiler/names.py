@@ -55,8 +55,7 @@ class Resolver:
             value = self._read(lambda: function.__globals__.get(name, builtins.get(name, _MISSING)))
         if value is _MISSING:
             raise UntranslatableError(f"{name} is not defined")
-        if type(value) in (dict, list, tuple, set, frozenset):
-            self._memos.share(value)
+        self._memos.share(value)
         return Known(value)
 
     def attribute(self, owner: Any, name: str) -> Known | property:
