@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
-from itertools import repeat
 from operator import methodcaller
 from typing import Any, Self, TypeAlias
 
@@ -16,6 +15,7 @@ import numpy as np
 
 from daskmr.columns.buffers import Array, bounds_of, inverse, objects, ranges
 from daskmr.columns.classes import declared_fields, key_of, made
+from daskmr.columns.displays import dicts_of
 from daskmr.columns.plain import is_plain, is_plain_class
 from daskmr.columns.scalars import PACKERS, pack_scalars
 from daskmr.columns.sizes import deep_size
@@ -220,8 +220,7 @@ class Dicts(Struct):
     def tolist(self) -> list[Any]:
         if not self.keys:
             return [{} for _ in range(self.size)]
-        rows = zip(*(item.tolist() for item in self.items), strict=True)
-        return list(map(dict, map(zip, repeat(self.keys), rows)))
+        return dicts_of(tuple(self.keys), [item.tolist() for item in self.items])
 
     def __reduce__(self) -> tuple[object, ...]:
         return Dicts.of, (dict(zip(self.keys, self.items, strict=True)), self.size)
