@@ -140,7 +140,7 @@ class VectorBatch(Batch):
 
     @property
     def nbytes(self) -> int:
-        return self.vector.nbytes
+        return self.vector.nbytes if self._records is None else estimate_bytes(self._records)
 
     def place(self, index: int) -> Place | None:
         return self.places[index] if self.places else None

@@ -14,6 +14,7 @@ from typing import Any
 from daskmr.base import context
 from daskmr.base.errors import JobError
 from daskmr.columns.batches import AnyBatch, VectorBatch, places_of
+from daskmr.columns.sizes import ChunkGauge
 from daskmr.columns.vector import Vector
 from daskmr.execution.calls import Call
 from daskmr.execution.python_loop import MOST_FLATTENS, Kind, PythonLoop, PythonStep, set_aside_or_raise
@@ -60,6 +61,8 @@ class _Running:
     def __init__(self, step: PerRecord, function: Callable[[Any], Any]) -> None:
         self.step, self.runner = step, ColumnRunner(step.udf, function, _KEEPS.get(step.kind))
         self.in_python = PythonStep(step.title, step.kind, function, self.runner.note_in_python)
+        #: For any loop that begins with it.
+        self.gauge = ChunkGauge(first_length=1)
 
     def completed(self, batch: AnyBatch, records: Vector, outcome: Outcome) -> Iterator[VectorBatch]:
         give = partial(_gives, self.step.kind, self.step.udf.usage == "items", self.runner.function)
@@ -110,7 +113,9 @@ class _Walk:
         elif len(batch):
             end = self._end_of_python(at)
             if (at, end) not in self._loops:
-                self._loops[at, end] = PythonLoop([step.in_python for step in self._steps[at:end]])
+                self._loops[at, end] = PythonLoop(
+                    [step.in_python for step in self._steps[at:end]], self._steps[at].gauge
+                )
             for made in filter(len, self._loops[at, end].run(batch)):
                 yield from self._from(end, made)
         if failure:

@@ -35,8 +35,8 @@ class PythonStep(NamedTuple):
 class PythonLoop:
     """Some steps in one task. Each record goes through them all before the next is begun."""
 
-    def __init__(self, steps: Sequence[PythonStep]) -> None:
-        self._steps, self._task, self._gauge = steps, context.current(), ChunkGauge(first_length=1)
+    def __init__(self, steps: Sequence[PythonStep], gauge: ChunkGauge) -> None:
+        self._steps, self._task, self._gauge = steps, context.current(), gauge
         self._kinds = tuple(step.kind for step in steps)
         #: Where every step is a map, each record has one result, so its row need not be noted.
         notes_rows = set(self._kinds) != {"map"} or bool(self._task.max_bad_records)

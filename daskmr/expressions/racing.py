@@ -20,14 +20,17 @@ from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
 from daskmr.expressions.evaluate import Outcome
 
+SLOWER = "Python was faster"
 #: The first race is held after this many records, and another whenever there are so many times more.
 _FIRST_RECORDS, _LATER = 200, 16
 #: Seconds that a task must gain by leaving columns, and that a sample must take to be believed.
 _AT_STAKE, _TELLING = 0.02, 0.002
 #: Python takes longer than this to be given a record and to call a function.
 _ONE_CALL = 7e-8
-#: What the time on columns counts for: to win early, to lose early, and in the verdict.
-_HANDICAP, _HOPELESS, _ALLOWANCE = 1.5, 0.4, 0.85
+#: What the time on columns counts for: to win early, and in the verdict.
+_HANDICAP, _ALLOWANCE = 1.5, 0.85
+#: Samples stop growing once one takes this part of Python's time for the batch.
+_SHARE = 50
 #: Fewer records than this say nothing of those to come.
 LEAST_BATCH = 16
 _FEW_ROWS = 256
@@ -72,30 +75,40 @@ class Verdict(NamedTuple):
 
 
 class Schedule:
-    """When a function races. It does so again, since records may change and a race may be wrong."""
+    """When a function races, and whether it keeps to Python until then.
+
+    It races again and again, since records may change and a race may be wrong.
+    """
 
     def __init__(self) -> None:
-        self._records, self._next = 0, _FIRST_RECORDS
-        #: With the seconds that columns have cost, or would have.
+        #: How many it has had, either way.
+        self.records = 0
+        self._next_race, self._pause, self._pause_ends = _FIRST_RECORDS, "", 0
+        #: With the seconds that columns have cost since the first.
         self._verdict, self._lost = Verdict(), 0.0
+
+    @property
+    def pause(self) -> str:
+        """Why it keeps to Python, if it does."""
+        return self._pause if self.records < self._pause_ends else ""
+
+    def pause_for(self, reason: str, size: int) -> None:
+        self._pause, self._pause_ends = reason, _LATER * (self.records + size)
 
     def is_due(self, size: int) -> bool:
         """For the next batch, which has so many records."""
-        self._records += size
-        self._lost += self._verdict.gain * min(size / self._verdict.size, 1)
-        if self._records < self._next or size < LEAST_BATCH:
+        if self.pause or self.records + size < self._next_race or size < LEAST_BATCH:
             return False
-        self._next, self._verdict = _LATER * self._records, Verdict()
+        self._next_race = _LATER * (self.records + size)
         return True
 
-    def decide(self, verdict: Verdict) -> None:
-        self._verdict = verdict
-        self._lost += verdict.gain
-
-    @property
-    def losers(self) -> Sequence[int]:
-        """None, until enough time is at stake."""
-        return self._verdict.losers if self._lost > _AT_STAKE else ()
+    def enforce(self, entrants: Sequence[Schedule], size: int, verdict: Verdict | None) -> None:
+        """Before each batch that is on columns. The losers are paused once enough time is at stake."""
+        self._verdict = verdict = verdict or self._verdict
+        self._lost += verdict.gain * min(size / verdict.size, 1)
+        for at, entrant in enumerate(entrants):
+            if at in verdict.losers and self._lost > _AT_STAKE:
+                entrant.pause_for(SLOWER, size)
 
 
 def schedule_of(label: str) -> Schedule:
@@ -134,11 +147,12 @@ def race(
         # Packing a few results costs far more than their share.
         if not fastest(columns, [one._replace(packing_results=0) for one in python], _HANDICAP)[1]:
             break
-        # Columns work out each distinct value once, and only a large sample shows what that gains.
-        is_clear = rows > size // 64 or fastest(columns, python, _HOPELESS)[1]
-        if (is_telling and is_clear) or rows == most:
-            laps = min(laps, run(rows), key=_total)  # these rows may have been the first to need some kernel
-            columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
+        # Columns cost less for each record of a larger sample, whose values and forms repeat more.
+        is_dear = _total(laps) > sum(one.calls + one.unpacking for one in python) / _SHARE
+        if (is_telling and is_dear) or rows == most:
+            if _total(earlier) < _TELLING or _total(laps) > _total(earlier) * rows / fewer:
+                laps = min(laps, run(rows), key=_total)  # these rows may have been the first to need a kernel
+                columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
             gain, losers = fastest(columns, _in_python(entrants, laps, size / rows, math.inf), allowance)
             return Verdict(losers, gain, size)
     return Verdict()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any
 
 from daskmr.columns.batches import AnyBatch
@@ -14,7 +14,7 @@ from daskmr.expressions import usage
 from daskmr.expressions.batches import OBJECTS, TOO_FEW, is_of_objects, is_small, sample_of, vector_of
 from daskmr.expressions.compiler.program import Program, UntranslatableError
 from daskmr.expressions.evaluate import Outcome, evaluate, mask_of
-from daskmr.expressions.racing import LEAST_BATCH, race, schedule_of
+from daskmr.expressions.racing import LEAST_BATCH, Sample, race, schedule_of
 from daskmr.expressions.udf import Udf
 
 _SWITCHED_OFF = "vectorize is off"
@@ -22,7 +22,6 @@ _MOSTLY_UNSURE = "most records fell back"
 _UNFIT = "a value is very large, is of a class of your own, or is changed in place"
 _NOT_COMPILED = "a kernel is not compiled yet"
 _REBOUND = "a variable that it reads is changed by another function"
-SLOWER = "Python was faster"
 #: After this many records that mostly fell back, a task stops trying.
 _PATIENCE = 20_000
 
@@ -34,15 +33,15 @@ class ColumnRunner:
         self._udf, self.function, self._keeps = udf, function, keeps
         self._program: Program | None = None
         self._sure = self._unsure = 0
-        #: Why no more batches will run on columns, and why none will until the next race.
+        #: Why no more batches will run on columns.
         self.obstacle = udf.obstacle if udf.label else _SWITCHED_OFF
-        self._pause, self._races = "", schedule_of(udf.label)
+        self._races = schedule_of(udf.label)
         #: Why the latest batch was left to Python.
         self._declined = TOO_FEW
 
     @property
     def is_in_python(self) -> bool:
-        return bool(self.obstacle or self._pause)
+        return bool(self.obstacle or self._races.pause)
 
     def on(
         self, batch: AnyBatch, followers: Sequence[ColumnRunner] = (), *, to_columns: bool = True
@@ -51,54 +50,52 @@ class ColumnRunner:
 
         The `followers` take its results in turn, and `to_columns` says which form the last are wanted in.
         """
-        entrants = [self, *followers]
-        is_due = not is_small(batch) and self._begins_race(len(batch), entrants)
         vector = self.vector_for(batch)
         if isinstance(vector, str):
             return None
-        if is_due:
-            sample, from_columns = partial(sample_of, batch, vector), not is_of_objects(batch)
-            self._races.decide(race(entrants, sample, len(batch), from_columns, to_columns))
-            self._pause_losers(entrants)
+        sample, from_columns = partial(sample_of, batch, vector), not is_of_objects(batch)
+        self._race([self, *followers], sample, len(batch), from_columns, to_columns)
         return None if (outcome := self.follow(vector)) is None else (vector, outcome)
 
     def follow(self, *arguments: Vector) -> Outcome | None:
         """The outcome, with its counts added, for a function whose race is held by another."""
-        if outcome := None if self._pause else self.on_columns(*arguments):
+        if outcome := None if self._races.pause else self.on_columns(*arguments):
             outcome.add_counts()
             self.note_on_columns(len(arguments[0]), len(outcome.unsure))
         return outcome
 
     def vector_for(self, batch: AnyBatch) -> Vector | str:
         """A batch as a vector, or the reason why it is left to Python."""
-        vector = self.obstacle or self._pause or (TOO_FEW if is_small(batch) else vector_of(batch))
-        if vector is OBJECTS and len(batch) >= LEAST_BATCH:
-            self._pause = OBJECTS
+        vector = self.obstacle or self._races.pause or (TOO_FEW if is_small(batch) else vector_of(batch))
+        if vector is OBJECTS and len(batch) >= LEAST_BATCH and not self._races.pause:
+            self._races.pause_for(OBJECTS, len(batch))
         self._declined = vector if isinstance(vector, str) else TOO_FEW
         return vector
 
     def run(self, *arguments: Vector) -> Outcome | None:
         """The outcome, with its counts added. With None, the records are noted as left to Python."""
-        self._race_if_due(arguments)
+        self._race_alone(arguments)
         if (outcome := self.follow(*arguments)) is None:
             self.note_in_python(len(arguments[0]))
         return outcome
 
     def attempt(self, *arguments: Vector) -> Outcome | None:
         """`run`, with nothing counted or noted."""
-        self._race_if_due(arguments)
-        return None if self._pause else self.on_columns(*arguments)
+        self._race_alone(arguments)
+        return None if self._races.pause else self.on_columns(*arguments)
 
     def note_on_columns(self, records: int, unsure: int = 0) -> None:
         usage.note(self._udf.label, usage.ON_COLUMNS, records - unsure)
         usage.note(self._udf.label, usage.FELL_BACK, unsure)
+        self._races.records += records
         self._sure, self._unsure = self._sure + records - unsure, self._unsure + unsure
         if self._unsure > max(self._sure, _PATIENCE):
             self.obstacle = _MOSTLY_UNSURE
 
     def note_in_python(self, records: int, reason: str = "") -> None:
-        reason = self.obstacle or self._pause or reason or self._declined
+        reason = self.obstacle or self._races.pause or reason or self._declined
         usage.note(self._udf.label, usage.IN_PYTHON, records, reason)
+        self._races.records += records
 
     def program(self) -> Program | None:
         if self._program is None:
@@ -139,24 +136,16 @@ class ColumnRunner:
             return [list(one) if isinstance(one, Iterator) else one for one in results]
         return list(chain.from_iterable(filter(None, results)))
 
-    def _begins_race(self, size: int, entrants: Sequence[ColumnRunner]) -> bool:
-        """All have another chance if it does."""
-        is_due = not self.obstacle and self._races.is_due(size)
-        is_due = is_due and not (self._udf.has_own_job and (program := self.program()) and program.totals)
-        for one in takewhile(lambda one: not one.obstacle, entrants if is_due else ()):
-            one._pause = ""
-        self._pause_losers(entrants)
-        return is_due
+    def _race_alone(self, arguments: Sequence[Vector]) -> None:
+        if not self.is_in_python:
+            self._race([self], lambda rows: [one.take(rows) for one in arguments], len(arguments[0]))
 
-    def _race_if_due(self, arguments: Sequence[Vector]) -> None:
-        if self._begins_race(size := len(arguments[0]), [self]):
-            self._races.decide(race([self], lambda rows: [one.take(rows) for one in arguments], size))
-            self._pause_losers([self])
-
-    def _pause_losers(self, entrants: Sequence[ColumnRunner]) -> None:
-        losers = self._races.losers
-        for at, one in enumerate(entrants if losers else ()):
-            one._pause = SLOWER if at in losers else one._pause
+    def _race(self, entrants: Sequence[ColumnRunner], sample: Sample, size: int, *forms: bool) -> None:
+        """If one is due. In any case its latest verdict is applied."""
+        if self._udf.has_own_job and (program := self.program()) and program.totals:
+            return  # each call in Python would add to them
+        verdict = race(entrants, sample, size, *forms) if self._races.is_due(size) else None
+        self._races.enforce([one._races for one in entrants], size, verdict)
 
 
 def _kept(records: Vector, tests: Outcome, wanted: bool) -> Outcome:

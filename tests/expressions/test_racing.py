@@ -79,12 +79,15 @@ def test_only_the_slow_one_of_some_neighbours_leaves_columns(clock):
     assert verdict_of(*entrants).losers == [1]
 
 
-def test_a_loss_counts_only_once_enough_is_at_stake():
+def test_a_loss_counts_once_enough_is_at_stake_and_until_the_next_race():
     schedule = racing.Schedule()
-    assert schedule.is_due(1_000)
-    schedule.decide(Verdict([0], gain=0.02, size=1_000))
-    assert not schedule.losers and not schedule.is_due(2_000) and schedule.losers == [0]
-    assert schedule.is_due(20_000) and not schedule.losers
+    assert schedule.is_due(1_000) and not schedule.is_due(1_000)
+    schedule.enforce([schedule], 1_000, Verdict([0], gain=0.015, size=1_000))
+    assert not schedule.pause
+    schedule.enforce([schedule], 1_000, None)
+    assert schedule.pause == racing.SLOWER
+    schedule.records += 20_000
+    assert not schedule.pause and schedule.is_due(1_000)
 
 
 def parse(line):
@@ -128,5 +131,5 @@ def test_the_report_says_that_python_was_faster(monkeypatch):
     monkeypatch.setattr(runner, "race", lambda *given: Verdict([0], gain=1))
     result = run(mr.from_sequence(range(5_000), npartitions=1).map(lambda number: number % 7).frequencies())
     assert dict(result.value) == Counter(number % 7 for number in range(5_000))
-    assert result.report["functions"][0]["in_python"][runner.SLOWER] > 4_000
+    assert result.report["functions"][0]["in_python"][racing.SLOWER] > 4_000
     assert usage_of(result)["map(lambda)"][0] == 0

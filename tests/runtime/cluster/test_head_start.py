@@ -70,7 +70,7 @@ IMPURE = [
     lambda lines: lines.map(print),
     lambda lines: lines.map(lambda line: SEEN.append(line)),
     lambda lines: lines.map(lambda line: Pair(line, 1)),
-    lambda lines: lines.map_partitions(lambda part: part),
+    lambda lines: lines.map_partitions(lambda part: [len(part)]),
     lambda lines: lines.foldby(len, lambda state, line: state + 1, Noisy()),
     lambda lines: lines.foldby(len, lambda state, line: state + 1, 0, lambda a, b: print(a) or b, 0),
     lambda lines: lines.topk(1, key=lambda line: print(line) or 1),
