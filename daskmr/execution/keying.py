@@ -97,8 +97,8 @@ class Keying:
     def key_path(self) -> KeyPath | None:
         """The part of a value that is its key, if it is one."""
         found = self.key.gives(frozenset({Part()})) if isinstance(self.key, Udf) else OTHER
-        is_part = len(found) == 1 and isinstance(one := next(iter(found)), Part) and EACH not in one.path
-        return one.path if is_part else None
+        one = next(iter(found)) if len(found) == 1 else None
+        return one.path if isinstance(one, Part) and EACH not in one.path else None
 
 
 def sides_of(step: str, batch: AnyBatch) -> Keyed:

@@ -247,7 +247,7 @@ def _timed(entrant: Entrant, lap: _Lap, scale: float, seconds: float) -> _Python
     packing = next(clock)
     values.take(np.arange(0, len(values), taken)).tolist()
     times = (one * scale * size / len(rows) for one in (calls, unpacking, packing, next(clock)))
-    return _PythonTimes(*times, 1 - len(sure) / size)
+    return _PythonTimes(*times)._replace(unsure=1 - len(sure) / size)
 
 
 def _splits() -> Iterator[float]:

@@ -248,9 +248,10 @@ def test_a_batch_is_freed_without_the_garbage_collector(rows):
         .flatten()
     )
     gc.collect()
+    constants = sum(type(one) is Texts and len(one) > 1 for one in gc.get_objects())
     gc.disable()
     try:
         run(chain.frequencies())
-        assert not [one for one in gc.get_objects() if type(one) is Texts and len(one) > 1]
+        assert sum(type(one) is Texts and len(one) > 1 for one in gc.get_objects()) == constants
     finally:
         gc.enable()
