@@ -186,6 +186,7 @@ def on_columns(source, records=NUMBERS):
         "Size(x % 2).letter, Size(x % 2) is Size.SMALL, Size['LARGE' if x else 'SMALL'].value, Size(x)",
         "Level(x % 2) + 1, Level.HIGH > x, Size(x % 2) in {Size.LARGE}, [one.value * x for one in Size]",
         "Vec(x, 1) + Vec(2, x), 3 * Vec(x, 1), ZERO + Vec(x, x), Vec(x, 0) > Vec(1, 0), Vec(x, 2)[x % 2]",
+        "Vec(x, 1) == Vec(2, 1), Vec(x, 1) != Vec(2, x), Point(1, x) >= Point(x, 3)",
         "not Vec(x, 1), len(Vec(1, x)), str(Vec(x, 1)), f'{Vec(x, 1)}!'",
         "(Square(x) if x % 2 else Cube(x)).describe(), [one.area() for one in (Square(x), Cube(x))]",
         "isinstance(Cube(x) if x else None, Shape), isinstance(x, (Point, int)), isinstance(Size(0), Size)",

@@ -15,10 +15,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast, get_args, get_type
 import numpy as np
 
 from daskmr.columns.buffers import Array
+from daskmr.columns.classes import code_of
 from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
-from daskmr.columns.plain import SCALARS, is_plain_class
+from daskmr.columns.plain import SCALARS
 from daskmr.columns.shared import SharedObjects, pack_to_share, repeated_by
 from daskmr.columns.sizes import MOST_UNMEASURED, quick_size
 from daskmr.columns.texts import Bytes, CodedTexts, Texts
@@ -46,6 +47,7 @@ _REPEATS_FROM = 200
 #: These take a named tuple for a tuple: as their first argument, or as any if its class adds no operator.
 _OF_ITEMS = frozenset({"getitem", "len", "bool", "slice", "unpack", "iterate", "tuple", "list"})
 _OF_TUPLES = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "add", "join"})
+_OPERATORS = frozenset(f"__{name}__" for name in (*_OF_TUPLES, "radd", "iadd"))
 
 
 class Partly(NamedTuple):
@@ -231,7 +233,7 @@ class PureFunction:
 
 
 def _compares_as_tuple(vector: Vector) -> bool:
-    return not isinstance(vector, Instances) or is_plain_class(vector.kind)
+    return not isinstance(vector, Instances) or _OPERATORS.isdisjoint(code_of(vector.kind) or ())
 
 
 def _repeats(arguments: Sequence[Vector]) -> tuple[Array, Array] | None:

@@ -12,12 +12,23 @@ from itertools import repeat
 from types import UnionType
 from typing import Any, get_args
 
-from daskmr.columns.classes import code_of, is_frozen, is_generated, is_users, key_of, made, traits_of
-from daskmr.columns.packing import opened, pack
+import numpy as np
+
+from daskmr.columns.classes import (
+    Attribute,
+    code_of,
+    is_frozen,
+    is_generated,
+    is_users,
+    key_of,
+    made,
+    traits_of,
+)
+from daskmr.columns.packing import opened
 from daskmr.columns.plain import SCALARS, is_plain
-from daskmr.columns.shared import pack_to_share
+from daskmr.columns.shared import SharedObjects, pack_to_share, repeated_by
 from daskmr.columns.snapshots import IMMUTABLE
-from daskmr.columns.vector import Objects, UnfitBatchError, Vector
+from daskmr.columns.vector import Numbers, Objects, UnfitBatchError, Vector
 from daskmr.columns.vectors import (
     FAILED,
     Constant,
@@ -71,6 +82,9 @@ def _field(owners: Instances, name: str, /) -> Result:
 def _field_of_objects(owners: Objects, name: str, /) -> Result:
     if code_of(owners.kind) is None:
         return None
+    if isinstance(owners, SharedObjects) and len(owners.dictionary) < len(owners):
+        fields = _field_of_objects(owners.dictionary, name)
+        return repeated_by(fields, owners.codes) if isinstance(fields, Vector) else None
     try:
         values = list(map(operator.attrgetter(_stored_name(owners.kind, name)), owners.tolist()))
     except AttributeError:
@@ -164,10 +178,32 @@ def has_one_identity(value: object) -> bool:
     return isinstance(value, Enum | type) or type(value) is object
 
 
-def _is(value: Vector, only: Constant, /) -> Result:
+def _is(value: Vector, only: Constant, /) -> Vector:
     if value.kind is not only.kind:
         return Constant(False, len(value))
-    return pack(list(map(operator.is_, value.tolist(), repeat(only.value))))
+    if isinstance(value, SharedObjects):
+        return _is(value.dictionary, only).take(value.codes)
+    return Numbers(np.fromiter(map(operator.is_, value.tolist(), repeat(only.value)), np.bool_, len(value)))
+
+
+def comparison(name: str, of_tuples: Callable[[Fields, Fields], Result]) -> Callable[..., Result]:
+    """The one that `dataclass` writes, which compares tuples of the fields."""
+
+    def kernel(left: Instances, right: Instances, /) -> Result:
+        kind, method = left.kind, "__eq__" if name == "ne" else f"__{name}__"
+        writer = next(base for base in kind.__mro__ if method in vars(base))
+        if (
+            right.kind is not kind
+            or not is_generated(vars(writer)[method])
+            or "__ne__" in (code_of(kind) or ())
+        ):
+            return None
+        keys = [Attribute(field.name) for field in dataclasses.fields(writer) if field.compare]
+        if not (keys and set(keys) <= set(left.keys) & set(right.keys)):
+            return None
+        return of_tuples(*(Fields(tuple, list(map(side.item, keys))) for side in (left, right)))
+
+    return kernel
 
 
 def _as_dict_in_python(value: Any) -> dict[str, Any]:

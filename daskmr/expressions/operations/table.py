@@ -93,13 +93,15 @@ def _method(name: str, *kernels: _Kernel, gives: Gives = "plain") -> PureFunctio
 
 
 def _comparison(python: Callable[..., Any], ufunc: np.ufunc, *more: _Kernel) -> PureFunction:
+    of_tuples = comparing.tuple_comparison(python.__name__, lambda other: FUNCTIONS[other])
     return _function(
         python,
         decimals.comparison(ufunc),
         numbers.comparison(ufunc),
         text.comparison(ufunc),
         times.comparison(ufunc),
-        comparing.tuple_comparison(python.__name__, lambda other: FUNCTIONS[other]),
+        of_tuples,
+        instances.comparison(python.__name__, of_tuples),
         *more,
         gives="bool",
     )
