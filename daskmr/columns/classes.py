@@ -112,6 +112,11 @@ def is_frozen(kind: type) -> bool:
     return issubclass(kind, tuple) or kind.__setattr__ is not object.__setattr__  # type: ignore[comparison-overlap]
 
 
+def is_known_by_identity(kind: type) -> bool:
+    """Whether a copy of one of its objects is unequal to it. A member of an enum is never copied."""
+    return kind.__eq__ is object.__eq__ and not issubclass(kind, Enum)  # type: ignore[comparison-overlap]
+
+
 def key_of(kind: type, name: str) -> Hashable:
     """A named tuple's fields go by their positions."""
     names: Sequence[str] = getattr(kind, "_fields", ()) if issubclass(kind, tuple) else ()

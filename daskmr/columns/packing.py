@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns.buffers import bounds_of, objects
-from daskmr.columns.classes import Attribute, is_frozen, keys_of, traits_of
+from daskmr.columns.classes import Attribute, is_frozen, is_known_by_identity, keys_of, traits_of
 from daskmr.columns.scalars import PACKERS, pack_scalars
 from daskmr.columns.vector import MAX_ROWS, Numbers, Objects, Vector
 from daskmr.columns.vectors import (
@@ -78,7 +78,7 @@ def _containers(values: Sequence[Any], level: int) -> Vector | None:
 def _instances(values: Sequence[Any], level: int) -> Vector | None:
     """Objects stay as they are if anyone could tell them from copies: by `==`, or by what they share."""
     kind = type(values[0])
-    if level > _MOST_LEVELS or kind.__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
+    if level > _MOST_LEVELS or is_known_by_identity(kind):
         return None
     taken = opened(values, level)
     if taken is None or len(taken.keys) > min(Dicts.MOST, len(values) // 2):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import calendar
 import csv
 import datetime as dt
+import dis
 import gc
 import hashlib
 import re
@@ -12,15 +13,15 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterable
 from decimal import Decimal
-from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import chain, compress, repeat
 from operator import is_
+from types import FunctionType
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
 from zoneinfo import ZoneInfo
 
-from daskmr.columns.classes import code_of, field_of, keys_of, traits_of
+from daskmr.columns.classes import code_of, field_of, is_known_by_identity, keys_of, traits_of
 
 #: Plain types whose values never change.
 SCALARS = frozenset({
@@ -39,15 +40,29 @@ _HASH: type = type(hashlib.sha256())
 _ITEMS: type = type({}.items())
 _CLASSES = (str, int, float, bool, list, tuple, dict, bytes, csv.excel, csv.excel_tab, csv.unix_dialect)
 BUILT_IN_NAMES = frozenset(chain.from_iterable(map(dir, [*SCALARS, *_MAPPINGS, *_COLLECTIONS])))
+_CHANGERS = frozenset(chain(dir(list), dir(set), dir(dict))) - set(dir(str))
 _UNCALLED = frozenset({"__init__", "__post_init__", "__annotate__", "__annotate_func__"})
 
 
 def is_plain_class(kind: type) -> bool:
     """Whether it is an enum, a named tuple or a dataclass with no method that an operation could call."""
-    is_known_by_identity = kind.__eq__ is object.__eq__ and not issubclass(kind, Enum)  # type: ignore[comparison-overlap]
-    code = None if is_known_by_identity else code_of(kind)
-    return code is not None and not any(
-        name in BUILT_IN_NAMES or name.startswith("__") for name in code.keys() - _UNCALLED
+    code = None if is_known_by_identity(kind) else code_of(kind)
+    return code is not None and all(
+        _only_shows(code[name], code)
+        if name in ("__str__", "__repr__")
+        else not (name in BUILT_IN_NAMES or name.startswith("__"))
+        for name in code.keys() - _UNCALLED
+    )
+
+
+def _only_shows(method: Any, others: Collection[str]) -> bool:
+    """Whether a method does no more than put fields in a text: it stores nothing, and names no other code."""
+    if type(method) is not FunctionType or method.__closure__:
+        return False
+    return not any(
+        one.opname.startswith(("STORE_", "DELETE_", "IMPORT_", "MAKE_FUNCTION", "LOAD_GLOBAL"))
+        or (one.opname in ("LOAD_ATTR", "LOAD_METHOD") and (one.argval in others or one.argval in _CHANGERS))
+        for one in dis.get_instructions(method)
     )
 
 

@@ -323,7 +323,7 @@ class Flow:
         """The result of an operation on the user's classes."""
         known = [one.value if isinstance(one, Known) else None for one in statement.operands]
         match statement.operation and statement.operation.name, known:
-            case "getattr", [_, name]:
+            case "getattr", [_, name, *_]:
                 return self.part_of(shapes[0], Attribute(name))
             case "new object", [kind, *names] if self._can_nest(shapes):
                 return display(

@@ -3,20 +3,43 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import cast
 
-from daskmr.expressions.compiler.aliases import Route
+from daskmr.columns.classes import is_known_by_identity
+from daskmr.expressions.compiler.aliases import ANY, Route
+from daskmr.expressions.shapes import Display, Several, Shape, class_of
 from daskmr.plan.logical import Plan
-from daskmr.plan.nodes import EachRecord, GroupMap, Map, Node
+from daskmr.plan.nodes import Aggregate, EachRecord, GroupMap, Map, Node
 from daskmr.plan.steps import Step
 
-_SHARED = "records may share an object that a function changes"
+_SHARED = "records may share an object that a function changes or compares"
 
 
 def changed_by(step: Step) -> set[Route]:
     """The parts of its records that a translated function of a step changes in place."""
     udf = step.operation.udfs.get("mapper") if isinstance(step, GroupMap) else getattr(step, "udf", None)
     return {route for _, route in udf.program.changed} if udf and udf.program else set()
+
+
+def _told_apart(plan: Plan, step: Step) -> set[Route]:
+    """Where its records hold objects that equal only themselves, if it may compare those."""
+    if isinstance(step, Aggregate):
+        may_compare = bool(list(_identities_in(step.keying.shapes(plan.shapes[step.inputs[0]])[0])))
+    else:
+        may_compare = isinstance(step, EachRecord) and step.udf.program is None
+    return set(_identities_in(plan.shapes[step.inputs[0]])) if may_compare else set()
+
+
+def _identities_in(shape: Shape, route: Route = ()) -> Iterator[Route]:
+    for one in shape:
+        if (kind := class_of(one)) and is_known_by_identity(kind):
+            yield route
+        elif isinstance(one, Several):
+            yield from _identities_in(one.item, (*route, ANY))
+        elif isinstance(one, Display):
+            for key, item in one.items:
+                yield from _identities_in(item, (*route, getattr(key, "name", key)))
 
 
 def with_sharing_kept(plan: Plan) -> Plan:
@@ -29,7 +52,7 @@ def with_sharing_kept(plan: Plan) -> Plan:
             found = step.udf.sources_of(routes) if step.udf.program else set()
             refused.update([step] * (found is None))
             routes = found or set()
-        if routes := routes | changed_by(step):
+        if routes := routes | changed_by(step) | _told_apart(plan, step):
             changed_later[step.inputs[0]] |= routes
     if not refused:
         return plan

@@ -159,6 +159,29 @@ class Span:
             raise ValueError(length)
         object.__setattr__(self, "end", self.start + length)
 
+@functools.total_ordering
+class Version:
+    RATES = {0: 5, 1: 7}
+    seen = []
+
+    def __init__(self, number):
+        self.number = number
+
+    def __eq__(self, other):
+        return self.number == other.number
+
+    def __lt__(self, other):
+        return self.number < other.number
+
+    def __call__(self, x):
+        return self.RATES[self.number % 2] * x
+
+class Shown(enum.Enum):
+    OFF, ON = 0, 1
+
+    def __str__(self):
+        return self.name.lower()
+
 ZERO, MISSING = Vec(0, 0), object()
 CITIES = {n: Trip("abc"[n], n) for n in range(3)}
 """
@@ -187,6 +210,8 @@ def on_columns(source, records=NUMBERS):
         "Level(x % 2) + 1, Level.HIGH > x, Size(x % 2) in {Size.LARGE}, [one.value * x for one in Size]",
         "Vec(x, 1) + Vec(2, x), 3 * Vec(x, 1), ZERO + Vec(x, x), Vec(x, 0) > Vec(1, 0), Vec(x, 2)[x % 2]",
         "Vec(x, 1) == Vec(2, 1), Vec(x, 1) != Vec(2, x), Point(1, x) >= Point(x, 3)",
+        "Version(x) >= Version(2), Version(x)(3), vars(Version(x)), json.dumps(Point(x).__dict__)",
+        "f'{Shown(x % 2)}', str(Shown.ON), Shown(x % 2) == Shown.ON",
         "not Vec(x, 1), len(Vec(1, x)), str(Vec(x, 1)), f'{Vec(x, 1)}!'",
         "(Square(x) if x % 2 else Cube(x)).describe(), [one.area() for one in (Square(x), Cube(x))]",
         "isinstance(Cube(x) if x else None, Shape), isinstance(x, (Point, int)), isinstance(Size(0), Size)",
@@ -247,6 +272,21 @@ def test_a_method_with_effects_is_not_translated():
     source = "LOG = []\nclass Row(NamedTuple):\n    a: int\n    def save(self):\n        LOG.append(self)\n"
     with pytest.raises(UntranslatableError):
         translate(define(CLASSES + source + "f = lambda row: row.save()"), "value", {})
+
+
+@pytest.mark.usefixtures("small_batches_too")
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ("map(lambda x: (one := Version(x)).seen.append(x) or len(one.seen))", [1, 2, 3]),
+        ("map(Entry).map(lambda one: (one, one)).map(lambda pair: pair[0] is pair[1])", [True] * 3),
+        ("map(Entry).map(lambda one: [one, one]).flatten().frequencies().pluck(1)", [2] * 3),
+        ("map(lambda x: [Tally()] * 2).flatten().map(lambda one: one.add(1).count)", [1, 2] * 3),
+    ],
+)
+def test_what_is_shared_stays_shared(steps, expected):
+    bag = define(CLASSES + f"f = lambda numbers: numbers.{steps}")(mr.from_sequence(range(3), npartitions=1))
+    assert bag.compute(scheduler="sync") == expected
 
 
 JOBS = {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
-from daskmr.columns.classes import traits_of
+from daskmr.columns.classes import is_known_by_identity, traits_of
 from daskmr.columns.plain import is_plain
 from daskmr.expressions.compiler.names import cell_contents
 from daskmr.expressions.operations.instances import has_one_identity
@@ -42,7 +42,7 @@ def tests_identity(function: Callable[..., Any]) -> bool:
 def _may_be_copied(value: Any) -> bool:
     if isinstance(value, bool | None) or has_one_identity(value):
         return False
-    return is_plain([value]) or (type(value).__eq__ is not object.__eq__ and bool(traits_of(type(value))))
+    return is_plain([value]) or (not is_known_by_identity(type(value)) and bool(traits_of(type(value))))
 
 
 def _with_inner(code: CodeType) -> Iterator[CodeType]:

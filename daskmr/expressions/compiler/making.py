@@ -34,6 +34,8 @@ class MakingTranslator(ObjectTranslator):
         *,
         is_read_through: bool = False,
     ) -> Value:
+        if isinstance(callee, str) and self.only_class(callee):
+            return self.method(callee, "__call__", arguments, keywords)
         made = self._of_classes(callee.value, arguments, keywords) if isinstance(callee, Known) else None
         return made or super().call(callee, arguments, keywords, is_read_through=is_read_through)
 
@@ -62,6 +64,8 @@ class MakingTranslator(ObjectTranslator):
                 return None
             case [_] if function is object.__init__:
                 return Known(None)
+            case [value] if function is vars:
+                return self.apply(instances.VARS, value)
             case [value] if function is type:
                 return self.type_of(value)
             case [value] if type(function) is FunctionType and function in instances.CONVERTERS:

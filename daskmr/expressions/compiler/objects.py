@@ -12,8 +12,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from enum import Enum
 
-from daskmr.columns.classes import code_of, declared_fields, is_frozen, key_of, keys_of, traits_of
-from daskmr.columns.plain import BUILT_IN_NAMES
+from daskmr.columns.classes import (
+    code_of,
+    declared_fields,
+    is_frozen,
+    is_known_by_identity,
+    key_of,
+    keys_of,
+    traits_of,
+)
+from daskmr.columns.plain import BUILT_IN_NAMES, is_plain_class
 from daskmr.expressions.compiler.calls import Bound, Value
 from daskmr.expressions.compiler.changes import BUILT_IN_METHODS, ChangeTranslator
 from daskmr.expressions.compiler.program import Increment, Known, Operand, Raise, UntranslatableError, walk
@@ -62,6 +70,8 @@ class ObjectTranslator(ChangeTranslator):
             return Known(method)
         if name == "__class__":
             return self.type_of(owner)
+        if name == "__dict__":
+            return self.apply(instances.VARS, owner)
         classes = self.classes_with(owner, name)
         if name in ATTRIBUTES and not classes:
             return self.apply(ATTRIBUTES[name], owner)
@@ -78,7 +88,7 @@ class ObjectTranslator(ChangeTranslator):
             name,
             _with_code(classes, name),
             lambda kind, own: self._member(kind, own, name),
-            lambda: self.apply(SYNTAX["getattr"], owner, Known(name)),
+            lambda: self.apply(SYNTAX["getattr"], owner, Known(name), *map(Known, _shared(classes, name))),
         )
 
     def _property(self, found: property, own: Value) -> Value:
@@ -169,15 +179,14 @@ class ObjectTranslator(ChangeTranslator):
         if "other" not in shape:
             return classes_of(shape)
         found = [kind for kind in classes_of(shape) if _has(kind, name)]
-        if (
-            name in BUILT_IN_METHODS and is_called
-        ):  # so common that a class in sight is no reason to expect it
+        if is_called and name in BUILT_IN_METHODS:  # too common for a class in sight to be a reason
             return found
         # A task has fewer of the user's names than the driver, so it is told what the driver found.
         key = self.functions[-1].__code__ if self.functions else None, name, as_field
         if key not in self.sources:
             near = [kind for kind in self._classes_in_sight() if _has(kind, name)]
-            self.sources[key] = near if as_field else _with_code(near, name) or [object] * bool(near)
+            needed = [kind for kind in near if as_field or _with_code([kind], name) or _shared([kind], name)]
+            self.sources[key] = needed or [object] * bool(near)
         return list(dict.fromkeys([*found, *self.sources[key]]))
 
     def _classes_in_sight(self) -> Iterator[type]:
@@ -244,6 +253,7 @@ class ObjectTranslator(ChangeTranslator):
             if others and (is_number(self.shape_of(first)) or (kind and _lacks(kind, name))):
                 name, first, others = reflected, others[0], [first]
         owners = [kind for kind in classes_of(self.shape_of(first)) if _operator(kind, name)]
+        owners = [kind for kind in owners if not (issubclass(kind, Enum) and is_plain_class(kind))]
         is_in_place = operation in IN_PLACE.values()
         for kind in owners:
             code = code_of(kind) or {}
@@ -281,7 +291,7 @@ class ObjectTranslator(ChangeTranslator):
             return Known(None)
         if isinstance(value, Known) and not self.resolver.is_plain(whole := value.value):
             kind, traits = type(whole), traits_of(type(whole))
-            if traits and is_frozen(kind) and kind.__eq__ is not object.__eq__:
+            if traits and is_frozen(kind) and not is_known_by_identity(kind):
                 keys, names = keys_of([whole], traits), declared_fields(kind) or []
                 if keys is not None and {key_of(kind, name) for name in names} == set(keys):
                     return self.new_object(kind, {name: Known(getattr(whole, name)) for name in names})
@@ -294,6 +304,12 @@ class ObjectTranslator(ChangeTranslator):
 
 def _with_code(classes: Sequence[type], name: str) -> list[type]:
     return [kind for kind in classes if name in (code_of(kind) or ())]
+
+
+def _shared(classes: Sequence[type], name: str) -> list[object]:
+    """The containers that the classes themselves have under a name. They are not any one object's own."""
+    found = (inspect.getattr_static(kind, name, None) for kind in classes)
+    return [one for one in found if isinstance(one, list | dict | set | tuple) or traits_of(type(one))]
 
 
 def _has(kind: type, name: str) -> bool:

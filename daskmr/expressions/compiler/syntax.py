@@ -339,6 +339,8 @@ class ExpressionTranslator(UnrollingTranslator):
     def _same(self, left: Value, right: Value) -> str:
         """`is`. On columns an equal text or number is another object, so few constants can be asked for."""
         for value, only in ((left, right), (right, left)):
+            if _is(only, NotImplemented):  # a record that meets it is left to Python
+                return self.move(self.new_name(), Known(False))
             if any(_is(only, one) for one in (None, True, False)):
                 return self.apply(SYNTAX["is"], value, only)
             if isinstance(only, Known) and instances.has_one_identity(only.value):

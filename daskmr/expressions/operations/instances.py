@@ -64,7 +64,7 @@ def _stored_name(kind: type, name: str) -> str:
     return _ENUM_FIELDS.get(name, name) if issubclass(kind, Enum) else name
 
 
-def _attribute_in_python(owner: Any, name: str) -> Any:
+def _attribute_in_python(owner: Any, name: str, *_: object) -> Any:
     is_built_in = code_of(type(owner)) is None
     value = getattr(owner, name if is_built_in else _stored_name(type(owner), name))
     if type(value) not in SCALARS and not is_plain([value]):
@@ -72,14 +72,19 @@ def _attribute_in_python(owner: Any, name: str) -> Any:
     return value
 
 
-def _field(owners: Instances, name: str, /) -> Result:
+def _field(owners: Instances, name: str, /, *of_classes: Constant) -> Result:
     if (key := key_of(owners.kind, name)) in owners.keys:
         return owners.item(key)
     shared = inspect.getattr_static(owners.kind, _stored_name(owners.kind, name), _field)
-    return Constant(shared, len(owners)) if is_plain([shared]) else None
+    is_expected = (
+        type(shared) in SCALARS
+        or isinstance(shared, Enum | frozenset)
+        or any(one.value is shared for one in of_classes)
+    )
+    return Constant(shared if is_expected else FAILED, len(owners))
 
 
-def _field_of_objects(owners: Objects, name: str, /) -> Result:
+def _field_of_objects(owners: Objects, name: str, /, *_: Constant) -> Result:
     if code_of(owners.kind) is None:
         return None
     if isinstance(owners, SharedObjects) and len(owners.dictionary) < len(owners):
@@ -206,6 +211,15 @@ def comparison(name: str, of_tuples: Callable[[Fields, Fields], Result]) -> Call
     return kernel
 
 
+def _vars(owners: Instances | Objects, /) -> Result:
+    traits = traits_of(owners.kind)
+    fields = owners if isinstance(owners, Instances) else opened(owners.tolist())
+    if not (fields and traits and traits.has_dict and not issubclass(owners.kind, tuple)):
+        return None
+    names = [key.name for key in fields.keys if key.name not in traits.slots]
+    return Dicts(names, lambda name: fields.item(Attribute(name)), len(fields))
+
+
 def _as_dict_in_python(value: Any) -> dict[str, Any]:
     if not (isinstance(value, tuple) and traits_of(type(value))):
         raise TypeError(value)
@@ -269,6 +283,7 @@ CHECK_KEYS = PureFunction("check keys", _check_keys_in_python, [_check_keys], fa
 IS_INSTANCE = PureFunction("isinstance", isinstance, [_is_instance], "bool")
 TYPE = PureFunction("type", type, [_type], looks_up=True)
 IS = PureFunction("is", operator.is_, [_is], "bool")
+VARS = PureFunction("vars", vars, [_vars], fails_alike=False)
 AS_DICT = PureFunction("_asdict", _as_dict_in_python, [_as_dict], fails_alike=False)
 CONVERTERS = {python: _converter(python) for python in (dataclasses.asdict, dataclasses.astuple)}
 #: `Colour(value)` and `Colour[name]`.
@@ -277,9 +292,12 @@ MEMBER_BY_NAME = PureFunction("member", lambda kind, name: kind[name], looks_up=
 
 
 def attribute_reader(built_in: dict[str, PureFunction]) -> PureFunction:
-    """`getattr`. The attributes of built-in values have operations of their own."""
+    """`getattr`, given also any containers that classes have under the name.
 
-    def of_built_in(owners: Vector, name: str, /) -> Result:
+    The attributes of built-in values have operations of their own.
+    """
+
+    def of_built_in(owners: Vector, name: str, /, *_: Constant) -> Result:
         return built_in[name](owners) if name in built_in and code_of(owners.kind or object) is None else None
 
     return PureFunction(
