@@ -44,6 +44,7 @@ from daskmr.expressions.frames import Binding, Frame, Level, Selection, in_order
 from daskmr.expressions.job_totals import taking_in
 from daskmr.expressions.operations.changes import shared_rows
 from daskmr.expressions.operations.table import SYNTAX
+from daskmr.expressions.scans import Unchanged, latest, running_sums
 from daskmr.expressions.totals import IDENTITIES, can_start, can_update, updated
 
 # A loop that runs in turn costs the same for each round, however few rows are left in it.
@@ -172,10 +173,9 @@ class _Run:
                 _check_sizes([emitted := frame.read(value)], frame)
                 frame.selection.level.sinks[sink].append((frame.selection.rows, emitted))
                 frame.forget(statement.dead)
-            case For(in_turn=in_turn, totals=totals):
-                if in_turn and not (
-                    totals and all(can_start(frame.read(name), how) for name, how in totals.items())
-                ):
+            case For(in_turn=in_turn, totals=totals, scans=scans):
+                can_all_start = all(can_start(frame.read(name), how) for name, how in totals.items())
+                if in_turn and not ((totals or scans) and can_all_start):
                     return self._in_turn(statement, frame)
                 return self._at_once(statement, frame)
             case Collect(target, body):
@@ -235,9 +235,21 @@ class _Run:
         check_rows(lists.sizes.sum())
         if not len(lists.flat):
             return frame
-        frame.forget(loop.carried)  # so that reading what another round left fails
         level = Level(len(lists.flat), lists, frame.selection, outer.repeats * int(lists.sizes.max()))
         inner = Frame(Selection(level, None), dict(frame.variables)).write(loop.target, lists.flat)
+        inner.forget(loop.carried)  # so that reading what another round left fails
+        lasts = {}
+        for name, scan in loop.scans.items():
+            mark = Constant(0 if scan.adds else Unchanged(), level.size)
+            ended = self.block(scan.body, Frame(inner.selection, dict(inner.variables)).write(name, mark))
+            ended = ended or Frame(inner.selection, {})  # then all its records have gone to Python
+            scanned = running_sums if scan.adds else latest
+            if (found := scanned(frame.read(name), lists, ended.selection.rows(), ended.read(name))) is None:
+                return self._in_turn(loop, frame)
+            inner.variables[name] = Binding(inner.selection, found[0], is_everywhere=False)
+            lasts[name] = Binding(frame.selection, found[1], is_everywhere=False)
+        frame.forget(loop.carried)
+        frame.variables.update(lasts)
         for name, update in loop.totals.items():
             inner.write(name, Constant(IDENTITIES[update], level.size))
         left, self._left = self._left, defaultdict(list)

@@ -363,16 +363,45 @@ ALIAS_RECORDS = [
     "m",
     "a a",
     "-1",
+    "1,a,2,b,b,3",
+    "c,b,a,7,,a",
     "b,,a",
     "ll",
 ]
 
 
-@pytest.mark.parametrize("seed", range(4 * ROUNDS))
-def test_random_mappers_that_change_containers_give_what_python_gives(seed):
+class StateWriter(Writer):
+    """Writes loops whose rounds leave values for the next ones."""
+
+    STEPS = (
+        "s1 = s3;s2 = s1;i1 += 1;i1 += len(s3);i2 = i1;i2 = len(s3);n1 += len(s1) / 3;n2 = max(n2, i2);i1 = 0;n2 = int(s3);l1.append(s1);"
+        "yield s1, i2;yield i1;yield s3;continue;b1 = s3 > s1;s2 += s3;l2 = s3.split('a');n1 = None;mr.increment('G', s1[:1], i2);s3 = s3[1:]"
+    )
+    TESTS = "s3 > s1;s3;b1;i1 % 2;i2 > len(s3);s3 != s2 or b1;n1 is None"
+
+    def statement(self, depth, in_loop):
+        chance, roll = self.chance, self.chance.random()
+        if depth > 2 or (depth and roll < 0.7):
+            return chance.choice(self.STEPS.split(";"))
+        first, second = (textwrap.indent(self.block(depth + 1, True), " ") for _ in range(2))
+        if not depth:
+            return f"for s3 in x.split(','):\n{first}\nyield {', '.join(chance.sample(['s1', 's2', 's3', 'i1', 'i2', 'n1', 'n2', 'l1', 'l2'], 2))}"
+        if roll < 0.9:
+            return f"if {chance.choice(self.TESTS.split(';'))}:\n{first}" + chance.choice(
+                ["", f"\nelse:\n{second}"]
+            )
+        return f"try:\n n2 = int(s3)\n{first}\nexcept ValueError:\n{second}"
+
+    def block(self, depth, in_loop):
+        return super().block(depth, in_loop) if depth else self.statement(0, False)
+
+
+@pytest.mark.parametrize("writer", [AliasWriter, StateWriter])
+@pytest.mark.parametrize("seed", range(3 * ROUNDS))
+def test_random_mappers_that_change_containers_or_carry_state_give_what_python_gives(seed, writer):
     chance, on_columns, answers = random.Random(seed), 0, 0
-    for _ in range(25):
-        body, function = AliasWriter(chance).mapper()
+    for _ in range(20):
+        body, function = writer(chance).mapper()
         try:
             counts = check(function, ALIAS_RECORDS, "mapper")
         except Exception as error:

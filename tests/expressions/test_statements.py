@@ -71,6 +71,8 @@ IN_BULK = {
     "get": "d = {}\nfor a in x.split(','):\n d[a] = d.get(a, 0) + len(a) / 3\nyield d",
     "defaultdict": "d, n = defaultdict(list), defaultdict(int)\nfor a in x.split(','):\n d[a[:1]].append(a)\n n[a] += 2\nyield dict(d), sorted(n.items())",
     "setitem": "d = {}\nfor at, a in enumerate(x.split(',')):\n d[a] = at\nyield d",
+    "sessions": "n, last = 0, None\nfor t in map(len, x.split(',')):\n if last is None or t - last > 0:\n  n += 1\n last = t\nyield n, last",
+    "numbered sessions": "out, number, start, last = [], 0, None, ''\nfor a in x.split(','):\n if a == 'c':\n  continue\n if a > last:\n  number, start = number + 1, a\n try:\n  last = str(int(a))\n except ValueError:\n  last = a[:1]\n out.append((number, start))\nyield out, number, a",
     "with a total and a clause": "out, bad = [], 0\nfor a in x.split(','):\n try:\n  out.append(int(a))\n except ValueError:\n  bad += 1\nyield out, bad",
 }  # fmt: skip
 OTHERS = {
@@ -98,9 +100,9 @@ def test_a_statement_runs_on_columns_wherever_python_has_an_answer(name):
 
 
 @pytest.mark.parametrize("body", IN_BULK.values(), ids=IN_BULK)
-def test_a_loop_that_only_fills_a_container_runs_all_its_rounds_at_once(body):
+def test_a_loop_that_fills_a_container_or_remembers_an_item_runs_all_its_rounds_at_once(body):
     loops = [one for one in walk(translate(mapper(body), "mapper", {}).body) if isinstance(one, For)]
-    assert loops and all(one.totals or not one.in_turn for one in loops)
+    assert loops and all(one.totals or one.scans or not one.in_turn for one in loops)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ class Step(Enum):
     #: and a generator to all that it has yet to read.
     WATCHED = "watched"
 
+    __hash__ = object.__hash__  # that of Enum is written in Python
+
 
 ANY, SAME, DEEP, ITERATED, WATCHED = Step
 Route: TypeAlias = tuple[Hashable, ...]
@@ -110,4 +112,5 @@ def both_ways(facts: Iterable[tuple[str, Route, str, Route]]) -> Facts:
 
 def without(facts: Facts, names: Iterable[str]) -> Facts:
     gone = set(names)
-    return frozenset(fact for fact in facts if fact[0] not in gone and fact[2] not in gone) if gone else facts
+    found = [fact for fact in facts if fact[0] in gone]
+    return facts - both_ways(found) if found else facts

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from daskmr.expressions.compiler.liveness import Liveness
 from daskmr.expressions.compiler.program import (
@@ -16,6 +17,8 @@ from daskmr.expressions.compiler.program import (
     For,
     Labelled,
     Leave,
+    Raise,
+    Scan,
     Statement,
     assigned_in,
     bodies_of,
@@ -92,4 +95,53 @@ def choose_rounds(body: Body, parameters: Sequence[str], liveness: Liveness) -> 
         needed = [name for name in loop.carried if name in loop.live or assignments[name] > inside[name]]
         loop.may_stop = loop.lists is ENDLESS or bool(_exits(loop, by_errors=False))
         loop.in_turn = loop.may_stop or bool(needed)
-        loop.totals = loop_totals(loop, needed) if needed and not loop.may_stop else {}
+        if needed and not loop.may_stop:
+            loop.totals = loop_totals(loop, needed)
+            if not (loop.totals or _exits(loop)):
+                _choose_scans(loop, needed)
+
+
+def _choose_scans(loop: For, carried: Sequence[str]) -> None:
+    """As with `previous = item`. It is of use only if every variable is then a scan or a total."""
+    slices = {name: _slice(loop.body, name) for name in carried}
+    scans: dict[str, Scan] = {}
+    while slices and not (scans and (totals := loop_totals(loop, list(slices)))):
+        for name, body in slices.items():
+            read = {one for statement in walk(body) for one in variables_of(statement)} & slices.keys()
+            is_flat = not any(isinstance(one, For | Collect) for one in walk(body))
+            adds = (
+                read == {name} and is_flat and loop_totals(replace(loop, body=body), [name]) == {name: "add"}
+            )
+            if adds or (is_flat and not read):
+                scans[name] = Scan(body, adds)
+                del slices[name]
+                break
+        else:
+            return
+    loop.scans, loop.totals = scans, totals if slices else {}
+
+
+def _slice(body: Body, variable: str) -> Body:
+    """Only the statements that have a say in what a variable holds at the end."""
+    names, labels = {variable}, set[str]()
+
+    def kept_of(block: Body) -> Body:
+        return [one for statement in reversed(block) for one in kept(statement)][::-1]
+
+    def kept(statement: Statement) -> Body:
+        inner = list(map(kept_of, bodies_of(statement)))
+        exits = [
+            one.label for one in statement.handlers if one.is_exact and isinstance(statement, Assign | Raise)
+        ]
+        exits += [statement.label] if isinstance(statement, Leave) else []
+        assigned = [getattr(statement, "target", ""), *getattr(statement, "locals", ())]
+        if not (any(inner) or names.intersection(assigned) or labels.intersection(exits)):
+            return []
+        names.update(variables_of(statement))
+        labels.update([statement.label] if isinstance(statement, Labelled) else [])
+        return [replace(statement, **dict(zip(("body", "otherwise"), inner, strict=False)))]  # type: ignore[arg-type]
+
+    while True:
+        count, found = len(names) + len(labels), kept_of(body)
+        if count == len(names) + len(labels):
+            return found

@@ -98,6 +98,13 @@ class If(_Statement):
     otherwise: Body
 
 
+class Scan(NamedTuple):
+    """The statements of a round that assign one variable. They never read it, but perhaps to add to it."""
+
+    body: Body
+    adds: bool
+
+
 @dataclass
 class For(_Statement):
     """All the rounds run at once, unless one can see what an earlier one did: then they run `in_turn`."""
@@ -113,6 +120,8 @@ class For(_Statement):
     carried: Sequence[str] = ()
     #: Variables that each round only adds a term to, or puts one up against. They need no rounds in turn.
     totals: dict[str, Update] = field(default_factory=dict)
+    #: Nor do these, whose values in all the rounds can be found first, one variable after another.
+    scans: dict[str, Scan] = field(default_factory=dict)
 
 
 @dataclass
