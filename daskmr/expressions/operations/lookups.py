@@ -46,7 +46,7 @@ class _Index:
     @property
     def is_repaid(self) -> bool:
         """Whether Python's look-ups have by now cost as much as columns of the whole container would."""
-        return self.rows >= len(self.container) // (2 if self._is_lasting else 1)
+        return self.rows >= len(self.container) // (8 if self._is_lasting else 1)
 
     @cached_property
     def members(self) -> Vector:
