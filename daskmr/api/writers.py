@@ -17,9 +17,9 @@ import pyarrow as pa
 from daskmr.api.bag import plan_of
 from daskmr.base.errors import JobError
 from daskmr.columns.tables import as_schema
+from daskmr.expressions.json_writing import JsonVectorEncoder
 from daskmr.io.formats.encoder import Encoder
 from daskmr.io.formats.folders import Partitions, check_name
-from daskmr.io.formats.json.writer import JsonEncoder
 from daskmr.io.formats.text.writer import TextEncoder
 from daskmr.io.formats.written import WrittenAs
 from daskmr.io.output.part_sizes import plan_parts, write_sized
@@ -149,7 +149,9 @@ def write_jsonl(
     A pair is an array of two. Dates and decimals are text, and a set is a sorted array. NaN and bytes, which
     JSON lacks, are errors, and so are two keys of a dict that are the same as text.
     """
-    encoder = JsonEncoder(partition_by=_folder_columns(partition_by), codec_suffix=suffix_of(compression))
+    encoder = JsonVectorEncoder(
+        partition_by=_folder_columns(partition_by), codec_suffix=suffix_of(compression)
+    )
     report = WrittenAs(encoder.partition_by).entries()
     return _write(plan_of(bag), path, encoder, part_size, overwrite, compute, options, report)
 

@@ -1,11 +1,13 @@
 """Numbers, CSV and JSON to and from text, and `math`, against the interpreter."""
 
 import csv
+import datetime as dt
 import io
 import json
 import math
 import random
 import struct
+from collections import namedtuple
 
 import pytest
 from against_python import FLOATS, INTS, ROUNDS, TEXTS, agree, check, damaged, define, needs_no_python
@@ -16,8 +18,11 @@ from daskmr.columns.packing import pack
 from daskmr.columns.rows import fields_of_records
 from daskmr.columns.tables import table_of
 from daskmr.columns.uneven import as_rows
+from daskmr.expressions.json_writing import JsonVectorEncoder
 from daskmr.expressions.operations.mathematics import FROM_C
 from daskmr.expressions.operations.table import FUNCTIONS
+from daskmr.io.formats.encoder import bytes_of_lines
+from daskmr.io.formats.json.writer import JsonEncoder
 
 
 def random_floats(chance, count=400):
@@ -217,6 +222,23 @@ def test_parsed_json_becomes_the_table_that_its_objects_would(seed, monkeypatch)
             expected.schema,
             repr(expected.to_pylist()),
         )
+
+
+@pytest.mark.parametrize("seed", range(8 * ROUNDS))
+def test_columns_are_written_as_the_json_lines_that_their_records_are(seed):
+    chance, point = random.Random(seed), namedtuple("Point", "x y")
+    others = [(dt.date.min, None), (point(1, 2), point(3, "é")), ({1: 2}, {3, 1}), ((1, 2), [3]), (b"", 1)]
+    form = {**random_form(chance), "z": others[seed % len(others)]}
+    values = [random_value(chance, form) for _ in range(700)]
+    for records in (values, [(one["z"], one.get("a")) for one in values], [one["z"] for one in values]):
+        outcomes = []
+        for encoder in (JsonEncoder(), JsonVectorEncoder()):
+            try:
+                tables = encoder.tables([VectorBatch(pack(records))], notes := set())
+                outcomes.append((b"".join(bytes_of_lines(tables)), notes))
+            except mr.JobError as error:
+                outcomes.append(str(error))
+        assert outcomes[0] == outcomes[1]
 
 
 @pytest.mark.parametrize(

@@ -25,19 +25,12 @@ class _LeftToPythonError(Exception):
 
 
 def dumps(values: Vector, /, **options: Constant) -> Texts | None:
-    return dumped(values, **{name: one.value for name, one in options.items()})
-
-
-def dumped(values: Vector, /, **options: Any) -> Texts | None:
-    """`json.dumps(value, **options)` for each value, or None."""
     try:
-        encoder = json.JSONEncoder(**options)
-        is_plain = (
-            encoder.indent is None and type(encoder.item_separator) is type(encoder.key_separator) is str
-        )
-        return _Writer(encoder).texts(values) if is_plain else None
-    except (_LeftToPythonError, TypeError, ValueError, RecursionError):
+        encoder = json.JSONEncoder(**{name: one.value for name, one in options.items()})
+    except (TypeError, ValueError):
         return None
+    is_plain = type(encoder.item_separator) is type(encoder.key_separator) is str
+    return JsonWriter(encoder).written(values) if is_plain and encoder.indent is None else None
 
 
 def _as_texts(vector: Vector | None) -> Texts:
@@ -46,29 +39,43 @@ def _as_texts(vector: Vector | None) -> Texts:
     return vector
 
 
-class _Writer:
+class JsonWriter:
     def __init__(self, encoder: json.JSONEncoder) -> None:
         self._encoder = encoder
 
-    def texts(self, values: Vector) -> Texts:
+    def written(self, values: Vector, end: str = "") -> Texts | None:
+        """What the encoder gives for each value, or None. With an `end` to each, they are end to end."""
+        try:
+            return self._texts(values, end)
+        except (_LeftToPythonError, TypeError, ValueError, RecursionError):
+            return None
+
+    def opened(self, values: Vector) -> Vector:
+        return values.opened if isinstance(values, Unopened) else values
+
+    def objects(self, values: Vector) -> list[Any]:
+        """For the encoder itself."""
+        if not values.is_plain:
+            raise _LeftToPythonError
+        return values.tolist()
+
+    def _texts(self, values: Vector, end: str = "") -> Texts:
         parts: list[Texts | str] = []
-        for part in self._parts(values):
+        for part in [*self._parts(values), *[end] * bool(end)]:
             if isinstance(part, str) and parts and isinstance(parts[-1], str):
                 parts[-1] += part
             else:
                 parts.append(part)
-        if parts[1:]:
+        if parts[1:] or end:
             return _as_texts(text.concatenate(*parts))
         return _as_texts(spread(Constant(parts[0], len(values))) if isinstance(parts[0], str) else parts[0])
 
     def _parts(self, values: Vector) -> list[Texts | str]:
-        encoder = self._encoder
-        if isinstance(values, Unopened):
-            return self._parts(values.opened)
+        encoder, values = self._encoder, self.opened(values)
         if isinstance(values, Mixed):
-            return [_as_texts(values.each(self.texts))]
+            return [_as_texts(values.each(self._texts))]
         if isinstance(values, CodedTexts) and len(values.dictionary) < len(values):
-            return [_as_texts(coded_by(self.texts(values.dictionary), values.codes))]
+            return [_as_texts(coded_by(self._texts(values.dictionary), values.codes))]
         if isinstance(values, Texts):
             return ['"', self._escaped(values), '"']
         if isinstance(values, Numbers):
@@ -82,11 +89,11 @@ class _Writer:
         if isinstance(values, Lists):
             if not len(values.flat):
                 return ["[]"]
-            items = Lists.of(self.texts(values.flat), bounds_of(values.sizes))
+            items = Lists.of(self._texts(values.flat), bounds_of(values.sizes))
             return ["[", _as_texts(text.join(encoder.item_separator, items)), "]"]
-        if not values.is_plain:
-            raise _LeftToPythonError
-        return [encoder.encode(values.value) if isinstance(values, Constant) else self._in_python(values)]
+        if isinstance(values, Constant):
+            return [encoder.encode(self.objects(Constant(values.value, 1))[0])]
+        return [self._in_python(values)]
 
     def _members(self, labels: Sequence[str], items: Sequence[Vector]) -> list[Texts | str]:
         members = (
@@ -118,4 +125,4 @@ class _Writer:
         return _as_texts(written if isinstance(written, Vector) else None)
 
     def _in_python(self, values: Vector) -> Texts:
-        return _as_texts(pack(list(map(self._encoder.encode, values.tolist()))))
+        return _as_texts(pack(list(map(self._encoder.encode, self.objects(values)))))

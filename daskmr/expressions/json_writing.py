@@ -1,0 +1,70 @@
+"""Writing JSON Lines from records that are on columns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from daskmr.columns.batches import AnyBatch, Rows, VectorBatch
+from daskmr.columns.kernels.native import if_compiled
+from daskmr.columns.vector import Objects, UnfitBatchError, Vector
+from daskmr.columns.vectors import Fields, as_dicts
+from daskmr.expressions.operations.json_texts import JsonWriter
+from daskmr.io.formats.encoder import Notes, table_of_lines
+from daskmr.io.formats.json.writer import JsonEncoder, are_plain, plain, tuple_places
+
+#: Each field has a cost of its own, which fewer rows of one layout do not repay.
+_ENOUGH_ROWS = 300
+
+
+class JsonVectorEncoder(JsonEncoder):
+    """Gives the lines and the errors that `JsonEncoder` does."""
+
+    def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
+        for batch in batches:
+            lines = None
+            if (
+                isinstance(batch, VectorBatch | Rows)
+                and not self.partition_by
+                and _gains(records := batch.as_vector())
+            ):
+                with if_compiled(), suppress(UnfitBatchError):
+                    lines = _RecordWriter(json.JSONEncoder(ensure_ascii=False, allow_nan=False)).written(
+                        records, "\n"
+                    )
+            if lines is None:
+                yield from super().tables([batch], notes)
+            else:
+                notes |= tuple_places(_one_of_each_kind(records))
+                yield table_of_lines(lines.data[: lines.ends[-1]].data, one_to_a_row=self.is_cut)
+
+
+class _RecordWriter(JsonWriter):
+    def opened(self, values: Vector) -> Vector:
+        return as_dicts(super().opened(values))
+
+    def objects(self, values: Vector) -> list[Any]:
+        return found if are_plain(found := values.tolist()) else list(map(plain, found))
+
+
+def _gains(records: Vector) -> bool:
+    """An object may be a table, which gives many lines."""
+    parts = [part for _, part in records.parts()]
+    return len(records) >= _ENOUGH_ROWS * len(parts) and all(
+        isinstance(part, Fields) if part.kind is tuple else part.kind is dict or not isinstance(part, Objects)
+        for part in parts
+    )
+
+
+def _one_of_each_kind(records: Vector) -> list[Any]:
+    """Of the records, and of their fields if they are tuples."""
+    found = []
+    for _, part in records.parts():
+        pieces = [piece for item in part.items for piece in item.parts()] if isinstance(part, Fields) else []
+        found += part.take(np.array([0, *(rows[0] for rows, _ in pieces if rows is not None)])).tolist()
+    return found
