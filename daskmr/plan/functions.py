@@ -19,7 +19,7 @@ from daskmr.plan.steps import Read, Regroup, Step
 #: What a step's records are, unless they are on columns: objects that will stay so, or that may.
 _STAY, _MAY_STAY = f"in Python ({OBJECTS})", "translated, if Python's records suit it"
 #: Operations that have no kernel and do next to no work.
-_CHECKS = frozenset({"write", "check islice", "member"})
+_CHECKS = frozenset({"check islice", "member"})
 
 
 def how_functions_run(plan: Plan) -> dict[Step, list[str]]:

@@ -93,6 +93,14 @@ def test_a_loop_over_a_constant_reads_only_its_fields():
     assert udf.needs() == [{"a": {WHOLE: {}}, "b": {WHOLE: {}}}]
 
 
+@pytest.mark.parametrize(
+    "write", ["print(row['a'])", "sys.stderr.write(row['a'])", "log.error('%s', row['a'])"]
+)
+def test_what_is_read_after_a_message_is_needed(write):
+    source = f"def f(row):\n    if row['bad']:\n        {write}\n        return row['b']\n    return row['c']"
+    assert Udf(define(HELPERS + source)).analysed({}).needs()[0].keys() == {"bad", "a", "b", "c"}
+
+
 def test_a_program_is_out_of_date_when_its_constant_changes():
     function = define(HELPERS + "f = lambda row: [row[name] for name in NAMES]")
     program = translate(function, "value", {})

@@ -36,7 +36,6 @@ from daskmr.expressions.compiler.program import (
     Program,
     Raise,
     Statement,
-    Unreached,
     UntranslatableError,
     walk,
 )
@@ -220,13 +219,10 @@ class CallTranslator(ABC):
         items = self.apply(_GUESSED_UNPACK, self.read_through(value), Known(count), Known(-1))
         return [self.apply(GETITEM, items, Known(position)) for position in range(count)]
 
-    def left_to_python(self, *used: Value) -> Value:
-        """The records that get here go to Python, which may do anything with some values."""
-        with self.inside(unreached := Unreached([]), unreached.body):
-            if varying := [one for one in map(self.read_through, used) if not isinstance(one, Known)]:
-                self.apply(SYNTAX["unknown call"], *varying)
-        self.body.append(Raise())
-        return Known(None)
+    def left_to_python(self, *used: Value, name: str = "leave to Python") -> str:
+        """The records that get here go to Python, which may do anything with some values, and goes on."""
+        varying = (one for one in map(self.read_through, used) if not isinstance(one, Known))
+        return self.apply(SYNTAX[name], Known(None), *varying)
 
     def negated(self, value: Value) -> Operand:
         if value in PROVED:

@@ -7,12 +7,14 @@ import functools
 import itertools
 import logging
 import operator
+import sys
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from decimal import Decimal
-from types import FunctionType, MethodType, NoneType
+from types import BuiltinMethodType, FunctionType, MethodType, NoneType
 from typing import Any
 
 from daskmr.columns.classes import is_users
@@ -75,15 +77,14 @@ class LibraryTranslator(MakingTranslator):
 
     def _written(self, function: Any, arguments: Sequence[Value]) -> Value:
         """Only Python writes, so the records that get here are left to it. That must not be all of them."""
-        logger = function.__self__ if type(function) is MethodType else None
-        is_silent = logger is not None and not self.resolver.fact(
+        logger = getattr(function, "__self__", None)
+        is_silent = isinstance(logger, logging.Logger) and not self.resolver.fact(
             functools.partial(logger.isEnabledFor, _LEVELS[function.__name__])
         )
         if not (is_silent or self.branch_depth):
             raise UntranslatableError(f"a call of {function.__qualname__} for every record")
-        with self.inside(unreached := Unreached([]), unreached.body):
-            self.apply(SYNTAX["write"], _NONE, *(one for one in arguments if not isinstance(one, Known)))
-        self.body += [] if is_silent else [Raise()]
+        with self.inside(unreached := Unreached([]), unreached.body) if is_silent else nullcontext():
+            self.left_to_python(*arguments, name="write")
         return _NONE
 
     def _cached(self, function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
@@ -122,6 +123,8 @@ def _only_writes(function: Any) -> bool:
     """Whether all that it does is to show a message."""
     if type(function) is MethodType and isinstance(function.__self__, logging.Logger):
         return any(function.__func__ is getattr(logging.Logger, name) for name in _LEVELS)
+    if type(function) in (MethodType, BuiltinMethodType) and function.__name__ in ("write", "flush"):
+        return function.__self__ is sys.stdout or function.__self__ is sys.stderr
     return any(function is one for one in _WRITERS)
 
 

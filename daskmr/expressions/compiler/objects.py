@@ -287,8 +287,7 @@ class ObjectTranslator(ChangeTranslator):
     def operand(self, value: Value) -> Operand:
         """A constant that cannot change is made anew, since no operation may be given its methods."""
         if isinstance(value, Known) and value.value is NotImplemented:
-            self.body.append(Raise())
-            return Known(None)
+            return self.left_to_python()
         if isinstance(value, Known) and not self.resolver.is_plain(whole := value.value):
             kind, traits = type(whole), traits_of(type(whole))
             if traits and is_frozen(kind) and not is_known_by_identity(kind):

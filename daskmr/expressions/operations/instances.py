@@ -145,7 +145,8 @@ def _check_in_python(value: Any, kind: type, name: str) -> None:
 def _check(value: Vector, kind: Constant, name: str, /) -> Result:
     """An object's own attribute would hide the method of its class."""
     is_hidden = (
-        isinstance(value, Objects)
+        name
+        and isinstance(value, Objects)
         and value.kind is kind.value
         and value.kind.__dictoffset__ != 0
         and any(map(operator.contains, map(vars, value.tolist()), repeat(name)))

@@ -30,6 +30,8 @@ from urllib import parse
 
 import numpy as np
 
+from daskmr.columns.vector import Vector
+from daskmr.columns.vectors import FAILED, Constant
 from daskmr.expressions.operations import (
     averages,
     by_field,
@@ -112,6 +114,10 @@ def _listing(python: Callable[..., Any], *kernels: _Kernel) -> PureFunction:
         return containers.listed(python(*given, **named))
 
     return PureFunction(python.__name__, call, kernels, fails_alike=False)
+
+
+def _failing(*arguments: Vector) -> Result:
+    return Constant(FAILED, len(arguments[0]))
 
 
 def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
@@ -432,8 +438,8 @@ SYNTAX = _by_name(
     PureFunction("pair", containers.pair_in_python, [containers.pair], fails_alike=False),
     # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
     PureFunction("unknown call", operator.call),
-    # Never run. It stands for `print` and the like.
-    PureFunction("write", print),
+    # Both fail for every record. The second stands for `print` and the like.
+    *(PureFunction(name, lambda *_: FAILED, [_failing], holds=True) for name in ("leave to Python", "write")),
     PureFunction("check islice", lambda *bounds: next(itertools.islice((), *bounds), None)),
     instances.attribute_reader(ATTRIBUTES),
     PureFunction(
