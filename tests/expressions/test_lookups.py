@@ -15,7 +15,7 @@ from daskmr.columns.packing import pack
 from daskmr.columns.vectors import Failure
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.evaluate import evaluate
-from daskmr.expressions.operations import table
+from daskmr.expressions.operations import lookups, table
 from daskmr.expressions.operations.dispatch import PureFunction
 
 KEYS = [
@@ -134,7 +134,7 @@ def test_a_later_step_changes_the_very_dict_that_was_found(tmp_path):
 @pytest.mark.parametrize("is_job", [False, True])
 def test_a_global_table_is_indexed_once_and_a_task_s_own_copy_is_not_kept(is_job, tmp_path, monkeypatch):
     (tmp_path / "in").write_text("".join(f"{number % 700}\n" for number in range(8000)))
-    names, kept = {str(number): number for number in range(600)}, []
+    names, kept, built = {str(number): number for number in range(600)}, [], set()
 
     class Lookup(mr.Job):
         def __init__(self):
@@ -144,11 +144,13 @@ def test_a_global_table_is_indexed_once_and_a_task_s_own_copy_is_not_kept(is_job
             yield names.get(line, 0), self.own.get(line)
 
     monkeypatch.setattr("daskmr.runtime.task.Memos", lambda of_job: kept.append(of_job) or Memos(of_job))
+    positions = lookups._Index.positions
+    monkeypatch.setattr(lookups._Index, "positions", lambda own, keys: built.add(own) or positions(own, keys))
     lines = mr.read_text(tmp_path / "in", split_size=8000)
     (Lookup()(lines) if is_job else lines.map(lambda line: names.get(line))).compute(scheduler="sync")
     assert len(kept) > 3
     assert {id(memo["object"]) for of_job in kept for memo in of_job.values()} == {id(names)}
-    assert any(getattr(fact, "rows", 0) >= 8000 for fact in kept[-1][id(names)].values())
+    assert sum(index.container is names for index in built) == 1
 
 
 def test_a_job_of_pure_functions_looks_up_as_python_does(tmp_path):

@@ -40,13 +40,10 @@ class _Index:
 
     def __init__(self, container: Collection[Any], *, is_lasting: bool) -> None:
         self.container, self._is_lasting = container, is_lasting
-        #: How many rows have looked into it.
-        self.rows = 0
 
-    @property
-    def is_repaid(self) -> bool:
-        """Whether Python's look-ups have by now cost as much as columns of the whole container would."""
-        return self.rows >= len(self.container) // (8 if self._is_lasting else 1)
+    def is_repaid_by(self, rows: int) -> bool:
+        """One that lasts costs about as much as the check that its container is plain, made anyway."""
+        return self._is_lasting or rows >= len(self.container)
 
     @cached_property
     def members(self) -> Vector:
@@ -107,7 +104,6 @@ def _index(container: Constant) -> _Index:
         # Each call of `keys` makes a new view, which refers to nothing but its dict.
         memo = memos.of(gc.get_referents(value)[0] if container.kind in _VIEWS else value)
         index = memo.setdefault((_Index, container.kind), index)
-    index.rows += len(container)
     return index
 
 
@@ -140,7 +136,7 @@ def contains(container: Constant | SharedObjects, item: Vector, /) -> Any:
             return Numbers(np.logical_or.reduce([item.values == member for member in members]))
     index = _index(container)
     is_searched = container.kind in _SEQUENCES and len(item) > _ROWS_FOR_EACH // 4
-    positions = index.positions(item) if is_searched or index.is_repaid else None
+    positions = index.positions(item) if is_searched or index.is_repaid_by(len(item)) else None
     return None if positions is None else Numbers(positions >= 0)
 
 
@@ -151,7 +147,7 @@ def get(mapping: Constant | SharedObjects, key: Vector, default: Vector | None =
     if isinstance(mapping, SharedObjects):
         return None if isinstance(key, Constant) else _for_each_container(get, mapping, key, default)
     index = _index(mapping)
-    positions = index.positions(key) if index.is_repaid else None
+    positions = index.positions(key) if index.is_repaid_by(len(key)) else None
     values, positions = _looked_up(index, key) if positions is None else (index.values, positions)
     return replaced(default, positions >= 0, lambda rows: repeated_by(values, positions.take(rows)))
 
@@ -172,7 +168,9 @@ def item(container: Constant | SharedObjects, key: Vector, /) -> Result:
         return get(container, key, Constant(0 if container.kind is Counter else failure(KeyError), len(key)))
     if not (isinstance(container, Constant) and container.kind in _SEQUENCES and container.value):
         return None
-    if not (isinstance(key, Numbers) and key.kind is int and (index := _index(container)).is_repaid):
+    if not (
+        isinstance(key, Numbers) and key.kind is int and (index := _index(container)).is_repaid_by(len(key))
+    ):
         return None
     size = len(container.value)
     return Partly(repeated_by(index.members, key.values % size), (key.values < -size) | (key.values >= size))
@@ -197,7 +195,7 @@ def iterate(container: Constant, /) -> Result:
 
 def bisector(function: Callable[..., int]) -> Callable[..., Result]:
     def kernel(sequence: Constant, number: Numbers, /) -> Result:
-        if sequence.kind not in _SEQUENCES or not (index := _index(sequence)).is_repaid:
+        if sequence.kind not in _SEQUENCES or not (index := _index(sequence)).is_repaid_by(len(number)):
             return None
         parts = [part for _, part in index.members.parts()]
         if not all(
