@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from daskmr.columns import arrow_compute as pc
 from daskmr.columns.buffers import Array, bits_of, bounds_of, from_numpy, inverse, numbers_of, to_numpy
+from daskmr.columns.instances import as_dicts
 from daskmr.columns.kernels import decimals
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector
-from daskmr.columns.vectors import Dicts, Lists, Mixed, as_dicts, from_floats, none_at, replaced, spread
+from daskmr.columns.vectors import Dicts, Lists, Mixed, from_floats, none_at, replaced, spread
 from daskmr.columns.zoned import ZonedTimes, fixed_offset
 
 _NUMBERS = frozenset(

@@ -109,7 +109,7 @@ def is_generated(member: object) -> bool:
 
 
 def is_frozen(kind: type) -> bool:
-    return issubclass(kind, tuple) or kind.__setattr__ is not object.__setattr__  # type: ignore[comparison-overlap]
+    return issubclass(kind, tuple) or kind.__setattr__ is not object.__setattr__
 
 
 def is_known_by_identity(kind: type) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 from daskmr.columns import keys, strings
 from daskmr.columns.buffers import Array, bounds_of, scattered
 from daskmr.columns.classes import is_generated
+from daskmr.columns.instances import Instances
 from daskmr.columns.kernels import groups
 from daskmr.columns.key_table import KeyTable
 from daskmr.columns.packing import pack
@@ -23,7 +24,7 @@ from daskmr.columns.strings import Strings
 from daskmr.columns.texts import CodedTexts, Texts
 from daskmr.columns.unordered_keys import has_order
 from daskmr.columns.vector import Decimals, Flat, Numbers, Objects, Vector
-from daskmr.columns.vectors import Constant, Fields, Instances, Lists, Mixed
+from daskmr.columns.vectors import Constant, Fields, Lists, Mixed
 
 #: How a key is known to the table. Any but the first three is known by its sort key.
 _TEXT, _INT, _TUPLE, _SORT_KEY, _UNORDERED = range(5)

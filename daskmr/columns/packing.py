@@ -11,20 +11,10 @@ import numpy as np
 
 from daskmr.columns.buffers import bounds_of, objects
 from daskmr.columns.classes import Attribute, is_frozen, is_known_by_identity, keys_of, traits_of
+from daskmr.columns.instances import Instances
 from daskmr.columns.scalars import PACKERS, pack_scalars
 from daskmr.columns.vector import MAX_ROWS, Numbers, Objects, Vector
-from daskmr.columns.vectors import (
-    Constant,
-    Dicts,
-    Failure,
-    Fields,
-    Instances,
-    Lists,
-    Mixed,
-    Struct,
-    merge,
-    replaced,
-)
+from daskmr.columns.vectors import Constant, Dicts, Failure, Fields, Lists, Mixed, Struct, merge, replaced
 
 #: Containers that are nested deeper than this stay objects. One may hold itself.
 _MOST_LEVELS = 8

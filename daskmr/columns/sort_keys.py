@@ -13,11 +13,12 @@ from daskmr.base.errors import JobError
 from daskmr.columns import arrow_compute as pc
 from daskmr.columns import keys, strings
 from daskmr.columns.buffers import Array, inverse, objects
+from daskmr.columns.instances import Instances, as_tuples
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, CodedTexts, Texts
 from daskmr.columns.unordered_keys import encode_any, has_order
 from daskmr.columns.vector import Decimals, Numbers, Objects, Times, Vector
-from daskmr.columns.vectors import Constant, Fields, Instances, Lists, Mixed, as_tuples
+from daskmr.columns.vectors import Constant, Fields, Lists, Mixed
 from daskmr.columns.zoned import ZonedTimes
 
 _NUMBER = [("tag", "u1"), ("bits", ">u8"), ("rest", "u1")]

@@ -16,6 +16,7 @@ from daskmr.columns.arrays import MisfitError, array_of, cast, field_names, wide
 from daskmr.columns.arrow import to_arrow
 from daskmr.columns.batches import AnyBatch, Rows, VectorBatch, place_in, records_of
 from daskmr.columns.frames import fields_of_table, is_table
+from daskmr.columns.instances import as_dicts, as_tuples
 from daskmr.columns.limits import MAX_FIELD_DEPTH, is_deeper, too_deep
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.rows import (
@@ -28,7 +29,7 @@ from daskmr.columns.rows import (
 )
 from daskmr.columns.sizes import estimate_bytes
 from daskmr.columns.vector import Objects, Vector
-from daskmr.columns.vectors import Struct, as_dicts, as_tuples
+from daskmr.columns.vectors import Struct
 
 _ENOUGH_ROWS = 500
 _TYPES = {

@@ -20,10 +20,11 @@ from daskmr.columns.batches import (
     records_of,
     vector_in,
 )
+from daskmr.columns.instances import as_tuples
 from daskmr.columns.needs import ALL, EACH, KeyPath, Needs
 from daskmr.columns.packing import pack
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Constant, Fields, as_tuples, spread
+from daskmr.columns.vectors import Constant, Fields, spread
 from daskmr.expressions.batches import is_of_objects
 from daskmr.expressions.falling_back import completed
 from daskmr.expressions.pruning import describe_whole

@@ -90,7 +90,7 @@ class FillingFlow(Flow):
         if not self._initial:  # the records are checked to be such when they come
             return (
                 _FILLINGS[list]
-                if _are_lists(part_of(self._state, *path))
+                if _are_lists(part_of(self.state, *path))
                 else {"or_": "unite", "union": "unite"}
             )
         return _FILLINGS[_kind_of(start)] if is_empty_container(start := self._start_at(path)) else {}

@@ -324,10 +324,10 @@ class _Run:
         if loop and isinstance(whole, Fields):  # a round for each field
             for item in whole.items:
                 if frame:
-                    rows = start.selection.positions_of(frame.selection.rows())
+                    left = start.selection.positions_of(frame.selection.rows())
                     frame = self.block(
                         loop.body,
-                        frame.write(loop.target, item.take(rows) if len(rows) < len(item) else item),
+                        frame.write(loop.target, item.take(left) if len(left) < len(item) else item),
                     )
         else:
             frame = self.block(body, start)

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from daskmr.columns.classes import Attribute, is_frozen
+from daskmr.columns.classes import Attribute, is_frozen, key_of
 from daskmr.columns.needs import KeyPath
 from daskmr.expressions.compiler.program import (
     Assign,
@@ -95,7 +95,11 @@ def _form_at(paths: Sequence[KeyPath], shape: Shape) -> Form | None:
 
 
 def _under(paths: Sequence[KeyPath], kind: type, key: Hashable) -> list[KeyPath]:
-    names = [Attribute(kind._fields[key])] if hasattr(kind, "_fields") and issubclass(kind, tuple) else []
+    names = [
+        Attribute(name)
+        for name in getattr(kind, "_fields", ())
+        if key_of(kind, name) == key != Attribute(name)
+    ]
     return [(*path, one) for path in paths for one in (key, *names)]
 
 

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr.columns.batches import AnyBatch, Rows, VectorBatch
+from daskmr.columns.instances import as_dicts
 from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.vector import Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import Fields, as_dicts
+from daskmr.columns.vectors import Fields
 from daskmr.expressions.operations.json_texts import JsonWriter
 from daskmr.io.formats.encoder import Notes, table_of_lines
 from daskmr.io.formats.json.writer import JsonEncoder, are_plain, plain, tuple_places

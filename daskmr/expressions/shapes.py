@@ -16,7 +16,7 @@ from typing import Any, Literal, TypeAlias
 
 from daskmr.columns.classes import Attribute, code_of, field_of, key_of, keys_of, traits_of
 from daskmr.columns.needs import EACH, LENGTH, MAPPING, WHOLE, KeyPath
-from daskmr.expressions import list_shapes
+from daskmr.expressions import list_shapes, object_shapes
 from daskmr.expressions.compiler.program import (
     OUTPUT,
     Assign,
@@ -179,7 +179,7 @@ class Flow:
 
     def __init__(self, program: Program, arguments: Sequence[Shape], state: Shape = OTHER) -> None:
         """`state` is the shape that the `FoldState` starts with."""
-        self._state = state
+        self.state = state
         #: The paths that are read of the `Part`s.
         self.reads: set[KeyPath] = set()
         #: Whether a `FoldState` is used for anything but an update.
@@ -233,10 +233,10 @@ class Flow:
         return self._made_of(frozenset({one}))
 
     def list_of(self, item: Shape) -> Shape:
-        return list_of(item) if self._can_nest([item]) else self._made_of(item)
+        return list_of(item) if self.can_nest([item]) else self._made_of(item)
 
     def tuple_of(self, *items: Shape) -> Shape:
-        return tuple_of(*items) if self._can_nest(items) else self._made_of(union(items))
+        return tuple_of(*items) if self.can_nest(items) else self._made_of(union(items))
 
     def are_lists(self, shape: Shape) -> bool:
         return bool(shape) and all(isinstance(one, Several) for one in shape)
@@ -306,7 +306,7 @@ class Flow:
         shapes = [_shape_of(operand, variables) for operand in operands]
         if operation is None:
             return shapes[0]
-        if (of_object := self._of_object(statement, shapes, variables)) is not None:
+        if (of_object := object_shapes.shape_after(self, statement, shapes, variables)) is not None:
             return of_object
         if (of_lists := list_shapes.shape_after(self, statement, shapes)) is not None:
             return of_lists
@@ -319,96 +319,43 @@ class Flow:
         made_of = self.use(*shapes)
         return made_of if operation.gives == "alike" else frozenset({operation.gives or "other"})
 
-    def _of_object(self, statement: Assign, shapes: list[Shape], variables: _Variables) -> Shape | None:
-        """The result of an operation on the user's classes."""
-        known = [one.value if isinstance(one, Known) else None for one in statement.operands]
-        match statement.operation and statement.operation.name, known:
-            case "getattr", [_, name, *_]:
-                return self.part_of(shapes[0], Attribute(name))
-            case "new object", [kind, *names] if self._can_nest(shapes):
-                return display(
-                    kind, zip((key_of(kind, name) for name in names[::2]), shapes[2::2], strict=True)
-                )
-            case "setattr" | "_replace", [_, name, _] if self._can_nest(shapes[2:]):
-                return union(self._with_field(one, name, shapes[2]) for one in self._opened(shapes[0]))
-            case "setitem", [_, int() | str() as key, _] if _has_state(shapes[0]) and self._can_nest(
-                shapes[2:]
-            ):
-                whole = self._opened(shapes[0])
-                if key in (keys_in(whole) or ()):
-                    return union(
-                        display(one.kind, {**dict(one.items), key: shapes[2]}.items()) for one in whole
-                    )  # type: ignore[union-attr]
-            case "new object" | "member", [kind, *_]:
-                self.use(*shapes)
-                return frozenset({OfClass(kind)})
-            case "check class", [None, kind, _]:
-                fitting = (
-                    one for one in shapes[0] if class_of(one) is kind or isinstance(one, Part | FoldState)
-                )
-                unknown = [OfClass(kind)] * ("other" in shapes[0])
-                variables[str(statement.operands[0])] = frozenset([*fitting, *unknown])
-                return PLAIN
-        return None
-
-    def _opened(self, shape: Shape) -> Shape:
-        """With any part of a fold's state as a display of its own parts, so that one can be changed."""
-
-        def opened(one: Any) -> Shape:
-            if isinstance(one, FoldState) and not one.update:
-                start = part_of(self._state, *one.path)
-                kinds, keys = {getattr(each, "kind", None) for each in start}, keys_in(start)
-                if keys is not None and len(kinds) == 1 and (kind := kinds.pop()):
-                    return display(kind, ((key, frozenset({FoldState((*one.path, key))})) for key in keys))
-            return frozenset({one})
-
-        return union(map(opened, shape))
-
-    def _with_field(self, one: Any, name: str, value: Shape) -> Shape:
-        if isinstance(one, Display) and class_of(one):
-            return display(one.kind, {**dict(one.items), key_of(one.kind, name): value}.items())
-        self.use(frozenset({one}), value)
-        return frozenset({one}) if isinstance(one, OfClass) else OTHER
-
-    def _can_nest(self, shapes: Sequence[Shape]) -> bool:
+    def can_nest(self, shapes: Sequence[Shape]) -> bool:
         return not self._loop_depth or max(map(_depth, shapes)) < _MOST_NESTED
 
     def _followed(self, name: str, shapes: list[Shape], keys: list[int | str | None]) -> Shape | None:
         """The result of an operation that takes values apart or puts them together, and looks at no more."""
         first = shapes[0]
-        has_state = any(isinstance(one, FoldState) for one in first)
+        is_state = any(isinstance(one, FoldState) for one in first)
         match name, keys:
             case "getitem", [_, int() | str() as key]:
                 return self.part_of(first, key)
             case "get", [_, int() | str() as key, *_]:
                 return union([self.part_of(first, key), *shapes[2:], PLAIN])
-            case "contains", [_, str(key)] if not has_state:
+            case "contains", [_, str(key)] if not is_state:
                 self.part_of(self._as_mapping(first), key)
                 return BOOL
-            case ("len" | "bool", [_]) | ("is" | "isinstance" | "type", _) if not has_state:
+            case ("len" | "bool", [_]) | ("is" | "isinstance" | "type", _) if not is_state:
                 wanted = (LENGTH,) if name in ("len", "bool") else ()
                 self.reads.update((*one.path, *wanted) for one in first if isinstance(one, Part))
                 self.use(frozenset(one for one in first if wanted and _has_own_truth(one)), *shapes[1:])
                 return {"len": INT, "type": OTHER}.get(name, BOOL)
             case ("unpack", [_, _, -1]) | ("iterate" | "pair" | "tuple" | "list" | "returned records", [_]):
-                if not (has_state and name != "unpack"):
+                if not (is_state and name != "unpack"):
                     return self._as_sequence(first, {"tuple": tuple, "pair": tuple, "list": list}.get(name))
-            case "tuple display" | "list display", _ if self._can_nest(shapes):
+            case "tuple display" | "list display", _ if self.can_nest(shapes):
                 return display(tuple if name == "tuple display" else list, enumerate(shapes))
-            case "dict display", _ if self._can_nest(shapes) and all(type(key) is str for key in keys[::2]):
+            case "dict display", _ if self.can_nest(shapes) and all(type(key) is str for key in keys[::2]):
                 return display(dict, dict(zip(keys[::2], shapes[1::2], strict=True)).items())
-            case ("dict merge" | "or_", _) | ("dict", [_]) if not any(map(_has_state, shapes)):
+            case ("dict merge" | "or_", _) | ("dict", [_]) if not any(map(has_state, shapes)):
                 return union(map(self._as_mapping, shapes))
-            case "setitem", [_, str(key), _] if self._can_nest(shapes) and not any(map(_has_state, shapes)):
+            case "setitem", [_, str(key), _] if self.can_nest(shapes) and not any(map(has_state, shapes)):
                 return self._edited(first, key, shapes[2])
-            case "delitem" | "pop", [_, str(key), *_] if not any(map(_has_state, shapes)):
+            case "delitem" | "pop", [_, str(key), *_] if not any(map(has_state, shapes)):
                 self.part_of(first, key)
                 return self._edited(first, key, None)
-            case "setdefault", [_, str(key), _] if self._can_nest(shapes) and not any(
-                map(_has_state, shapes)
-            ):
+            case "setdefault", [_, str(key), _] if self.can_nest(shapes) and not any(map(has_state, shapes)):
                 return self._edited(first, key, self.part_of(first, key) | shapes[2])
-            case "update", [_, _] if not any(map(_has_state, shapes)) and any(map(_are_dicts, shapes)):
+            case "update", [_, _] if not any(map(has_state, shapes)) and any(map(_are_dicts, shapes)):
                 return union(map(self._as_mapping, shapes))
             case "add" | "sub" | "min" | "max", [_, _]:
                 return self._updated(name, *shapes)
@@ -454,7 +401,7 @@ class Flow:
             update = "add" if name in ("add", "sub") else f"late {name}" if is_late else name
             states = [one for one in shape if isinstance(one, FoldState)]
             can_take = all(one.update is None or one.update == update == "add" for one in states)
-            can_take &= not _has_state(term)  # or in a loop the terms would nest without end
+            can_take &= not has_state(term)  # or in a loop the terms would nest without end
             if states and len(states) == len(shape) and can_take and not (is_late and name == "sub"):
                 made_of = self.use(term)
                 term = made_of if name == "sub" else term
@@ -479,7 +426,7 @@ def _are_dicts(shape: Shape) -> bool:
     return all(isinstance(one, Display) and one.kind is dict for one in shape)
 
 
-def _has_state(shape: Shape) -> bool:
+def has_state(shape: Shape) -> bool:
     return any(isinstance(one, FoldState) for one in kinds_in(shape))
 
 

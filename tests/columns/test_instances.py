@@ -13,12 +13,13 @@ import pytest
 from daskmr.columns.arrays import array_of
 from daskmr.columns.arrow import to_arrow
 from daskmr.columns.classes import Attribute, traits_of
+from daskmr.columns.instances import Instances
 from daskmr.columns.needs import ALL, projected
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
 from daskmr.columns.plain import is_plain
 from daskmr.columns.vector import Objects
-from daskmr.columns.vectors import Instances, concat
+from daskmr.columns.vectors import concat
 
 T = TypeVar("T")
 Old = namedtuple("Old", "a b")

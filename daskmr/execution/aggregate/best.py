@@ -17,6 +17,7 @@ from daskmr.columns import needs as parts
 from daskmr.columns import strings
 from daskmr.columns.batches import AnyBatch, VectorBatch, place_in, places_of, records_of, vector_in
 from daskmr.columns.buffers import Array, bounds_of, ranges, scattered
+from daskmr.columns.instances import Instances, as_tuples
 from daskmr.columns.kernels.folds import find_leaders
 from daskmr.columns.keys import Descending
 from daskmr.columns.needs import ALL, KeyPath, Needs
@@ -24,7 +25,7 @@ from daskmr.columns.plain import is_plain_class
 from daskmr.columns.sort_keys import encode_vector, inverted
 from daskmr.columns.texts import Bytes, Texts
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector
-from daskmr.columns.vectors import Fields, Instances, Lists, Mixed, as_tuples, pairs, spread
+from daskmr.columns.vectors import Fields, Lists, Mixed, pairs, spread
 from daskmr.execution.aggregate.collecting import HeldRows, gathered
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping, UnfitValuesError, longer
 from daskmr.execution.keying import KeyFunction

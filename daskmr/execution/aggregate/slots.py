@@ -12,11 +12,12 @@ from typing import Any, cast
 
 from daskmr.columns.batches import AnyBatch, VectorBatch, records_of, vector_in
 from daskmr.columns.classes import field_of, keys_of, made, traits_of
+from daskmr.columns.instances import Instances
 from daskmr.columns.packing import opened, pack
 from daskmr.columns.plain import is_plain
 from daskmr.columns.snapshots import snapshot
 from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, Struct, spread
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Struct, spread
 from daskmr.execution.aggregate.best import Leaders, Ranking
 from daskmr.execution.aggregate.collecting import Firsts, Lasts
 from daskmr.execution.aggregate.composed import Accumulators

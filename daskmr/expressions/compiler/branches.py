@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 
-from daskmr.expressions.compiler.calls import Scope, Value
 from daskmr.expressions.compiler.items import ItemTranslator
 from daskmr.expressions.compiler.program import (
     Assign,
@@ -26,9 +25,10 @@ from daskmr.expressions.compiler.program import (
     Statement,
     Unreached,
     bodies_of,
+    unknown,
     walk,
 )
-from daskmr.expressions.compiler.syntax import unknown
+from daskmr.expressions.compiler.writing import Scope, Value
 from daskmr.expressions.operations.table import FUNCTIONS, SYNTAX
 
 #: These read an iterator to its end before they can fail themselves.

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from daskmr.expressions.compiler.calls import Iterated, Value
 from daskmr.expressions.compiler.group_calls import GroupCallTranslator
 from daskmr.expressions.compiler.program import (
     Body,
@@ -20,6 +19,7 @@ from daskmr.expressions.compiler.program import (
     variables_of,
     walk,
 )
+from daskmr.expressions.compiler.writing import Iterated, Value
 from daskmr.expressions.operations.changes import CHANGES, IN_BULK, POPPED
 from daskmr.expressions.operations.dispatch import PureFunction
 from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, METHODS

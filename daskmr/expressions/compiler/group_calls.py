@@ -11,8 +11,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from daskmr.expressions.compiler.calls import CallTranslator, Iterated, Value
+from daskmr.expressions.compiler.calls import CallTranslator
 from daskmr.expressions.compiler.program import Known, UntranslatableError
+from daskmr.expressions.compiler.writing import Iterated, Value
 from daskmr.expressions.operations.group_table import DEFAULTDICT, TOPS, TRANSPOSED
 from daskmr.expressions.operations.mappings import FACTORIES
 from daskmr.expressions.operations.table import FUNCTIONS, ITERATORS, SYNTAX

@@ -6,7 +6,6 @@ import ast
 from typing import Any
 
 from daskmr.columns.classes import Attribute
-from daskmr.expressions.compiler.calls import Scope, Value
 from daskmr.expressions.compiler.program import (
     Accumulate,
     Change,
@@ -18,6 +17,7 @@ from daskmr.expressions.compiler.program import (
     walk,
 )
 from daskmr.expressions.compiler.syntax import OPERATORS, ExpressionTranslator
+from daskmr.expressions.compiler.writing import Scope, Value
 from daskmr.expressions.operations.changes import CHANGES, IN_BULK
 from daskmr.expressions.operations.table import GETITEM, IN_PLACE, SYNTAX
 from daskmr.expressions.shapes import keys_in

@@ -18,7 +18,6 @@ from types import BuiltinMethodType, FunctionType, MethodType, NoneType
 from typing import Any
 
 from daskmr.columns.classes import is_users
-from daskmr.expressions.compiler.calls import Bound, Iterated, Value
 from daskmr.expressions.compiler.making import MakingTranslator
 from daskmr.expressions.compiler.program import (
     For,
@@ -29,6 +28,7 @@ from daskmr.expressions.compiler.program import (
     UntranslatableError,
     walk,
 )
+from daskmr.expressions.compiler.writing import Bound, Iterated, Value
 from daskmr.expressions.operations.instances import IS_INSTANCE
 from daskmr.expressions.operations.table import GETITEM, SYNTAX
 
@@ -57,8 +57,8 @@ class LibraryTranslator(MakingTranslator):
     ) -> Value | None:
         if _only_writes(function):
             return self._written(function, [*arguments, *keywords.values()])
-        if type(function) is _Cached and _is_users_function(function.__wrapped__):
-            return self._cached(function.__wrapped__, arguments, keywords)
+        if type(function) is _Cached and _is_users_function(wrapped := vars(function)["__wrapped__"]):
+            return self._cached(wrapped, arguments, keywords)
         match arguments:
             case [callee, *given] if function is functools.partial:
                 if not any(isinstance(one, Iterated) for one in (*given, *keywords.values())):

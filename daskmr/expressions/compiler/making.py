@@ -10,19 +10,20 @@ from types import FunctionType
 from typing import Any
 
 from daskmr.columns.classes import code_of, declared_fields, is_generated, traits_of
-from daskmr.expressions.compiler.calls import PROVED, Value, bound_arguments
+from daskmr.expressions.compiler.calls import bound_arguments
 from daskmr.expressions.compiler.objects import ObjectTranslator
 from daskmr.expressions.compiler.program import Known, UntranslatableError
+from daskmr.expressions.compiler.writing import PROVED, Value
 from daskmr.expressions.operations import instances
 
+#: They give a constant when they are called with nothing.
+_EMPTY = (tuple, frozenset, str, bytes, int, float, bool)
 #: The types of two markers, of which a task may have copies.
 _Missing = type(dataclasses.MISSING)
-_EMPTY = (tuple, frozenset, str, bytes, int, float, bool)
-_ByFactory = type(
-    dataclasses.make_dataclass(
-        "Example", [("field", list, dataclasses.field(default_factory=list))]
-    ).__init__.__defaults__[0]
-)  # type: ignore[misc]
+_WithFactory = dataclasses.make_dataclass(
+    "Example", [("items", list, dataclasses.field(default_factory=list))]
+)
+_ByFactory = type(inspect.signature(_WithFactory).parameters["items"].default)
 
 
 class MakingTranslator(ObjectTranslator):

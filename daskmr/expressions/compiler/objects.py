@@ -22,9 +22,9 @@ from daskmr.columns.classes import (
     traits_of,
 )
 from daskmr.columns.plain import BUILT_IN_NAMES, is_plain_class
-from daskmr.expressions.compiler.calls import Bound, Value
 from daskmr.expressions.compiler.changes import BUILT_IN_METHODS, ChangeTranslator
 from daskmr.expressions.compiler.program import Increment, Known, Operand, Raise, UntranslatableError, walk
+from daskmr.expressions.compiler.writing import Bound, Value
 from daskmr.expressions.operations import instances
 from daskmr.expressions.operations.dispatch import PureFunction
 from daskmr.expressions.operations.table import (
@@ -199,7 +199,7 @@ class ObjectTranslator(ChangeTranslator):
         pending = list(dict.fromkeys(one if isinstance(one, type) else type(one) for one in named))
         for kind in pending:
             if code_of(kind) is not None:
-                pending += (one for one in type.__subclasses__(kind) if one not in pending)
+                pending += [one for one in _subclasses(kind) if one not in pending]
                 yield kind
 
     def only_class(self, value: Value, *, may_be_plain: bool = True) -> type | None:
@@ -263,7 +263,7 @@ class ObjectTranslator(ChangeTranslator):
             # A subclass on the right would be asked first.
             if (
                 has_own_way
-                or (others and type.__subclasses__(kind))
+                or (others and _subclasses(kind))
                 or (shown != operation.name and issubclass(kind, Enum))
             ):
                 raise UntranslatableError(f"{name} of {kind.__name__}")
@@ -309,6 +309,10 @@ def _shared(classes: Sequence[type], name: str) -> list[object]:
     """The containers that the classes themselves have under a name. They are not any one object's own."""
     found = (inspect.getattr_static(kind, name, None) for kind in classes)
     return [one for one in found if isinstance(one, list | dict | set | tuple) or traits_of(type(one))]
+
+
+def _subclasses(kind: type) -> list[type]:
+    return type.__subclasses__(kind)
 
 
 def _has(kind: type, name: str) -> bool:

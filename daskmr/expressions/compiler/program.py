@@ -6,6 +6,7 @@ place, and `and`, `or` and conditional expressions become `If`.
 
 from __future__ import annotations
 
+import ast
 import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -288,3 +289,7 @@ class UntranslatableError(Exception):
     """The message names a construct, and once it is `placed`, its file and line."""
 
     placed = False
+
+
+def unknown(node: ast.AST) -> UntranslatableError:
+    return UntranslatableError(f"`{ast.unparse(node).splitlines()[0][:60]}`")

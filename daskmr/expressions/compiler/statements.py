@@ -13,7 +13,7 @@ from functools import lru_cache, partial
 from os.path import basename
 
 from daskmr.expressions.compiler.branches import BranchTranslator
-from daskmr.expressions.compiler.calls import InnerLambda, Iterated, Scope, Value
+from daskmr.expressions.compiler.comprehensions import names_in
 from daskmr.expressions.compiler.program import (
     ENDLESS,
     Assign,
@@ -24,10 +24,12 @@ from daskmr.expressions.compiler.program import (
     Labelled,
     Leave,
     UntranslatableError,
+    unknown,
 )
 from daskmr.expressions.compiler.source import Definition
-from daskmr.expressions.compiler.syntax import OPERATORS, as_extreme, located, names_in, unknown
+from daskmr.expressions.compiler.syntax import OPERATORS, as_extreme, located
 from daskmr.expressions.compiler.unrolling import Item
+from daskmr.expressions.compiler.writing import InnerLambda, Iterated, Scope, Value
 from daskmr.expressions.operations.changes import CHANGES
 from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, IN_PLACE, SYNTAX
 
@@ -162,7 +164,7 @@ class Translator(BranchTranslator):
                 self._raise(error, [cause], scope, is_plain=not cause)
             case ast.Assert(test, message):
                 if __debug__:
-                    with self.when(self._negated(self._value(test, scope))):
+                    with self.when(self.negated(self._value(test, scope))):
                         self._raise(ast.copy_location(ast.Constant(AssertionError), node), [message], scope)  # type: ignore[arg-type]
             case ast.Import(aliases) if all(sys.modules.get(one.name) for one in aliases):
                 for alias in aliases:
@@ -271,7 +273,7 @@ class Translator(BranchTranslator):
                     one_round(scope)
             self._block(node.orelse, scope)
 
-    def _rounds(self, loop: ast.For, scope: Scope) -> list[Item] | None:
+    def _rounds(self, loop: ast.For, scope: Scope) -> Sequence[Item] | None:
         names = [one.id for one in ast.walk(loop.target) if isinstance(one, ast.Name)]
         bound = Counter(map(_bound_by, ast.walk(loop)))
         is_plain = all(bound[name] == 1 and isinstance(scope.names.get(name), str) for name in names)

@@ -8,32 +8,23 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, reduce
-from inspect import Parameter
 from itertools import groupby
 from os.path import basename
 from typing import Any
 
-from daskmr.base.shipping.annotations import signature_of
-from daskmr.columns.snapshots import IMMUTABLE
-from daskmr.expressions.compiler.calls import (
-    InnerLambda,
-    Iterated,
-    Scope,
-    Value,
-)
-from daskmr.expressions.compiler.group_calls import takes_any_number, value_of
+from daskmr.expressions.compiler.arguments import ArgumentTranslator
+from daskmr.expressions.compiler.group_calls import takes_any_number
 from daskmr.expressions.compiler.program import (
-    Emit,
     If,
     Known,
     Labelled,
     Leave,
     UntranslatableError,
+    unknown,
 )
-from daskmr.expressions.compiler.unrolling import Item, UnrollingTranslator
+from daskmr.expressions.compiler.writing import InnerLambda, Iterated, Scope, Value
 from daskmr.expressions.operations import instances
-from daskmr.expressions.operations.table import BY_FIELD, FUNCTIONS, GETITEM, METHODS, SYNTAX, TRUTH
-from daskmr.expressions.shapes import keys_in
+from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, SYNTAX, TRUTH
 
 OPERATORS: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -46,11 +37,9 @@ OPERATORS: dict[type, Any] = {
 }  # fmt: skip
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _NONE = Known(None)
-_SHOWN_CHARACTERS = 60
-_NAMED = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 
-class ExpressionTranslator(UnrollingTranslator):
+class ExpressionTranslator(ArgumentTranslator):
     """Its subclass knows statements."""
 
     @abstractmethod
@@ -113,7 +102,7 @@ class ExpressionTranslator(UnrollingTranslator):
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
                 return Known(-number)
             case ast.UnaryOp(ast.Not(), operand):
-                return self._negated(self._value(operand, scope))
+                return self.negated(self._value(operand, scope))
             case ast.UnaryOp(kind, operand):
                 return self.apply(FUNCTIONS[OPERATORS[type(kind)]], self._value(operand, scope))
             case ast.BinOp(_, binary) if type(binary) in OPERATORS:
@@ -128,11 +117,11 @@ class ExpressionTranslator(UnrollingTranslator):
                 return self._comparisons(node, scope)
             case ast.BoolOp(boolean, operands):
                 result = self.move(self.new_name(), self._value(operands[0], scope))
-                with self.inside(whole := Labelled(self.new_name(), []), whole.body):
+                with self.inside(block := Labelled(self.new_name(), []), block.body):
                     for operand in operands[1:]:
                         self.body.append(decided := If(self.apply(TRUTH, result), [], []))
                         (decided.otherwise if isinstance(boolean, ast.And) else decided.body).append(
-                            Leave(whole.label)
+                            Leave(block.label)
                         )
                         self.move(result, self._value(operand, scope))
                 return result
@@ -184,26 +173,8 @@ class ExpressionTranslator(UnrollingTranslator):
                 return self.apply(FUNCTIONS[format], text, *values([form] if form else []))
             case ast.Lambda():
                 return InnerLambda(node, scope)
-            case ast.GeneratorExp(item, loops):
-                return self._comprehension(item, loops, scope)
-            case ast.ListComp(item, loops):
-                return self._comprehension(item, loops, scope, by_field=True).variable
-            case ast.SetComp(item, loops):
-                return self.apply(FUNCTIONS[set], self._comprehension(item, loops, scope).variable)
-            case ast.DictComp(key, item, [ast.comprehension(target, iterable, [])]) if (
-                rounds := self.rounds_of(iterable, [key, item], scope)
-            ):
-                inner = (
-                    self.with_item(target, one, self._own_scope(node.generators, scope)) for one in rounds
-                )
-                return self.apply(
-                    SYNTAX["dict display"], *(self._value(one, own) for own in inner for one in (key, item))
-                )
-            case ast.DictComp(key, item, loops):
-                pair = ast.copy_location(ast.Tuple([key, item], ast.Load()), node)
-                return self.apply(
-                    FUNCTIONS[dict], self._comprehension(pair, loops, scope, by_field=True).variable
-                )
+            case ast.GeneratorExp() | ast.ListComp() | ast.SetComp() | ast.DictComp():
+                return self.comprehension(node, scope)
         raise unknown(node)
 
     def _name(self, name: str, scope: Scope) -> Value:
@@ -240,7 +211,7 @@ class ExpressionTranslator(UnrollingTranslator):
             case ast.Call(_, [ast.GeneratorExp(item, [loop])], []) if (
                 _is(callee, any) or _is(callee, all)
             ) and (rounds := self.rounds_of(loop.iter, [item, *loop.ifs], scope)):
-                return self._quantified(item, loop, rounds, scope, every=_is(callee, all))
+                return self.quantified(item, loop, rounds, scope, every=_is(callee, all))
             case ast.Call(_, [ast.Call(ast.Name() as inner, [names, items], [])], []) if _is(
                 callee, dict
             ) and _is(self._value(inner, scope), zip):
@@ -249,53 +220,10 @@ class ExpressionTranslator(UnrollingTranslator):
                     self.read_through(self._value(items, scope), to_the_end=False),
                 )
                 return self.apply(SYNTAX["dict of zip"], *given)
-        arguments = [
-            one for argument in node.args for one in self._arguments(argument, callee, len(node.args), scope)
-        ]
-        keywords: dict[str, Value] = {}
-        for keyword in node.keywords:
-            value = self._value(value_of(keyword), scope)
-            more = (
-                {keyword.arg: value} if keyword.arg else self._keywords(value, node, callee, len(arguments))
-            )
-            if more.keys() & keywords.keys():
-                raise unknown(node)
-            keywords |= more
+        arguments, keywords = self.arguments_of(node, callee, scope)
         if receiver and isinstance(node.func, ast.Attribute):
             return self.method(receiver, node.func.attr, arguments, keywords)
         return self.call(callee, arguments, keywords)
-
-    def _arguments(self, node: ast.expr, callee: Value, written: int, scope: Scope) -> list[Value]:
-        if not isinstance(node, ast.Starred):
-            return [self._value(node, scope)]
-        value = self._value(node.value, scope)
-        if isinstance(value, Known) and type(value.value) in (tuple, list):
-            return list(map(Known, self.resolver.items(value.value)))
-        # Unless its shape says, there are taken to be as many as the function needs.
-        return self.unpacked(value, self.length_of(value) or max(_needed_arguments(callee) - written + 1, 1))
-
-    def _keywords(self, value: Value, call: ast.Call, callee: Value, positional: int) -> dict[str, Value]:
-        """`**value`. Its keys are taken to be those of its shape, or else those that the function takes."""
-        if isinstance(value, Known) and type(value.value) is dict:
-            keys, items = self.resolver.items(value.value), self.resolver.items(value.value.values())
-            return dict(zip(keys, map(Known, items), strict=True))
-        if (names := keys_in(self.shape_of(value))) is not None and all(type(name) is str for name in names):
-            self.apply(instances.CHECK_KEYS, value, Known(tuple(names)), _NONE)
-            return {str(name): self.apply(GETITEM, value, Known(name)) for name in names}
-        named = [keyword.arg for keyword in call.keywords]
-        left = [one for one in (_parameters(callee) or ())[positional:] if one.name not in named]
-        if not left or named.count(None) > 1 or any(one.kind not in _NAMED for one in left):
-            raise unknown(call)
-        defaults = {one.name: one.default for one in left if type(one.default) in IMMUTABLE}
-        needed = tuple(one.name for one in left if one.name not in defaults)
-        self.apply(instances.CHECK_KEYS, value, Known(needed), Known(tuple(defaults)))
-        return {
-            **{name: self.apply(GETITEM, value, Known(name)) for name in needed},
-            **{
-                name: self.apply(METHODS["get"], value, Known(name), Known(one))
-                for name, one in defaults.items()
-            },
-        }
 
     def _searched(self, node: ast.expr, scope: Scope) -> Value:
         """A container that is only looked into. A display of literals need not be built for each record."""
@@ -314,8 +242,6 @@ class ExpressionTranslator(UnrollingTranslator):
                     return Known(frozenset(members))
         return self._value(node, scope)
 
-    _negated = UnrollingTranslator.negated
-
     def _comparisons(self, node: ast.Compare, scope: Scope) -> str:
         result, left = self.new_name(), self._value(node.left, scope)
         with ExitStack() as nested:
@@ -330,9 +256,7 @@ class ExpressionTranslator(UnrollingTranslator):
                     answer = self._same(left, right)
                 else:
                     answer = self.apply(FUNCTIONS[OPERATORS[type(kind)]], left, right)
-                self.move(
-                    result, self._negated(answer) if isinstance(kind, ast.NotIn | ast.IsNot) else answer
-                )
+                self.move(result, self.negated(answer) if isinstance(kind, ast.NotIn | ast.IsNot) else answer)
                 left = right
         return result
 
@@ -340,7 +264,7 @@ class ExpressionTranslator(UnrollingTranslator):
         """`is`. On columns an equal text or number is another object, so few constants can be asked for."""
         for value, only in ((left, right), (right, left)):
             if _is(only, NotImplemented):  # a record that meets it is left to Python
-                return self.move(self.new_name(), Known(False))
+                return self.move(self.new_name(), Known(_is(value, NotImplemented)))
             if any(_is(only, one) for one in (None, True, False)):
                 return self.apply(SYNTAX["is"], value, only)
             if isinstance(only, Known) and instances.has_one_identity(only.value):
@@ -350,70 +274,6 @@ class ExpressionTranslator(UnrollingTranslator):
         raise UntranslatableError(
             "`is`, with something other than None, a bool, a class, a member of an enum or an object()"
         )
-
-    def _own_scope(self, loops: Sequence[ast.comprehension], scope: Scope) -> Scope:
-        return scope.with_names(
-            {name: self.new_name() for loop in loops for name in names_in(loop.target, ast.Store)}
-        )
-
-    def _comprehension(
-        self, item: ast.expr, loops: Sequence[ast.comprehension], scope: Scope, *, by_field: bool = False
-    ) -> Iterated:
-        """With `by_field`, a loop over the rows of a table has a round for each column."""
-        loop, sources = loops[0], []
-        if not (rounds := self.rounds_of(loop.iter, [item, *loop.ifs, *loops[1:]], scope)):
-            sources.append(self._value(loop.iter, scope))
-        scope = self._own_scope(loops, scope)
-        if not (loops[1:] or loop.ifs) and (rounds := rounds or self.items_of(sources[0])):
-            return self.written_out(
-                (self._value(item, self.with_item(loop.target, one, scope)) for one in rounds), *sources
-            )
-
-        def emit(
-            loops: Sequence[ast.comprehension],
-            rounds: Sequence[Item] | None,
-            source: str | None,
-            scope: Scope,
-        ) -> None:
-            for one in rounds or [None]:
-                with ExitStack() as nested:
-                    current = nested.enter_context(self.each_of(source)) if source else one
-                    own = self.with_item(loops[0].target, current, scope)
-                    for test in loops[0].ifs:
-                        nested.enter_context(self.when(self._value(test, own)))
-                    if not (rest := loops[1:]):
-                        self.body.append(Emit(collect.target, self.operand(self._value(item, own))))
-                    elif inner := self.rounds_of(rest[0].iter, [item, *rest[0].ifs, *rest[1:]], own):
-                        emit(rest, inner, None, own)
-                    else:
-                        emit(rest, None, self.lists(self._value(rest[0].iter, own)), own)
-
-        first = (
-            self.lists(sources[0], iterate=BY_FIELD if by_field and _keeps_alike(loops) else None)
-            if sources
-            else None
-        )
-        with self.collecting() as collect:
-            emit(loops, rounds, first, scope)
-        return self.iterated(collect, *sources)
-
-    def _quantified(
-        self, item: ast.expr, loop: ast.comprehension, rounds: Sequence[Item], scope: Scope, *, every: bool
-    ) -> str:
-        """`any` or `all`, which stop at the first item that settles them."""
-        result, whole = self.move(self.new_name(), Known(every)), Labelled(self.new_name(), [])
-        scope = self._own_scope([loop], scope)
-        with self.inside(whole, whole.body):
-            for one in rounds:
-                own = self.with_item(loop.target, one, scope)
-                with ExitStack() as nested:
-                    for test in loop.ifs:
-                        nested.enter_context(self.when(self._value(test, own)))
-                    value = self._value(item, own)
-                    nested.enter_context(self.when(self.negated(value) if every else value))
-                    self.move(result, Known(not every))
-                    self.body.append(Leave(whole.label))
-        return result
 
 
 @contextmanager
@@ -427,37 +287,8 @@ def located(node: ast.stmt | ast.expr, scope: Scope) -> Iterator[None]:
         raise
 
 
-def unknown(node: ast.AST) -> UntranslatableError:
-    return UntranslatableError(f"`{ast.unparse(node).splitlines()[0][:_SHOWN_CHARACTERS]}`")
-
-
-def _keeps_alike(loops: Sequence[ast.comprehension]) -> bool:
-    """Whether a comprehension over a dict keeps the same fields of each. Its tests then read only the key."""
-    match loops:
-        case [ast.comprehension(ast.Tuple([_, value]) | value, _, tests)]:
-            return not any(names_in(value, ast.Store) & names_in(test, ast.Load) for test in tests)
-    return False
-
-
-def _parameters(callee: Value) -> list[Parameter] | None:
-    try:
-        return list(signature_of(callee.value).parameters.values()) if isinstance(callee, Known) else []
-    except (TypeError, ValueError):  # such as `max`
-        return None
-
-
-def _needed_arguments(callee: Value) -> int:
-    if (parameters := _parameters(callee)) is None:
-        return 2
-    return sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters)
-
-
 def _is(value: Value, wanted: object) -> bool:
     return isinstance(value, Known) and value.value is wanted
-
-
-def names_in(node: ast.AST, context: type) -> set[str]:
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, context)}
 
 
 def as_extreme(test: ast.expr, chosen: ast.expr, other: ast.expr) -> Callable[..., Any] | None:

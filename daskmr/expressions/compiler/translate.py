@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from daskmr.expressions.compiler.calls import Iterated, Value
 from daskmr.expressions.compiler.liveness import Liveness, check_generators
 from daskmr.expressions.compiler.loops import choose_rounds, fill_in_bulk
 from daskmr.expressions.compiler.names import Resolver
@@ -25,6 +24,7 @@ from daskmr.expressions.compiler.program import (
 )
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.statements import Translator
+from daskmr.expressions.compiler.writing import Iterated, Value
 from daskmr.expressions.operations.table import SYNTAX, TRUTH
 from daskmr.expressions.shapes import OTHER, Flow, Shape, class_of
 

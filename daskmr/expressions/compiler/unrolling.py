@@ -13,10 +13,10 @@ from enum import EnumType
 from functools import partial
 from typing import Any, TypeAlias
 
-from daskmr.expressions.compiler.calls import Scope, Value
 from daskmr.expressions.compiler.library import LibraryTranslator
 from daskmr.expressions.compiler.names import NotSetYet
 from daskmr.expressions.compiler.program import Known
+from daskmr.expressions.compiler.writing import Scope, Value
 from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, SYNTAX
 
 #: An item of a loop. A tuple is kept apart, since it may hold what no variable can, such as a function.
@@ -52,11 +52,11 @@ class UnrollingTranslator(LibraryTranslator):
             case ast.Tuple(items) if all(each := [self.constant(item, scope) for item in items]):
                 found = Known(tuple(one.value for one in each if one))
             case ast.Call(function, [whole], []) if self._is_named(function, len, scope):
-                items = self._constants(whole, scope, _MOST_ROUNDS)
-                found = items and Known(len(items))
+                counted = self._constants(whole, scope, _MOST_ROUNDS)
+                found = counted and Known(len(counted))
         return found if isinstance(found, Known) and found.value is not NotSetYet else None
 
-    def rounds_of(self, iterable: ast.expr, body: Sequence[ast.AST], scope: Scope) -> list[Item] | None:
+    def rounds_of(self, iterable: ast.expr, body: Sequence[ast.AST], scope: Scope) -> Sequence[Item] | None:
         """The items of a loop, if it is to be written out."""
         size = sum(isinstance(node, ast.expr | ast.stmt) for one in body for node in ast.walk(one))
         items = self._items(iterable, scope, min(self._room // size, _MOST_ROUNDS))
@@ -109,12 +109,15 @@ class UnrollingTranslator(LibraryTranslator):
                     and type(owner.value) is dict
                     and len(owner.value) <= most
                 ):
-                    keys, values = (
-                        map(Known, self.resolver.items(one)) for one in (owner.value, owner.value.values())
+                    keys: list[Item] = [*map(Known, self.resolver.items(owner.value))]
+                    values: list[Item] = [*map(Known, self.resolver.items(owner.value.values()))]
+                    return (
+                        [*zip(keys, values, strict=True)]
+                        if view == "items"
+                        else keys
+                        if view == "keys"
+                        else values
                     )
-                    return list(
-                        {"keys": keys, "values": values, "items": zip(keys, values, strict=True)}[view]
-                    )  # type: ignore[call-overload]
             case ast.Call(function, [_, *_] as bounds, []) if self._is_named(function, range, scope):
                 known = [one.value for bound in bounds if (one := self.constant(bound, scope))]
                 if list(map(type, known)) == [int] * len(bounds) and len(known) < 3:

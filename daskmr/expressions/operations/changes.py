@@ -13,9 +13,10 @@ import numpy as np
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.edits import with_field, without_field
+from daskmr.columns.instances import Instances
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, Mixed, Struct, merge, replaced
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Mixed, Struct, merge, replaced
 from daskmr.expressions.compiler.aliases import DEEP, may_be
 from daskmr.expressions.operations import containers, group_table, sets
 from daskmr.expressions.operations.dispatch import PureFunction, Result, Unopened

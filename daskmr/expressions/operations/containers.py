@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns.buffers import Array, bounds_of
+from daskmr.columns.instances import Instances
 from daskmr.columns.plain import SCALARS, is_plain_class
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import (
@@ -24,7 +25,7 @@ from daskmr.columns.vector import (
     Vector,
     check_rows,
 )
-from daskmr.columns.vectors import Constant, Dicts, Fields, Instances, Lists, failed_at, failure, replaced
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, failure, replaced
 from daskmr.expressions.operations import decimals, numbers, text, times
 from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.items import Container, Ordered, flat_items_of, items_of, sums_of

@@ -16,6 +16,7 @@ import numpy as np
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.classes import code_of
+from daskmr.columns.instances import Instances, as_tuples
 from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
@@ -24,19 +25,7 @@ from daskmr.columns.shared import SharedObjects, pack_to_share, repeated_by
 from daskmr.columns.sizes import MOST_UNMEASURED, quick_size
 from daskmr.columns.texts import Bytes, CodedTexts, Texts
 from daskmr.columns.vector import MAX_BYTES, Flat, Numbers, Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import (
-    Constant,
-    Failure,
-    Fields,
-    Instances,
-    Lists,
-    Mixed,
-    Struct,
-    as_tuples,
-    failure,
-    merge,
-    replaced,
-)
+from daskmr.columns.vectors import Constant, Failure, Fields, Lists, Mixed, Struct, failure, merge, replaced
 
 #: What is known of a result. A "plain" one has no number in it but ints. An "alike" one is an int, a number
 #: or plain if all the arguments are.

@@ -24,23 +24,13 @@ from daskmr.columns.classes import (
     made,
     traits_of,
 )
+from daskmr.columns.instances import Instances, as_dicts
 from daskmr.columns.packing import opened
 from daskmr.columns.plain import SCALARS, is_plain
 from daskmr.columns.shared import SharedObjects, pack_to_share, repeated_by
 from daskmr.columns.snapshots import IMMUTABLE
 from daskmr.columns.vector import Numbers, Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import (
-    FAILED,
-    Constant,
-    Dicts,
-    Fields,
-    Instances,
-    Lists,
-    Mixed,
-    Struct,
-    as_dicts,
-    merge,
-)
+from daskmr.columns.vectors import FAILED, Constant, Dicts, Fields, Lists, Mixed, Struct, merge
 from daskmr.expressions.operations.dispatch import PureFunction, Result
 
 _ENUM_FIELDS = {"value": "_value_", "name": "_name_"}
@@ -125,7 +115,7 @@ def _changer(name: str, is_allowed: Callable[[type, str], bool]) -> PureFunction
         return changed(owners, field, value)
 
     def changed(owners: Vector, field: str, value: Vector) -> Vector:
-        if isinstance(owners, Objects | Constant) and issubclass(owners.kind, tuple):
+        if isinstance(owners, Objects | Constant) and issubclass(owners.kind or object, tuple):
             owners = opened(owners.tolist()) or owners
         if isinstance(owners, Instances) and is_allowed(owners.kind, field):
             return owners.with_item(key_of(owners.kind, field), value)

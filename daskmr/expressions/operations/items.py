@@ -8,23 +8,13 @@ import numpy as np
 
 from daskmr.columns.buffers import Array, bounds_of, ranges
 from daskmr.columns.hashed import Mappings, Sets, Views
+from daskmr.columns.instances import Instances, as_tuples
 from daskmr.columns.kernels.lists import number_items
 from daskmr.columns.numbering import Numbering, small_codes
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector, check_rows
-from daskmr.columns.vectors import (
-    Constant,
-    Dicts,
-    Fields,
-    Instances,
-    Lists,
-    Mixed,
-    as_tuples,
-    merge,
-    pairs,
-    spread,
-)
+from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, Mixed, merge, pairs, spread
 from daskmr.columns.zoned import ZonedTimes
 
 #: The vectors whose items have an order that is known, and those with sets, for what cannot see it.

@@ -20,11 +20,12 @@ from daskmr.columns import strings
 from daskmr.columns.arrow import to_arrow
 from daskmr.columns.batches import AnyBatch, records_of, vector_in
 from daskmr.columns.frames import frame_of
+from daskmr.columns.instances import as_tuples
 from daskmr.columns.packing import pack
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, Texts
 from daskmr.columns.vector import Numbers, Vector
-from daskmr.columns.vectors import Fields, as_tuples, spread
+from daskmr.columns.vectors import Fields, spread
 from daskmr.io.formats.encoder import Append, Encoder, Notes, bytes_of_lines, table_of_lines
 from daskmr.io.formats.json.writer import plain
 from daskmr.io.formats.text.blocks import TextBlock
