@@ -414,7 +414,16 @@ def test_a_field_of_arrow_rows_is_what_the_reader_gives(array):
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"(\w+) (\S+)", r"x.*(=\d+)", r"[1Aacks]+(q+)z", r"(?i).*?(Q{64,})", r".*[1Aacks](.)"]
+    "pattern",
+    [
+        r"(\w+) (\S+)",
+        r"x.*(=\d+)",
+        r"[1Aacks]+(q+)z",
+        r"(?i).*?(Q{64,})",
+        r"(x*?)=(.+?)z",
+        r"([x=]{3,70}?)\d",
+        r".*[1Aacks](.)",
+    ],
 )
 def test_a_run_of_characters_may_end_anywhere_in_a_vector(pattern):
     texts = [f"{'x' * size}=12 a{'q' * (140 - size)}z" for size in range(140)]

@@ -11,8 +11,6 @@ from daskmr.columns.kernels.strings import copy_in_order
 from daskmr.columns.kernels.words import write_positions
 
 QUOTE, LF, CR = b'"\n\r'
-#: Marks of a line: a quoted cell has a doubled quote; quotes or line ends stand anywhere unusual.
-DOUBLED, IRREGULAR = 1, 2
 
 
 @helper
@@ -120,16 +118,17 @@ def _next_of(data: Pointer, at: int, end: int, byte: int) -> int:
 @Kernel
 def cells_of_lines(
     data: Pointer, starts: Pointer, ends: Pointer, rows: int, delimiter: int, quote: int, space: int,
-    offsets: Pointer, edges: Pointer, room: int, marks: Pointer,
+    offsets: Pointer, edges: Pointer, doubled: Pointer, room: int, unsure: Pointer,
 ) -> int:  # fmt: skip
-    """Cut padded spans, each a line by itself, into any number of cells. Returns those, or -1 if no room.
+    """Cut padded spans, each a line by itself, into cells. Returns those, or -1 if there is no room.
 
-    Cell n is from `edges[2 * n]` to `edges[2 * n + 1]`, without its quotes or any `space` before it.
+    Cell n is from `edges[2 * n]` to `edges[2 * n + 1]`, without its quotes or any `space` before it, and is
+    marked in `doubled` if it has a doubled quote. It is unsure of a quote or a line end anywhere unusual.
     """
     count = offsets[0] = 0
     for row in range(rows):
-        at, end, mark = starts[row], ends[row], 0
-        if 2 * (count + end - at + 1) > room:
+        at, end, is_unusual = starts[row], ends[row], False
+        if count + end - at + 1 > room:
             return -1
         while end > at and (data[end - 1] == LF or data[end - 1] == CR):
             end -= 1
@@ -140,14 +139,14 @@ def cells_of_lines(
             if at < end and data[at] == quote:
                 first, last = at + 1, _next_of(data, at + 1, end, quote)
                 while last + 1 < end and data[last] == quote and data[last + 1] == quote:
-                    mark, last = mark | DOUBLED, _next_of(data, last + 2, end, quote)
-                mark |= IRREGULAR * int(last == end or data[last] != quote)
+                    doubled[count], last = 1, _next_of(data, last + 2, end, quote)
+                is_unusual |= last == end or data[last] != quote
                 at = last + 1
             else:
                 first = at
                 at = last = _next_of(data, at, end, delimiter)
             edges[2 * count], edges[2 * count + 1] = first, last
-            mark |= IRREGULAR * int(at < end and data[at] != delimiter)
+            is_unusual |= at < end and data[at] != delimiter
             count, goes_on, at = count + 1, at < end, at + 1
-        offsets[row + 1], marks[row] = count, mark
+        offsets[row + 1], unsure[row] = count, is_unusual
     return count

@@ -17,7 +17,7 @@ SET_BYTES = 256 + 2 * RANGES
 #: ONE set: a byte of the set.
 #: RUN set, least, most, follow: as many as can be, then fewer. `follow` is the set that the next byte must be
 #:     in, or -1 if giving bytes back cannot help.
-#: LAZY_RUN set, least, most: as few as can be, then more.
+#: LAZY_RUN set, least, most, follow: as few as can be, then more.
 #: FORK first, second: go on at one instruction, and if that fails at the other.
 #: JUMP to. SAVE mark: note the position. BOUNDARY set: between a byte of the set and any other.
 #: AT_START. AT_END newline: at the end, or if `newline` is 1 before a last LF. DONE.
@@ -153,8 +153,9 @@ def _attempt(
                     at = _last_member(sets, program[step + 4], data, at - 1, bound)
                     good = at >= bound
                 else:
-                    good = at < bound and sets[program[step + 1] + data[at]] != 0
-                    at += 1
+                    stop = _skip(sets, program[step + 4], False, data, at + 1, min(at + 64, bound))
+                    good = at < bound and _skip(sets, program[step + 1], True, data, at, stop) == stop
+                    at = stop
                 if good:
                     stack[top + 1] = at
                     top += 3

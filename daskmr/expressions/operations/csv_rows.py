@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from daskmr.columns.buffers import Array, bounds_of, ranges
+from daskmr.columns.buffers import Array, bounds_of
 from daskmr.columns.kernels import csv_fields
 from daskmr.columns.texts import SplitTexts, Texts
 from daskmr.columns.vector import MAX_BYTES, check_rows
@@ -31,33 +31,22 @@ def rows_of_lines(lines: Texts, /, *dialect: Any, **options: Any) -> Partly | No
         return None
     lines = lines.tight()
     codes = ord(form.delimiter), ord(quote) if quote else _NO_BYTE, 32 if form.skipinitialspace else _NO_BYTE
-    offsets, marks = np.empty(len(lines) + 1, np.int64), np.empty(len(lines), np.uint8)
+    offsets, unsure = np.empty(len(lines) + 1, np.int64), np.empty(len(lines), np.bool_)
     size = lines.most_bytes + len(lines)
-    for room in (size // 2 + 4096, 2 * size):
-        edges = np.empty(room, np.int32)
-        if (count := csv_fields.cells_of_lines(*lines.spans, *codes, offsets, edges, room, marks)) >= 0:
+    for room in (size // 4 + 4096, size):
+        edges, doubled = np.empty(2 * room, np.int32), np.zeros(room, np.bool_)
+        results = offsets, edges, doubled.view(np.uint8), room, unsure.view(np.uint8)
+        if (count := csv_fields.cells_of_lines(*lines.spans, *codes, *results)) >= 0:
             break
         check_rows(size // 8)
-    unsure = marks > (csv_fields.DOUBLED if form.doublequote else 0)
     unsure |= lines.sizes > csv.field_size_limit()
-    if form.escapechar is not None:
-        unsure |= text.has(lines, form.escapechar)
-    rows = Lists.of(SplitTexts(lines, edges, 2, 0, count), offsets)
-    doubled = np.flatnonzero((marks == csv_fields.DOUBLED) & ~unsure)
-    return Partly(_with_single_quotes(rows, doubled, lines, quote) if len(doubled) else rows, unsure)
-
-
-def _with_single_quotes(rows: Lists, chosen: Array, lines: Texts, quote: str) -> Lists:
-    """The quoted cells of some rows are written again after the data."""
-    cells, sizes = cast(Texts, rows.items), rows.sizes.take(chosen)
-    some, starts, ends = ranges(rows.starts.take(chosen), sizes), cells.starts.copy(), cells.ends.copy()
-    some = some[
-        (cells.data[starts[some] - 1] == ord(quote)) & (starts[some] > np.repeat(lines.starts[chosen], sizes))
-    ]
-    single = cast(Texts, text.replace(cells.take(some), quote * 2, quote))
-    starts[some], ends[some] = single.starts + len(cells.data), single.ends + len(cells.data)
-    data = np.concatenate([cells.data, single.data])
-    return Lists.of(Texts(data, starts, ends, cells.is_ascii), bounds_of(rows.sizes))
+    for unusual in filter(None, [form.escapechar, "" if form.doublequote else quote * 2]):
+        unsure |= text.has(lines, unusual)
+    if len(some := np.flatnonzero(doubled[:count])):  # these are written again after the data
+        single = cast(Texts, text.replace(SplitTexts(lines, edges, 2, 0, count).take(some), quote * 2, quote))
+        edges[2 * some], edges[2 * some + 1] = single.starts + len(lines.data), single.ends + len(lines.data)
+        lines = Texts(np.concatenate([lines.data, single.data]), lines.starts, lines.ends, lines.is_ascii)
+    return Partly(Lists.of(SplitTexts(lines, edges, 2, 0, count), offsets), unsure)
 
 
 def reader(lines: Lists | Fields, /, *dialect: Constant, **options: Constant) -> Result:

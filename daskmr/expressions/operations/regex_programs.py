@@ -120,9 +120,11 @@ class _RegexWriter:
     def finish(self, required: str) -> RegexProgram:
         self._steps.append([regex.DONE, 0, 0, 0, 0])
         for number, step in enumerate(self._steps):
-            if step[0] == regex.RUN:
+            if step[0] in (regex.RUN, regex.LAZY_RUN):
                 follow = self._next_bytes(number + 1)
-                helps = step[2] < step[3] and (follow & self._sets[step[1]]).any()
+                helps = step[2] < step[3] and (
+                    step[0] == regex.LAZY_RUN or (follow & self._sets[step[1]]).any()
+                )
                 step[4] = SET_BYTES * self._keep(follow) if helps else -1
         opening = SET_BYTES * self._keep(self._next_bytes(0))
         for step in self._steps:
