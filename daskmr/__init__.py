@@ -35,7 +35,7 @@ _NAMES = {
     "api.operators.map_reduce": "map_reduce",
     "api.operators.reduce_batches": "reduce_batches",
     "api.operators.sort": "sort",
-    "api.readers": "read_csv read_jsonl read_lines read_parquet read_text",
+    "api.readers": "read_csv read_json read_jsonl read_lines read_parquet read_text",
     "runtime.compute": "compute",
     "runtime.options": "RunOptions",
     "runtime.result": "Result",

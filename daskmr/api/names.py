@@ -10,7 +10,7 @@ from daskmr.api.operators.map_batches import map_batches
 from daskmr.api.operators.map_reduce import map_reduce
 from daskmr.api.operators.reduce_batches import reduce_batches
 from daskmr.api.operators.sort import sort
-from daskmr.api.readers import read_csv, read_jsonl, read_lines, read_parquet, read_text
+from daskmr.api.readers import read_csv, read_json, read_jsonl, read_lines, read_parquet, read_text
 from daskmr.api.writers import write_csv, write_jsonl, write_parquet, write_text
 from daskmr.base.counters import increment
 from daskmr.base.declared import pure
@@ -73,6 +73,7 @@ __all__ = [
     "per_worker",
     "pure",
     "read_csv",
+    "read_json",
     "read_jsonl",
     "read_lines",
     "read_parquet",

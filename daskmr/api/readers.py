@@ -8,23 +8,27 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal
 
 from daskmr.api.bag import Bag
 from daskmr.base.errors import InputError, JobError
+from daskmr.columns.tables import as_type
+from daskmr.io.formats.bad_files import found_with_damage, without_bad_files
 from daskmr.io.formats.csv import MAX_ROW_BYTES
-from daskmr.io.formats.json.lines import JsonReader, read_with_folders
+from daskmr.io.formats.file_columns import FileColumns
+from daskmr.io.formats.json.lines import JsonReader
 from daskmr.io.formats.text.blocks import Line, LocatedLines
 from daskmr.io.formats.text.reader import MAX_LINE_BYTES, TextReader
-from daskmr.io.formats.written import Outputs
+from daskmr.io.formats.written import with_written_folders
 from daskmr.io.storage.files import InputFile
 from daskmr.io.storage.listing import list_files
 from daskmr.io.storage.location import Location, Paths, StorageOptions
-from daskmr.io.storage.sources import InputSource, Listing
+from daskmr.io.storage.sources import InputSource, Listing, Lookback
 from daskmr.io.storage.splits import Split, plan_splits
 from daskmr.plan.steps import Read
 
-Found = TypeVar("Found")
+#: The types of some columns, or "infer". In a mapping, `...: "infer"` stands for the other columns.
+Types = Mapping[Any, Any] | Literal["infer"] | None
 
 _DASKS_KEYWORDS = {
     "blocksize": "Pass split_size=.",
@@ -39,81 +43,132 @@ _DASKS_KEYWORDS = {
 def read_text(
     paths: Paths,
     *,
+    skip_lines: int = 0,
     encoding: str | None = "utf-8",
     errors: str = "strict",
     split_size: int | str | None = None,
     max_line_bytes: int = MAX_LINE_BYTES,
+    max_bad_files: int = 0,
     storage_options: StorageOptions = None,
     **others: object,
 ) -> Bag[Any]:
     """The lines of files, folders, globs or URLs, without their line ends.
 
     Large files are split, small ones are packed together, and compressed ones are streamed. The lines are
-    the same at every `split_size`. With `encoding=None` they are bytes.
+    the same at every `split_size`. With `encoding=None` they are bytes. `skip_lines` leaves out a header
+    in each file. Up to `max_bad_files` that are cut short or damaged are set aside whole, among the rejects.
     """
     for name in others:
         advice = f", unlike Dask's. {_DASKS_KEYWORDS[name]}" if name in _DASKS_KEYWORDS else ""
         raise TypeError(f"read_text has no keyword {name!r}{advice}")
-    reader = TextReader(encoding, errors, max_line_bytes)
-    return _bag("read_text", paths, storage_options, partial(_by_lines, reader, reader, split_size))
+    reader = TextReader(encoding, errors, max_line_bytes, skip_lines=skip_lines)
+    cut = partial(_by_lines, reader, reader, split_size)
+    return _bag("read_text", paths, storage_options, cut, max_bad_files=max_bad_files)
 
 
 def read_lines(
     paths: Paths,
     *,
+    skip_lines: int = 0,
     encoding: str | None = "utf-8",
     errors: str = "strict",
     split_size: int | str | None = None,
     max_line_bytes: int = MAX_LINE_BYTES,
+    max_bad_files: int = 0,
     storage_options: StorageOptions = None,
 ) -> Bag[Line]:
     """Like `read_text`, but each record is a `Line(path, offset, text)`."""
-    reader = TextReader(encoding, errors, max_line_bytes)
+    reader = TextReader(encoding, errors, max_line_bytes, skip_lines=skip_lines)
     cut = partial(_by_lines, reader, partial(_located, reader), split_size)
-    return _bag("read_lines", paths, storage_options, cut)
+    return _bag("read_lines", paths, storage_options, cut, max_bad_files=max_bad_files)
 
 
 def read_jsonl(
     paths: Paths,
     *,
+    types: Types = None,
+    path_column: str | None = None,
+    skip_lines: int = 0,
     encoding: str = "utf-8",
     errors: str = "strict",
     split_size: int | str | None = None,
     max_line_bytes: int = MAX_LINE_BYTES,
+    max_bad_files: int = 0,
     storage_options: StorageOptions = None,
 ) -> Bag[Any]:
     """What `json.loads` gives for each line of some files. Blank lines are skipped.
 
-    Files are found and split as by `read_text`. A line that is not JSON is a bad record.
+    Files are found and split as by `read_text`. A line that is not JSON is a bad record. Folders such as
+    `day=1` add a field to objects, which is text unless it is in `types`. So does `path_column`.
     """
-    text = TextReader(encoding, errors, max_line_bytes)
-    return _bag("read_jsonl", paths, storage_options, partial(_list_json, JsonReader(text), split_size))
+    reader = JsonReader(TextReader(encoding, errors, max_line_bytes, skip_lines=skip_lines))
+    cut = partial(_by_lines, reader.text, reader, split_size)
+    asked = file_columns("read_jsonl", None, types, path_column, reader.first_fields)
+    return _bag(
+        "read_jsonl", paths, storage_options, cut, _list_parts, asked=asked, max_bad_files=max_bad_files
+    )
+
+
+def read_json(
+    paths: Paths,
+    *,
+    types: Types = None,
+    path_column: str | None = None,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    split_size: int | str | None = None,
+    max_record_bytes: int = MAX_LINE_BYTES,
+    max_bad_files: int = 0,
+    storage_options: StorageOptions = None,
+) -> Bag[Any]:
+    """The items of each file that is one JSON array. A file that is any other value is one record.
+
+    An array is streamed and split across tasks, so it may be larger than memory. An item that is not JSON is
+    a bad record. The other options are those of `read_jsonl`.
+    """
+    from daskmr.io.formats.json.arrays import ItemReader, effect_of, starting_states
+
+    reader = JsonReader(ItemReader(encoding, errors, max_record_bytes))
+    cut = partial(_by_lines, reader.text, reader, split_size, lookback=Lookback(effect_of, starting_states))
+    asked = file_columns("read_json", None, types, path_column, reader.first_fields)
+    return _bag("read_json", paths, storage_options, cut, asked=asked, max_bad_files=max_bad_files)
 
 
 def read_csv(
     paths: Paths,
     *,
     columns: Sequence[str] | None = None,
-    types: Mapping[str, Any] | None = None,
+    types: Types = None,
+    path_column: str | None = None,
+    union_by_name: bool = False,
     delimiter: str | None = None,
+    quoted: bool | None = None,
+    escape: str | None = None,
     names: Sequence[str] | None = None,
     skip_rows: int = 0,
     missing: Sequence[str] = (),
     decimal: str = ".",
+    thousands: str | None = None,
+    date_format: str | Mapping[str, str] | None = None,
+    true_values: Sequence[str] = (),
+    false_values: Sequence[str] = (),
     encoding: str = "utf-8",
     errors: str = "strict",
     split_size: int | str | None = None,
     max_row_bytes: int = MAX_ROW_BYTES,
+    max_bad_files: int = 0,
     storage_options: StorageOptions = None,
 ) -> Bag[dict[str, Any]]:
     """The rows of CSV files as dicts. They are the same at every `split_size`, quoted line breaks included.
 
     Every value is text, so that a code such as 01001 is kept, unless `types` gives its column a type: int,
     float, bool, date, datetime or one of Arrow's. There, an empty cell is None. So is any cell in `missing`.
+    With `types="infer"`, a column gets the type that changes none of its first values.
 
     Each file starts with a header, after `skip_rows` lines, unless `names` are given. The delimiter is the
-    comma, semicolon, TAB or bar that the header has. `columns` keeps only those columns. The parts that
-    `write_csv` wrote are read as their report says, without the apostrophes that guard against formulas.
+    comma, semicolon, TAB or bar that the header has. `columns` keeps only those columns, and `union_by_name`
+    lets files differ in theirs. Folders such as `day=1` add a column, and so does `path_column`. The parts
+    that `write_csv` wrote are read as their report says, with None and their text as they were written.
     """
     from daskmr.io.formats.csv.files import CsvFiles, codec_of
     from daskmr.io.formats.csv.layout import Heading
@@ -123,37 +178,69 @@ def read_csv(
 
     if delimiter is not None:
         check_delimiter(delimiter)
-    if decimal not in (".", ",") or skip_rows < 0:
-        raise JobError('read_csv: decimal must be "." or ",", and skip_rows cannot be negative')
-    heading = Heading(delimiter, _names("names", names), skip_rows)
+    if skip_rows < 0:
+        raise JobError("read_csv: skip_rows cannot be negative")
+    if escape not in (None, '"', "\\") or (escape and quoted is False) or escape == delimiter == "\\":
+        raise JobError(f"read_csv: escape is a backslash or a quote, and is for quoted fields: {escape!r}")
+    missing, true_values, false_values = map(_listed, (missing, true_values, false_values))
+    conversion = Conversion(missing, decimal, thousands, date_format or {}, true_values, false_values)
+    heading = Heading(
+        delimiter,
+        _names("names", names),
+        skip_rows,
+        quoted=quoted,
+        escape=escape,
+        has_empty_nulls="" in missing,
+    )
     layouts = CsvFiles(heading, codec_of(encoding, errors), errors, max_row_bytes)
-    conversion = Conversion([missing] if isinstance(missing, str) else list(missing), decimal)
-    cut = partial(list_csv, layouts, conversion, _names("columns", columns), types or {}, split_size)
-    return _bag("read_csv", paths, storage_options, cut)
+    asked = file_columns("read_csv", _names("columns", columns), types, path_column)
+    cut = partial(list_csv, layouts, conversion, asked, union_by_name, split_size)
+    return _bag(
+        "read_csv", paths, storage_options, cut, _list_parts, asked=asked, max_bad_files=max_bad_files
+    )
 
 
 def read_parquet(
     paths: Paths,
     *,
     columns: Sequence[str] | None = None,
+    types: Types = None,
+    path_column: str | None = None,
     split_size: int | str | None = None,
+    max_bad_files: int = 0,
     storage_options: StorageOptions = None,
 ) -> Bag[dict[str, Any]]:
     """The rows of Parquet files as dicts, with exact values, and None for null.
 
-    Only `columns` are read. Folders such as `state=01` add a column of text. Files whose schemas differ are
-    widened to one, or refused. A task reads whole row groups, about `split_size` bytes once decompressed.
+    Only `columns` are read. Folders such as `state=01` add a column, of text unless it is in `types`. Files
+    whose schemas differ are widened to one, or refused. A task reads whole row groups, about `split_size`
+    bytes once decompressed.
     """
-    from daskmr.io.formats.parquet.listing import find_parquet, list_parquet
+    from daskmr.io.formats.parquet.listing import list_parquet
 
-    wanted = (
-        None if columns is None else list(dict.fromkeys([columns] if isinstance(columns, str) else columns))
-    )
-    if wanted == []:
-        raise JobError("read_parquet: columns must name at least one column")
-    return _bag(
-        "read_parquet", paths, storage_options, partial(list_parquet, wanted, split_size), find_parquet
-    )
+    asked = file_columns("read_parquet", columns, types, path_column)
+    cut = partial(list_parquet, asked, split_size)
+    return _bag("read_parquet", paths, storage_options, cut, asked=asked, max_bad_files=max_bad_files)
+
+
+def file_columns(
+    reader: str,
+    columns: Sequence[str] | None,
+    types: Types,
+    path_column: str | None,
+    first_fields: Callable[[Sequence[InputFile]], Sequence[str] | None] | None = None,
+) -> FileColumns:
+    """The options that every reader of tables has, checked."""
+    if columns is not None and not len(columns):
+        raise JobError(f"{reader}: columns must name at least one column")
+    given = {...: types} if isinstance(types, str) else dict(types or {})
+    if (others := given.pop(..., None)) not in (None, "infer"):
+        raise JobError(f'{reader}: types is a dict of columns and their types, or "infer"; not {others!r}')
+    if path_column is not None and not (path_column and isinstance(path_column, str)):
+        raise JobError(f"{reader}: path_column is the name for a new column, not {path_column!r}")
+    wanted = None if columns is None else list(dict.fromkeys(_listed(columns) + _listed(path_column or ())))
+    kinds = {name: as_type(kind) for name, kind in given.items()}
+    return FileColumns(path_column, kinds, bool(others), wanted, first_fields)
 
 
 def _bag(
@@ -162,15 +249,32 @@ def _bag(
     options: StorageOptions,
     cut: Callable[[Any], Listing],
     find: Callable[[list[str], StorageOptions], object] = list_files,
+    *,
+    asked: FileColumns | None = None,
+    max_bad_files: int = 0,
 ) -> Bag[Any]:
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise InputError("no input was given")
+    if not isinstance(max_bad_files, int) or max_bad_files < 0:
+        raise JobError(f"{name}: max_bad_files is a number of files, not {max_bad_files!r}")
     # The working folder may have changed by the time of a run.
     pinned = [
         one.path if (one := Location.parse(path, options)).is_local else os.fspath(path) for path in given
     ]
-    return Bag.of(Read(name=name, source=InputSource(partial(find, pinned, options), cut), is_of_files=True))
+    found: Callable[[], object] = partial(find, pinned, options)
+    if max_bad_files:
+        found, cut = partial(found_with_damage, found), partial(without_bad_files, cut, max_bad_files)
+    source = InputSource(found, partial(_with_file_columns, asked, cut) if asked else cut)
+    return Bag.of(Read(name=name, source=source, is_of_files=True))
+
+
+def _list_parts(paths: list[str], options: StorageOptions) -> list[InputFile]:
+    return with_written_folders(list_files(paths, options))
+
+
+def _with_file_columns(asked: FileColumns, cut: Callable[[Any], Listing], found: object) -> Listing:
+    return asked.added_to(cut(found))
 
 
 def _by_lines(
@@ -178,18 +282,17 @@ def _by_lines(
     read: Callable[[Split], Iterable[Any]],
     split_size: int | str | None,
     files: list[InputFile],
+    lookback: Lookback | None = None,
 ) -> Listing:
-    return Listing(read, plan_splits(files, split_size, text.can_split), files)
-
-
-def _list_json(reader: JsonReader, split_size: int | str | None, files: list[InputFile]) -> Listing:
-    outputs = Outputs.of(files)
-    read = partial(read_with_folders, reader, outputs) if outputs.by_folder else reader
-    return _by_lines(reader.text, read, split_size, files)
+    return Listing(read, plan_splits(files, split_size, text.can_split), files, lookback=lookback)
 
 
 def _located(reader: TextReader, split: Split) -> Iterator[LocatedLines]:
     return map(LocatedLines, reader(split))
+
+
+def _listed(texts: Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
 
 
 def _names(option: str, names: Sequence[str] | None) -> list[str] | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from operator import length_hint
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from daskmr.base.errors import InputError, JobError, Place, describe, preview, summarize
+from daskmr.base.errors import BadFile, InputError, Place, describe, preview, summarize, too_many_bad_files
 from daskmr.base.memos import Memos
 
 if TYPE_CHECKING:
@@ -87,12 +87,12 @@ class TaskContext:
 
     def reject(self, place: Place | None, record: Any, error: str) -> None:
         """Set a bad record aside, or fail the job if it allows no more of them."""
-        if not self.max_bad_records:
+        if not self.max_bad_records and not isinstance(place, BadFile):
             raise InputError(f"{place}: {error}" if place else error)
         text = record if isinstance(record, str) else repr(record)
         self.rejects.append(Reject(place, text[:MAX_REJECT_CHARACTERS], error))
         if len(self.rejects) > self.max_bad_records:
-            raise too_many_rejects(self.max_bad_records, self.rejects[-1])
+            check_rejects(self.rejects, self.max_bad_records)
 
     def reject_for(self, error: Exception, place: Place | None, record: Any) -> None:
         """Set aside a record that made a function of the user's raise."""
@@ -156,9 +156,16 @@ def entered(task: TaskContext) -> Iterator[TaskContext]:
         CURRENT.reset(token)
 
 
-def too_many_rejects(limit: int, last: Reject) -> JobError:
-    where = f" at {last.place}" if last.place else ""
-    return InputError(
-        f"more than max_bad_records={limit} records are bad. One is{where}: {last.error}\n"
-        f"  record: {preview(last.record)}"
-    )
+def check_rejects(rejects: list[Reject], max_bad_records: int) -> None:
+    """Fail if there are too many. Whole files are counted apart, against their readers' highest limit."""
+    files = {place.path: (place.limit, error) for place, _, error in rejects if isinstance(place, BadFile)}
+    if files and len(files) > (limit := max(files.values())[0]):
+        path, (_, error) = files.popitem()
+        raise too_many_bad_files(limit, path, error)
+    records = [reject for reject in rejects if not isinstance(reject.place, BadFile)]
+    if len(records) > max_bad_records:
+        place, record, error = records[-1]
+        raise InputError(
+            f"more than max_bad_records={max_bad_records} records are bad. "
+            f"One is{f' at {place}' if place else ''}: {error}\n  record: {preview(record)}"
+        )

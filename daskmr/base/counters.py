@@ -6,7 +6,7 @@ import operator
 from dataclasses import dataclass, field
 from typing import Any
 
-from daskmr.base.context import CURRENT, Counts, Reject, too_many_rejects
+from daskmr.base.context import CURRENT, Counts, Reject, check_rejects
 from daskmr.base.errors import JobError, preview
 from daskmr.base.threads import task_of_thread
 
@@ -85,8 +85,8 @@ class Tally:
         for label, seconds in other.seconds.items():
             self.seconds[label] = self.seconds.get(label, 0.0) + seconds
         self.rejects += other.rejects
-        if len(self.rejects) > max_bad_records:
-            raise too_many_rejects(max_bad_records, self.rejects[-1])
+        if other.rejects:
+            check_rejects(self.rejects, max_bad_records)
 
 
 def _whole_number(name: str, amount: Any) -> int:

@@ -135,6 +135,20 @@ class Place:
         return f"{self.path}, {self.unit} {locate([self])[0].number}"
 
 
+@dataclass(frozen=True)
+class BadFile(Place):
+    """All of a file, whose reader may set aside `limit` such files."""
+
+    limit: int = 0
+
+    def __str__(self) -> str:
+        return self.path
+
+
+def too_many_bad_files(limit: int, path: str, problem: str) -> InputError:
+    return InputError(f"more than max_bad_files={limit} files are bad. One is {path}: {problem}")
+
+
 def locate(places: Sequence[Place]) -> list[Place]:
     """Renumber places from the start of their files, reading each file at most once."""
     offsets: defaultdict[LineCounter, set[int]] = defaultdict(set)

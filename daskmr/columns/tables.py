@@ -166,7 +166,7 @@ def converted(
     step: str, convert: Callable[[NamedColumns], pa.Table], names: Sequence[str], batches: Iterable[AnyBatch]
 ) -> Iterator[pa.Table]:
     """`convert` of each run of columns in some batches. `names` are as for `fields_of`."""
-    for run in _runs(batches):
+    for run in runs_of(batches):
         batch = list(chain.from_iterable(map(records_of, run))) if run[1:] else run[0]
         with of_step(step):
             try:
@@ -176,7 +176,7 @@ def converted(
         yield from tables
 
 
-def _runs(batches: Iterable[AnyBatch]) -> Iterator[list[AnyBatch]]:
+def runs_of(batches: Iterable[AnyBatch]) -> Iterator[list[AnyBatch]]:
     """The batches of each table. Every column of a table has a cost, and wide rows come a few at a time."""
     run: list[AnyBatch] = []
     rows, size, limit = 0, 0, context.current().buffer_bytes // 4

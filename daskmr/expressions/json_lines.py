@@ -28,8 +28,8 @@ class JsonVectorReader:
 
     text: TextReader
 
-    def __call__(self, split: Split) -> Iterator[AnyBatch]:
-        for block in self.text(split):
+    def __call__(self, split: Split, **state: Any) -> Iterator[AnyBatch]:
+        for block in self.text(split, **state):
             lines, parsed = None if is_small(block) else vector_of(block), None
             with if_compiled():
                 parsed = loads(lines) if isinstance(lines, Texts) else None

@@ -128,12 +128,13 @@ class Lowering:
         if not listing.splits:
             return self._add(step, "read", tuple, [[]])  # a Bag needs a partition
         arguments: list[list[object]] = [[_literal(split)] for split in listing.splits]
-        if (lookback := listing.lookback) and lookback.numbers:
-            before = [arguments[number - 1] for number in lookback.numbers]
+        lookback = listing.lookback
+        if lookback and (later := [n for n, split in enumerate(listing.splits) if split and split[0].start]):
+            before = [arguments[number - 1] for number in later]
             scans = self._add(step, "", lookback.scan, before, layer=1)
-            combine = partial(_of_all, partial(lookback.states, lookback.numbers))
+            combine = partial(_of_all, partial(lookback.states, later))
             (states,) = self._add(step, "plan", combine, [_references(scans)])
-            for number in lookback.numbers:
+            for number in later:
                 arguments[number] += [number, TaskRef(states)]
         keys = self._add(step, "read", partial(_split_records, listing.read), arguments)
         for key, split in zip(keys, listing.splits, strict=True):

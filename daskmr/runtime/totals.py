@@ -21,7 +21,9 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, tally: Tally, inputs: Sequence[InputFile], max_bad_records: int) -> Totals:
         """Rejects get their line numbers now, while the input is as the run read it."""
-        counts = tally.counts | ({(FRAMEWORK, REJECTED): len(tally.rejects)} if max_bad_records else {})
+        counts = tally.counts | (
+            {(FRAMEWORK, REJECTED): len(tally.rejects)} if max_bad_records or tally.rejects else {}
+        )
         placed = [reject for reject in tally.rejects if reject.place]
         places = locate([reject.place for reject in placed if reject.place])
         order = {file.name: number for number, file in enumerate(inputs)}

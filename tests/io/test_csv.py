@@ -95,7 +95,7 @@ def test_any_sound_file_reads_as_the_csv_module_reads_it(saved, small_blocks, se
     text = f"a{delimiter}b\n" + "".join(lines).rstrip("\r\n" if seed % 2 else "")
     expected = list(csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True))
     for size in (1 if seed < 2 else 7, 23, None):
-        assert read(saved(text), split_size=size) == expected
+        assert read(saved(text), split_size=size, quoted=True) == expected
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -283,7 +283,9 @@ def test_every_part_has_every_column_and_the_same_rows(tmp_path):
     header = ["v", "extra", "tags"]
     assert cells(write(records, tmp_path / "one")) == [header, *rows]
     assert cells(write(records, tmp_path / "four", 4)) == [line for row in rows for line in (header, row)]
-    assert [list(row.values()) for row in read(tmp_path / "four")] == rows
+    assert [list(row.values()) for row in read(tmp_path / "four")] == [
+        [one or None for one in row] for row in rows
+    ]
 
 
 def test_columns_name_pairs_and_lose_no_field(tmp_path):

@@ -78,7 +78,7 @@ def test_values_that_json_lacks_have_one_form(tmp_path):
 
 @pytest.mark.parametrize("value", [float("nan"), b"x", object()], ids=["nan", "bytes", "object"])
 def test_values_with_no_json_are_an_error(tmp_path, value):
-    with pytest.raises(mr.OutputError, match=r"write_jsonl: the record \{'v'"):
+    with pytest.raises(mr.OutputError, match=r"write_jsonl: .*\n  record: \{'v'"):
         write([{"v": value}], tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
@@ -97,7 +97,7 @@ def test_records_as_deep_as_the_limit_pass_through_a_whole_job(tmp_path):
     shuffled = mr.map_reduce(mr.read_jsonl(tmp_path / "a"), lambda record: [(1, record)]).pluck(1)
     result = mr.write_jsonl(shuffled, tmp_path / "out", scheduler="sync")
     assert Path(result.paths[0]).read_text() == f"{line}\n"
-    with pytest.raises(mr.OutputError, match=r"a, line 1 cannot be written: .* more than 200 levels"):
+    with pytest.raises(mr.OutputError, match=r"more than 200 levels.*\n  at .*a, line 1\n"):
         mr.write_jsonl(
             mr.read_jsonl(tmp_path / "a").map(lambda one: [one]), tmp_path / "no", scheduler="sync"
         )

@@ -91,7 +91,7 @@ def as_json(one):
 def as_cell(one):
     if isinstance(one, list | dict | Point):
         return json.dumps(as_json(one), ensure_ascii=False)
-    return "" if one is None else str(as_json(one))
+    return None if one is None else str(as_json(one))
 
 
 def text_case(rng, out):

@@ -11,10 +11,13 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
+from daskmr.base import context
+from daskmr.base.errors import JobError, describe
 from daskmr.columns import strings
-from daskmr.columns.batches import AnyBatch
+from daskmr.columns.batches import AnyBatch, place_in, records_of, sliced
 from daskmr.columns.buffers import repeated
-from daskmr.columns.tables import of_step
+from daskmr.columns.frames import is_table
+from daskmr.columns.tables import of_step, runs_of
 from daskmr.io.formats.folders import check_columns, values_in
 from daskmr.io.storage.files import InputFile
 
@@ -54,6 +57,18 @@ class Encoder(ABC):
     @abstractmethod
     def frame(self, files: Sequence[InputFile], schema: pa.Schema, notes: Notes) -> pd.DataFrame: ...
 
+    def accepted_tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
+        """`tables`, where a record that is refused is a bad record, named by the place that it was read."""
+        convert = context.current().all_or_nothing(lambda run: list(self.tables(run, notes)))
+        for run in runs_of(batches):
+            try:
+                tables = convert(run)
+            except JobError:
+                tables, refused = _sifted(convert, run)
+                if not refused:  # its records are wrong only together
+                    raise
+            yield from tables
+
     def known_schema(self) -> pa.Schema | None:
         """The schema of the tables, if it is known before any record is."""
         return None
@@ -83,6 +98,29 @@ class Encoder(ABC):
         for name, value in self.folder_columns(file, schema).items():
             table = table.append_column(name, pa.repeat(value, len(table)))
         return table.select(schema.names)
+
+
+def _sifted(
+    convert: Callable[[list[AnyBatch]], list[pa.Table]], run: list[AnyBatch]
+) -> tuple[list[pa.Table], int]:
+    """The tables of the records that can be written, found by halving, and how many others were rejected."""
+    task, tables, refused = context.current(), [], 0
+    pending = run[::-1]
+    while pending:
+        batch = pending.pop()
+        try:
+            tables += convert([batch])
+        except JobError as error:
+            if half := len(batch) // 2:
+                pending += [sliced(batch, half, len(batch)), sliced(batch, 0, half)]
+                continue
+            if not len(batch) or is_table(type(record := records_of(batch)[0])):
+                raise
+            place, refused = place_in(batch)(0), refused + 1
+            if not task.max_bad_records:
+                raise type(error)("\n  ".join([str(error), *describe(place, record)])) from None
+            task.reject(place, record, str(error))
+    return tables, refused
 
 
 def table_of_lines(data: bytes | memoryview, *, one_to_a_row: bool) -> pa.Table:

@@ -12,6 +12,7 @@ from daskmr.base.errors import InputError
 from daskmr.io.formats.folders import values_in
 from daskmr.io.storage.files import InputFile, reading
 from daskmr.io.storage.location import Location
+from daskmr.io.storage.names import folders_of
 
 _PART = re.compile(r"part-\d+(_\d+)?\.(csv|jsonl)(\.\w+)?")
 
@@ -44,25 +45,37 @@ class Outputs:
 
     @classmethod
     def of(cls, files: Iterable[InputFile]) -> Outputs:
-        reported: dict[str, WrittenAs] = {}
-        for file in files:
-            for folder, below in _possible_outputs(file):
-                if folder not in reported:
-                    reported[folder] = _reported(Location(file.location.fs, folder) / "_report.json")
-                if _holds(reported[folder], below):
-                    break
-        return cls({folder: written for folder, written in reported.items() if any(written)})
+        return cls({folder: written for _, folder, written in _parts_among(files) if any(written)})
 
     def __fingerprint__(self) -> object:
         """For the cache, with no folder's name. A folder's options change only along with its parts."""
         return sorted(set(map(repr, self.by_folder.values())))
 
-    def find(self, file: InputFile) -> tuple[WrittenAs | None, Mapping[str, str | None]]:
-        """How a file was written, if it is such a part, and the values that its folders hold."""
+    def find(self, file: InputFile) -> WrittenAs | None:
+        """How a file was written, if it is such a part."""
         for folder, below in _possible_outputs(file) if self.by_folder else ():
-            if _holds(written := self.by_folder.get(folder, WrittenAs()), below):
-                return written, values_in(below)
-        return None, {}
+            if _holds(written := self.by_folder.get(folder), below):
+                return written
+        return None
+
+
+def with_written_folders(files: list[InputFile]) -> list[InputFile]:
+    """A part has the columns that it was written with, even if its output has a name such as `day=1`."""
+    for file, folder, _ in _parts_among(file for file in files if file.folders):
+        file.folders = folders_of(file.location.path[len(folder) :])
+    return files
+
+
+def _parts_among(files: Iterable[InputFile]) -> Iterator[tuple[InputFile, str, WrittenAs]]:
+    """Each with its output's folder, and what the report there says."""
+    reported: dict[str, WrittenAs | None] = {}
+    for file in files:
+        for folder, below in _possible_outputs(file):
+            if folder not in reported:
+                reported[folder] = _reported(Location(file.location.fs, folder) / "_report.json")
+            if (written := reported[folder]) and _holds(written, below):
+                yield file, folder, written
+                break
 
 
 def _possible_outputs(file: InputFile) -> Iterator[tuple[str, list[str]]]:
@@ -76,16 +89,16 @@ def _possible_outputs(file: InputFile) -> Iterator[tuple[str, list[str]]]:
         yield from (("/".join(folders[:at]), folders[at:]) for at in range(depth, len(folders) + 1))
 
 
-def _holds(written: WrittenAs, below: list[str]) -> bool:
-    return any(written) and written.partition_by == tuple(values_in(below))
+def _holds(written: WrittenAs | None, below: list[str]) -> bool:
+    return written is not None and written.partition_by == tuple(values_in(below))
 
 
-def _reported(report: Location) -> WrittenAs:
+def _reported(report: Location) -> WrittenAs | None:
     with reading(str(report)):
         try:
             data = report.read()
         except (FileNotFoundError, PermissionError):  # a store that forbids listing gives the second
-            return WrittenAs()
+            return None
     try:
         return WrittenAs.in_report(json.loads(data))
     except (ValueError, AttributeError, TypeError):

@@ -100,7 +100,8 @@ def _upstream(batches: Iterator[AnyBatch]) -> Iterator[AnyBatch]:
 def write_rejects(file: Location, rejects: list[Reject]) -> Location:
     rows = (
         {
-            **({"path": place.path, place.unit: place.number} if place else {}),
+            **({"path": place.path} if place else {}),
+            **({place.unit: place.number} if place and place.number else {}),
             "error": redacted(error),
             "record": record,
         }

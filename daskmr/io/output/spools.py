@@ -68,7 +68,7 @@ def write_directly(
     encoder: Encoder, schema: pa.Schema, batches: Iterator[AnyBatch], files: PartFiles
 ) -> TaskNote:
     notes: Notes = set()
-    write_files(encoder, schema, in_folders(encoder, encoder.tables(batches, notes)), files.open)
+    write_files(encoder, schema, in_folders(encoder, encoder.accepted_tables(batches, notes)), files.open)
     return TaskNote(None if files.number else schema, notes)
 
 
@@ -78,7 +78,7 @@ def spool(encoder: Encoder, partition: Records, number: int) -> list[Spool]:
 
     def tables() -> Iterator[pa.Table]:
         nonlocal schema
-        for table in encoder.tables(batches_of(partition), notes):
+        for table in encoder.accepted_tables(batches_of(partition), notes):
             with of_step(encoder.step):
                 schema = common_schema([schema, table.schema])
             yield table

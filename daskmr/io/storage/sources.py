@@ -18,11 +18,9 @@ Found = TypeVar("Found")
 class Lookback(NamedTuple):
     """For a format in which a split cannot be read until something is known of the splits before it."""
 
-    #: The splits that depend on the one before.
-    numbers: Sequence[int]
-    #: Looks at the split before one of those, in a task of its own.
+    #: Looks at the split before one that starts in the middle of a file, in a task of its own.
     scan: Callable[[Any], Any]
-    #: From `numbers` and what each scan found, to the `state` that each of those splits is read with.
+    #: From the numbers of those splits and what each scan found, to the `state` that each is read with.
     states: Callable[[Sequence[int], Sequence[Any]], Mapping[int, Any]]
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 from daskmr.expressions.json_lines import JsonVectorReader
 from daskmr.expressions.pruning import PrunedReader
+from daskmr.io.formats.bad_files import SoundFiles
+from daskmr.io.formats.file_columns import WithFileColumns
 from daskmr.io.formats.json.lines import JsonReader
 from daskmr.io.formats.text.reader import TextReader
 from daskmr.plan.logical import Plan, relisted
@@ -20,17 +24,22 @@ def read_for_columns(plan: Plan) -> Plan:
         if not (isinstance(step, Read) and any(map(_begins_on_columns, plan.readers[old]))):
             return step
         listing = step.source.latest
-        if isinstance(listing.read, JsonReader):
-            return relisted(
-                step, replace(listing, read=JsonVectorReader(_in_large_blocks(listing.read.text))), ""
-            )
-        if isinstance(listing.read, TextReader):
-            return relisted(step, replace(listing, read=_in_large_blocks(listing.read)), "")
+        if (read := _for_columns(listing.read)) is not None:
+            return relisted(step, replace(listing, read=read), "")
         if getattr(listing.read, "takes_columns", False) and listing.schema is not None:
             return relisted(step, replace(listing, read=PrunedReader(listing.read, listing.schema.names)), "")
         return step
 
     return plan.rewritten(reread) if plan.vectorize else plan
+
+
+def _for_columns(read: object) -> Callable[..., Iterable[Any]] | None:
+    """Of a reader of lines."""
+    if isinstance(read, JsonReader):
+        return JsonVectorReader(_in_large_blocks(read.text))
+    if isinstance(read, WithFileColumns | SoundFiles):
+        return (inner := _for_columns(read.read)) and replace(read, read=inner)
+    return _in_large_blocks(read) if isinstance(read, TextReader) else None
 
 
 def _begins_on_columns(reader: Step | None) -> bool:

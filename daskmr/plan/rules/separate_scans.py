@@ -18,7 +18,7 @@ def separate_scans(plan: Plan) -> Plan:
     shared = {
         step
         for step in plan.steps
-        if isinstance(step, Read) and step.source.latest.parts and plan.readers[step][1:]
+        if isinstance(step, Read) and _is_by_column(step.source.latest.parts) and plan.readers[step][1:]
     }
 
     def separate(old: Step, step: Step) -> Step:
@@ -27,3 +27,8 @@ def separate_scans(plan: Plan) -> Plan:
         return replace(step, inputs=tuple(replace(one) if one in shared else one for one in step.inputs))
 
     return plan.rewritten(separate)
+
+
+def _is_by_column(parts: object) -> bool:
+    """A format of rows, such as CSV, would be parsed twice."""
+    return parts is not None and getattr(parts, "is_by_column", True)

@@ -92,16 +92,13 @@ def _by_file(listing: Listing, earlier: _EarlierCuts | None) -> tuple[Listing, G
                 files.append([])
             files[-1].append((number, part))
     splits: list[Any] = []
-    continuing: list[int] = []
     groups: Counter[int] = Counter()
     for placed in files:
         parts = [part for _, part in placed]
         parts = earlier.parts(parts) if earlier else parts
         groups.update(placed[index * len(placed) // len(parts)][0] for index in range(len(parts)))
-        continuing += range(len(splits) + 1, len(splits) + len(parts))
         splits += (type(listing.splits[0])([part]) for part in parts)
-    lookback = listing.lookback and listing.lookback._replace(numbers=continuing)
-    return replace(listing, splits=splits, lookback=lookback), [groups[n] for n in range(len(listing.splits))]
+    return replace(listing, splits=splits), [groups[n] for n in range(len(listing.splits))]
 
 
 class _EarlierCuts:

@@ -12,8 +12,9 @@ import pyarrow as pa
 from daskmr.base import counters
 from daskmr.columns.buffers import Array, from_numpy, offsets_of
 from daskmr.io.formats.bad_rows import reject_row
+from daskmr.io.formats.csv.doubts import advice_on_quotes, doubts
 from daskmr.io.formats.csv.layout import TITLE_HINT, Layout, undecodable
-from daskmr.io.formats.csv.quotes import SPACE, separators
+from daskmr.io.formats.csv.quotes import SPACE, separators, without_escapes
 from daskmr.io.formats.csv.regular import regular_columns
 from daskmr.io.formats.csv.rows import RowBlock
 from daskmr.io.formats.numbered import NumberedRows
@@ -42,7 +43,7 @@ class Cells:
         self.block, self._layout, self._wanted = block, layout, wanted
         self._errors, self._is_note = errors, is_note
         self._filler = f" \t\r\n{layout.dialect.delimiter}".encode()
-        self._faults = dict(block.faults)
+        self._faults = doubts(block, layout) | block.faults
         #: The cells by position in the row, and the rows of the block that they are from.
         self.columns, self.rows = self._all_rows() or self._sound_rows()
 
@@ -56,7 +57,8 @@ class Cells:
         for row, fault in sorted(self._faults.items()):
             lines, text = block.line(row + 1) - block.line(row), block.row(row)
             if not (lines == 1 and self._is_note and self._is_note(text)):
-                fault = f"{fault} The row takes {lines:,} lines." if lines > 1 else fault
+                advice = "" if self._errors is None else advice_on_quotes(fault, text, self._layout)
+                fault += f" The row takes {lines:,} lines." * (lines > 1) + advice
                 reject_row(block.place(row), text.decode(self._layout.codec, "backslashreplace"), fault)
         if self._faults:
             good = ~np.isin(rows, list(self._faults))
@@ -75,7 +77,7 @@ class Cells:
         if self._faults or self._layout.dialect.spaced:
             return None
         try:
-            data = self._decoded(self.block.data)
+            data = self._decoded(without_escapes(self.block.data, self._layout.dialect))
             columns = self._regular(data) or self._parsed(data)
         except (pa.ArrowInvalid, UnicodeDecodeError):
             return None
@@ -106,7 +108,8 @@ class Cells:
         sound = np.ones(len(block), bool)
         sound[[*blank, *self._faults]] = False
         keep &= np.repeat(sound, np.diff(block.bounds))
-        columns, rows = self._parsed(self._decoded(codes[keep].tobytes())), np.flatnonzero(sound)
+        data = self._decoded(without_escapes(codes[keep].tobytes(), dialect))
+        columns, rows = self._parsed(data), np.flatnonzero(sound)
         assert len(columns[self._wanted[0]]) == len(rows), "Arrow and `cut_rows` disagree on where rows end"
         return columns, rows
 
@@ -117,6 +120,9 @@ class Cells:
         is_filler[list(self._filler)] = True
         maybe = is_filler[codes[bounds[:-1]]] & (is_filler[codes[bounds[1:] - 2]] | (np.diff(bounds) == 1))
         blank = [row for row in np.flatnonzero(maybe).tolist() if not block.row(row).strip(self._filler)]
+        if self._layout.keeps_empty_rows:
+            empty = self._layout.dialect.delimiter.encode() * (len(self._layout.names) - 1)
+            blank = [row for row in blank if block.row(row) != empty]
         if blank:
             counters.increment(GROUP, BLANK_ROWS, len(blank))
         return blank
@@ -136,9 +142,11 @@ class Cells:
                 self._faults.setdefault(row, undecodable(error, self._layout.codec))
 
     def _regular(self, data: bytes) -> dict[int, pa.Array] | None:
-        if self.block.lines is not None:
+        is_written = self._layout.written_as is not None
+        if self.block.lines is not None or (is_written and b'""' in data):
             return None
         arrays = regular_columns(data, self._layout.dialect, len(self._layout.names), self._wanted)
+        arrays = list(map(_with_nulls, arrays)) if arrays and is_written else arrays
         return dict(zip(self._wanted, arrays, strict=True)) if arrays else None
 
     def _parsed(self, data: bytes) -> dict[int, pa.Array]:
@@ -163,7 +171,12 @@ class Cells:
                 ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(
-                include_columns=wanted, column_types=dict.fromkeys(wanted, pa.binary())
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pa.binary()),
+                # `write_csv` tells None from empty text, which it quotes.
+                null_values=[""],
+                strings_can_be_null=self._layout.written_as is not None,
+                quoted_strings_can_be_null=False,
             ),
             memory_pool=_POOL,
         )
@@ -181,6 +194,14 @@ class Cells:
 
 def _arrays(columns: Iterable[pa.ChunkedArray]) -> list[pa.Array]:
     return [one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in columns]
+
+
+def _with_nulls(cells: pa.Array) -> pa.Array:
+    """In place of the empty ones."""
+    if (is_filled := np.diff(offsets_of(cells)) > 0).all():
+        return cells
+    valid = pa.py_buffer(np.packbits(is_filled, bitorder="little"))
+    return pa.Array.from_buffers(cells.type, len(cells), [valid, *cells.buffers()[1:]])
 
 
 def _may_be_blank(cells: pa.Array) -> bool:

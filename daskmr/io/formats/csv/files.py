@@ -14,7 +14,7 @@ import numpy as np
 from daskmr.base import context, counters
 from daskmr.base.errors import Place
 from daskmr.columns.memory import batch_scale
-from daskmr.io.formats.csv.layout import Heading, Layout
+from daskmr.io.formats.csv.layout import Heading, Layout, is_sparks
 from daskmr.io.formats.csv.quotes import Effect, Quotes
 from daskmr.io.formats.csv.rows import Lines, RowBlock, cut_rows, rows_after_field, rows_of_files
 from daskmr.io.formats.text.blocks import count_lines
@@ -172,6 +172,7 @@ class _SmallFiles:
         self._layout: Layout | None = None
         #: The bytes above the rows of the last file, and the number of its first row's line.
         self._top, self._line = b"", 1
+        self._is_sparks = False
         self._held: list[Lines] = []
         self._size = self._stored_size = 0
 
@@ -183,7 +184,7 @@ class _SmallFiles:
                 yield from self.flush()
                 yield from [(layout, _no_rows(layout))] if layout else []
             self._layout, self._top = layout, data[: layout.start] if layout else data
-            self._line = 1 + count_lines(self._top[mark:])
+            self._line, self._is_sparks = 1 + count_lines(self._top[mark:]), is_sparks(file)
         self._stored_size += file.size
         if body := data[len(self._top) :]:
             self._held.append(Lines(body, 0, Place(file.name, self._line)))
@@ -198,7 +199,8 @@ class _SmallFiles:
             and len(self._layout.header) > 1
             and self._top.endswith(b"\n")
             and data.startswith(self._top)
-            and self._files.heading.outputs.find(file) == (self._layout.written_as, self._layout.folders)
+            and self._files.heading.outputs.find(file) == self._layout.written_as
+            and is_sparks(file) == self._is_sparks
         )
 
     def flush(self) -> Iterator[tuple[Layout, RowBlock]]:

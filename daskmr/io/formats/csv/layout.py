@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
@@ -16,7 +16,7 @@ import pyarrow as pa
 from daskmr.base.errors import InputError, Place, preview
 from daskmr.columns.buffers import from_text
 from daskmr.io.formats.csv.formulas import unescaped
-from daskmr.io.formats.csv.quotes import Dialect, separators
+from daskmr.io.formats.csv.quotes import Dialect, separators, without_escapes
 from daskmr.io.formats.csv.rows import Lines, cut_rows
 from daskmr.io.formats.written import Outputs, WrittenAs
 from daskmr.io.storage.files import InputFile
@@ -27,6 +27,7 @@ _BLANK = re.compile(rb"[ \t,;|]*[\r\n]*")
 #: How Excel lets a file name its delimiter.
 _DECLARATION = re.compile(rb'"?sep=([^\w"\r\n\x80-\xff])"?[\r\n]*')
 _QUOTED = re.compile(rb'(?<![^,;|\t\r\n ])(?:"[^"]*")+')
+_SPARKS_PART = re.compile(r"part-\d+-[-\w]{36,}[-.]c\d{3}\.")
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 TITLE_HINT = "If the file starts with a title, pass skip_rows=."
@@ -46,13 +47,16 @@ class Layout:
     start: int
     #: Set if the file is a part that `write_csv` wrote.
     written_as: WrittenAs | None = None
-    #: The columns of such a part that are in the names of its folders.
-    folders: Mapping[str, str | None] = field(default_factory=dict)
+    #: Whether a row of nothing but delimiters has a null in each column, and is not a gap.
+    keeps_empty_rows: bool = False
+    #: Whether the caller did not say what these mean, and the file is of a kind where that varies.
+    doubts_quotes: bool = False
+    doubts_backslashes: bool = False
 
     @property
     def columns(self) -> Sequence[str]:
         """The names of the columns that have one. Only `write_csv` can mean "" as a name."""
-        return [*self.names, *self.folders] if self.written_as else list(filter(None, self.names))
+        return self.names if self.written_as else list(filter(None, self.names))
 
     def reads_as(self, other: Layout) -> bool:
         """Whether the rows of the two files can be parsed together."""
@@ -77,12 +81,16 @@ class Heading:
     outputs: Outputs = field(default_factory=Outputs)
     #: The dialect, if the caller knows all of it.
     dialect: Dialect | None = None
+    quoted: bool | None = None
+    escape: str | None = None
+    #: Whether the caller said that an empty cell is None.
+    has_empty_nulls: bool = False
 
     def layout(
         self, file: InputFile, blocks: Iterator[Lines], codec: str, errors: str, max_row_bytes: int
     ) -> Layout | None:
         """The layout of the file with these lines, or None if it has no rows."""
-        written, folders = self.outputs.find(file)
+        written = self.outputs.find(file)
         if written and not self.skip_rows:
             top, declared = next((lines for lines in blocks if lines.data), None), None
         else:
@@ -94,10 +102,20 @@ class Heading:
                 f'{top.place}: this is not {codec} text. If it is UTF-16, pass encoding="utf-16".'
             )
         delimiter = self.delimiter or (written and written.delimiter) or declared or self._delimiter_of(top)
+        is_spaced = self.names is None and not written and _is_spaced(self._first_lines(top)[0], delimiter)
+        dialect = self.dialect or Dialect(delimiter, is_spaced, self.quoted is not False, self.escape == "\\")
+
+        def laid_out(names: Sequence[str], header: Sequence[str], start: int) -> Layout:
+            is_guess = not (written or self.dialect) and dialect.quoted
+            return Layout(
+                *(codec, dialect, names, header, top.place, start, written),
+                keeps_empty_rows=bool(written) or (self.has_empty_nulls and len(names) == 1),
+                doubts_quotes=is_guess and self.quoted is None and delimiter == "\t",
+                doubts_backslashes=is_guess and self.escape is None and is_sparks(file),
+            )
+
         if self.names is not None:
-            dialect = self.dialect or Dialect(delimiter)
-            return Layout(codec, dialect, self.names, (), top.place, top.offset, written, folders)
-        dialect = Dialect(delimiter, spaced=not written and _is_spaced(top, delimiter))
+            return laid_out(self.names, (), top.offset)
         rows = next(cut_rows(chain([top], blocks), dialect, max_row_bytes))
         if 0 in rows.faults:
             raise InputError(
@@ -114,9 +132,7 @@ class Heading:
             names = unescaped(from_text(header).view(pa.string())).to_pylist()
         else:
             names = list(header)
-        return Layout(
-            codec, dialect, names, header, top.place, top.offset + int(rows.bounds[1]), written, folders
-        )
+        return laid_out(names, header, top.offset + int(rows.bounds[1]))
 
     def _first_rows(self, blocks: Iterator[Lines]) -> tuple[Lines | None, str | None]:
         """The lines from the first that counts, and the delimiter that one before it declared."""
@@ -132,8 +148,13 @@ class Heading:
                     return Lines(data[line.start() :], offset + line.start(), at), declared
         return None, None
 
+    def _first_lines(self, top: Lines) -> list[bytes]:
+        """With a letter in place of each quoted field."""
+        head = re.sub(rb'\\[\\"]', b"e", top.data[: 2**16]) if self.escape == "\\" else top.data[: 2**16]
+        return (_QUOTED.sub(b"q", head) if b'"' in head and self.quoted is not False else head).splitlines()
+
     def _delimiter_of(self, top: Lines) -> str:
-        first, *later = filter(None, _first_lines(top))
+        first, *later = filter(None, self._first_lines(top))
         counts = {delimiter: first.count(delimiter.encode()) for delimiter in _DELIMITERS}
         if self.names is not None:
             return next((one for one, count in counts.items() if count == len(self.names) - 1), ",")
@@ -153,15 +174,12 @@ class Heading:
         return likely[0]
 
 
-def _first_lines(top: Lines) -> list[bytes]:
-    """With a letter in place of each quoted field."""
-    head = top.data[: 2**16]
-    return (_QUOTED.sub(b"q", head) if b'"' in head else head).splitlines()
+def is_sparks(file: InputFile) -> bool:
+    return bool(_SPARKS_PART.match(file.basename))
 
 
-def _is_spaced(top: Lines, delimiter: str) -> bool:
+def _is_spaced(first: bytes, delimiter: str) -> bool:
     """Whether a space follows each delimiter of the header, and so belongs to the delimiter."""
-    first = _first_lines(top)[0]
     return delimiter != " " and first.count(f"{delimiter} ".encode()) == first.count(delimiter.encode()) > 0
 
 
@@ -169,14 +187,16 @@ def _is_spaced(top: Lines, delimiter: str) -> bool:
 def _split_row(row: str, dialect: Dialect) -> Sequence[str]:
     import pyarrow.csv
 
-    data = f"{row}\n".encode()
+    data = without_escapes(f"{row}\n".encode(), dialect)
     if dialect.spaced:
         data = np.frombuffer(data, np.uint8)[~separators(data, dialect)[1]].tobytes()
     data = codecs.BOM_UTF8 + data  # Arrow drops one
     table = pyarrow.csv.read_csv(
         io.BytesIO(data),
         pyarrow.csv.ReadOptions(block_size=len(data) + 1, use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.delimiter, quote_char=dialect.quoted and '"', newlines_in_values=True
+        ),
     )
     return tuple(table.schema.names)
 

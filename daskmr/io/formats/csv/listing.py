@@ -3,60 +3,91 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 
-from daskmr.columns.tables import as_type
+from daskmr.base import context
+from daskmr.base.errors import InputError
 from daskmr.io.formats.csv.files import CsvFiles
 from daskmr.io.formats.csv.quotes import Effect
 from daskmr.io.formats.csv.reader import CsvReader, no_such_column
 from daskmr.io.formats.csv.values import Conversion, check_type
+from daskmr.io.formats.file_columns import FileColumns, names_beside
 from daskmr.io.formats.written import Outputs
 from daskmr.io.storage.files import InputFile
 from daskmr.io.storage.sources import Listing, Lookback
-from daskmr.io.storage.splits import Split, plan_splits
+from daskmr.io.storage.splits import Span, Split, plan_splits
+
+#: Types are inferred from this many rows.
+SAMPLE_ROWS = 20_000
 
 
 def list_csv(
     layouts: CsvFiles,
     conversion: Conversion,
-    columns: list[str] | None,
-    types: Mapping[str, type | pa.DataType],
+    asked: FileColumns,
+    is_union: bool,
     split_size: int | str | None,
     files: Sequence[InputFile],
 ) -> Listing:
     """A split that starts in the middle of a file waits to hear whether it starts inside quotes."""
     layouts = replace(layouts, heading=replace(layouts.heading, outputs=Outputs.of(files)))
-    reader = _reader(layouts, conversion, files, columns, types)
+    reader = _reader(layouts, conversion, asked, is_union, files)
+    if asked.infers:
+        reader = _with_inferred_types(reader, asked.types, files)
     splits = plan_splits(files, split_size, layouts.can_split)
-    later = [number for number, split in enumerate(splits) if split and split[0].start]
-    lookback = Lookback(later, partial(_effect, layouts), _inside_quotes)
-    return Listing(reader, splits, files, reader.schema, lookback)
+    return Listing(reader, splits, files, reader.schema, Lookback(partial(_effect, layouts), _inside_quotes))
 
 
 def _reader(
-    layouts: CsvFiles,
-    conversion: Conversion,
-    files: Sequence[InputFile],
-    columns: list[str] | None,
-    types: Mapping[str, type | pa.DataType],
+    layouts: CsvFiles, conversion: Conversion, asked: FileColumns, is_union: bool, files: Sequence[InputFile]
 ) -> CsvReader:
     """A reader for the columns of the first file that has any, so that a wrong name fails at once."""
-    first = next(filter(None, map(layouts.layout, files)), None)
-    first = first and first.respelled([*types, *(columns or ())])
-    kinds = {name: as_type(kind) for name, kind in types.items()}
-    for name, kind in kinds.items():
-        check_type(name, kind)
-        if first and name not in first.columns:
-            raise no_such_column(first, name)
-    names = columns or dict.fromkeys(first.columns if first else kinds)
-    schema = pa.schema([(name, kinds.get(name, pa.string())) for name in names])
-    reader = CsvReader(layouts, conversion, schema, first.place.path if first and not columns else None)
-    if first:
-        reader.positions(first)
+    dated = () if isinstance(conversion.date_format, str) else conversion.date_format
+    named = [*asked.types, *(asked.wanted or ()), *dated]
+    tops = [
+        one.respelled(named)
+        for one in islice(filter(None, map(layouts.layout, files)), None if is_union else 1)
+    ]
+    held = dict.fromkeys(name for top in tops for name in top.columns)
+    beside = set(names_beside(files, asked.path_column)) - held.keys()
+    for name in named:
+        check_type(name, asked.types.get(name, pa.string()))
+        if tops and name not in held and name not in beside:
+            raise no_such_column(tops[0], name)
+    names = [name for name in asked.wanted or held or asked.types if name not in beside] or list(held)[:1]
+    schema = pa.schema([(name, asked.types.get(name, pa.string())) for name in names])
+    reader = CsvReader(
+        layouts, conversion, schema, tops[0].place.path if tops and not asked.wanted else None, is_union
+    )
+    for top in tops:
+        reader.positions(top)
     return reader
+
+
+def _with_inferred_types(
+    reader: CsvReader, given: Mapping[str, pa.DataType], files: Sequence[InputFile]
+) -> CsvReader:
+    as_text = replace(reader, schema=pa.schema([(name, pa.string()) for name in reader.schema.names]))
+    tables, rows = [as_text.schema.empty_table()], 0
+    # Whatever is wrong with a row or a file, its task will say so.
+    with context.entered(context.TaskContext(max_bad_records=2**62)), suppress(InputError):
+        for batch in as_text(list(map(Span, files))):
+            tables.append(pa.table(batch.table))
+            if (rows := rows + len(batch)) >= SAMPLE_ROWS:
+                break
+    sample = pa.concat_tables(tables)[:SAMPLE_ROWS]
+    conversion = replace(
+        reader.conversion, inferred=[name for name in sample.column_names if name not in given]
+    )
+    kinds = {name: conversion.type_of(name, sample[name]) for name in conversion.inferred} | dict(given)
+    return replace(
+        reader, conversion=conversion, schema=pa.schema([(name, kinds[name]) for name in sample.column_names])
+    )
 
 
 def _effect(layouts: CsvFiles, split: Split) -> Effect:

@@ -19,7 +19,7 @@ import numpy as np
 
 from daskmr.columns.buffers import Array
 
-QUOTE, LF, CR, SPACE = b'"\n\r '
+QUOTE, LF, CR, SPACE, BACKSLASH = b'"\n\r \\'
 
 
 class Dialect(NamedTuple):
@@ -30,6 +30,11 @@ class Dialect(NamedTuple):
     spaced: bool = False
     #: Whether a quote can open a field. If not, quotes are plain text.
     quoted: bool = True
+    #: Whether, inside quotes, a backslash escapes a quote or another backslash, as Spark writes them.
+    backslashes: bool = False
+
+    def has_escapes(self, data: bytes) -> bool:
+        return self.backslashes and self.quoted and b"\\" in data
 
     def has_quotes(self, data: bytes) -> bool:
         return self.quoted and b'"' in data
@@ -50,7 +55,7 @@ class Quotes:
 
     def __init__(self, data: bytes, dialect: Dialect) -> None:
         codes = np.frombuffer(data, np.uint8)
-        quotes = np.flatnonzero(codes == QUOTE)
+        quotes = unescaped_quotes(data) if dialect.backslashes else np.flatnonzero(codes == QUOTE)
         apart = np.ones(len(quotes) + 1, bool)
         apart[1:-1] = np.diff(quotes) != 1
         firsts, self._lasts = quotes[apart[:-1]], quotes[apart[1:]]
@@ -73,6 +78,31 @@ class Quotes:
     def enclose(self, positions: Array) -> Array:
         """For some bytes that are not quotes, whether each is inside a field."""
         return self._inside[np.searchsorted(self._lasts, positions)]
+
+
+def escapes_in(data: bytes) -> Array:
+    """The backslashes that escape the next byte: the first of a run, the third, and so on."""
+    found = np.flatnonzero(np.frombuffer(data, np.uint8)[:-1] == BACKSLASH)
+    firsts = np.maximum.accumulate(np.where(np.diff(found, prepend=-2) == 1, 0, found))
+    return found[(found - firsts) & 1 == 0]
+
+
+def unescaped_quotes(data: bytes) -> Array:
+    is_quote = np.frombuffer(data, np.uint8) == QUOTE
+    if b"\\" in data:
+        is_quote[escapes_in(data) + 1] = False
+    return np.flatnonzero(is_quote)
+
+
+def without_escapes(data: bytes, dialect: Dialect) -> bytes:
+    """The same rows as most programs write them, with quotes doubled. Outside quotes a backslash is text."""
+    if not dialect.has_escapes(data):
+        return data
+    codes, escapes = np.frombuffer(data, np.uint8).copy(), escapes_in(data)
+    escapes = escapes[Quotes(data, dialect).enclose(escapes)]
+    escaped = codes[escapes + 1]
+    codes[escapes[escaped == QUOTE]] = QUOTE
+    return np.delete(codes, escapes[escaped == BACKSLASH]).tobytes()
 
 
 def separators(data: bytes, dialect: Dialect) -> tuple[Array, Array]:

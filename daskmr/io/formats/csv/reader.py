@@ -34,6 +34,8 @@ class CsvReader:
     schema: pa.Schema
     #: The file whose columns all the others must have. None if the caller chose some columns.
     model: str | None
+    #: Whether a file may lack some of the columns, which are then None.
+    is_union: bool = False
 
     takes_columns: ClassVar = True
 
@@ -54,22 +56,23 @@ class CsvReader:
 
     def __fingerprint__(self) -> object:
         """For the cache. Which file is the model changes no row."""
-        return self.files, self.conversion, self.schema, self.model is not None
+        return self.files, self.conversion, self.schema, self.model is not None, self.is_union
 
     def positions(self, layout: Layout) -> dict[str, int]:
-        """Where each of the schema's columns is in a file, if it is not in the file's folders."""
+        """Where each of the schema's columns is in a file."""
         found = Counter(layout.columns)
-        if self.model and found.keys() != set(self.schema.names):
+        if self.model and not self.is_union and found.keys() != set(self.schema.names):
             raise InputError(
                 f"{layout.place}: the columns are {preview(list(found))}, but those of {self.model} are "
-                f"{preview(self.schema.names)}. To read some that both have, pass columns=."
+                f"{preview(self.schema.names)}. "
+                "To read some that both have, pass columns=. To read all, pass union_by_name=True."
             )
         for name in self.schema.names:
             if found[name] > 1:
                 raise InputError(
                     f"{layout.place}: two columns are named {name!r}. Pass names= with skip_rows=1."
                 )
-            if not found[name]:
+            if not found[name] and not self.is_union:
                 raise no_such_column(layout, name)
         numbers = {name: number for number, name in enumerate(layout.names)}
         return {name: numbers[name] for name in self.schema.names if name in numbers}
@@ -92,7 +95,7 @@ class CsvReader:
         return cells.batch(table.select([one.name for one in fields if one.name in used]))
 
     def _values(self, cells: Cells, texts: pa.Array, field: pa.Field) -> pa.Array:
-        values, faults = self.conversion.convert(texts, field.type, context.current().max_bad_records)
+        values, faults = self.conversion.convert(texts, field, context.current().max_bad_records)
         for index in faults:
             cells.blame(index, self.conversion.explain(field.name, texts[index].as_py(), field.type))
         return values
@@ -100,13 +103,13 @@ class CsvReader:
 
 def _texts(cells: Cells, layout: Layout, name: str, positions: Mapping[str, int]) -> pa.Array:
     if name not in positions:
-        return repeated(layout.folders[name], len(cells.rows))
+        return repeated(None, len(cells.rows))
     texts = cells.columns[positions[name]].view(pa.string())
     return unescaped(texts) if layout.written_as and layout.written_as.escape_formulas else texts
 
 
 def no_such_column(layout: Layout, name: str) -> InputError:
-    found = preview([*layout.names, *layout.folders])
+    found = preview(list(layout.names))
     return InputError(f"{layout.place}: the header has no column {name!r}. It has {found}. {TITLE_HINT}")
 
 

@@ -16,6 +16,9 @@ from daskmr.io.formats.csv.quotes import CR, LF, Dialect, Quotes
 from daskmr.io.formats.csv.regular import has_simple_quotes
 from daskmr.io.formats.numbered import Origins, place_of_line
 
+STRAY_QUOTE = 'text follows a closing quote. Inside quotes, a quote is written twice, as "".'
+OPEN_QUOTE = "a quote is never closed."
+
 
 class Lines(NamedTuple):
     """Whole lines, with the byte offset and the place of the first."""
@@ -139,14 +142,15 @@ def _line_ends(data: bytes) -> Array:
 def _cut(block: Lines, dialect: Dialect, *, ended: bool) -> RowBlock:
     """The rows that end in a block. If the file has `ended`, whatever is left is a row too."""
     data = block.data if block.data.endswith((b"\n", b"\r")) else block.data + b"\n"
-    if not dialect.has_quotes(data) or has_simple_quotes(data, dialect.delimiter):
+    if not dialect.has_quotes(data) or (
+        not dialect.has_escapes(data) and has_simple_quotes(data, dialect.delimiter)
+    ):
         return RowBlock(data, block.offset, [(0, block.place)])
     ends, quotes = _line_ends(data), Quotes(data, dialect)
     lines = np.flatnonzero(~quotes.enclose(ends))
-    stray = 'text follows a closing quote. Inside quotes, a quote is written twice, as "".'
-    faults = dict.fromkeys(np.searchsorted(ends[lines], quotes.strays).tolist(), stray)
+    faults = dict.fromkeys(np.searchsorted(ends[lines], quotes.strays).tolist(), STRAY_QUOTE)
     faults.pop(len(lines), None)  # that row is not whole yet
     if ended and quotes.effect.from_outside:
-        faults[len(lines)] = "a quote is never closed."
+        faults[len(lines)] = OPEN_QUOTE
         lines = np.append(lines, len(ends) - 1)
     return RowBlock(data, block.offset, [(0, block.place)], np.append(0, lines + 1), faults)

@@ -125,8 +125,6 @@ class CsvEncoder(Encoder):
         absent = pa.nulls(cells.num_rows, _TEXT)
         parts = [_texts_in(cells[name]) if name in present else absent for name in names]
         lines = pc.binary_join_element_wise(*parts, _text(self.delimiter), null_handling="replace")
-        blank = self.delimiter * (len(names) - 1)  # which readers would skip
-        lines = pc.if_else(pc.equal(lines, _text(blank)), _text('""' + blank), lines)
         return strings.bytes_of(strings.join(lines, b"\n")).data
 
     def read_back(self, stream: IO[bytes], schema: pa.Schema) -> pa.Table:
@@ -139,7 +137,9 @@ class CsvEncoder(Encoder):
             pyarrow.csv.ReadOptions(
                 column_names=schema.names, block_size=min(len(data) + 1, 2**30), use_threads=False
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(schema.names, _TEXT),
                 null_values=[""],

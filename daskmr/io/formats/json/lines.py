@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
+from daskmr.base import context
+from daskmr.base.errors import InputError
 from daskmr.columns.batches import Placed, Places
 from daskmr.columns.limits import MAX_DEPTH, is_deeper, too_deep
 from daskmr.io.formats.bad_rows import reject_row
 from daskmr.io.formats.text.blocks import TextBlock
 from daskmr.io.formats.text.reader import TextReader
-from daskmr.io.formats.written import Outputs
-from daskmr.io.storage.files import read_ahead
-from daskmr.io.storage.splits import Split
+from daskmr.io.storage.files import InputFile
+from daskmr.io.storage.splits import Span, Split
 
 _DECODER = json.JSONDecoder()
 
@@ -24,19 +27,18 @@ class JsonReader:
 
     text: TextReader
 
-    def __call__(self, split: Split) -> Iterator[Placed]:
-        return map(parse_lines, self.text(split))
+    def __call__(self, split: Split, **state: Any) -> Iterator[Placed]:
+        return map(parse_lines, self.text(split, **state))
 
-
-def read_with_folders(reader: JsonReader, outputs: Outputs, split: Split) -> Iterator[Placed]:
-    """The values of a split, with the fields that `write_jsonl` put into the names of folders."""
-    for span in read_ahead(split):
-        _, folders = outputs.find(span.file)
-        for batch in reader(Split([span])):
-            for value in batch.values if folders else ():
-                if isinstance(value, dict):
-                    value.update(folders)
-            yield batch
+    def first_fields(self, files: Sequence[InputFile]) -> list[str] | None:
+        """The keys of the first value in some files, or None if that is not an object."""
+        blocks = replace(self.text, block_bytes=2**14)
+        with context.entered(context.TaskContext(max_bad_records=2**62)):
+            for file in files:
+                with suppress(InputError):  # its task will say so
+                    for batch in filter(len, map(parse_lines, blocks(Split([Span(file)])))):
+                        return list(batch.values[0]) if isinstance(batch.values[0], dict) else None
+        return []
 
 
 def parse_lines(block: TextBlock) -> Placed:
@@ -79,5 +81,6 @@ def _not_json(line: str, error: Exception) -> str:
     if "\0" in line:
         return f'{problem} If the file is UTF-16 text, pass encoding="utf-16".'
     if line.strip().endswith(("[", "{", ",")):
-        return f"{problem} JSON Lines has one whole value on each line, and this looks like part of one."
+        advice = "For a file that is one array or document, use read_json."
+        return f"{problem} JSON Lines has one whole value on each line, and this looks like a part. {advice}"
     return problem

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from daskmr.base.errors import OutputError, preview
 from daskmr.columns.arrays import is_missing, own_fields
-from daskmr.columns.batches import AnyBatch, Places, place_in, placed, places_of, records_of
+from daskmr.columns.batches import AnyBatch, records_of
 from daskmr.columns.frames import frame_of, records_of_tables
 from daskmr.columns.limits import MAX_DEPTH, too_deep
 from daskmr.columns.rows import row_of
@@ -109,20 +109,13 @@ def to_json(value: Any) -> str:
     return _encode(plain(value))
 
 
-def format_json_lines(batch: AnyBatch) -> bytes:
-    """The lines of a batch. A table gives a line for each row."""
-    given = records_of(batch)
-    records = records_of_tables(given)
-    encode, lines = _encode if are_plain(records) else to_json, []
-    for record in records:
-        try:
-            lines.append(encode(record))
-        except (TypeError, ValueError) as error:
-            place = place_in(batch)(len(lines)) if records is given else None
-            raise OutputError(
-                f"write_jsonl: the record {preview(record)}{f' from {place}' if place else ''} "
-                f"cannot be written: {error}"
-            ) from None
+def format_json_lines(records: list[Any]) -> bytes:
+    """A table gives a line for each row."""
+    records = records_of_tables(records)
+    try:
+        lines = list(map(_encode if are_plain(records) else to_json, records))
+    except (TypeError, ValueError) as error:
+        raise OutputError(f"write_jsonl: a record cannot be written: {error}") from None
     # A lone surrogate has no UTF-8, and Python's escape for it is also JSON's.
     return "\n".join([*lines, ""]).encode(errors="backslashreplace")
 
@@ -136,25 +129,21 @@ class JsonEncoder(Encoder):
         return None if self.partition_by else pa.schema([])
 
     def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
-        for batch in batches:
-            records, places = records_of(batch), places_of(batch)
+        for records in map(records_of, batches):
             if self.partition_by:
-                yield self._with_folder_fields(records, places)
+                yield self._with_folder_fields(records)
             else:
                 notes |= tuple_places(records)
-                yield table_of_lines(format_json_lines(placed(records, places)), one_to_a_row=self.is_cut)
+                yield table_of_lines(format_json_lines(records), one_to_a_row=self.is_cut)
 
-    def _with_folder_fields(self, records: list[Any], places: Places | None) -> pa.Table:
+    def _with_folder_fields(self, records: list[Any]) -> pa.Table:
         """Each record is the object of its columns, without those that go into folders."""
-        expanded = records_of_tables(records)
         with of_step(self.step):
-            rows = list(map(row_of, expanded))
+            rows = list(map(row_of, records_of_tables(records)))
             present = [name for name in self.partition_by if any(name in row for row in rows)]
             keys = table_of({name: [row.get(name) for row in rows] for name in present})
         rest = [{name: cell for name, cell in row.items() if name not in present} for row in rows]
-        table = table_of_lines(
-            format_json_lines(placed(rest, places if expanded is records else None)), one_to_a_row=True
-        )
+        table = table_of_lines(format_json_lines(rest), one_to_a_row=True)
         return pa.Table.from_arrays([*keys.columns, *table.columns], [*present, LINES])
 
     @contextmanager

@@ -44,7 +44,7 @@ class TextFile:
         totals, lines = [], 0
         with self.file.open() as stream:
             for offset in offsets:
-                blocks = whole_lines(_reader(stream, offset - stream.tell()), BLOCK_BYTES, offset)
+                blocks = whole_lines(limited(stream, offset - stream.tell()), BLOCK_BYTES, offset)
                 lines += sum(map(count_lines, blocks))
                 totals.append(lines)
         return totals
@@ -61,10 +61,14 @@ class TextReader:
     block_bytes: int | None = None
     #: Whether blocks may be larger than that where memory allows.
     may_scale: bool = False
+    #: Lines that are left out at the top of each file.
+    skip_lines: int = 0
 
     def __post_init__(self) -> None:
         if self.errors not in ERROR_MODES:
             raise JobError(f"errors must be one of {', '.join(ERROR_MODES)}, not {self.errors!r}")
+        if not isinstance(self.skip_lines, int) or self.skip_lines < 0:
+            raise JobError(f"skip_lines must be a number of lines, not {self.skip_lines!r}")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
@@ -90,7 +94,7 @@ class TextReader:
         file = span.file
         with file.open() as stream:
             require_text(file.name, stream)
-            start, codec = 0, self._codec
+            start, codec, to_skip = 0, self._codec, self.skip_lines
             read: Callable[[int], bytes] = stream.read
             if self._is_wide:
                 codec, read = "utf-8", self._recoded(stream, file)
@@ -100,8 +104,9 @@ class TextReader:
                 # A line that runs past the limit is refused below, so the search can stop just beyond it.
                 last = min(span.end + self.max_line_bytes + 2, file.size)
                 end = _next_line_start(stream, span.end, last) if start < span.end else start
+                to_skip = _left_to_skip(stream, start, to_skip)
                 stream.seek(start)
-                read = _reader(stream, end - start)
+                read = limited(stream, end - start)
             place, offset = Place(file.name, 1, offset=start, file=TextFile(file) if start else None), start
             plain, counted = self.can_split(file), 0
             limit = self.max_line_bytes
@@ -117,6 +122,11 @@ class TextReader:
                     counted += taken
                     if offset == 0 and data.startswith(codecs.BOM_UTF8):
                         codec, data, offset = self._codec_given(data), data[3:], 3
+                    if to_skip:
+                        above = data.splitlines(keepends=True)[:to_skip]
+                        size, to_skip = sum(map(len, above)), to_skip - len(above)
+                        place = replace(place, number=place.number + len(above))
+                        data, offset = data[size:], offset + size
                     block = TextBlock(data, codec is None, place, offset)
                     yield from self._decoded(block, codec) if codec else [block]
                     place, offset = replace(place, number=place.number + len(block)), offset + len(data)
@@ -245,7 +255,7 @@ def whole_lines(read: Callable[[int], bytes], block_bytes: int, limit: int) -> I
         yield last
 
 
-def _reader(stream: IO[bytes], length: int) -> Callable[[int], bytes]:
+def limited(stream: IO[bytes], length: int) -> Callable[[int], bytes]:
     """Reads the next `length` bytes of a stream, and no more."""
 
     def read(size: int) -> bytes:
@@ -255,6 +265,15 @@ def _reader(stream: IO[bytes], length: int) -> Callable[[int], bytes]:
         return chunk
 
     return read
+
+
+def _left_to_skip(stream: IO[bytes], start: int, count: int) -> int:
+    """How many of a file's first `count` lines lie from `start` on."""
+    stream.seek(0)
+    blocks = whole_lines(limited(stream, start), _SEARCH_BYTES, start)
+    while count > 0 and (data := next(blocks, None)):
+        count -= count_lines(data)
+    return max(count, 0)
 
 
 def _next_line_start(stream: IO[bytes], position: int, last: int) -> int:
