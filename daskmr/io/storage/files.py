@@ -65,6 +65,8 @@ class InputFile:
     def compression(self) -> str:
         """The suffix that says how the file is compressed, or an empty string."""
         suffix = posixpath.splitext(self.name)[1].lower()
+        if suffix == ".gz" and self.member is None and getattr(self.version, "is_decoded", False):
+            return ""
         return suffix if suffix in READ_SUFFIXES else ""
 
     @property

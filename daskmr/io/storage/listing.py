@@ -10,7 +10,7 @@ import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from functools import partial
 from operator import attrgetter
@@ -168,9 +168,11 @@ def _cuts(pattern: str) -> Iterator[tuple[str, str]]:
 
 def _is_there(location: Location) -> bool:
     """Asked before a path is taken for a pattern, since a real name may hold [ or *."""
-    if os.path.lexists(location.path) if location.is_local else location.exists():
-        return True
-    if not glob.has_magic(str(location)):  # in a web address, a question mark starts the query
+    is_pattern = glob.has_magic(str(location))  # in a web address, a question mark starts the query
+    with suppress(OSError) if is_pattern and is_web(location.fs) else nullcontext():  # it may be forbidden
+        if os.path.lexists(location.path) if location.is_local else location.exists():
+            return True
+    if not is_pattern:
         raise InputError(f"{location}: no such file or folder")
     return False
 

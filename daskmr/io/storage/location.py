@@ -27,6 +27,7 @@ from daskmr.io.storage.remote import (
     is_azure,
     is_object_store,
     scrubbed,
+    speaks,
 )
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
@@ -211,7 +212,9 @@ class Location:
         """Rename the file. In an object store that is a copy and a removal."""
         if self.is_local:
             os.replace(self.path, target.path)
-        elif isinstance(self.fs, ArrowFSWrapper):
+        elif isinstance(self.fs, ArrowFSWrapper) or speaks(self.fs, "ftp", "sftp", "smb"):
+            if speaks(self.fs, "smb"):  # which renames nothing onto a file
+                target.remove()
             with as_os_errors(self.fs):
                 self.fs.mv(self.path, target.path)
         else:  # fsspec's own `mv` would take the names for patterns

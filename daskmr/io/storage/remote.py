@@ -5,9 +5,12 @@ from __future__ import annotations
 import errno
 import io
 import os
+import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager, nullcontext, suppress
+from http import HTTPStatus
+from typing import IO, Any
 
 from fsspec import AbstractFileSystem
 
@@ -25,6 +28,9 @@ _ERRNO_OF: dict[type, int] = {
     FileExistsError: errno.EEXIST,
     PermissionError: errno.EACCES,
 }
+_ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
+#: The clients of FTP and SFTP have one connection, on which threads must take turns.
+_ONE_CONNECTION = threading.RLock()
 
 
 def scrubbed(text: str, options: object) -> str:
@@ -53,18 +59,37 @@ def speaks(fs: AbstractFileSystem, *protocols: str) -> bool:
 def as_os_errors(fs: AbstractFileSystem) -> Iterator[None]:
     """Around a call to a file system. Each store's client has exceptions of its own, with no common base."""
     try:
-        yield
+        with _ONE_CONNECTION if speaks(fs, "ftp", "sftp") else nullcontext():
+            yield
     except Exception as error:
-        number = _ERRNO_OF.get(type(error), getattr(error, "errno", None))
-        number = number if isinstance(number, int) and number > 0 else errno.EIO
-        if isinstance(error, FileNotFoundError) and "bucket" not in str(error):
-            reason = os.strerror(number)  # its own message is only the path
-        else:
-            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        # fsspec calls any failure to look up an address a missing file.
+        is_wrapped = is_web(fs) and isinstance(error, FileNotFoundError)
+        number, reason = _number_and_reason((is_wrapped and error.__cause__) or error)
         name = getattr(error, "filename", None)
         raise OSError(
             number, scrubbed(reason, fs.storage_options), name and without_secrets(str(name))
         ) from None
+
+
+def _number_and_reason(error: BaseException) -> tuple[int, str]:
+    if isinstance(status := getattr(error, "status", None), int) and status in range(400, 600):
+        phrase = next((f" {one.phrase}" for one in HTTPStatus if one == status), "")
+        return _ERRNO_OF_STATUS.get(status, errno.EIO), f"the server answers HTTP {status}{phrase}"
+    number = _ERRNO_OF.get(type(error), getattr(error, "errno", 0))
+    number = number if isinstance(number, int) and number > 0 else errno.EIO
+    if isinstance(error, FileNotFoundError) and "bucket" not in str(error):
+        return number, os.strerror(number)  # its own message is only the path
+    return number, getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def downloaded(fs: AbstractFileSystem, path: str) -> IO[bytes]:
+    """An object in Google's store that is decompressed on its way, and so has no ranges, as a local file."""
+    with (
+        tempfile.TemporaryDirectory(prefix="daskmr-", ignore_cleanup_errors=True) as folder,
+        as_os_errors(fs),
+    ):
+        fs.get_file(path, local := os.path.join(folder, "object"), headers={})  # so in one request
+        return open(local, "rb")  # its name goes, and its bytes stay until it is closed
 
 
 class RemoteFile(io.BufferedIOBase):

@@ -13,13 +13,14 @@ import os
 import socket
 import zlib
 from collections.abc import Mapping
+from contextlib import ExitStack
 from datetime import datetime
 from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from daskmr.base.errors import InputError
 from daskmr.io.storage.location import Location
-from daskmr.io.storage.remote import READ_BLOCK_BYTES, RemoteFile, speaks
+from daskmr.io.storage.remote import READ_BLOCK_BYTES, RemoteFile, downloaded, speaks
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -29,7 +30,7 @@ _BUFFER_BYTES = 2**16
 # A file has a checksum for each block. A large one has larger blocks, since each task is sent the checksums.
 _LEAST_BLOCK_BYTES, _MOST_BLOCKS = 2**16, 4096
 # What each kind of store calls the thing that changes with a file, the best first.
-_TAGS = ("ETag", "etag", "generation", "mtime", "modificationTime", "Last-Modified", "created")
+_TAGS = ("ETag", "etag", "generation", "mtime", "modificationTime", "Last-Modified", "modify", "created")
 
 
 class DiskVersion(NamedTuple):
@@ -72,13 +73,17 @@ class RemoteVersion(NamedTuple):
     tag: str | None
     #: False if it can only be read from start to end.
     seekable: bool = True
+    #: Whether Google's store holds it with `Content-Encoding: gzip`, and so hands it over decompressed.
+    is_decoded: bool = False
 
     @classmethod
     def of(cls, info: Mapping[str, Any], seekable: bool = True) -> RemoteVersion:
         tag = next((info[name] for name in _TAGS if info.get(name)), None)
         # A listing and a single look-up may spell the same tag differently.
         tag = tag.timestamp() if isinstance(tag, datetime) else tag
-        return cls(info.get("size"), None if tag is None else str(tag).strip('"'), seekable)
+        tag = None if tag is None else str(tag).strip('"')
+        is_decoded = info.get("contentEncoding") == "gzip"
+        return cls(info.get("size"), tag, seekable and not is_decoded, is_decoded)
 
 
 Version = DiskVersion | RemoteVersion
@@ -91,6 +96,12 @@ def open_version(location: Location, version: Version | None, *, whole_lines: bo
     if version is None and location.is_local:
         return location.open()
     version = version or RemoteVersion(None, None)
+    if version.is_decoded:
+        with ExitStack() as unless_changed:
+            file = unless_changed.enter_context(downloaded(location.fs, location.path))
+            require_version(location, version)
+            unless_changed.pop_all()
+            return file
     buffer = min(max(version.size or READ_BLOCK_BYTES, _BUFFER_BYTES), READ_BLOCK_BYTES)
     return io.BufferedReader(_RemoteStream(location, version), buffer)
 
