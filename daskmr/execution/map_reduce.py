@@ -19,6 +19,7 @@ from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Constant, Lists, pairs
 from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.table import Table
+from daskmr.execution.aggregate.thinning import Thinning, repeated, weight_of
 from daskmr.execution.combining import Combiner, Reduced
 from daskmr.execution.grouping import Groups
 from daskmr.execution.keying import Keyed, KeyFunction, Keying, pruned, sides_of
@@ -64,6 +65,8 @@ class MapReduce:
     udfs: Mapping[str, Udf] = field(default_factory=dict)
     #: How the map side may make one value of a run of a key's, in place of any combiner.
     update: Update | Literal["count"] | None = None
+    #: Or else how it may leave out values.
+    thinning: Thinning | None = None
     #: What is needed of the values that are shuffled.
     needs: Needs | None = field(default_factory=lambda: ALL)
 
@@ -82,6 +85,10 @@ class MapReduce:
         """Whether only the reducer sees the pairs. A partitioner and `sort_values` are called for each."""
         code = self.code
         return bool(code.reducer and not (self.combines or code.partitioner or code.sort_values))
+
+    @property
+    def _is_weighted(self) -> bool:
+        return bool(self.thinning and self.thinning.is_weighted)
 
     @property
     def map_code(self) -> tuple[object, ...]:
@@ -138,9 +145,8 @@ class MapReduce:
         if not (combiner or self.may_merge):
             yield from ((keys, vector_in(values)) for keys, values in keyed)
             return
-        table = Table(
-            self.name, Reduced(self.update) if self.update else Collecting(), is_combiner=bool(combiner)
-        )
+        how = Reduced(self.update) if self.update else self.thinning or Collecting()
+        table = Table(self.name, how, is_combiner=bool(combiner))
         for aggregator, keys, states in table.states(keyed):
             if not aggregator.keeps_values:
                 yield keys, self._as_rows(states)
@@ -148,7 +154,9 @@ class MapReduce:
                 yield from combiner.of(keys, cast(Lists, states))
             else:
                 # The shuffle counts a row as one record. The reducer counts all its values, not the table.
-                sharing_rows = int(cast(Lists, states).sizes.sum()) - len(keys)
+                sharing_rows = (
+                    weight_of(states) if self._is_weighted else len(cast(Lists, states).flat)
+                ) - len(keys)
                 counters.count(counters.SPILLED, sharing_rows)
                 counters.count(counters.REDUCE_INPUT, -sharing_rows)
                 yield keys, states
@@ -165,6 +173,11 @@ class MapReduce:
             reducer = Reducer(
                 self.name, code.reducer, self.udfs["reducer"], are_counts=self.update == "count"
             )
+            if self._is_weighted:
+                blocks = (
+                    replace(one, columns={**one.columns, VALUE: repeated(one.columns[VALUE])})
+                    for one in blocks
+                )
             yield from reducer.of(Groups(blocks, bundled=self.may_merge))
         else:
             for block, _ in counted_groups(blocks):

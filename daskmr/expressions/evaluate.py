@@ -18,6 +18,7 @@ from daskmr.base import counters
 from daskmr.columns.buffers import Array, bounds_of
 from daskmr.columns.hashed import Hashed, Views
 from daskmr.columns.numbering import Numbering
+from daskmr.columns.plain import SCALARS
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import MAX_BYTES, MAX_ROWS, Numbers, UnfitBatchError, Vector, check_rows
 from daskmr.columns.vectors import Constant, Failure, Fields, Lists, Mixed, spread
@@ -53,6 +54,8 @@ _FEW_ROWS, _ROUNDS_FOR_FEW = 128, 32
 _MOST_ENDLESS_ROUNDS = 2_000
 
 _HARMLESS_REPEATS = 32
+#: These read a list once, however many rows have it.
+_SEARCHES = ("contains", "count")
 _COPY_NOTHING = frozenset({"getitem", "get", "slice", "len", "bool"})
 
 
@@ -99,8 +102,9 @@ def evaluate(program: Program, *arguments: Vector) -> Outcome:
 
 
 def _check_sizes(vectors: Sequence[Vector], frame: Frame) -> None:
-    for vector in vectors if frame.selection.level.repeats > _HARMLESS_REPEATS else ():
-        _check_size(vector, frame.selection.level)
+    level = frame.selection.level
+    for vector in vectors if level.repeats > _HARMLESS_REPEATS and level.repeated else ():
+        _check_size(vector, level)
 
 
 def _check_size(vector: Vector, level: Level) -> None:
@@ -116,8 +120,8 @@ def _check_size(vector: Vector, level: Level) -> None:
     elif isinstance(vector, Mixed):
         for _, part in vector.parts():
             _check_size(part, level)
-    elif vector.kind is dict and level.repeats * level.size > MAX_BYTES // 16:  # taken to go with its list
-        raise UnfitBatchError
+    elif vector.kind is dict and level.repeated - SCALARS and level.repeats * level.size > MAX_BYTES // 16:
+        raise UnfitBatchError  # it is taken to go with its list
 
 
 class _Run:
@@ -199,7 +203,8 @@ class _Run:
             return frame
         given = list(map(frame.read, operands))
         if operation and operation.name not in _COPY_NOTHING:
-            _check_sizes(given, frame)
+            is_search = operation.name in _SEARCHES and isinstance(given[0], Lists | Hashed)
+            _check_sizes(given[is_search:], frame)
         value = operation(*given, keywords=statement.keywords) if operation else given[0]
         failures = [(rows, part) for rows, part in value.parts() if part.kind is Failure]
         sure = np.ones(len(value) if failures else 0, np.bool_)
@@ -236,6 +241,7 @@ class _Run:
         if not len(lists.flat):
             return frame
         level = Level(len(lists.flat), lists, frame.selection, outer.repeats * int(lists.sizes.max()))
+        level.repeated.update(outer.repeated)
         inner = Frame(Selection(level, None), dict(frame.variables)).write(loop.target, lists.flat)
         inner.forget(loop.carried)  # so that reading what another round left fails
         lasts = {}

@@ -30,6 +30,8 @@ class Level:
     around: Selection | None = None
     #: The most rows that one record may have.
     repeats: int = 1
+    #: The kinds of the values that its rows have read from outer levels, and so may repeat.
+    repeated: set[type | None] = field(default_factory=set)
     #: These refer back to the level, so each is taken out when it is done with, or the batch would live on.
     sinks: defaultdict[str, list[Emitted]] = field(default_factory=lambda: defaultdict(list))
 
@@ -105,6 +107,8 @@ class Frame(NamedTuple):
         if isinstance(binding.vector, Constant):
             return Constant(binding.vector.value, here.size)
         if binding not in here.narrowed:
+            if there.level is not here.level:
+                here.level.repeated.add(binding.vector.kind)
             here.narrowed[binding] = binding.vector.take(
                 there.positions_of(outer_rows(here.level, here.rows, there.level))
             )

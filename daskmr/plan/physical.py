@@ -9,6 +9,7 @@ from typing import Any, cast
 from daskmr.columns.needs import ALL
 from daskmr.execution.aggregate.phases import ByKey, OfWholeBag
 from daskmr.execution.aggregate.python_fold import Deferred
+from daskmr.execution.aggregate.thinning import OnlyLengths
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.execution.calls import Call
 from daskmr.execution.in_order import head
@@ -95,7 +96,9 @@ def _operation(node: Shuffling) -> Operation:
     if isinstance(node, Aggregate):
         routing, aggregator = Routing(node.name, node.reducers, any_key=node.any_key), node.aggregator
         is_combiner = not (
-            aggregator.keeps_values or (isinstance(aggregator, UserFold) and not aggregator.combine)
+            isinstance(aggregator, OnlyLengths)
+            or aggregator.keeps_values
+            or (isinstance(aggregator, UserFold) and not aggregator.combine)
         )
         return ByKey(routing, node.keying, aggregator.chosen, is_combiner)
     if isinstance(node, Sort):

@@ -15,6 +15,8 @@ from functions_of_groups import IMPORTS
 
 import daskmr as mr
 
+pytestmark = pytest.mark.usefixtures("small_batches_too")
+
 ADD_UP = "for k, v in b.items(): a[k] = a.get(k, 0) + v"
 #: The initial state, the fold of a state `a` and a row `b`, and how two states `a` and `b` are combined.
 FOLDS = [
@@ -95,9 +97,7 @@ def folded(rows, folder, initial, *functions):
 
 @pytest.mark.parametrize(("initial", "binop", "combine"), FOLDS + UNIONS + IN_PYTHON)
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_a_fold_with_combine_gives_what_a_loop_gives(
-    initial, binop, combine, seed, tmp_path, small_batches_too
-):
+def test_a_fold_with_combine_gives_what_a_loop_gives(initial, binop, combine, seed, tmp_path):
     got, expected, on_columns = folded(
         rows_of(seed, in_eighths=True), tmp_path, initial, binary(binop), binary(combine)
     )
@@ -108,16 +108,14 @@ def test_a_fold_with_combine_gives_what_a_loop_gives(
 
 @pytest.mark.parametrize(("initial", "binop", "combine"), FOLDS + UNIONS)
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_a_fold_with_no_combine_rounds_and_orders_as_a_loop_does(
-    initial, binop, combine, seed, tmp_path, small_batches_too
-):
+def test_a_fold_with_no_combine_rounds_and_orders_as_a_loop_does(initial, binop, combine, seed, tmp_path):
     got, expected, on_columns = folded(rows_of(seed, in_eighths=False), tmp_path, initial, binary(binop))
     assert list(map(without_set_order, got)) == list(map(without_set_order, expected))
     assert on_columns == (900 if (initial, binop, combine) in FOLDS else 0)
 
 
 @pytest.mark.parametrize(("single", "joined"), [("[b['n']]", "a[1] + b[1]"), ("{b['w']}", "a[1] | b[1]")])
-def test_containers_may_be_their_own_states(single, joined, small_batches_too):
+def test_containers_may_be_their_own_states(single, joined):
     rows, paired = rows_of(0, in_eighths=True), define(f"def f(b):\n    return b['k'], {single}\n")
     merge = binary(f"return a[0], {joined}")
     bag = mr.from_sequence(rows, npartitions=3).map(paired).foldby(0, merge, combine=merge).pluck(1)

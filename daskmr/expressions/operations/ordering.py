@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns import strings
-from daskmr.columns.buffers import Array, bounds_of, run_starts, scattered
+from daskmr.columns.buffers import Array, bounds_of, scattered
 from daskmr.columns.hashed import Mappings
 from daskmr.columns.kernels.lists import sort_items
 from daskmr.columns.numbering import Numbering
@@ -83,19 +83,28 @@ def sorted_list_by(whole: Lists | Fields, keys: Lists, /, *, reverse: bool = Fal
     return sorted_by(whole, keys, reverse=reverse) if whole.kind is list else None
 
 
-def _best(lists: Lists, keys: Lists, default: Vector | None, greatest: bool) -> Result:
+def first_best(keys: Lists, *, greatest: bool) -> Array | None:
+    """Where among all the items each list that has any has its first greatest or least."""
     if (columns := _ranks(keys.flat)) is None:
         return None
-    is_empty = keys.sizes == 0
-    sizes = keys.sizes[~is_empty]
-    starts, leading = bounds_of(sizes)[:-1], np.ones(len(keys.flat), np.bool_)
+    sizes = keys.sizes[keys.sizes > 0]
+    starts, leading = bounds_of(sizes)[:-1], None
     for column in columns:
-        ranks = np.where(leading, column if greatest else ~column, np.iinfo(np.int64).min)
-        leading &= ranks == np.repeat(np.maximum.reduceat(ranks, starts), sizes)
-    leaders = leading.nonzero()[0]
-    best = lists.flat.take(leaders.take(run_starts(keys.owners.take(leaders))))
+        worst, pick = (-(2**63), np.maximum) if greatest else (2**63 - 1, np.minimum)
+        ranks = column if leading is None else np.where(leading, column, worst)
+        are_best = ranks == np.repeat(pick.reduceat(ranks, starts), sizes)
+        leading = are_best if leading is None else leading & are_best
+    leaders = starts if leading is None else leading.nonzero()[0]
+    return leaders.take(np.searchsorted(leaders, starts))
+
+
+def _best(lists: Lists, keys: Lists, default: Vector | None, greatest: bool) -> Result:
+    if (best := first_best(keys, greatest=greatest)) is None:
+        return None
+    is_empty = keys.sizes == 0
     others = failed_at(is_empty) if default is None else default
-    return Partly(replaced(others, ~is_empty, lambda rows: best), is_empty if default is None else None)
+    found = replaced(others, ~is_empty, lambda rows: lists.flat.take(best))
+    return Partly(found, is_empty if default is None else None)
 
 
 def extreme(*, greatest: bool) -> Callable[..., Result]:

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from daskmr.columns import needs as parts
 from daskmr.columns.needs import ALL, EACH, Needs
+from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.python_fold import Deferred
+from daskmr.execution.aggregate.thinning import OnlyLengths
 from daskmr.execution.keying import Keying
 from daskmr.expressions.pruning import PrunedReader
 from daskmr.plan.logical import Plan, relisted
@@ -63,6 +65,8 @@ def _pruned(plan: Plan, step: Step, needs: Needs | None) -> tuple[Step, _Inputs]
             keying = replace(
                 keying, needs=ALL if plan.is_cached and isinstance(aggregator.chosen, Deferred) else of_value
             )
+            if keying.needs is None and isinstance(aggregator, Collecting):
+                step = replace(step, aggregator=OnlyLengths())
             return replace(step, keying=keying), [keying.of_record()]
         case Summary(aggregator=aggregator):
             of_value = aggregator.needs({EACH: needs or {}} if step.passes_rows_on else ALL)
