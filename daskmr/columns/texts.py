@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from daskmr.columns import arrow_compute as pc
 from daskmr.columns import strings
-from daskmr.columns.buffers import Array, bounds_of, inverse, objects, scattered
+from daskmr.columns.buffers import Array, bounds_of, inverse, objects, scattered, to_numpy
 from daskmr.columns.kernels import spans
 from daskmr.columns.kernels.intrinsics import PADDING
 from daskmr.columns.kernels.native import if_compiled
@@ -136,8 +137,10 @@ class Texts(Vector):
         return texts[0].between(starts, ends)
 
     def joined(self, vectors: Sequence[Self]) -> Vector:
-        if all(isinstance(one, CodedTexts) for one in vectors):
-            return super().joined(vectors)
+        coded = [one for one in vectors if isinstance(one, CodedTexts)]
+        dictionaries = {id(one.dictionary): one.dictionary for one in coded}
+        if len(coded) == len(vectors) and sum(map(len, dictionaries.values())) <= sum(map(len, coded)):
+            return _with_one_dictionary(coded, dictionaries)
         return PackedTexts(strings.concat([one.array for one in vectors]))
 
 
@@ -257,6 +260,17 @@ class CodedTexts(Texts):
 
     def __reduce__(self) -> tuple[object, ...]:
         return _coded, (self.dictionary, self.codes.astype(np.min_scalar_type(len(self.dictionary))))
+
+
+def _with_one_dictionary(vectors: Sequence[CodedTexts], dictionaries: dict[int, Texts]) -> Vector:
+    """End to end. It has each text once, or else the dictionary would grow with every join."""
+    if len(dictionaries) == 1:
+        return CodedTexts(vectors[0].dictionary, np.concatenate([one.codes for one in vectors]))
+    encoded = pc.call("dictionary_encode", strings.concat([one.array for one in dictionaries.values()]))
+    ends = np.cumsum(list(map(len, dictionaries.values())))
+    new = dict(zip(dictionaries, np.split(to_numpy(encoded.indices).astype(np.int64), ends), strict=False))
+    codes = np.concatenate([new[id(one.dictionary)].take(one.codes) for one in vectors])
+    return CodedTexts(PackedTexts(encoded.dictionary.view(pa.large_string())), codes)
 
 
 def _coded(dictionary: Vector, codes: Array) -> Vector:

@@ -40,6 +40,7 @@ from daskmr.expressions.compiler.program import (
     Program,
     Raise,
     Statement,
+    walk,
 )
 from daskmr.expressions.frames import Binding, Frame, Level, Selection, in_order, joined, outer_rows
 from daskmr.expressions.job_totals import taking_in
@@ -99,6 +100,13 @@ def evaluate(program: Program, *arguments: Vector) -> Outcome:
         return Outcome(values, rows, np.empty(0, np.int64), run.add_counts)
     sure = (~run.unsure[rows()]).nonzero()[0]
     return Outcome(values.take(sure), partial(rows().take, sure), run.unsure.nonzero()[0], run.add_counts)
+
+
+def _emits_once(body: Body, sink: str) -> bool:
+    """Whether each round of its one loop emits at most one item."""
+    inside = list(walk(body))
+    emits = sum(isinstance(one, Emit) and one.sink == sink for one in inside)
+    return emits == 1 == sum(isinstance(one, For) for one in inside)
 
 
 def _check_sizes(vectors: Sequence[Vector], frame: Frame) -> None:
@@ -347,6 +355,13 @@ class _Run:
         }:
             return frame.write(target, Fields(list, [one for _, one in emitted]))
         rows, items = in_order(emitted)
+        if (
+            isinstance(whole, Lists)
+            and len(whole) == frame.selection.size
+            and len(items) == whole.sizes.sum()
+            and _emits_once(body, target)
+        ):
+            return frame.write(target, Lists.of(items, bounds_of(whole.sizes)))
         lists = Lists.of(items, bounds_of(np.bincount(rows(), minlength=level.size)))
         return frame.write(
             target, lists if frame.selection.size == level.size else lists.take(frame.selection.rows())

@@ -59,7 +59,7 @@ def test_a_group_that_fits_only_on_columns_is_refused_only_to_python(small_worke
 
 PRUNED = {
     "len(rows)": [],
-    "Counter(row['a'] for row in rows).most_common(1)": ["a"],
+    "Counter(sorted(row['a'] for row in rows)).most_common(1)": ["a"],
     "max(rows, key=lambda row: row['a'])['b']": ["a", "b"],
     "[row['b'] for row in sorted(rows, key=lambda row: row['a'], reverse=True)[:3]]": ["a", "b"],
     "[row for row in rows if row['a'] > 1][::-1][0]['c']": ["a", "c"],

@@ -33,6 +33,8 @@ from daskmr.expressions.udf import Udf
 _MOST_WEIGHT = 32
 #: With fewer values, or fewer for each key, there is little to gain.
 _FEW_VALUES, _FEW_FOR_A_KEY = 2**8, 4
+#: A task stops trying if it keeps most of so many.
+_TRIAL_VALUES = 2**15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,11 +55,14 @@ class Thinning(Collecting):
         return _Repeated() if self.is_weighted else Collected()
 
 
+def _weights(weighted: Vector) -> Array:
+    return cast(Numbers, cast(Fields, weighted).item(1)).values
+
+
 def repeated(weighted: Vector) -> Lists:
     """Lists of values, from lists of them with their weights."""
     lists = cast(Lists, weighted)
-    values, numbers = cast(Fields, lists.flat).items
-    weights = cast(Numbers, numbers).values
+    values, weights = cast(Fields, lists.flat).item(0), _weights(lists.flat)
     rows = np.repeat(np.arange(len(weights)), weights)
     return Lists.of(
         values if len(rows) == len(weights) else values.gather(rows), bounds_of(sums_of(lists, weights))
@@ -66,7 +71,7 @@ def repeated(weighted: Vector) -> Lists:
 
 def weight_of(weighted: Vector) -> int:
     """How many values `repeated` gives."""
-    return int(cast(Numbers, cast(Fields, cast(Lists, weighted).flat).item(1)).values.sum())
+    return int(_weights(cast(Lists, weighted).flat).sum())
 
 
 class _Repeated(Collected):
@@ -94,10 +99,9 @@ class _Thinned(Collected):
 
     def states(self) -> Lists:
         self._thin_all()
-        if self._is_weighted:
-            groups, rows = self._held.joined()
-            values, numbers = cast(Fields, rows).items
-            weights = cast(Numbers, numbers).values
+        groups, rows = self._held.joined()
+        if self._is_weighted and (weights := _weights(rows)).max() > _MOST_WEIGHT:
+            values = cast(Fields, rows).item(0)
             copies = -(-weights // _MOST_WEIGHT)
             at, shares = np.repeat(np.arange(len(copies)), copies), np.full(copies.sum(), _MOST_WEIGHT)
             shares[bounds_of(copies)[:-1]] = weights - _MOST_WEIGHT * (copies - 1)
@@ -110,17 +114,17 @@ class _Thinned(Collected):
 
     def _thin_all(self) -> None:
         if self._wanted and self._held.count > max(self._left, _FEW_FOR_A_KEY * self._size):
-            before = self._held.count
             self._hold(*self._thinned(*self._held.joined()))
             self._left = self._held.count
-            if before > 2**18 and self._left > before * 3 // 4:
-                self._wanted = None
 
     def _thinned(self, groups: Array, rows: Vector) -> tuple[Array, Vector]:
         if self._wanted and len(rows) >= max(_FEW_VALUES, _FEW_FOR_A_KEY * self._size):
             with if_compiled():
                 try:
-                    return self._deciding(self._wanted, groups, rows)
+                    groups, kept = self._deciding(self._wanted, groups, rows)
+                    if len(rows) > _TRIAL_VALUES and len(kept) > len(rows) * 3 // 4:
+                        self._wanted = None
+                    return groups, kept
                 except UnfitBatchError:
                     self._wanted = None
         return groups, rows.compact()
