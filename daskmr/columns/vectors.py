@@ -103,7 +103,7 @@ class Failure:
 
 
 #: There is one for each class, so a `Mixed` has a piece for each.
-failure: Callable[[type[Exception] | None], Failure] = cache(Failure)
+failure: Callable[..., Failure] = cache(Failure)
 FAILED = failure(None)
 
 

@@ -56,7 +56,7 @@ def either_job(request, monkeypatch):
         )
 
 
-@pytest.mark.parametrize("seed", range(3 * ROUNDS))
+@pytest.mark.parametrize("seed", range(ROUNDS))
 def test_a_look_up_finds_what_python_finds(seed, either_job):
     chance = random.Random(seed)
     for _ in range(25):

@@ -36,7 +36,8 @@ def rows_of_lines(lines: Texts, /, *dialect: Any, **options: Any) -> Partly | No
     for room in (size // 4 + 4096, size):
         edges, doubled = np.empty(2 * room, np.int32), np.zeros(room, np.bool_)
         results = offsets, edges, doubled.view(np.uint8), room, unsure.view(np.uint8)
-        if (count := csv_fields.cells_of_lines(*lines.spans, *codes, *results)) >= 0:
+        arguments: tuple[Any, ...] = (*lines.spans, *codes, *results)
+        if (count := csv_fields.cells_of_lines(*arguments)) >= 0:
             break
         check_rows(size // 8)
     unsure |= lines.sizes > csv.field_size_limit()
