@@ -173,31 +173,24 @@ def _written(whole: Vector, moments: AnyTimes, form: str, write: Callable[[Any, 
         written = coded_by(pack([write(one, piece) for one in whole.take(firsts).tolist()]), codes)
         return written if isinstance(written, Texts) else None
 
+    def part(piece: str) -> Texts | str | None:
+        if piece == "%f":
+            return numbers.digits_of(times.field_of(moments, "microsecond"), width=6)
+        return once_for_each(_KEYS[piece[-1]](moments), piece, len(whole)) if piece[0] == "%" else piece
+
     pieces = re.findall("%-?.?|[^%]+", form.replace("%T", "%H:%M:%S") if "%%" not in form else form)
-    letters = {piece[-1] for piece in pieces if piece[0] == "%"}
-    has_fraction = "%f" in pieces and whole is moments
-    if (
-        not (letters and form.isprintable())
-        or "%" in pieces
-        or letters - _KEYS.keys() - {"f" * has_fraction}
-        or "%-f" in pieces
-    ):
+    directives = {piece for piece in pieces if piece[0] == "%"}
+    letters = {piece[-1] for piece in directives}
+    unknown = {one for one in directives if one == "%" or one[-1] not in _KEYS}
+    if not directives or not form.isprintable() or unknown - ({"%f"} if whole is moments else set()):
         return None
     if not letters & set("Sf"):
         size = 60 * SECOND if "M" in letters else 3600 * SECOND if letters & set("HIpkl") else DAY
         keys = moments.ticks if moments.kind is dt.date else moments.ticks // size
         if coded := once_for_each(keys, form, len(whole) // 64):
             return coded
-    parts = [
-        piece
-        if piece[0] != "%"
-        else numbers.digits_of(times.field_of(moments, "microsecond"), width=6)
-        if piece == "%f"
-        else once_for_each(_KEYS[piece[-1]](moments), piece, len(whole))
-        for piece in pieces
-    ]
-    known = [part for part in parts if part is not None]
-    return text.concatenate(*known) if len(known) == len(parts) else None
+    parts = [written for written in map(part, pieces) if written is not None]
+    return text.concatenate(*parts) if len(parts) == len(pieces) else None
 
 
 def write_moment(moments: AnyTimes, form: str, /) -> Texts | None:
