@@ -16,6 +16,8 @@ from daskmr.columns.packing import pack
 from daskmr.expressions.compiler.program import UntranslatableError
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.operations.time_texts import parse_moment
+from daskmr.expressions.shapes import PLAIN, is_known_by_equality
+from daskmr.expressions.udf import Udf
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -170,6 +172,12 @@ def test_names_are_those_of_the_locale(monkeypatch):
     monkeypatch.setattr("calendar.month_abbr", [name.replace("Oct", "Okt") for name in calendar.month_abbr])
     parsed = parse_moment(pack(["Okt", "Oct"]), "%b")
     assert (parsed.vector.tolist()[0].month, parsed.unsure.tolist()) == (10, [False, True])
+
+
+def test_equal_moments_are_not_taken_to_be_alike():
+    """Their zones may differ, so it matters which of them comes first."""
+    udf = Udf(expression_function("dt.datetime.fromisoformat(x).replace(minute=0)")).analysed({})
+    assert not is_known_by_equality(udf.gives(PLAIN))
 
 
 def test_the_clock_is_not_read_on_columns():

@@ -10,7 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
 from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, cast
@@ -43,6 +43,7 @@ _READ_SOME = (any, all, zip, csv.reader, csv.DictReader)
 _OF_LISTS = (sum, min, max, any, all)
 #: Given constants, these are called once, in the translation.
 _MAKERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller, str.maketrans)
+_REPLACE_FIELDS = replace(METHODS["replace"], gives="")
 _BUILT_IN_KINDS = (FunctionType, BuiltinMethodType, type, type(lru_cache(len)))
 _MAX_CALL_DEPTH = 12
 
@@ -128,6 +129,8 @@ class CallTranslator(Writer, ABC):
         match name, arguments:
             case "translate", [Known(_CharacterTable(table))]:
                 arguments = [Known(table)]
+            case "replace", []:  # of a moment, which may equal one in another zone
+                return self.apply(_REPLACE_FIELDS, receiver, **keywords)
         return self.apply(METHODS[name], receiver, *arguments, **keywords)
 
     def _increment(self, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:

@@ -29,7 +29,7 @@ _LINKS = {
     **_each("sub, floordiv, mod, neg, pos, abs, round, pow, and_, xor, range, set, frozenset"),
     **_each("Counter, defaultdict, union, intersection, difference, most_common, fromkeys"),
     **_each("loads, dumps, findall, split, groups, groupdict, group, match, search, fullmatch, sub"),
-    **_each("reader, StringIO, finditer, parse_qs, parse_qsl"),
+    **_each("reader, StringIO, finditer, replace, parse_qs, parse_qsl"),
     **_each("list, tuple, copy, pair, dict merge, or_, returned records", _SAME_ITEMS),
     **_each("add, slice, dict of zip", _ITEMS),
     **_each("dict", _SAME_ITEMS, _VALUES_OF_PAIRS),
