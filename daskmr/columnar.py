@@ -34,8 +34,9 @@ from daskmr.io.formats.csv.quotes import Dialect
 from daskmr.io.formats.csv.writer import check_delimiter
 from daskmr.io.formats.folders import folder_values
 from daskmr.io.formats.numbered import NumberedRows
-from daskmr.io.formats.parquet.footers import opened, plan_pieces, schema_of, survey
+from daskmr.io.formats.parquet.footers import opened, survey
 from daskmr.io.formats.parquet.reader import read_pieces, with_dictionaries
+from daskmr.io.formats.pieces import plan_pieces, schema_of
 from daskmr.io.storage.files import InputFile
 from daskmr.io.storage.splits import Span, plan_splits, weight_of
 

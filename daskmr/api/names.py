@@ -10,7 +10,8 @@ from daskmr.api.operators.map_batches import map_batches
 from daskmr.api.operators.map_reduce import map_reduce
 from daskmr.api.operators.reduce_batches import reduce_batches
 from daskmr.api.operators.sort import sort
-from daskmr.api.readers import read_csv, read_json, read_jsonl, read_lines, read_parquet, read_text
+from daskmr.api.readers import read_csv, read_json, read_jsonl, read_lines, read_text
+from daskmr.api.table_readers import read_arrow, read_avro, read_delta, read_iceberg, read_orc, read_parquet
 from daskmr.api.writers import write_csv, write_jsonl, write_parquet, write_text
 from daskmr.base.counters import increment
 from daskmr.base.declared import pure
@@ -72,10 +73,15 @@ __all__ = [
     "pack_splits",
     "per_worker",
     "pure",
+    "read_arrow",
+    "read_avro",
     "read_csv",
+    "read_delta",
+    "read_iceberg",
     "read_json",
     "read_jsonl",
     "read_lines",
+    "read_orc",
     "read_parquet",
     "read_text",
     "reduce_batches",

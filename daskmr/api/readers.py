@@ -17,11 +17,11 @@ from daskmr.io.formats.bad_files import found_with_damage, without_bad_files
 from daskmr.io.formats.csv import MAX_ROW_BYTES
 from daskmr.io.formats.file_columns import FileColumns
 from daskmr.io.formats.json.lines import JsonReader
+from daskmr.io.formats.snapshots.folders import list_plain_files
 from daskmr.io.formats.text.blocks import Line, LocatedLines
 from daskmr.io.formats.text.reader import MAX_LINE_BYTES, TextReader
 from daskmr.io.formats.written import with_written_folders
 from daskmr.io.storage.files import InputFile
-from daskmr.io.storage.listing import list_files
 from daskmr.io.storage.location import Location, Paths, StorageOptions
 from daskmr.io.storage.sources import InputSource, Listing, Lookback
 from daskmr.io.storage.splits import Split, plan_splits
@@ -200,29 +200,6 @@ def read_csv(
     )
 
 
-def read_parquet(
-    paths: Paths,
-    *,
-    columns: Sequence[str] | None = None,
-    types: Types = None,
-    path_column: str | None = None,
-    split_size: int | str | None = None,
-    max_bad_files: int = 0,
-    storage_options: StorageOptions = None,
-) -> Bag[dict[str, Any]]:
-    """The rows of Parquet files as dicts, with exact values, and None for null.
-
-    Only `columns` are read. Folders such as `state=01` add a column, of text unless it is in `types`. Files
-    whose schemas differ are widened to one, or refused. A task reads whole row groups, about `split_size`
-    bytes once decompressed.
-    """
-    from daskmr.io.formats.parquet.listing import list_parquet
-
-    asked = file_columns("read_parquet", columns, types, path_column)
-    cut = partial(list_parquet, asked, split_size)
-    return _bag("read_parquet", paths, storage_options, cut, asked=asked, max_bad_files=max_bad_files)
-
-
 def file_columns(
     reader: str,
     columns: Sequence[str] | None,
@@ -248,7 +225,7 @@ def _bag(
     paths: Paths,
     options: StorageOptions,
     cut: Callable[[Any], Listing],
-    find: Callable[[list[str], StorageOptions], object] = list_files,
+    find: Callable[[list[str], StorageOptions], object] = list_plain_files,
     *,
     asked: FileColumns | None = None,
     max_bad_files: int = 0,
@@ -270,7 +247,7 @@ def _bag(
 
 
 def _list_parts(paths: list[str], options: StorageOptions) -> list[InputFile]:
-    return with_written_folders(list_files(paths, options))
+    return with_written_folders(list_plain_files(paths, options))
 
 
 def _with_file_columns(asked: FileColumns, cut: Callable[[Any], Listing], found: object) -> Listing:

@@ -7,6 +7,7 @@ import reprlib
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from types import MappingProxyType
@@ -168,6 +169,15 @@ def locate(places: Sequence[Place]) -> list[Place]:
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 200
 _SHORT.maxdict = _SHORT.maxlist = _SHORT.maxtuple = 12
+
+
+@contextmanager
+def extra_needed(user: str, extra: str) -> Iterator[None]:
+    """Around the import of what needs one of daskmr's extras."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise JobError(f"{user} needs the package {error.name}. Install daskmr[{extra}].") from None
 
 
 def preview(record: Any) -> str:

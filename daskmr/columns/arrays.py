@@ -57,6 +57,25 @@ def family_of(kind: pa.DataType) -> str:
     return next((name for name, tests in _FAMILIES.items() if any(test(kind) for test in tests)), str(kind))
 
 
+def python_values(values: pa.Array | pa.ChunkedArray | pa.RecordBatch | pa.Table) -> list[Any]:
+    """Like `to_pylist`, but a map is a dict. If a column's map has keys that no dict holds, it has pairs."""
+    if isinstance(values, pa.RecordBatch | pa.Table):
+        if not any(kind.num_fields and map_keys(kind) for kind in values.schema.types):
+            return values.to_pylist()
+        rows = zip(*map(python_values, values.columns), strict=True)
+        return [dict(zip(values.schema.names, row, strict=True)) for row in rows]
+    keys = map_keys(values.type) if values.type.num_fields else []
+    # Of a key that comes twice, Parquet's rule is that the last value counts.
+    is_of_dicts = keys and not any(key.num_fields for key in keys)
+    return values.to_pylist(maps_as_pydicts="lossy") if is_of_dicts else values.to_pylist()
+
+
+def map_keys(kind: pa.DataType) -> list[pa.DataType]:
+    """The type of the keys of each map in a type."""
+    inner = (key for number in range(kind.num_fields) for key in map_keys(kind.field(number).type))
+    return [*([kind.key_type] if pa.types.is_map(kind) else ()), *inner]
+
+
 def is_missing(kind: type) -> bool:
     """Whether this is the type of None, or of pandas' NA or NaT."""
     return kind.__name__ in ("NoneType", "NAType", "NaTType")

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr.columns import arrow_compute as pc
+from daskmr.columns.arrays import python_values
 from daskmr.columns.buffers import Array, bits_of, bounds_of, from_numpy, inverse, numbers_of, to_numpy
 from daskmr.columns.instances import as_dicts
 from daskmr.columns.kernels import decimals
@@ -41,7 +42,7 @@ def rows_of(table: pa.Table | pa.RecordBatch) -> Dicts:
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
-    """The vector of `array.to_pylist()`."""
+    """The vector of `python_values(array)`."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if array.type == pa.string_view():  # which Arrow cannot filter
@@ -50,7 +51,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
         valid = bits_of(array, 0) if array.type in _NUMBERS else to_numpy(pc.call("is_valid", array))
         return replaced(none_at(valid), valid, partial(_without_nulls, array))
     vector = _without_objects(array) if len(array) else None
-    return pack(array.to_pylist()) if vector is None else vector
+    return pack(python_values(array)) if vector is None else vector
 
 
 def _without_objects(array: pa.Array) -> Vector | None:

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskmr.base.errors import Place
+from daskmr.columns.arrays import python_values
 from daskmr.columns.arrow import rows_of
 from daskmr.columns.buffers import Array
 from daskmr.columns.packing import pack
@@ -169,7 +170,7 @@ class Rows(Batch):
         return self.table.num_rows
 
     def records(self) -> list[Any]:
-        return self.table.to_pylist()
+        return python_values(self.table)
 
     def as_vector(self) -> Vector:
         return rows_of(self.table)
@@ -213,7 +214,7 @@ def in_pieces(batch: AnyBatch) -> Iterator[list[Any]]:
         return
     for start in range(0, len(batch), _PIECE_RECORDS):
         if isinstance(batch, Rows):
-            yield batch.table.slice(start, _PIECE_RECORDS).to_pylist()
+            yield python_values(batch.table.slice(start, _PIECE_RECORDS))
         else:
             yield batch.vector.take(np.arange(start, min(start + _PIECE_RECORDS, len(batch)))).tolist()
 

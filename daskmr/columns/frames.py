@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from daskmr.base.errors import JobError
 from daskmr.columns import arrow_compute as pc
-from daskmr.columns.arrays import MisfitError, array_of, is_missing
+from daskmr.columns.arrays import MisfitError, array_of, is_missing, python_values
 from daskmr.columns.rows import NamedColumns, fields_of_records, records_of_fields, unique
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _series_of_array(array: pa.Array) -> pd.Series:
 
     kind = array.type
     if pa.types.is_nested(kind):
-        return _objects(array.to_pylist())
+        return _objects(python_values(array))
     if array.null_count and pa.types.is_floating(kind) and pc.any(pc.is_nan(array)).as_py():
         return array.to_pandas(types_mapper=pd.ArrowDtype)  # the one type that tells NaN from missing
     if array.null_count and (kind == pa.bool_() or pa.types.is_integer(kind) or pa.types.is_floating(kind)):
@@ -122,6 +122,15 @@ def _name(label: object) -> str:
     return "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
 
 
+def nan_as_null(values: pa.Array | list[Any]) -> pa.Array | list[Any]:
+    """A column from pandas, which marks a gap with NaN, as it would write that itself."""
+    if isinstance(values, list):
+        return [None if isinstance(value, float) and value != value else value for value in values]
+    if pa.types.is_floating(values.type):
+        return pc.call("if_else", pc.is_nan(values), pa.nulls(len(values), values.type), values)
+    return values
+
+
 def values_of_series(series: pd.Series) -> pa.Array | list[Any]:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind == "f":
@@ -132,6 +141,4 @@ def values_of_series(series: pd.Series) -> pa.Array | list[Any]:
             if not isinstance(array.type, pa.BaseExtensionType):  # a period would read as its ordinal
                 return array
     values = series.tolist()
-    if {str, float} <= set(map(type, values)):  # pandas marks missing text with NaN
-        return [None if isinstance(value, float) and value != value else value for value in values]
-    return values
+    return nan_as_null(values) if {str, float} <= set(map(type, values)) else values

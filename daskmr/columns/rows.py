@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from daskmr.base.errors import JobError, preview
-from daskmr.columns.arrays import own_fields
+from daskmr.columns.arrays import own_fields, python_values
 
 #: Columns by name. Each is an Arrow array or a list of Python values.
 NamedColumns = dict[str, Any]
@@ -57,7 +57,7 @@ def fields_of_records(records: list[Any], names: Sequence[str] = ()) -> NamedCol
 
 
 def records_of_fields(fields: NamedColumns) -> list[dict[str, Any]]:
-    lists = [values if isinstance(values, list) else values.to_pylist() for values in fields.values()]
+    lists = [values if isinstance(values, list) else python_values(values) for values in fields.values()]
     return [dict(zip(fields, row, strict=True)) for row in zip(*lists, strict=True)]
 
 

@@ -133,7 +133,8 @@ def table_of(fields: NamedColumns, schema: pa.Schema | None = None) -> pa.Table:
 
 def table_like(model: pa.Schema, fields: NamedColumns) -> pa.Table:
     """A table with exactly these values, in the types of the `model` wherever those hold them."""
-    types, arrays = dict(zip(model.names, model.types, strict=True)), {}
+    types = {field.name: field.type for field in model if field.type != pa.null()}
+    arrays = {}
     for name, values in fields.items():
         try:
             arrays[name] = _column(name, values, types.get(name))

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from daskmr.base.errors import JobError, Place, blame, preview
 from daskmr.columns.batches import AnyBatch, Rows
-from daskmr.columns.frames import fields_of_table, frame_of_table, is_table, values_of_series
+from daskmr.columns.frames import fields_of_table, frame_of_table, is_table, nan_as_null, values_of_series
 from daskmr.columns.rows import NamedColumns
 from daskmr.columns.tables import batch_of_fields, concat, of_step, weight_of
 from daskmr.execution.mapping import count_mapped
@@ -79,8 +79,10 @@ def _called(step: str, function: Callable[[Any], Any], rows: object, details: li
 
 
 def _fields_of(result: Any) -> NamedColumns:
-    if is_table(type(result)):
+    if isinstance(result, pa.RecordBatch | pa.Table):
         return fields_of_table(result)
+    if is_table(type(result)):
+        return {name: nan_as_null(values) for name, values in fields_of_table(result).items()}
     if not isinstance(result, Mapping):
         raise JobError(
             f"the function gave {preview(result)}, and not a record batch, table, frame or dict of columns"
@@ -97,5 +99,5 @@ def _column(name: str, values: Any) -> Any:
     if isinstance(values, np.ndarray):
         return pa.array(values) if values.ndim == 1 and values.dtype.kind in "biufmM" else values.tolist()
     if hasattr(values, "dtype") and hasattr(values, "isna"):
-        return values_of_series(values)
+        return nan_as_null(values_of_series(values))
     raise JobError(f"the column {name!r} is {preview(values)}, and not an array, series or list")

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from daskmr.base import context
 from daskmr.base.errors import Place, describe
+from daskmr.columns.arrays import python_values
 from daskmr.columns.batches import Rows
 
 
@@ -32,7 +33,7 @@ class _WholeRows:
         for rows in chain(self._latest, self._unread):
             self._latest = [rows]
             if (index := _index_of(rows, place)) is not None:
-                return rows.table.slice(index, 1).to_pylist()[0]
+                return python_values(rows.table.slice(index, 1))[0]
         return None
 
 

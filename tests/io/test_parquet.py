@@ -152,7 +152,7 @@ def test_a_given_schema_is_the_schema_of_the_files(out):
     )
     result = write([{"n": 1.0, "price": 3, "kind": "a", "counts": {7: 1}}], out, schema=schema)
     assert pq.read_schema(result.paths[0]) == schema
-    assert read(out) == [{"n": 1, "price": Decimal(3), "kind": "a", "counts": [(7, 1)], "absent": None}]
+    assert read(out) == [{"n": 1, "price": Decimal(3), "kind": "a", "counts": {7: 1}, "absent": None}]
     with pytest.raises(mr.JobError, match="allows no nulls"):
         write([{"price": 3}], out, schema=schema, overwrite=True)
 

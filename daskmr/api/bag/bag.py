@@ -24,6 +24,7 @@ from daskmr.api.bag.arguments import bound_call, takes_items
 from daskmr.api.bag.collection import Collection, catchable_errors, run_options
 from daskmr.api.bag.item import Item
 from daskmr.api.bag.sequences import sequence_step
+from daskmr.base.errors import extra_needed
 from daskmr.columns.batches import records_of
 from daskmr.columns.snapshots import snapshot
 from daskmr.execution import in_order
@@ -42,7 +43,7 @@ from daskmr.execution.reduction import Reduction
 from daskmr.expressions.compiler.names import NotSetYet
 from daskmr.expressions.udf import Udf
 from daskmr.io.formats.text.named_files import NamedFileWriter, name_files
-from daskmr.io.storage.location import Paths, StorageOptions
+from daskmr.io.storage.location import Location, Paths, StorageOptions
 from daskmr.io.storage.partitions import Records, batches_of
 from daskmr.plan.dask_graphs import dask_name, foreign_step, graph_of, step_of
 from daskmr.plan.nodes import Aggregate, Filter, Flatten, Join, Limit, Map, MapPartitions, Sort, Summary
@@ -492,16 +493,49 @@ class Bag(Collection, db.Bag, Generic[T]):
 
         They replace an earlier run's files, and nothing else in the folder is touched.
         """
-        folder, names, replaced = name_files(path, name_function, self.npartitions, storage_options)
-        write = NamedFileWriter(names, compression, encoding, last_endline)
-        source = self._regrouped(len(names)).step
-        pending = PendingOutput(
-            Write(name="to_textfiles", inputs=(source,), location=folder, overwrite=replaced, write=write)
+        folder, names, replaced = name_files(
+            "to_textfiles", path, name_function, self.npartitions, storage_options
         )
+        write = NamedFileWriter(names, compression, encoding, last_endline)
+        step = partial(Write, name="to_textfiles", location=folder, overwrite=replaced, write=write)
+        return self._write_named(step, folder, names, compute, kwargs)
+
+    def to_avro(
+        self,
+        filename: Paths,
+        schema: dict[builtins.str, Any],
+        name_function: Callable[[int], builtins.str] | None = None,
+        storage_options: StorageOptions = None,
+        codec: builtins.str = "null",
+        sync_interval: int = 16000,
+        metadata: dict[builtins.str, builtins.str] | None = None,
+        compute: bool = True,
+        **kwargs: Any,
+    ) -> list[builtins.str] | list[PendingOutput]:
+        """Like `to_textfiles`, for dicts. One that the Avro `schema` would change or cut is an error."""
+        with extra_needed("to_avro", "avro"):
+            from daskmr.io.formats.binary.avro_writer import AvroWriter
+
+        folder, names, replaced = name_files(
+            "to_avro", filename, name_function, self.npartitions, storage_options
+        )
+        write = AvroWriter(names, schema, codec, sync_interval, metadata)
+        step = partial(Write, name="to_avro", location=folder, overwrite=replaced, write=write)
+        return self._write_named(step, folder, names, compute, kwargs)
+
+    def _write_named(
+        self,
+        step: Callable[..., Write],
+        folder: Location,
+        names: list[builtins.str],
+        compute: bool,
+        options: dict[builtins.str, Any],
+    ) -> list[builtins.str] | list[PendingOutput]:
+        pending = PendingOutput(step(inputs=(self._regrouped(len(names)).step,)))
         if not compute:
             return [pending]
         with catchable_errors():
-            pending.compute(**run_options(kwargs))
+            pending.compute(**run_options(options))
         return [(folder / name).path for name in names]
 
 

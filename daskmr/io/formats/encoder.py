@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any, ClassVar
@@ -73,8 +73,8 @@ class Encoder(ABC):
         """The schema of the tables, if it is known before any record is."""
         return None
 
-    def schema_for(self, common: pa.Schema) -> pa.Schema:
-        """The schema of the output, given the one that its tables have in common."""
+    def schema_for(self, common: pa.Schema, folders: Set[str]) -> pa.Schema:
+        """The schema of the output, given the one that its tables have in common, and their folders."""
         return common
 
     def checked(self, schema: pa.Schema) -> pa.Schema:

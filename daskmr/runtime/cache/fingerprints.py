@@ -347,6 +347,8 @@ def _parts(value: Any) -> Iterable[object]:
         return (str(value).encode(),)
     if isinstance(value, pa.Schema):
         return (value.to_string(truncate_metadata=False),)
+    if isinstance(value, pa.DataType):
+        return (pa.schema([("", value)]).serialize().to_pybytes(),)
     if isinstance(value, ForwardRef):
         return (value.__forward_arg__,)
     if isinstance(value, property):

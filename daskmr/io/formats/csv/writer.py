@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import numbers
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -18,7 +18,7 @@ from daskmr.base import context
 from daskmr.base.errors import JobError, OutputError, preview
 from daskmr.columns import arrow_compute as pc
 from daskmr.columns import strings
-from daskmr.columns.arrays import family_of, is_missing
+from daskmr.columns.arrays import family_of, is_missing, python_values
 from daskmr.columns.batches import AnyBatch
 from daskmr.columns.buffers import from_text
 from daskmr.columns.frames import frame_of_table
@@ -62,7 +62,7 @@ class CsvEncoder(Encoder):
     def known_schema(self) -> pa.Schema | None:
         return None if self.given is None or self.partition_by else self._empty(self.given)
 
-    def schema_for(self, common: pa.Schema) -> pa.Schema:
+    def schema_for(self, common: pa.Schema, folders: Set[str]) -> pa.Schema:
         return common_schema([self._empty(self.given or (() if common else self.model)), common])
 
     def _empty(self, names: Sequence[str]) -> pa.Schema:
@@ -188,7 +188,7 @@ def _texts(values: pa.Array | list[Any]) -> tuple[pa.Array, str]:
             return texts.combine_chunks() if isinstance(
                 texts, pa.ChunkedArray
             ) else texts, "int" if is_int else "text"
-        values = values.to_pylist()
+        values = python_values(values)
     types = set(map(type, values))
     if types == {float} and -np.inf not in values:
         return pa.array(list(map(repr, values)), _TEXT), "float"

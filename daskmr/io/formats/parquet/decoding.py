@@ -16,14 +16,15 @@ from daskmr.base import context
 from daskmr.columns.batches import Rows
 from daskmr.columns.sizes import dumps
 from daskmr.columns.strings import buffers_of
-from daskmr.io.formats.parquet.footers import RowGroup, parquet_file, plain_bytes, with_footer
+from daskmr.io.formats.batching import BATCH_BYTES
+from daskmr.io.formats.parquet.footers import parquet_file, plain_bytes, with_footer
+from daskmr.io.formats.pieces import RowGroup
 from daskmr.io.storage.blobs import Blob, BlobWriter
 from daskmr.io.storage.files import InputFile
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
-BATCH_BYTES = 4 * 2**20
 #: What a batch may take if every row has the longest value of each dictionary.
 _WORST_BATCH_BYTES = 2 * BATCH_BYTES
 # Writers cut pages and dictionaries at about a megabyte. Arrow holds each as stored, and as decoded.

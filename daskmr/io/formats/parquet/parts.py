@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from daskmr.columns.bounds import Bounds, kind_of
-from daskmr.io.formats.parquet.footers import Footer, Piece, Pieces, plain_bytes, plan_pieces
+from daskmr.io.formats.parquet.footers import plain_bytes
+from daskmr.io.formats.pieces import Footer, Piece, Pieces, plan_pieces
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -36,31 +37,35 @@ class RowGroups:
             return is_dropped(known | dict(found))
 
         def left_of(footer: Footer) -> Footer:
-            folders = footer.pieces[0][0].folders if footer.pieces else {}
-            in_folders = tuple(
-                (name, _of_folder(folders[name]))
-                for name in known
-                if name in folders and known[name].kind is str
+            if not footer.pieces:
+                return footer
+            folders, changed = footer.pieces[0][0].folders, footer.pieces[0][0].columns
+            in_file = tuple(
+                (name, _of_folder(folders[name], known[name])) for name in known if name in folders
             )
+            in_file += tuple((name, footer.bounds[name]) for name in known if name in footer.bounds)
             stored = [field for field in fields if field.name not in folders]
-            if drops(in_folders):
+            if drops(in_file):
                 return footer._replace(pieces=[])
             if not stored or (footer.metadata is None):
                 return footer
             leaves = {
                 footer.metadata.schema.column(leaf).path: leaf for leaf in range(footer.metadata.num_columns)
             }
+            # The statistics of a column that is converted are not those of its values.
+            names = {name: None if one.kind else one.stored for name, one in changed.items()}
             alike = [
-                (one, leaves[one.name])
+                (one, leaves[name])
                 for one in stored
-                if one.name in leaves and footer.schema.field(one.name).type == one.type
+                if (name := names.get(one.name, one.name)) in leaves
+                and footer.schema.field(one.name).type == one.type
             ]
 
             def is_kept(piece: Piece) -> bool:
                 group = footer.metadata.row_group(piece.groups[0].number if piece.groups else 0)
                 return not drops(
                     (
-                        *in_folders,
+                        *in_file,
                         *((one.name, _of_chunk(group.column(leaf), one.type)) for one, leaf in alike),
                     )
                 )
@@ -106,8 +111,12 @@ class RowGroups:
         return widths
 
 
-def _of_folder(text: str | None) -> Bounds:
-    return Bounds(None) if text is None else Bounds(str, False, text, text)
+def _of_folder(value: object, column: Bounds) -> Bounds:
+    if value is None:
+        return Bounds(None)
+    return (
+        Bounds(column.kind, False, value, value) if type(value) is column.kind and value == value else column
+    )
 
 
 def _of_chunk(chunk: pq.ColumnChunkMetaData, kind: pa.DataType) -> Bounds:

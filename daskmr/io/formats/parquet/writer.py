@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,18 +10,25 @@ from typing import IO, TYPE_CHECKING
 
 import pyarrow as pa
 
-from daskmr.base.errors import OutputError
+from daskmr.base.errors import JobError, OutputError
 from daskmr.columns.batches import AnyBatch
 from daskmr.columns.frames import frame_of_table
-from daskmr.columns.tables import concat, conform, converted, of_step, table_like, table_of
+from daskmr.columns.tables import concat, conform, converted, table_like, table_of
 from daskmr.columns.uneven import as_rows
 from daskmr.io.formats.encoder import Append, Encoder, Notes
-from daskmr.io.formats.parquet.footers import Piece
+from daskmr.io.formats.parquet.kept_parts import kept_schema, with_room
 from daskmr.io.formats.parquet.reader import read_pieces
+from daskmr.io.formats.pieces import Piece
 from daskmr.io.storage.files import InputFile
+from daskmr.io.storage.location import Location
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SAME_TYPES = (
+    '. Under overwrite="partitions", new parts have the types of those that stay. '
+    "To change a type, write the whole output again with schema=."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,17 +37,33 @@ class ParquetEncoder(Encoder):
     extension = ".parquet"
     wants_large_writes = True  # each is a row group
 
-    #: The caller's schema, and that of the table reader whose rows these are, which is empty if none is.
+    #: The caller's schema, and the types of the fields that are passed on from a table reader.
     given: pa.Schema | None
     model: pa.Schema
     metadata: Mapping[bytes, bytes]
     compression: str | None
+    #: The output, if some of its folders may stay.
+    beside: Location | None = None
 
     def known_schema(self) -> pa.Schema | None:
-        return self.given
+        return None if self.beside else self.given
 
-    def schema_for(self, common: pa.Schema) -> pa.Schema:
-        return self.given or common or self.model
+    def schema_for(self, common: pa.Schema, folders: Set[str]) -> pa.Schema:
+        schema = self.given or common or self.model
+        if self.beside is None or not folders:
+            return schema
+        kept = kept_schema(self.beside, folders)
+        fields = {field.name: field for field in kept}
+        for field in schema:
+            old = fields.get(field.name)
+            if self.given and old and old.type != field.type:
+                raise JobError(
+                    f"field {old.name!r} is {old.type}, and not the schema's {field.type}{_SAME_TYPES}"
+                )
+            if self.given or not old:
+                is_known = self.given or field in list(self.model)
+                fields[field.name] = field if is_known else field.with_type(with_room(field.type))
+        return pa.schema(list(fields.values()), schema.metadata)
 
     def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
         known = self.model if self.given is None else self.given
@@ -59,8 +82,10 @@ class ParquetEncoder(Encoder):
         stored = self.stored(schema).with_metadata({**(schema.metadata or {}), **self.metadata})
 
         def append(tables: list[pa.Table]) -> None:
-            with of_step(self.step):
+            try:
                 rows = pa.concat_tables([conform(table, schema) for table in tables]).select(stored.names)
+            except JobError as error:
+                raise JobError(f"{self.step}: {error}{_SAME_TYPES * bool(self.beside)}") from None
             writer.write_table(pa.Table.from_arrays(rows.columns, schema=stored))
 
         try:

@@ -1,4 +1,4 @@
-"""The files of `Bag.to_textfiles`, which have the names that Dask gives them."""
+"""The files of `Bag.to_textfiles` and `to_avro`, which have the names that Dask gives them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class _Files(Protocol):
 
 
 def name_files(
-    path: Paths, name_function: Callable[[int], str] | None, count: int, options: StorageOptions
+    step: str, path: Paths, name_function: Callable[[int], str] | None, count: int, options: StorageOptions
 ) -> tuple[Location, list[str], set[str]]:
     """The folder, the name in it of each partition's file, and the files that an earlier, longer run left."""
     stale: list[str] = []
@@ -36,17 +36,17 @@ def name_files(
         location = Location.parse(path, options)
         pattern = location.path if "*" in location.path else posixpath.join(location.path, "*.part")
         if pattern.count("*") > 1:
-            raise JobError(f"to_textfiles: the path may have one *, and {location} has more")
+            raise JobError(f"{step}: the path may have one *, and {location} has more")
         name_of = name_function or build_name_function(count - 1)
         paths = [pattern.replace("*", name_of(number)) for number in range(count)]
         stale = [] if name_function else _numbered_files(Location(location.fs, pattern))
     else:
         given = [Location.parse(one, options) for one in path]
         if len(given) != count:
-            raise JobError(f"to_textfiles: there are {len(given):,} paths for {count:,} partitions")
+            raise JobError(f"{step}: there are {len(given):,} paths for {count:,} partitions")
         location, paths = given[0], [one.path for one in given]
     if len(set(paths)) < count:
-        raise JobError(f"to_textfiles: two partitions would be written to {max(paths, key=paths.count)}")
+        raise JobError(f"{step}: two partitions would be written to {max(paths, key=paths.count)}")
     folder = posixpath.commonpath([posixpath.dirname(one) for one in (*paths, *stale)])
     names = [one[len(folder) :].lstrip("/") for one in (*paths, *stale)]
     return Location(location.fs, folder), names[:count], set(names)

@@ -1,0 +1,167 @@
+"""Files that hold their own schema, and tables that have a log, as Bags of dicts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from daskmr.api.bag import Bag
+from daskmr.api.readers import Types, _bag, file_columns
+from daskmr.base.errors import extra_needed
+from daskmr.io.formats.file_columns import FileColumns
+from daskmr.io.storage.location import Location, PathLike, Paths, StorageOptions
+from daskmr.io.storage.sources import InputSource, Listing
+from daskmr.plan.steps import Read
+
+if TYPE_CHECKING:
+    from pyiceberg.table import Table
+
+
+def read_parquet(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    types: Types = None,
+    path_column: str | None = None,
+    split_size: int | str | None = None,
+    max_bad_files: int = 0,
+    storage_options: StorageOptions = None,
+) -> Bag[dict[str, Any]]:
+    """The rows of Parquet files as dicts, with exact values, and None for null.
+
+    Only `columns` are read. Folders such as `state=01` add a column, of text unless it is in `types`. Files
+    whose schemas differ are widened to one, or refused. A task reads whole row groups, about `split_size`
+    bytes once decompressed.
+    """
+    from daskmr.io.formats.parquet.listing import list_parquet
+
+    asked = file_columns("read_parquet", columns, types, path_column)
+    return _of_files("read_parquet", list_parquet, paths, asked, split_size, max_bad_files, storage_options)
+
+
+def read_orc(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    types: Types = None,
+    path_column: str | None = None,
+    split_size: int | str | None = None,
+    max_bad_files: int = 0,
+    storage_options: StorageOptions = None,
+) -> Bag[dict[str, Any]]:
+    """The rows of ORC files, as `read_parquet` gives those of Parquet. A task reads whole stripes."""
+    from daskmr.io.formats.binary.orc import list_orc
+
+    asked = file_columns("read_orc", columns, types, path_column)
+    return _of_files("read_orc", list_orc, paths, asked, split_size, max_bad_files, storage_options)
+
+
+def read_arrow(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    types: Types = None,
+    path_column: str | None = None,
+    split_size: int | str | None = None,
+    max_bad_files: int = 0,
+    storage_options: StorageOptions = None,
+) -> Bag[dict[str, Any]]:
+    """The rows of Arrow's IPC files and streams, and of Feather, as `read_parquet` gives those of Parquet."""
+    from daskmr.io.formats.binary.ipc import list_arrow
+
+    asked = file_columns("read_arrow", columns, types, path_column)
+    return _of_files("read_arrow", list_arrow, paths, asked, split_size, max_bad_files, storage_options)
+
+
+def read_avro(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    types: Types = None,
+    path_column: str | None = None,
+    split_size: int | str | None = None,
+    max_bad_files: int = 0,
+    storage_options: StorageOptions = None,
+) -> Bag[Any]:
+    """The records of Avro files, as `fastavro` gives them. The options are those of `read_parquet`."""
+    with extra_needed("read_avro", "avro"):
+        from daskmr.io.formats.binary.avro import list_avro
+
+    asked = file_columns("read_avro", columns, types, path_column)
+    return _of_files("read_avro", list_avro, paths, asked, split_size, max_bad_files, storage_options)
+
+
+def read_delta(
+    path: PathLike,
+    version: int | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    split_size: int | str | None = None,
+    storage_options: StorageOptions = None,
+) -> Bag[dict[str, Any]]:
+    """The rows of a Delta Lake table, with its deletes and renamed columns applied.
+
+    A run reads one `version`: by default the latest when it begins. The options are as in `read_parquet`.
+    """
+    with extra_needed("read_delta", "delta"):
+        from daskmr.io.formats.snapshots.delta import find_delta
+
+    find = partial(find_delta, _pinned(path, storage_options), version, storage_options)
+    return _of_snapshot("read_delta", find, columns, split_size)
+
+
+def read_iceberg(
+    table: Table | PathLike,
+    snapshot: int | str | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    split_size: int | str | None = None,
+    storage_options: StorageOptions = None,
+) -> Bag[dict[str, Any]]:
+    """The rows of an Iceberg table, with its deletes and renamed columns applied.
+
+    `table` is one of pyiceberg's, or the path of its folder or of a `.metadata.json` file. A run reads one
+    `snapshot`, given by its id, branch or tag: by default the current one when it begins.
+    """
+    with extra_needed("read_iceberg", "iceberg"):
+        from daskmr.io.formats.snapshots.iceberg import find_at_path, find_in_catalog
+
+    if isinstance(table, str | os.PathLike):
+        find = partial(find_at_path, _pinned(table, storage_options), snapshot, storage_options)
+    else:
+        find = partial(find_in_catalog, table, snapshot, storage_options)
+    return _of_snapshot("read_iceberg", find, columns, split_size)
+
+
+def _of_files(
+    name: str,
+    cut: Callable[..., Listing],
+    paths: Paths,
+    asked: FileColumns,
+    split_size: int | str | None,
+    max_bad_files: int,
+    options: StorageOptions,
+) -> Bag[Any]:
+    wanted = [column for column in asked.wanted or () if column != asked.path_column] or None
+    return _bag(
+        name, paths, options, partial(cut, wanted, split_size), asked=asked, max_bad_files=max_bad_files
+    )
+
+
+def _of_snapshot(
+    name: str, find: Callable[[], Any], columns: Sequence[str] | None, split_size: int | str | None
+) -> Bag[Any]:
+    from daskmr.io.formats.parquet.listing import list_snapshot
+
+    source = InputSource(
+        find, partial(list_snapshot, file_columns(name, columns, None, None).wanted, split_size)
+    )
+    return Bag.of(Read(name=name, source=source, is_of_files=True))
+
+
+def _pinned(path: PathLike, options: StorageOptions) -> str:
+    """The working folder may have changed by the time of a run."""
+    location = Location.parse(path, options)
+    return location.path if location.is_local else os.fspath(path)

@@ -1,0 +1,1 @@
+"""ORC, Arrow and Avro."""

@@ -1,0 +1,1 @@
+"""Tables whose log says which files hold their rows: Delta Lake and Iceberg."""

@@ -1,0 +1,44 @@
+"""The Arrow types of the fields that maps pass on from a table reader, for a writer to keep."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+from daskmr.columns.arrays import map_keys
+from daskmr.expressions.shapes import Display, Part, Shape
+from daskmr.plan.nodes import Map
+from daskmr.plan.steps import Step
+
+
+def passed_types(step: Step) -> pa.Schema:
+    """The fields that a step's records are known to have. One whose type is not known has that of nulls."""
+    maps = []
+    while (schema := step.schema()) is None and (step.passes_rows_on or type(step) is Map):
+        maps += [step] if isinstance(step, Map) else []
+        step = step.inputs[0]
+    types = dict(zip(schema.names, schema.types, strict=True)) if schema else {}
+    for one in reversed(maps):
+        if types and (udf := one.udf.analysed({})).program:
+            types = _after(udf.gives(frozenset({Part()})), types)
+        else:  # by its values alone, a dict would become a struct with a field for each key
+            types = {name: kind for name, kind in types.items() if map_keys(kind)}
+    return pa.schema(types)
+
+
+def _after(shape: Shape, types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
+    """A row that is changed is both the row and a dict of the changes."""
+    displays = [one for one in shape if isinstance(one, Display) and one.kind not in (tuple, list)]
+    fields: dict[str, set[pa.DataType | None]] = {}
+    for name, item in (pair for one in displays for pair in one.items):
+        found = (types.get(str(one.path[0])) if _is_field(one) else None for one in item)  # type: ignore[union-attr]
+        fields.setdefault(getattr(name, "name", name), set()).update(found)  # type: ignore[arg-type]
+    known = {
+        name: kinds.pop() if len(kinds) == 1 and None not in kinds else pa.null()
+        for name, kinds in fields.items()
+        if isinstance(name, str)
+    }
+    return {**(types if Part() in shape else {}), **known}
+
+
+def _is_field(one: object) -> bool:
+    return isinstance(one, Part) and len(one.path) == 1
