@@ -18,7 +18,7 @@ _Makers = Mapping[str, Callable[[], Vector]]
 class _Edited(Dicts):
     def __init__(self, base: Struct, keys: Sequence[str], own: _Makers) -> None:
         if isinstance(base, _Edited):
-            base, own = base.base, {**base.own, **own}
+            own, base = {**base.own, **own}, base.base
         self.base: Struct = base
         self.own: _Makers = own
         super().__init__(keys, lambda key: own[key]() if key in own else base.item(key), len(base))

@@ -118,7 +118,7 @@ def takes_records_as_terms(program: Program, state: Shape) -> bool:
             )  # as `sum` has
             if not (is_update or name in _MOVES):
                 return False
-        elif not isinstance(statement, Labelled | Leave | Emit):
+        elif not isinstance(statement, Labelled | Leave | Emit) or statement.handlers:
             return False
     form = form_of(program, state, frozenset({Part()}))
     names = {one.operation.name for one in walk(program.body) if isinstance(one, Assign) and one.operation}

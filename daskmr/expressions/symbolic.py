@@ -158,8 +158,9 @@ def _after(statement: object, path: Path, summarize: Summarize | None) -> Iterat
             for answer in [path.tests[tested]] if tested in path.tests else (True, False):
                 branch = replace(path, steps=(*path.steps, (tested, answer)))
                 yield from _through(otherwise if answer == is_negated else body, [branch], summarize)
-        case Labelled(label, body):
-            for one in _through(body, [path], summarize):
+        case Labelled(label, body, unbound):
+            bound = {name: term for name, term in path.variables.items() if name not in unbound}
+            for one in _through(body, [replace(path, variables=bound)], summarize):
                 yield replace(one, leaving=None) if one.leaving == label else one
         case Leave(label):
             yield replace(path, leaving=label)

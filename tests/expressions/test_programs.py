@@ -284,7 +284,7 @@ class AliasWriter:
         "put(D, 'l', L);grown(L, S);add(S);any(L.append(w) for w in x[:2]);[r.append(S) for r in N];L.extend(w for w in L[:2] if w not in L);"
         "it = (w + s1 for w in L);yield list(it);it = map(len, N);yield A;yield A;yield len(A);if B: return;"
         "if B:Z;if B:Z\nelse:Z;if B:Z\nelif B:Z\nelse:Z;for s1 in x[:3]:Y;for s1 in L:Y;for l1 in N:Y;for l2 in N:Y;for s1 in KEYS:Y;for s1, l3 in zip(KEYS, N):Y;"
-        "for i1, l1 in enumerate(N):Y;for l1 in prefixes(L):Y;for s1 in (w for r in N for w in r):Y;for s1 in D:Y;for l2 in islice(N, 2):Y;for l1 in (L, L):Y;"
+        "for i1, l1 in enumerate(N):Y;for l1 in prefixes(L):Y;for s1 in (w for r in N for w in r):Y;for s1 in D:Y;for l2 in islice(N, 2):Y;for l1 in (L, L):Y;for l3 in n1:\n l3.append(S);for l3 in n2:Y\n l3.reverse();for s1 in d1:\n d1[s1] = A;"
         "while len(l1) > 1 and (fuel := fuel + 1) < 4:Y;try:Z\nexcept (LookupError, ValueError):Z;try:Z\nexcept KeyError:Z\nexcept Exception:Z\nelse:Z"
     )
     START = """l1, l2, l3, n1, n2 = x.split(), x.split(','), [], [[x], []], [x.split()]

@@ -25,7 +25,8 @@ from daskmr.expressions.operations.dispatch import PureFunction
 from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, METHODS
 
 _METHODS = ("append", "extend", "insert", "reverse", "sort", "add", "discard", "remove", "clear")
-BUILT_IN_METHODS = frozenset({*METHODS, *_METHODS, "pop", "setdefault", "update"})
+CHANGING_METHODS = frozenset({*_METHODS, "pop", "setdefault", "update"})
+BUILT_IN_METHODS = CHANGING_METHODS.union(METHODS)
 
 
 class ChangeTranslator(GroupCallTranslator, ABC):

@@ -27,7 +27,7 @@ def _each(names: str, *links: Link) -> dict[str, list[Link]]:
 #: For every operand alike. An operation that is not here, and may give a container, may give anything.
 _LINKS = {
     **_each("sub, floordiv, mod, neg, pos, abs, round, pow, and_, xor, range, set, frozenset"),
-    **_each("Counter, defaultdict, union, intersection, difference, most_common, fromkeys"),
+    **_each("Counter, defaultdict, union, intersection, difference, most_common"),
     **_each("loads, dumps, findall, split, groups, groupdict, group, match, search, fullmatch, sub"),
     **_each("reader, StringIO, finditer, replace, parse_qs, parse_qsl"),
     **_each("list, tuple, copy, pair, dict merge, or_, returned records", _SAME_ITEMS),
@@ -99,6 +99,8 @@ def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
             len(operands) - len(statement.keywords) < 4 and "restval" not in statement.keywords
         ):
             return [(one, through) for one in operands]
+        case "fromkeys", [_, *value]:
+            return [(one, [((ANY,), ())]) for one in value] * 2
         case "mul", _:
             return [(one, [_ITEMS]) for one in operands] * 2
         case "sorted" | "nlargest" | "nsmallest", [items, *_]:  # and its keys
@@ -108,7 +110,8 @@ def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
         case name, _ if name in _LINKS:
             return [(one, [*_LINKS[name], *through]) for one in operands]
     anything: list[Link] = [((DEEP,), (DEEP,)), *through]
-    return [(one, links) for one in operands for links in (anything, [((ANY, DEEP), (ANY, DEEP))])]
+    again: list[Link] = [((ANY, DEEP), (ANY, DEEP))]
+    return [(one, links) for one in operands for links in (anything, again)]
 
 
 def stored_by(change: Assign) -> list[Link]:

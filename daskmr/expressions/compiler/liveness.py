@@ -28,7 +28,7 @@ class Liveness:
 
     def __init__(self, body: Body) -> None:
         #: What is live after the block of each label.
-        self.after: dict[str, Names] = {}
+        self._after: dict[str, Names] = {}
         #: What is live at the end of a round, by the target of the loop.
         self.between_rounds: dict[str, Names] = {}
         self._before(body, frozenset())
@@ -36,7 +36,7 @@ class Liveness:
     def _before(self, body: Body, live: Names) -> Names:
         for statement in reversed(body):
             if statement.handlers:
-                caught = frozenset().union(*(self.after[one.label] for one in statement.handlers))
+                caught = frozenset().union(*(self._after[one.label] for one in statement.handlers))
                 statement.live = live | caught
                 live = self._past(statement, statement.live) | caught
             else:
@@ -58,10 +58,10 @@ class Liveness:
                 self._before(body, head)
                 return head
             case Labelled(label, body, unbound):
-                self.after[label] = live
+                self._after[label] = live
                 return self._before(body, live).difference(unbound)
             case Leave(label):
-                return self.after[label]
+                return self._after[label]
             case Collect(target, body):
                 return self._before(body, live - {target})
             case Raise():

@@ -29,17 +29,18 @@ from daskmr.expressions.compiler.program import (
 from daskmr.expressions.fold_forms import loop_totals
 
 
-def fill_in_bulk(body: Body, liveness: Liveness, new_name: Callable[[], str]) -> None:
+def fill_in_bulk(body: Body, new_name: Callable[[], str]) -> None:
     """A loop that only puts things in a container collects them, and the container takes all at its end."""
     for position, statement in reversed(list(enumerate(body))):
-        if isinstance(statement, For) or (isinstance(statement, Labelled) and statement.is_loop):
+        is_loop = isinstance(statement, For) or (isinstance(statement, Labelled) and statement.is_loop)
+        # A row that left would miss the error that the container may have for an item.
+        if is_loop and any(isinstance(one, For) for one in walk([statement])) and not _exits(statement):
             whole: Body = [statement]
             for container, feeds in list(_fed(statement)):
-                if not any(container in liveness.after[label] for label in _exits(statement)):
-                    whole = _collecting(whole, container, feeds, new_name())
+                whole = _collecting(whole, container, feeds, new_name())
             body[position : position + 1] = whole
         for inner in bodies_of(statement):
-            fill_in_bulk(inner, liveness, new_name)
+            fill_in_bulk(inner, new_name)
 
 
 def _fed(loop: Statement) -> Iterator[tuple[str, list[Statement]]]:
@@ -95,9 +96,9 @@ def choose_rounds(body: Body, parameters: Sequence[str], liveness: Liveness) -> 
         needed = [name for name in loop.carried if name in loop.live or assignments[name] > inside[name]]
         loop.may_stop = loop.lists is ENDLESS or bool(_exits(loop, by_errors=False))
         loop.in_turn = loop.may_stop or bool(needed)
-        if needed and not loop.may_stop:
+        if needed and not (loop.may_stop or _exits(loop)):
             loop.totals = loop_totals(loop, needed)
-            if not (loop.totals or _exits(loop)):
+            if not loop.totals:
                 _choose_scans(loop, needed)
 
 

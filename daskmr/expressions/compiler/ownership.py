@@ -179,7 +179,8 @@ class Ownership:
                 self._left[handler.label] = _either(self._left[handler.label], before, now)
             if now and isinstance(statement, Labelled | If | For):
                 now = now.without(
-                    {fact[0] for fact in (*now.may, *now.must)} & self._variables - statement.live
+                    {fact[0] for fact in now.may}.union(one[0] for one in now.must)
+                    & self._variables - statement.live
                 )
             elif now and statement.dead:
                 now = now.without(statement.dead)
@@ -251,7 +252,7 @@ class Ownership:
     def _change(self, change: Change, now: _State) -> _State:
         assert change.operation is not None
         owner, name, (may, must) = change.target, change.operation.name, now
-        self._use([owner], now, is_shallow=name in _BY_KEY or name in ("append", "extend"))
+        self._use([owner], now, is_shallow=name in _BY_KEY or name in ("append", "extend", "become"))
         holders = {
             whole: way
             for part, whole, way in sorted(must, key=lambda one: (one[1], len(one[2])))

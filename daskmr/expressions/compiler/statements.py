@@ -14,9 +14,11 @@ from os.path import basename
 
 from daskmr.expressions.compiler.branches import BranchTranslator
 from daskmr.expressions.compiler.comprehensions import names_in
+from daskmr.expressions.compiler.edit_loops import as_update, edits_items
 from daskmr.expressions.compiler.program import (
     ENDLESS,
     Assign,
+    Change,
     Collect,
     Emit,
     For,
@@ -29,7 +31,7 @@ from daskmr.expressions.compiler.program import (
 from daskmr.expressions.compiler.source import Definition
 from daskmr.expressions.compiler.syntax import OPERATORS, as_extreme, located
 from daskmr.expressions.compiler.unrolling import Item
-from daskmr.expressions.compiler.writing import InnerLambda, Iterated, Scope, Value
+from daskmr.expressions.compiler.writing import Bound, InnerLambda, Iterated, Scope, Value
 from daskmr.expressions.operations.changes import CHANGES
 from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, IN_PLACE, SYNTAX
 
@@ -266,12 +268,46 @@ class Translator(BranchTranslator):
             elif rounds := self._rounds(node, scope):
                 for one in rounds:
                     one_round(self._round_scope(node.target, one, scope))
+            elif update := as_update(node):
+                self._update_each(node, update, scope)
+            elif edits_items(node, scope.definition):  # the list is made anew of what its items become
+                source = self._value(node.iter, scope)
+                lists = self.lists(source)
+                with self.collecting() as collect, self.each_of(lists) as item:
+                    self._store(node.target, item, scope)
+                    one_round(scope)
+                    self.body.append(Emit(collect.target, item))
+                collect.is_lazy = False
+                self.inexact.update({id(collect): collect})
+                with self.inexactly():
+                    self.change(source, CHANGES["become"], collect.target)
             else:
                 leaves = any(isinstance(one, ast.Break | ast.Return) for one in ast.walk(node))
                 with self.each_of(self.lists(self._value(node.iter, scope), to_the_end=not leaves)) as item:
                     self._store(node.target, item, scope)
                     one_round(scope)
             self._block(node.orelse, scope)
+
+    def _update_each(self, loop: ast.For, update: ast.stmt, scope: Scope) -> None:
+        """A Counter would add the values. The loop's own variables are left unbound."""
+        (name,) = names_in(loop.iter, ast.Load)
+        with self.inexactly() as written:
+            self.apply(SYNTAX["of class"], self._name(name, scope), Known(dict))
+            self._statement(update, scope)
+        # An inner function could read the dict or those variables while the loop changes them.
+        held = {scope.names.get(one) for one in names_in(loop, ast.Load)}
+        if (
+            any(isinstance(one, InnerLambda | Bound) for one in held)
+            or sum(isinstance(one, Change) for one in written) > 1
+        ):
+            raise unknown(loop)
+        self.body.append(
+            Labelled(
+                self.new_name(),
+                [],
+                [str(scope.names[name]) for name in sorted(names_in(loop.target, ast.Store))],
+            )
+        )
 
     def _rounds(self, loop: ast.For, scope: Scope) -> Sequence[Item] | None:
         names = [one.id for one in ast.walk(loop.target) if isinstance(one, ast.Name)]
@@ -349,4 +385,9 @@ def _is_plain(node: ast.FunctionDef) -> bool:
     given = node.args
     notes = [one for one in (node.returns, *(one.annotation for one in given.args)) if one]
     others = given.posonlyargs or given.kwonlyargs or given.vararg or given.kwarg or given.defaults
-    return not others and not any(isinstance(one, ast.Call) for note in notes for one in ast.walk(note))
+    has_inner = any(
+        isinstance(one, ast.FunctionDef) for statement in node.body for one in ast.walk(statement)
+    )
+    return not (others or has_inner) and not any(
+        isinstance(one, ast.Call) for note in notes for one in ast.walk(note)
+    )

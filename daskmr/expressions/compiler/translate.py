@@ -90,7 +90,7 @@ def _program(
     owned = [] if is_key or usage == "test" else [parameters[usage == "reducer"]]
     ownership = Ownership(body, parameters, owned, is_fold=usage == "fold")
     if ownership.pass_changes_on(translator.new_name):
-        fill_in_bulk(body, Liveness(body), translator.new_name)
+        fill_in_bulk(body, translator.new_name)
         liveness = Liveness(body)
     choose_rounds(body, parameters, liveness)
     changed = frozenset(ownership.changed)
