@@ -118,7 +118,8 @@ def check(function, records, usage="value", vector=None):
     got = {row: [] for row in sorted(set(range(len(records))) - set(outcome.unsure.tolist()))}
     rows = outcome.records().tolist()
     assert rows == sorted(rows)
-    for row, value in zip(rows, outcome.values.tolist(), strict=True):
+    values = outcome.values.tolist()
+    for row, value in zip(rows, snapshots(values) if usage == "mapper" else values, strict=True):
         got[row].append(value)
     answers = 0
     with context.entered(context.TaskContext()) as in_python:

@@ -151,11 +151,21 @@ class Writer:
         ("i", "len(S)|len(L)|0|1|2|-1|I + I|I - I|I // I|I % I|S.find('a')|int(S)|abs(I)|sum(len(w) for w in L)|min(I, I)|B + 1"),
         ("n", "I|I|float(S)|N / N|N * N|N + N|-N|N // N|N % N|max(N, N)|0.5|round(N, 1)|(N if B else None)|2**62"),
         ("b", "S == S|S < S|N > N|N == N|S in L|'a' in S|not L|S.isdigit()|(B and B)|(B or B)|I < I <= I|bool(re.search('[ab]+', S))"),
+        ("s", "S.title()|S.zfill(I)|f'{N:6.2f}'|'%s-%d' % (S, I)|json.dumps([S, N])|Item(S, I).name|Item(S, I).label()|max(L, key=len)|str(dt.date(2024, 2, I))"),
+        ("i", "len(set(L))|Counter(L)[S]|L.index(S)|dt.datetime.strptime(S, '%d').day|Item(S, I).size"),
+        ("l", "next(csv.reader([S]))|sorted(set(L))|list(Counter(L))|sorted(L, key=len, reverse=True)|[k + S for k in ('a', 'b')]"),
         ("b", "S in TABLE|any(w == S for w in L)|S.startswith('a')|N is None|(S, I) == (S, I)"),
         ("l", "S.split()|S.split(',')|L[I:]|[w.strip('a') for w in L if B]|[S, S]|re.findall(r'\\w+', S)|sorted(L)|list(parts(S))"),
     )  # fmt: skip
     BEFORE = """
+import csv, typing
+from collections import Counter
 TABLE = {"a": "x,y", "7": "", "abc": "É"}
+class Item(typing.NamedTuple):
+    name: str
+    size: int
+    def label(self):
+        return self.name[: self.size]
 def cut(text, at):
     if at > 1:
         return text[:at]
@@ -215,6 +225,8 @@ def parts(text):
                     "if i1 > n1:\n n1 = i1",
                     f"mr.increment('G', {new('s')}[:1], {new('i')})",
                     f"s1, *l2 = {new('l')}",
+                    f"l1.append({new('s')})",
+                    "while len(s2) > 2 and s2 > s1:\n s2 = s2[1:]",
                 ]
             )
         if roll < 0.8:
@@ -224,7 +236,9 @@ def parts(text):
                 f"for {chance.choice(['s1', 's3', 's3'])} in {new('l')}[:4]:\n{inner(True)}"
                 + chance.choice(["", "", f"\nelse:\n{inner()}"])
             )
-        return f"try:\n{inner()}\nexcept ValueError:\n{inner()}"
+        return (
+            f"try:\n{inner()}\nexcept {chance.choice(['ValueError', 'IndexError', 'Exception'])}:\n{inner()}"
+        )
 
     def mapper(self):
         start = "s1, s2, i1, i2, n1, n2, b1, b2 = x, x[1:], len(x), 1, 1.5, len(x) - 2, x < 'a', True\nl1, l2 = x.split(), x.split(',')"
@@ -263,14 +277,16 @@ def test_random_mappers_give_what_python_gives(seed):
 class AliasWriter:
     """Writes short mappers that give containers other names, put them in each other, and change them."""
 
-    #: A list, a dict, a list of lists, a set, a counter, any of these, a text, an int, a test, a block, a block in a loop.
+    #: A list, a dict, a list of lists, a set, a counter, an object, a named tuple, any of these, a text, an int, a test, a block, a block in a loop.
     HOLES = {
-        "L": "l1;l1;l2;l2;l3;l3;[];[S];L[:];L[I:];list(L);L + L;D['l'];D['m'];D.get('l', L);D.setdefault('l', L);D.setdefault(S, []);N[0];N[-1];N[I];N.pop();D.pop('l');(L if B else L);(L or L);same(L);max(L, L, key=len);max(N, key=len);min(N);sorted(L);[w for w in L];x.split(',');(L, L)[I];t1[1];sum(N, []);LIST;next(iter(N));L * 2;list(chain(L, L));grown(L, S);list(D.values())[0];(l3 := L)",
-        "D": "d1;d1;d2;d2;{'l': L, 'm': L};{'l': [], 'n': I};dict(D);{**D, 'm': L};D | D;dict(D, l=L);{k: L for k in KEYS};{k: L for k in x[:2]};{k: v for k, v in D.items()};same(D);(D if B else D);dict(zip(KEYS, N));dict.fromkeys(KEYS, L);dict([('l', L)]);TABLE;json.loads('{\"l\": [], \"n\": 1}')",
-        "N": "n1;n1;n2;n2;[L, L];[L];[L] * 2;N[:];N + N;list(N);[r for r in N];[r for r in N if r];[L for _ in x[:2]];[[] for _ in x[:2]];[list(r) for r in N];sorted(N, key=len);list(reversed(N));list(map(same, N));list(filter(None, N));list(prefixes(L));[r for _, r in enumerate(N)];[r for r, _ in zip(N, N)];list(islice(N, 2));[*N, L]",
+        "L": "l1;l1;l2;l2;l3;l3;[];[S];L[:];L[I:];list(L);L + L;D['l'];D['m'];D.get('l', L);D.setdefault('l', L);D.setdefault(S, []);N[0];N[-1];N[I];N.pop();D.pop('l');(L if B else L);(L or L);same(L);max(L, L, key=len);max(N, key=len);min(N);sorted(L);[w for w in L];x.split(',');(L, L)[I];t1[1];sum(N, []);LIST;next(iter(N));L * 2;list(chain(L, L));grown(L, S);list(D.values())[0];O.items;O.items;O.first();O.view;P.items;P[1];O.inner.items;next(csv.reader([x]));re.findall('a', x);reduce(operator.add, N, []);partial(grown, L)(S);heapq.nsmallest(1, N)[0];statistics.median_low(N);(l3 := L)",
+        "D": "d1;d1;d2;d2;{'l': L, 'm': L};{'l': [], 'n': I};dict(D);{**D, 'm': L};D | D;dict(D, l=L);{k: L for k in KEYS};{k: L for k in x[:2]};{k: v for k, v in D.items()};same(D);(D if B else D);dict(zip(KEYS, N));dict.fromkeys(KEYS, L);dict([('l', L)]);P._asdict();dataclasses.asdict(O.inner);TABLE;json.loads('{\"l\": [], \"n\": 1}')",
+        "N": "n1;n1;n2;n2;[L, L];[L];[L] * 2;N[:];N + N;list(N);[r for r in N];[r for r in N if r];[L for _ in x[:2]];[[] for _ in x[:2]];[list(r) for r in N];sorted(N, key=len);list(reversed(N));list(map(same, N));list(filter(None, N));list(prefixes(L));[r for _, r in enumerate(N)];[r for r, _ in zip(N, N)];list(islice(N, 2));[*N, L];list(next(combinations(N, 2)));list(chain.from_iterable([N]));list(next(zip(*[N, N])))",
         "E": "e1;e1;e2;set(L);(E | E);same(E)",
         "C": "c1;c1;c2;Counter(L);same(C)",
-        "A": "L;L;D;N;E;C;t1;l1;l2;d1;n1",
+        "O": "o1;o1;o2;Box(L);same(O);(O if B else O);O.twin()",
+        "P": "p1;p1;Pair(S, L);P._replace(key=S);P._replace(items=L)",
+        "A": "O.items;O.count;O.inner;P;L;L;D;N;E;C;t1;l1;l2;d1;n1",
         "S": "x;'a';s1;s1;x[:1];'l'",
         "I": "0;0;1;-1;i1;len(L);len(x) % 2;int(S)",
         "B": "x < 'b';len(x) % 2;L;S in L;S in E;i1 > 1;'m' in D",
@@ -280,6 +296,7 @@ class AliasWriter:
         "L.append(S);L.append(S);L.extend(L);L.insert(I, S);L.sort();L.sort(key=len);L.reverse();s1 = L.pop();L.pop(0);L.remove(S);L.clear();L[I] = S;del L[I];"
         "l1 += L;l2 += L;l1 *= 2;D['l'] += L;N[0] += L;D['l'] = L;D['m'] = L;D[S] = L;del D['l'];D['n'] += 1;D.update(D);D.update(m=L);d1 |= D;D.pop('m', None);"
         "N.append(L);N.extend(N);N.insert(0, L);N[I] = L;N.reverse();N.sort();del N[0];N[I].append(S);D[S].append(S);n1 += N;"
+        "o1 = O;o2 = O;p1 = P;O.items = L;O.count += 1;O.put(S);O.items += L;O.inner.items = L;o1.inner = o2.inner;o2.inner = dataclasses.replace(O.inner);"
         "E.add(S);E.discard(S);E.update(L);e1 |= E;C[S] += 1;C.update(L);c1[s1] = c1.get(s1, 0) + 2;g1[S].append(S);"
         "put(D, 'l', L);grown(L, S);add(S);any(L.append(w) for w in x[:2]);[r.append(S) for r in N];L.extend(w for w in L[:2] if w not in L);"
         "it = (w + s1 for w in L);yield list(it);it = map(len, N);yield A;yield A;yield len(A);if B: return;"
@@ -290,11 +307,31 @@ class AliasWriter:
     START = """l1, l2, l3, n1, n2 = x.split(), x.split(','), [], [[x], []], [x.split()]
 d1, d2, t1 = {'l': [x], 'n': 0}, {'l': [], 'm': ['m']}, (x, [])
 e1, e2, c1, c2, g1, s1, i1, fuel = set(), set(x[:2]), Counter(), Counter(x[:3]), defaultdict(list), x[:1], 0, 0
+o1, o2, p1 = Box([]), Box([x]), Pair(x, [])
 def add(item):
  l2.append(item)"""
     BEFORE = """
-from collections import Counter, defaultdict
-from itertools import chain, islice
+import csv, dataclasses, heapq, statistics
+from collections import Counter, defaultdict, namedtuple
+from functools import reduce
+from itertools import chain, combinations, islice
+Pair = namedtuple("Pair", "key items")
+@dataclasses.dataclass
+class Inner:
+    items: list = dataclasses.field(default_factory=list)
+class Box:
+    def __init__(self, items):
+        self.items, self.count, self.inner = items, 0, Inner()
+    def put(self, item):
+        self.items.append(item)
+        self.count += 1
+    def first(self):
+        return self.items[:1]
+    def twin(self):
+        return Box(self.items)
+    @property
+    def view(self):
+        return self.items
 KEYS, LIST, TABLE = ("l", "m"), ["z"], {"l": ["y"], "n": 0}
 def same(value):
     return value
@@ -314,7 +351,7 @@ def prefixes(items):
         self.chance = chance
 
     def filled(self, template, depth=0):
-        return re.sub(r"\b[LDNECASIBZY]\b", lambda hole: self.piece(hole[0], depth), template)
+        return re.sub(r"\b[LDNECOPASIBZY]\b", lambda hole: self.piece(hole[0], depth), template)
 
     def piece(self, hole, depth):
         if hole in "ZY":
@@ -339,6 +376,9 @@ def prefixes(items):
         while True:
             block = self.block(5)
             used = sorted(set(re.findall(r"\b[a-z]\d\b", block))) or ["x"]
+            used = [
+                f"({name}.items, {name}.count, {name}.inner)" if name[0] == "o" else name for name in used
+            ]
             shown = ", ".join(self.chance.sample(used, self.chance.randint(1, min(len(used), 4))))
             body = f"{self.START}\n{block}\nyield {shown}"
             try:
