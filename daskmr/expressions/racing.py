@@ -28,7 +28,9 @@ _AT_STAKE, _TELLING = 0.02, 0.002
 #: Python takes longer than this to be given a record and to call a function.
 _ONE_CALL = 7e-8
 #: What the time on columns counts for: to win early, and in the verdict.
-_HANDICAP, _ALLOWANCE = 1.5, 0.85
+_HANDICAP, _ALLOWANCE = 1.5, 0.9
+#: Any other way must take less than this part of the time that all take on columns.
+_WORTH_IT = 0.95
 #: Samples stop growing once one takes this part of Python's time for the batch.
 _SHARE = 50
 #: Fewer records than this say nothing of those to come.
@@ -148,12 +150,12 @@ def race(
         if not fastest(columns, [one._replace(packing_results=0) for one in python], _HANDICAP)[1]:
             break
         # Columns cost less for each record of a larger sample, whose values and forms repeat more.
-        is_dear = _total(laps) > sum(one.calls + one.unpacking for one in python) / _SHARE
-        if (is_telling and is_dear) or rows == most:
-            if _total(earlier) < _TELLING or _total(laps) > _total(earlier) * rows / fewer:
-                laps = min(laps, run(rows), key=_total)  # these rows may have been the first to need a kernel
-                columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
-            gain, losers = fastest(columns, _in_python(entrants, laps, size / rows, math.inf), allowance)
+        is_dear = is_telling and _total(laps) > sum(one.calls + one.unpacking for one in python) / _SHARE
+        if is_dear and (_total(earlier) < _TELLING or _total(laps) > _total(earlier) * rows / fewer):
+            laps = min(laps, run(rows), key=_total)  # these rows may have been the first to need a kernel
+            columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
+        if is_dear or rows == most or fastest(columns, python, 0)[1]:  # the last, even if they were free
+            gain, losers = fastest(columns, _in_python(entrants, laps, size / rows, _TELLING), allowance)
             return Verdict(losers, gain, size)
     return Verdict()
 
@@ -198,7 +200,7 @@ def _fastest(
         on_columns = _plus(on_columns, before.unpacking_results)
         all_on_columns += before.unpacking_results
     seconds, losers = min(on_columns, in_python)
-    return all_on_columns - seconds, losers
+    return (all_on_columns - seconds, losers) if seconds < _WORTH_IT * all_on_columns else (0.0, [])
 
 
 def _plus(way: _Way, seconds: float) -> _Way:
@@ -230,22 +232,25 @@ def _timed(entrant: Entrant, lap: _Lap, scale: float, seconds: float) -> _Python
     sure = np.delete(np.arange(size), lap.outcome.unsure)
     if not len(sure):
         return _PythonTimes()
-    stride = max(len(sure) // 4, 1)
+    # A fold may change its state, which here can be one object for all rows.
+    given = [*(one.unshared() for one in lap.arguments[:-1]), lap.arguments[-1]]
+    least = max(len(sure), len(values)) // (2 * _FEW_ROWS) + 1
+    stride = max(len(sure) // 4, least)
     for _ in range(2):
         next(clock)
         rows = sure[::stride]
-        arguments = [one.take(rows).tolist() for one in lap.arguments]
+        arguments = [one.take(rows).tolist() for one in given]
         unpacking = next(clock)
         with context.current().set_aside():
             next(clock)
             results = entrant.in_python(*arguments)
             calls = next(clock)
-        taken, stride = stride, min(max(int(stride * calls / seconds), 1), stride)
+        taken, stride = stride, min(max(int(stride * calls / seconds), least), stride)
         if stride == taken:
             break
     pack(results)
     packing = next(clock)
-    values.take(np.arange(0, len(values), taken)).tolist()
+    values.take(np.arange(0, len(values), max(len(sure) // len(rows), 1))).tolist()
     times = (one * scale * size / len(rows) for one in (calls, unpacking, packing, next(clock)))
     return _PythonTimes(*times)._replace(unsure=1 - len(sure) / size)
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from daskmr.columns.needs import ALL
 from daskmr.execution.aggregate.phases import ByKey, OfWholeBag
-from daskmr.execution.aggregate.python_fold import Deferred
+from daskmr.execution.aggregate.python_fold import Deferred, PythonFold
 from daskmr.execution.aggregate.thinning import OnlyLengths
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.execution.calls import Call
@@ -53,6 +53,8 @@ def physical(plan: Plan) -> list[Step]:
 
 def _takes_columns(reader: Step | None) -> bool:
     """Whether records are of more use to a step on columns than as Python's objects."""
+    if isinstance(reader, Aggregate | Summary) and isinstance(reader.aggregator.chosen, PythonFold):
+        return False
     if isinstance(reader, Node):
         return all(udf.obstacle is None for udf in reader.udfs[:1])
     return isinstance(reader, Regroup) or getattr(reader, "phase", "") == "write"
