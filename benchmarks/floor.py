@@ -2,7 +2,8 @@
 
     python benchmarks/floor.py [speed] [memory] [wide_rows]
 
-Speed is processor time in one process. The default should take at most 1.1 of the time of `vectorize=False`.
+Speed is processor time in one process, and DASKMR_BENCH_ONLY picks its cases by a part of their titles.
+The default should take at most 1.1 of the time of `vectorize=False`.
 A chain in Python should take at most 1.2 of a plain loop's, and one that shuffles at most 2.
 """
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, repeat
+from operator import length_hint
 from types import CodeType, GeneratorType
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from daskmr.base import context
 from daskmr.base.errors import JobError, blame
 from daskmr.columns.batches import AnyBatch, Places, in_pieces, placed, places_of
 from daskmr.columns.sizes import ChunkGauge
+from daskmr.columns.snapshots import IMMUTABLE
 from daskmr.expressions.pruning import describe_whole, whole_record
 
 Kind = Literal["map", "filter", "remove", "flatten"]
@@ -45,7 +47,8 @@ class PythonLoop:
         #: The batch in hand: where it was read, how many of its records are objects yet, and of those the
         #: ones that are not begun.
         self._places: Places | None = None
-        self._made, self._unread = 0, list[Any]()
+        self._made = 0
+        self._unread: Iterable[Any] = ()
         #: The records that each `flatten` has taken, and that each other step has dropped.
         self._tally = [0] * len(steps)
         #: The records of earlier batches, for the progress bar.
@@ -63,7 +66,7 @@ class PythonLoop:
     @property
     def row(self) -> int:
         """Of the record in hand."""
-        return self._made - len(self._unread) - 1
+        return self._made - length_hint(self._unread) - 1
 
     def run(self, batch: AnyBatch) -> Iterator[AnyBatch]:
         """About a megabyte of results at a time.
@@ -86,7 +89,8 @@ class PythonLoop:
             del results[:count], rows[:count]
             self._note(count)
             if places and own:
-                return placed(some, places.at(np.array(own, np.int64)))
+                are_lines = type(places.lines) is range and places.lines == range(len(batch))
+                return placed(some, places.of(own) if are_lines else places.at(np.array(own, np.int64)))
             return placed(some, places and places.of(places.lines[handed - count : handed]))
 
         records = chain.from_iterable(self._pieces(batch))
@@ -102,11 +106,16 @@ class PythonLoop:
         yield first(len(results))
 
     def _pieces(self, batch: AnyBatch) -> Iterator[Iterator[Any]]:
-        """A record is let go of once it is begun, so a step may pass it on as its own."""
+        """One that can be changed is let go of once it is begun, so a step may pass it on as its own."""
         for records in in_pieces(batch):
-            self._made, self._unread = self._made + len(records), records
-            records.reverse()
-            yield map(list.pop, repeat(records, len(records)))
+            self._made += len(records)
+            if type(records[0]) in IMMUTABLE:
+                self._unread = iter(records)
+                yield self._unread
+            else:
+                self._unread = records
+                records.reverse()
+                yield map(list.pop, repeat(records, len(records)))
 
     def _note(self, count: int) -> None:
         """From the number of results, that of the records which each step was given."""
