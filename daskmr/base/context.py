@@ -61,6 +61,8 @@ class TaskContext:
     scratch: Location | None = None
     max_bad_records: int = 0
     job_id: str = ""
+    #: Whether its functions share a seeded generator, so that it shows in which order they are called.
+    is_seeded: bool = False
     worker: str = field(default_factory=socket.gethostname)
     counts: Counts = field(default_factory=dict)
     rejects: list[Reject] = field(default_factory=list)

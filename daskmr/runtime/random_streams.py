@@ -46,6 +46,7 @@ class Streams:
     def seeded(self) -> Iterator[None]:
         """Afterwards each generator is as it was, whatever the task did to it."""
         give_dask_its_own_generator()
+        context.current().is_seeded = True
         generators = [_generator(one) for one, _ in self.seeds]
         with _turns.taken(generators, self.outer_job), ExitStack() as restore:
             for generator, (_, seed) in zip(generators, self.seeds, strict=True):
