@@ -18,8 +18,8 @@ _MOST_FIELDS = 256
 #: How many records a loop may take between two that it measures.
 #: A prime, so that it falls on every part of any short pattern in the records.
 MOST_UNMEASURED = 127
-#: The same between two looks at the clock, and between two measurements if it has moved less than this.
-_MOST_UNTIMED, _MOST_QUICK, _SLOW_SECONDS = 17, 500, 0.001
+#: The same between two looks at the clock, and the time after which it measures in any case.
+_MOST_UNTIMED, _SLOW_SECONDS = 17, 0.001
 
 
 def estimate_bytes(values: Sequence[Any]) -> int:
@@ -84,6 +84,9 @@ class ChunkGauge:
         if length < self._due_length and perf_counter() < self._due_time:
             return False
         last = sum(quick_size(side[-1]) for side in sides)
+        if length < self._due_length and last * self.step < CHUNK_BYTES:  # so the clock ends no usual chunk
+            self._due_time = perf_counter() + _SLOW_SECONDS
+            return False
         self._bytes += last * (length - self._measured)
         if length < self._wanted and self._bytes < CHUNK_BYTES:
             self._plan(length, min(self._wanted - length, 4 * length))
@@ -100,7 +103,7 @@ class ChunkGauge:
 
     def _plan(self, length: int, more: int) -> None:
         self.step, self._measured = min(more, _MOST_UNTIMED), length
-        self._due_length = length + min(more - self.step + 1, _MOST_QUICK)
+        self._due_length = length + min(more - self.step + 1, MOST_UNMEASURED)
         self._due_time = perf_counter() + _SLOW_SECONDS
 
 

@@ -48,16 +48,23 @@ class EachAlone:
     title: str
     call: Call
     udf: Udf
+    #: Whether the next step would rather have its records on columns.
+    to_columns: bool
 
     @property
     def calls_python(self) -> bool:
         return not self.udf.label
 
+    def __fingerprint__(self) -> object:
+        return self.title, self.call
+
     def __call__(self, partition: Records, number: int, *shared: object) -> Iterator[AnyBatch]:
         function = self.call.of_record(shared) if shared else self.udf.function
         runner, batches = _Runner(self.udf, function), batches_of(partition)
         for batch in batches:
-            if found := runner.on(_at_any_size(batch) if runner.reads_csv else batch):
+            if found := runner.on(
+                _at_any_size(batch) if runner.reads_csv else batch, to_columns=self.to_columns
+            ):
                 yield from completed(batch, *found, partial(self._of_record, function, batch))
             else:
                 # A quoted cell may take in later lines, so once Python reads CSV it goes on to the end.

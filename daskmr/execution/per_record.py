@@ -25,6 +25,7 @@ from daskmr.expressions.udf import Udf
 from daskmr.io.storage.partitions import Partition, Records, Stream, batches_of
 
 _KEEPS = {"filter": True, "remove": False}
+_BETWEEN_DRAWS = "the steps around it may draw random numbers"
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,17 @@ class _Walk:
         self._loops: dict[tuple[int, int], PythonLoop] = {}
 
     def of(self, partition: Records) -> Iterator[AnyBatch]:
+        if context.current().is_seeded:
+            self._keep_in_one_loop()
         for batch in batches_of(partition):
             yield from self._from(0, batch)
+
+    def _keep_in_one_loop(self) -> None:
+        """Whether a step between two others runs on columns must not change which numbers each draws."""
+        in_python = [at for at, runner in enumerate(self._runners) if runner.obstacle]
+        end = in_python[-1] if in_python and self._steps[-1].step.to_columns else len(self._steps)
+        for runner in self._runners[in_python[0] : end] if in_python else ():
+            runner.obstacle = runner.obstacle or _BETWEEN_DRAWS
 
     def _from(self, start: int, batch: AnyBatch) -> Iterator[AnyBatch]:
         """If a step fails, the records before go through the later ones first, where one may fail sooner."""

@@ -64,7 +64,9 @@ def _steps_of(node: Node, to_columns: bool) -> Step:
     own: dict[str, Any] = {name: getattr(node, name) for name in ("name", "call", "origin", "variant")}
     match node:
         case MapPartitions(title=title, udf=udf, bound=Call() as call):
-            function = EachAlone(title, call, udf) if udf.program else PerPartition(title, call, 1)
+            function = (
+                EachAlone(title, call, udf, to_columns) if udf.program else PerPartition(title, call, 1)
+            )
             return Transform(inputs=node.inputs, function=function, needs_whole_partitions=True, **own)
         case EachRecord(title=title, udf=udf, bound=bound):
             kind: Kind = (

@@ -133,3 +133,14 @@ def test_the_report_says_that_python_was_faster(monkeypatch):
     assert dict(result.value) == Counter(number % 7 for number in range(5_000))
     assert result.report["functions"][0]["in_python"][racing.SLOWER] > 4_000
     assert usage_of(result)["map(lambda)"][0] == 0
+
+
+def test_seeded_steps_draw_the_same_numbers_whoever_wins_between_them(monkeypatch):
+    bag = mr.from_sequence(range(3_000), npartitions=1).map(lambda number: random.randrange(99))
+    bag = bag.map(lambda number: number + 1).map(lambda number: (number, random.random()))
+    drawn = []
+    for verdict in (Verdict(), Verdict([0], gain=1)):
+        monkeypatch.setattr(runner, "race", lambda *given, verdict=verdict: verdict)
+        random.seed(0)
+        drawn.append(run(bag).value)
+    assert drawn[0] == drawn[1]
