@@ -128,7 +128,7 @@ def read_json(
     """
     from daskmr.io.formats.json.arrays import ItemReader, effect_of, starting_states
 
-    reader = JsonReader(ItemReader(encoding, errors, max_record_bytes))
+    reader = JsonReader(ItemReader(encoding, errors, max_record_bytes), is_of_items=True)
     cut = partial(_by_lines, reader.text, reader, split_size, lookback=Lookback(effect_of, starting_states))
     asked = file_columns("read_json", None, types, path_column, reader.first_fields)
     return _bag("read_json", paths, storage_options, cut, asked=asked, max_bad_files=max_bad_files)

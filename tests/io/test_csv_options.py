@@ -133,6 +133,15 @@ def test_a_type_is_inferred_only_if_no_value_changes(column, cells, values):
     assert (found, list(map(type, found))) == (values, list(map(type, values)))
 
 
+def test_a_point_among_semicolons_may_mark_thousands(read):
+    text = "a;b\n7.000;0.125\n12;1.500\n"
+    assert read(text, types="infer") == [{"a": "7.000", "b": 0.125}, {"a": "12", "b": 1.5}]
+    assert (
+        repr(read(text, types="infer", thousands=".", decimal=",", columns=["a"]))
+        == "[{'a': 7000}, {'a': 12}]"
+    )
+
+
 def test_a_later_value_that_does_not_fit_its_inferred_type_is_a_bad_row(tmp_path, monkeypatch):
     monkeypatch.setattr("daskmr.io.formats.csv.listing.SAMPLE_ROWS", 2)
     path = write(tmp_path / "a.csv", "a,b\n1,1\n2,2\n01001,3\n2.5,4\n5,05\n")

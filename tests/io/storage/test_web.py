@@ -26,7 +26,7 @@ def web():
         def do_HEAD(self):
             _, manner, name = self.path.partition("?")[0].split("/", 2)
             if name not in server.files:
-                return self.send_error(404)
+                return self.send_error(int(name) if name.isdigit() else 404)
             data = whole = server.files[name]
             wanted = manner == "ranges" and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
             self.send_response(206 if wanted else 200)
@@ -96,3 +96,12 @@ def test_a_file_that_is_replaced_is_refused(web, manner):
     web.files["b.txt"] = TEXT.upper()
     with pytest.raises(mr.InputError, match="changed or replaced"), file.open() as stream:
         stream.read()
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(403, "cannot be read: .*HTTP 403 Forbidden"), (503, "HTTP 503"), (404, "no such file")],
+)
+def test_a_refusal_is_not_called_a_missing_file(web, status, message):
+    with pytest.raises(mr.InputError, match=message):
+        mr.read_text(f"{web.url}/whole/{status}")

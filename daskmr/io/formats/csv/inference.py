@@ -41,6 +41,12 @@ def keeps_value(texts: pa.Array, kind: pa.DataType) -> pa.Array:
     return pc.and_(kept, from_numpy(is_exact))
 
 
+def may_mark_thousands(texts: pa.ChunkedArray) -> bool:
+    """Whether there are points, and each may be as in 7.000. Semicolons go with that way of writing."""
+    pointed = texts.filter(pc.match_substring(texts, "."))
+    return bool(pc.all(pc.match_substring_regex(pointed, r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$")).as_py())
+
+
 def _is_float(text: str) -> bool:
     """Whether it is a float's shortest form, or its first seventeen digits, as C writes it."""
     value = float(text)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from daskmr.base import context
 from daskmr.base.errors import InputError
 from daskmr.io.formats.csv.files import CsvFiles
+from daskmr.io.formats.csv.inference import may_mark_thousands
 from daskmr.io.formats.csv.quotes import Effect
 from daskmr.io.formats.csv.reader import CsvReader, no_such_column
 from daskmr.io.formats.csv.values import Conversion, check_type
@@ -85,6 +86,9 @@ def _with_inferred_types(
         reader.conversion, inferred=[name for name in sample.column_names if name not in given]
     )
     kinds = {name: conversion.type_of(name, sample[name]) for name in conversion.inferred} | dict(given)
+    top = next(filter(None, map(reader.files.layout, files)), None)
+    if top and top.dialect.delimiter == ";" and conversion.decimal == "." and not conversion.thousands:
+        kinds |= {name: pa.string() for name in conversion.inferred if may_mark_thousands(sample[name])}
     return replace(
         reader, conversion=conversion, schema=pa.schema([(name, kinds[name]) for name in sample.column_names])
     )

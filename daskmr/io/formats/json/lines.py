@@ -26,9 +26,11 @@ class JsonReader:
     """Reads the values of a split. JSON has no raw line break inside a value, so lines split it exactly."""
 
     text: TextReader
+    #: Whether the lines are known to be the items of an array: none is blank, and each closes its brackets.
+    is_of_items: bool = False
 
     def __call__(self, split: Split, **state: Any) -> Iterator[Placed]:
-        return map(parse_lines, self.text(split, **state))
+        return map(_parse_items if self.is_of_items else parse_lines, self.text(split, **state))
 
     def first_fields(self, files: Sequence[InputFile]) -> list[str] | None:
         """The keys of the first value in some files, or None if that is not an object."""
@@ -47,10 +49,9 @@ def parse_lines(block: TextBlock) -> Placed:
     lines = block.records()
     try:
         parsed = list(map(_DECODER.raw_decode, lines))
-        lengths = list(map(len, lines))
-        if [end for _, end in parsed] == lengths:
+        if [end for _, end in parsed] == list(map(len, lines)):
             values = [value for value, _ in parsed]
-            if max(lengths, default=0) <= 2 * MAX_DEPTH or not any(map(_is_too_deep, lines, values)):
+            if _are_shallow(lines, values):
                 return Placed(values, Places(block.first, range(len(lines))))
     except (ValueError, RecursionError):
         pass  # a blank, padded or bad line
@@ -66,6 +67,21 @@ def parse_lines(block: TextBlock) -> Placed:
         except (ValueError, RecursionError) as error:
             reject_row(block.place(index), line, _not_json(line, error))
     return Placed(values, Places(block.first, kept))
+
+
+def _parse_items(block: TextBlock) -> Placed:
+    """One call for all the lines is twice as fast as one for each."""
+    assert block.first is not None
+    lines = block.records()
+    with suppress(ValueError, RecursionError):
+        values = _DECODER.decode(f"[{','.join(lines)}]")
+        if len(values) == len(lines) and _are_shallow(lines, values):
+            return Placed(values, Places(block.first, range(len(lines))))
+    return parse_lines(block)
+
+
+def _are_shallow(lines: list[str], values: list[Any]) -> bool:
+    return max(map(len, lines), default=0) <= 2 * MAX_DEPTH or not any(map(_is_too_deep, lines, values))
 
 
 def _is_too_deep(line: str, value: object) -> bool:
