@@ -210,7 +210,7 @@ def file_columns(
     """The options that every reader of tables has, checked."""
     if columns is not None and not len(columns):
         raise JobError(f"{reader}: columns must name at least one column")
-    given = {...: types} if isinstance(types, str) else dict(types or {})
+    given: dict[Any, Any] = {...: types} if isinstance(types, str) else dict(types or {})
     if (others := given.pop(..., None)) not in (None, "infer"):
         raise JobError(f'{reader}: types is a dict of columns and their types, or "infer"; not {others!r}')
     if path_column is not None and not (path_column and isinstance(path_column, str)):

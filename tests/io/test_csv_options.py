@@ -96,6 +96,7 @@ def test_dates_and_booleans_in_other_words(read, column):
     for text, form in [("30/02/2024", "%d/%m/%Y"), ("2024 10:30", "%Y %H:%M"), ("2024-01-02", "%d/%m/%Y")]:
         with pytest.raises(mr.InputError, match=f"'{text}' is not of type date"):
             column([text], types={"v": dt.date}, date_format=form)
+    assert column(["20240102"], types="infer", date_format={"v": "%Y%m%d"}) == [dt.date(2024, 1, 2)]
     words = {"types": {"v": bool}, "true_values": ["ja"], "false_values": "nein"}
     assert column(["ja", " nein", "", "TRUE"], **words) == [True, False, None, True]
     with pytest.raises(mr.InputError, match="true_values="):

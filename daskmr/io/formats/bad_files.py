@@ -5,7 +5,6 @@ Damage may show only at a file's end. So one task reads all of a file, first on 
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -20,8 +19,8 @@ from daskmr.io.storage.splits import Span, Split
 
 class WholeFile(NamedTuple):
     file: InputFile
-    #: All of it, as a split for its reader. Or what is wrong with it, if that showed when it was listed.
-    split: Any
+    parts: list[Any]
+    #: What is wrong with it, if that showed when it was listed.
     problem: str | None = None
 
     def __str__(self) -> str:
@@ -46,11 +45,13 @@ class SoundFiles:
         return getattr(self.read, "takes_columns", False)
 
     def __call__(self, files: Sequence[WholeFile], **options: object) -> Iterator[Any]:
-        for file, split, problem in files:
-            if problem := problem or self._problem(split):
+        sound: list[Any] = []
+        for file, parts, problem in files:
+            if problem := problem or self._problem(parts):
                 context.current().reject(BadFile(file.name, 0, "file", limit=self.limit), "", problem)
             else:
-                yield from self.read(split, **options)
+                sound += parts
+        yield from self.read(sound, **options) if sound else ()
 
     def _problem(self, split: object) -> str | None:
         """All columns are read, so that the same files are bad whichever a job uses."""
@@ -59,7 +60,8 @@ class SoundFiles:
         trial = context.TaskContext(task.buffer_bytes, max_bad_records=2**62)
         try:
             with context.entered(trial):
-                deque((trial.rejects.clear() for _ in self.read(split)), maxlen=0)
+                for _ in self.read(split):
+                    trial.rejects.clear()
         except DamagedFileError as error:
             return error.problem
         return None
@@ -91,13 +93,13 @@ def without_bad_files(
                 raise too_many_bad_files(limit, error.name, error.problem) from None
             damaged[bad[0]] = error.problem
             files = [file for file in files if file.name != error.name]
-    splits: list[list[WholeFile]] = [[WholeFile(file, None, problem) for file, problem in damaged.items()]]
+    splits: list[list[WholeFile]] = [[WholeFile(file, [], problem) for file, problem in damaged.items()]]
     last: WholeFile | None = None
     for split in listing.splits:
         splits.append([])
         for part in split:
-            if last and last.file is part.file and part != last.split[0]:  # a file may be given twice
-                last.split.extend([] if isinstance(part, Span) else [part])
+            if last and last.file is part.file and part != last.parts[0]:  # a file may be given twice
+                last.parts.extend([] if isinstance(part, Span) else [part])
             else:
                 last = WholeFile(part.file, [Span(part.file) if isinstance(part, Span) else part])
                 splits[-1].append(last)

@@ -48,7 +48,7 @@ def test_an_output_is_committed_and_replaced_over_ftp(ftp, tmp_path):
 class Transcoding(MemoryFileSystem):
     """As Google's store does, it lists an object's stored size, and hands it over only whole and decoded."""
 
-    protocol, store, pseudo_dirs = "transcoding", {}, [""]  # noqa: RUF012
+    protocol, store, pseudo_dirs = "transcoding", {}, [""]
 
     @classmethod
     def _strip_protocol(cls, path):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -11,7 +10,7 @@ from itertools import islice
 import pyarrow as pa
 
 from daskmr.base import context
-from daskmr.base.errors import InputError
+from daskmr.base.errors import JobError
 from daskmr.io.formats.csv.files import CsvFiles
 from daskmr.io.formats.csv.inference import may_mark_thousands
 from daskmr.io.formats.csv.quotes import Effect
@@ -56,6 +55,11 @@ def _reader(
     ]
     held = dict.fromkeys(name for top in tops for name in top.columns)
     beside = set(names_beside(files, asked.path_column)) - held.keys()
+    for name in dated if not asked.infers else ():
+        if name not in asked.types:
+            raise JobError(
+                f"read_csv: {name!r} has a date_format, so give it a type, such as date, in types="
+            )
     for name in named:
         check_type(name, asked.types.get(name, pa.string()))
         if tops and name not in held and name not in beside:
@@ -75,8 +79,9 @@ def _with_inferred_types(
 ) -> CsvReader:
     as_text = replace(reader, schema=pa.schema([(name, pa.string()) for name in reader.schema.names]))
     tables, rows = [as_text.schema.empty_table()], 0
-    # Whatever is wrong with a row or a file, its task will say so.
-    with context.entered(context.TaskContext(max_bad_records=2**62)), suppress(InputError):
+    with context.entered(
+        context.TaskContext(max_bad_records=2**62)
+    ):  # a task will say what is wrong with a row
         for batch in as_text(list(map(Span, files))):
             tables.append(pa.table(batch.table))
             if (rows := rows + len(batch)) >= SAMPLE_ROWS:

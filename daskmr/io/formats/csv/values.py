@@ -76,7 +76,8 @@ class Conversion:
     def type_of(self, name: str, texts: pa.Array | pa.ChunkedArray) -> pa.DataType:
         """The first type that holds each of these values as it is written, or else text."""
         texts = texts.unique()
-        for kind in TYPES:
+        is_dated = not isinstance(self.date_format, str) and name in self.date_format
+        for kind in filter(pa.types.is_temporal, TYPES) if is_dated else TYPES:
             values, faults = self.convert(texts, pa.field(name, kind), 0)
             if not faults and values.null_count < len(values):
                 return kind

@@ -161,7 +161,7 @@ class ItemReader(TextReader):
                 yield from filter(None, [lines])
                 if is_closed and chunk[cuts[-1]] != ord("]"):
                     raise DamagedFileError(file.name, "not JSON: its brackets do not match.")
-                if is_closed and any(rest.strip(_SPACES) for rest in chain([held], chunks)):
+                if is_closed and any(rest.strip(_SPACES) for rest in chain([bytes(held)], chunks)):
                     raise _more_follows(file)
                 if is_closed or past < len(cuts):
                     return
