@@ -1,6 +1,6 @@
 """Whole functions against the interpreter: written ones for each construct, and random ones."""
 
-# ruff: noqa: E501 (rows of sample values and programs)
+# ruff: noqa: E501, F811 (rows of sample values and programs; a fixture)
 
 import ast
 import linecache
@@ -9,9 +9,11 @@ import re
 import textwrap
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from against_python import OTHERS, ROUNDS, TEXTS, check, define
+from against_python import OTHERS, ROUNDS, TEXTS, check, define, exactly, small_batches_too  # noqa: F401
 
+import daskmr as mr
 from daskmr.columns.arrow import from_arrow
 from daskmr.expressions.compiler.program import UntranslatableError
 from daskmr.expressions.compiler.translate import translate
@@ -449,3 +451,59 @@ def test_random_mappers_that_change_containers_or_carry_state_give_what_python_g
             raise
         on_columns, answers = on_columns + counts[0], answers + counts[1]
     assert on_columns > answers // 3
+
+
+EDITS = (
+    "row[K] = V;row[K] = V;del row[K];row.pop(K, 0);row['x'] = row.pop(K);row.setdefault(K, V);row.update(x=V);row.update({K: V});row |= {K: V};"
+    "row['a'] += 1;row['user']['n'] += V;row['user'][K] = V;del row['user']['m'];row['tags'].append(V);user = row['user'];user['n'] = V;"
+    "row = dict(row);row = {K: V, **row};row.update(row.pop('user'));row = row['user'];[row.pop(k, 0) for k in ('a', 'b')];"
+    "for item in row['items']:\n item[K] = V;for k in row:\n row[k] = row[k] or V;for tag in row['tags'][:2]:\n row[str(tag)] = V"
+)
+FILLERS = {
+    "K": "'a';'b';'c';'x';'n';'tags'",
+    "V": "1;None;row['a'];row.get(K);int(row['b']);len(row);K in row;row['user']['n'];len(row['tags']);user.get('m')",
+}
+READERS = "row;row.get(K);(K in row, row.get('x'));len(row);row.get('user');row.get('items');list(row)"
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_random_edits_of_rows_give_what_python_gives_when_fields_are_pruned(
+    seed, tmp_path, small_batches_too
+):
+    chance = random.Random(seed)
+
+    def filled(text):
+        return re.sub(r"\b[KV]\b", lambda hole: filled(chance.choice(FILLERS[hole[0]].split(";"))), text)
+
+    def statement():
+        text = chance.choice(EDITS.split(";"))
+        inner = textwrap.indent(text, " ")
+        return filled(
+            chance.choice(
+                [text, text, f"if V:\n{inner}", f"try:\n{inner}\nexcept (KeyError, ValueError):\n row[K] = V"]
+            )
+        )
+
+    rows = [
+        {"a": n % 3, "b": "7x"[n % 2], "c": n, "user": {"n": n, "m": n % 4}, "tags": ["a", "c"][: n % 3], "items": [{"a": n, "b": 1}] * (n % 3)}
+        for n in range(12)
+    ]  # fmt: skip
+    pq.write_table(table := pa.Table.from_pylist(rows), tmp_path / "rows.parquet")
+    for _ in range(25):
+        body = "\n".join(["user = {}", *(statement() for _ in range(chance.randint(1, 4))), "return row"])
+        source = f"def edit(row):\n{textwrap.indent(body, ' ')}\nf = edit, lambda row: {filled(chance.choice(READERS.split(';')))}"
+        edit, read = define(source)
+        try:
+            expected = [read(edit(row)) for row in table.to_pylist()]
+        except Exception:
+            expected = mr.UserCodeError
+        try:
+            got = (
+                mr.read_parquet(tmp_path / "rows.parquet")
+                .map(edit)
+                .map(read)
+                .compute(scheduler="sync", history=False)
+            )
+        except mr.UserCodeError:
+            got = mr.UserCodeError
+        assert exactly(got) == exactly(expected), source
