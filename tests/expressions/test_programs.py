@@ -7,6 +7,7 @@ import linecache
 import random
 import re
 import textwrap
+from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -280,7 +281,7 @@ class AliasWriter:
     """Writes short mappers that give containers other names, put them in each other, and change them."""
 
     #: A list, a dict, a list of lists, a set, a counter, an object, a named tuple, any of these, a text, an int, a test, a block, a block in a loop.
-    HOLES = {
+    HOLES: ClassVar = {
         "L": "l1;l1;l2;l2;l3;l3;[];[S];L[:];L[I:];list(L);L + L;D['l'];D['m'];D.get('l', L);D.setdefault('l', L);D.setdefault(S, []);N[0];N[-1];N[I];N.pop();D.pop('l');(L if B else L);(L or L);same(L);max(L, L, key=len);max(N, key=len);min(N);sorted(L);[w for w in L];x.split(',');(L, L)[I];t1[1];sum(N, []);LIST;next(iter(N));L * 2;list(chain(L, L));grown(L, S);list(D.values())[0];O.items;O.items;O.first();O.view;P.items;P[1];O.inner.items;next(csv.reader([x]));re.findall('a', x);reduce(operator.add, N, []);partial(grown, L)(S);heapq.nsmallest(1, N)[0];statistics.median_low(N);(l3 := L)",
         "D": "d1;d1;d2;d2;{'l': L, 'm': L};{'l': [], 'n': I};dict(D);{**D, 'm': L};D | D;dict(D, l=L);{k: L for k in KEYS};{k: L for k in x[:2]};{k: v for k, v in D.items()};same(D);(D if B else D);dict(zip(KEYS, N));dict.fromkeys(KEYS, L);dict([('l', L)]);P._asdict();dataclasses.asdict(O.inner);TABLE;json.loads('{\"l\": [], \"n\": 1}')",
         "N": "n1;n1;n2;n2;[L, L];[L];[L] * 2;N[:];N + N;list(N);[r for r in N];[r for r in N if r];[L for _ in x[:2]];[[] for _ in x[:2]];[list(r) for r in N];sorted(N, key=len);list(reversed(N));list(map(same, N));list(filter(None, N));list(prefixes(L));[r for _, r in enumerate(N)];[r for r, _ in zip(N, N)];list(islice(N, 2));[*N, L];list(next(combinations(N, 2)));list(chain.from_iterable([N]));list(next(zip(*[N, N])))",

@@ -15,6 +15,7 @@ import pytest
 from against_python import TEXTS, both_ways, check, define, small_batches_too, usage_of  # noqa: F401
 
 import daskmr as mr
+from daskmr.columns.arrow import from_arrow
 from daskmr.expressions.compiler.program import For, UntranslatableError, walk
 from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.udf import Udf
@@ -159,6 +160,12 @@ def test_rows_of_json_are_changed_on_columns():
         json.dumps({"a": [n, None][n % 2], "user": {"n": n}} | ({"c": 1} if n % 3 else {})) for n in range(60)
     ]
     assert check(function, lines) == (60, 60)
+
+
+def test_equal_texts_are_one_member_though_a_dictionary_has_them_twice():
+    texts = pa.array(["a", "A"] * 30).dictionary_encode()
+    function = define("f = lambda x: len(set([x.lower(), 'a', x]))")
+    assert check(function, texts.to_pylist(), vector=from_arrow(texts)) == (60, 60)
 
 
 def test_a_row_that_python_made_and_may_share_is_changed_by_python():

@@ -10,7 +10,7 @@ from daskmr.columns.buffers import Array, bounds_of, ranges
 from daskmr.columns.hashed import Mappings, Sets, Views
 from daskmr.columns.instances import Instances, as_tuples
 from daskmr.columns.kernels.lists import number_items
-from daskmr.columns.numbering import Numbering, small_codes
+from daskmr.columns.numbering import Numbering
 from daskmr.columns.packing import pack
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Decimals, Numbers, Times, Vector, check_rows
@@ -135,12 +135,10 @@ def distinct_in(lists: Lists) -> Distinct | None:
     items = lists.flat
     if not can_number(items):
         return None
-    if (few := small_codes(items)) is None:
-        codes, new = Numbering().number(items)
-        few = codes, len(new)
+    codes, new = Numbering().number(items)
     numbers, firsts = np.empty(len(items), np.int64), np.empty(len(items), np.int64)
-    bounds, latest = np.zeros(len(lists) + 1, np.int64), np.full(few[1], -1)
-    codes = np.ascontiguousarray(few[0], np.int64)
+    bounds, latest = np.zeros(len(lists) + 1, np.int64), np.full(len(new), -1)
+    codes = np.ascontiguousarray(codes, np.int64)
     count = number_items(codes, bounds_of(lists.sizes), len(lists), latest, numbers, firsts, bounds[1:])
     return Distinct(numbers, firsts[:count], bounds)
 
