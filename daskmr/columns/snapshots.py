@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import datetime as dt
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from enum import Enum
@@ -61,12 +62,18 @@ def _copied(value: Any) -> Any:
     if kind is tuple or kind is list:
         return value[:] if IMMUTABLE.issuperset(map(type, value)) else kind(map(_copied, value))
     if kind is dict:
-        if IMMUTABLE.issuperset(map(type, value.values())):
-            return value.copy()
-        return dict(zip(value, map(_copied, value.values()), strict=True))
+        return _with_copied_values(value.copy())
     if kind is set:
         return value.copy()
+    if (kind is Counter or kind is defaultdict) and not getattr(value, "__dict__", None):
+        return _with_copied_values(value.copy())
     return value if isinstance(value, _IMMUTABLE_BASES) or _is_frozen(value) else _deep_copy(value)
+
+
+def _with_copied_values(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    if not IMMUTABLE.issuperset(map(type, mapping.values())):
+        dict.update(mapping, zip(list(mapping), map(_copied, mapping.values()), strict=True))
+    return mapping
 
 
 def _is_frozen(value: Any) -> bool:

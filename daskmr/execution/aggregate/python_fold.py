@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import length_hint
 from typing import Any, ClassVar, Protocol, cast
 
 from daskmr.base import context
 from daskmr.base.errors import JobError
-from daskmr.columns.batches import AnyBatch, Batch, VectorBatch, place_in, records_of
+from daskmr.columns.batches import AnyBatch, Batch, VectorBatch, place_in, records_of, vector_in
 from daskmr.columns.packing import pack
 from daskmr.columns.sizes import estimate_bytes, measure_bytes
 from daskmr.columns.snapshots import snapshot
@@ -19,6 +20,8 @@ from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.containers import copies_of
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, GroupError, Grouping, tagged
 from daskmr.expressions.batches import MIN_BYTES, is_few
+from daskmr.expressions.compiler.aliases import DEEP
+from daskmr.expressions.operations.changes import shared_rows
 from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.udf import Udf
@@ -74,6 +77,10 @@ class PythonFold(Aggregator):
         return self if self.combine and self.may_split else Deferred(self)
 
 
+def _gives_fresh_objects(values: AnyBatch) -> bool:
+    return isinstance(values, VectorBatch) and not shared_rows(values.vector, (DEEP,)).any()
+
+
 class _States(Accumulator):
     def __init__(self, fold: PythonFold) -> None:
         self._fold = fold
@@ -93,15 +100,21 @@ class _States(Accumulator):
         return values
 
     def update(self, grouping: Grouping, prepared: AnyBatch) -> None:
-        fold, states, values = self._fold, self._grown(grouping), records_of(prepared)
-        add, begin, row, group = fold.add, fold.begin, 0, 0
+        fold, states = self._fold, self._grown(grouping)
+        # A first value becomes a state, which the fold may change. One that is made here needs no copy.
+        are_fresh = not fold.start_state and _gives_fresh_objects(prepared)
+        values = vector_in(prepared).tolist() if are_fresh else records_of(prepared)
+        add, begin, unread, group = fold.add, fold.begin, iter(values), 0
         try:
-            for row, group in enumerate(grouping.numbers.tolist()):
-                state = states[group]
-                states[group] = begin(values[row]) if state is _ABSENT else add(state, values[row])
+            for group, value in zip(grouping.numbers.tolist(), unread, strict=False):
+                if (state := states[group]) is not _ABSENT:
+                    states[group] = add(state, value)
+                else:
+                    states[group] = value if are_fresh else begin(value)
         except JobError:
             raise
         except Exception as error:
+            row = len(values) - length_hint(unread) - 1
             details = describe_whole(place_in(prepared)(row), values[row], "value")
             raise GroupError(fold.step + ": add" * bool(fold.combine), group, details) from error
         self._added += estimate_bytes(values) + (prepared.nbytes if isinstance(prepared, Batch) else 0)
@@ -112,6 +125,9 @@ class _States(Accumulator):
         if isinstance(states, Dicts) and RECORDS in states.keys:
             lists = cast(Lists, states.item(RECORDS))
             self.update(grouping.of_items(lists), VectorBatch(lists.flat))
+            return
+        if isinstance(states, Dicts) and STATE in states.keys and not self._fold.combine_start:
+            self._combine(grouping, states.item(STATE).tolist())
             return
         held, items, slots = self._grown(grouping), [("", None)] * len(states), self._fold.slots
         for rows, part in states.parts():
@@ -126,6 +142,16 @@ class _States(Accumulator):
                 raise
             except Exception as error:
                 raise GroupError(self._fold.step + ": merge" * (tag == STATE), group) from error
+
+    def _combine(self, grouping: Grouping, states: list[Any]) -> None:
+        held, combine, group = self._grown(grouping), cast(Binary, self._fold.combine), 0
+        try:
+            for group, state in zip(grouping.numbers.tolist(), states, strict=True):
+                held[group] = state if held[group] is _ABSENT else combine(held[group], state)
+        except JobError:
+            raise
+        except Exception as error:
+            raise GroupError(f"{self._fold.step}: merge", group) from error
 
     def _merged(self, group: int, state: Any, tag: str, value: Any) -> Any:
         fold = self._fold

@@ -13,6 +13,7 @@ import numpy as np
 
 from daskmr.columns.buffers import Array
 from daskmr.columns.edits import with_field, without_field
+from daskmr.columns.hashed import Mappings
 from daskmr.columns.instances import Instances
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import Objects, UnfitBatchError, Vector
@@ -218,5 +219,7 @@ def shared_rows(vector: Vector, route: Sequence[Hashable]) -> Array:
                     found = found | shared_rows(part.item(key), rest)
         elif route and isinstance(part, Lists):
             found = np.bincount(part.owners, shared_rows(part.flat, rest), len(part)) > 0
+        elif route and isinstance(part, Mappings):
+            found = shared_rows(part.side(1), route)
         shared[slice(None) if rows is None else rows] = found
     return shared
