@@ -65,8 +65,11 @@ def _copied(value: Any) -> Any:
         return _with_copied_values(value.copy())
     if kind is set:
         return value.copy()
-    if (kind is Counter or kind is defaultdict) and not getattr(value, "__dict__", None):
+    if kind is defaultdict:
         return _with_copied_values(value.copy())
+    if kind is Counter and not vars(value):
+        dict.update(counter := dict.__new__(Counter), value)  # its `copy` takes ten times as long
+        return _with_copied_values(counter)
     return value if isinstance(value, _IMMUTABLE_BASES) or _is_frozen(value) else _deep_copy(value)
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import copy
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
 
 from daskmr.columns.batches import AnyBatch, VectorBatch, vector_in
+from daskmr.columns.buffers import bounds_of
 from daskmr.columns.hashed import Mappings, Sets
 from daskmr.columns.kernels.groups import sort_by_group
 from daskmr.columns.numbering import Numbering
@@ -41,6 +44,18 @@ def copies_of(start: Any, rows: int) -> Vector | None:
                 Dicts.of(dict(zip(start, known, strict=True)), rows) if kind is dict else Fields(kind, known)
             )
     return Constant(start, rows) if is_plain([start]) else None
+
+
+def pack_states(states: list[Any]) -> Vector:
+    """`pack`, which also takes Counters apart, since they are slow to pickle."""
+    if set(map(type, states)) != {Counter} or any(map(vars, states)):
+        return pack(states)
+    keys, counts = (pack(list(chain.from_iterable(side))) for side in (states, map(dict.values, states)))
+    return (
+        Mappings.of(Counter, keys, counts, bounds_of(np.array(list(map(len, states)))))
+        if len(keys)
+        else pack(states)
+    )
 
 
 def _as_lists(terms: Vector, kind: type) -> Lists:

@@ -17,7 +17,7 @@ from daskmr.columns.snapshots import snapshot
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Dicts, Lists
 from daskmr.execution.aggregate.collecting import Collecting
-from daskmr.execution.aggregate.containers import copies_of
+from daskmr.execution.aggregate.containers import copies_of, pack_states
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, GroupError, Grouping, tagged
 from daskmr.expressions.batches import MIN_BYTES, is_few
 from daskmr.expressions.compiler.aliases import DEEP
@@ -166,7 +166,7 @@ class _States(Accumulator):
         return value if state is _ABSENT else cast(Binary, fold.combine)(state, value)
 
     def states(self) -> Vector:
-        return tagged(STATE, pack(self._states))
+        return tagged(STATE, pack_states(self._states))
 
     def finish(self) -> Vector:
         fold, results = self._fold, self._states
@@ -179,7 +179,7 @@ class _States(Accumulator):
                 raise
             except Exception as error:
                 raise GroupError(f"{fold.step}: merge", group) from error
-        return pack(results)
+        return pack_states(results)
 
     def _grown(self, grouping: Grouping) -> list[Any]:
         self._states += [_ABSENT] * (grouping.size - len(self._states))
