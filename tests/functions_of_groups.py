@@ -16,7 +16,8 @@ OF_ANY_ITEMS = """
     heapq.nlargest(3, x) ; heapq.nsmallest(2, enumerate(x), key=lambda p: p[1]) ; heapq.nlargest(1, (v for v in x))
     set(x) ; len(set(x)) ; {v for v in x} ; {z, z} ; z in set(x) ; bool(set(x)) ; set() ; set(set(x)) ; set(Counter(x))
     set(x) | set(y) ; set(x) - set(y) ; len(set(x) | set(y)) ; sorted(set(x).union(y).difference([z]))
-    set(x) - STOP ; set(x) <= set(y) ; set(x) == set(x[::-1]) ; set(x).isdisjoint(set(y)) ; set(x).issubset(STOP)
+    set(x) - STOP ; set(x) <= set(y) ; set(x) == set(x[::-1]) ; set(x).isdisjoint(set(y)) ; set(x).issubset(STOP) ; set(x) >= set(y[:2]) ; set(x).issuperset({z})
+    Counter(x).total() ; Counter(x).copy() ; x.copy()
     Counter(x) ; Counter(x).most_common() ; Counter(v for v in x).most_common(2) ; Counter(x)[z] ; Counter() ; dict(Counter(x))
     Counter(x).get(z, -1) ; len(Counter(x)) ; list(Counter(x).items()) ; sum(Counter(x).values()) ; sorted(Counter(x).keys())
     [max(c, key=c.get) for c in [Counter(x)] if c] ; [[c[v] for v in y] for c in [Counter(x)]] ; z in Counter(x)
@@ -29,7 +30,7 @@ OF_ANY_ITEMS = """
     list(itertools.chain.from_iterable([x, y])) ; list(itertools.chain(*[x, y]))
 """
 OF_NUMBERS = """
-    sum(x) ; sum(v / 3 for v in x) ; math.fsum([z] + x) ; statistics.fmean([z] + x) ; statistics.mean([z] + x)
+    sum(x) ; sum(x, 0.1) ; sum(x, 7) ; sum(v / 3 for v in x) ; math.fsum([z] + x) ; statistics.fmean([z] + x) ; statistics.mean([z] + x)
     statistics.median([z] + x) ; statistics.median_low([z] + x) ; statistics.median_high([z] + x)
     statistics.stdev([z, z] + x) ; statistics.pstdev([z] + x) ; statistics.variance([z, z] + x) ; statistics.pvariance([z] + x)
 """
@@ -41,6 +42,7 @@ OTHER_EXPRESSIONS = """
     ",".join(Counter(x)) ; sum(set(x)) ; sum(x, z) ; any(set(x)) ; all(Counter(x).values()) ; x + (z,) ; Counter(x) + Counter(y)
     Counter(x) | Counter(y) ; Counter(x).most_common(-1) ; (z, 1) in Counter(x).items() ; z in dict(enumerate(x)).values()
     statistics.mean(x) ; statistics.fmean(x) ; statistics.median(x) ; statistics.stdev(x) ; statistics.pvariance(v for v in x)
+    sum(x, -0.0) ; set(x).copy() ; tuple(x).copy() ; list(itertools.accumulate(x)) ; math.prod(v for v in x[:3] if v != z and isinstance(v, float))
     math.fsum(x) ; {"a": z, "b": x}.items() ; list({"a": z, "b": 1}.values()) ; {k: z for k in ("b", "a", "b")}
 """
 

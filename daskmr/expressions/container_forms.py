@@ -29,6 +29,8 @@ Filling = Literal["extend", "insert", "unite", "tally", "store", "extend at", "i
 _STORES: dict[str, Filling] = {
     **dict.fromkeys(["setitem", "update", "or_", "dict merge"], "store"),
     "add from": "tally",
+    "append at": "extend at",
+    "set at": "insert at",
 }
 #: By the kind of container, with its factory if it has one, and by the name of the operation.
 _FILLINGS: dict[object, dict[str, Filling]] = {
@@ -115,7 +117,8 @@ class FillingFlow(Flow):
 
 
 def _is_zero(operand: object) -> bool:
-    return isinstance(operand, Known) and type(operand.value) is int and operand.value == 0
+    """With None, a key's first term is its start."""
+    return isinstance(operand, Known) and repr(operand.value) in ("0", "None")
 
 
 def _are_lists(shape: Shape) -> bool:

@@ -33,6 +33,8 @@ FOLDS = [
     ({}, "a[b['w']] = a.get(b['w'], 0) + b['x']", ADD_UP),
     ({}, "a[b['n']] = b['w']", "a.update(b)"),
     ({}, "return {**a, b['w']: b['tags']}", "return {**a, **b}"),
+    ({}, "if b['w'] in a: a[b['w']] += b['x']\n    else: a[b['w']] = b['x']", ADD_UP),
+    ({}, "a.setdefault(b['w'], []).append(b['n'])", "for k, v in b.items(): a.setdefault(k, []).extend(v)"),
     (defaultdict(float), "a[b['w']] += b['x']", ADD_UP),
     (defaultdict(list), "a[b['w']].append(b['n'])", "for k, v in b.items(): a[k] += v"),
     (defaultdict(set), "a[b['w']].add(b['n'])", "for k, v in b.items(): a[k] |= v"),
@@ -126,7 +128,7 @@ def test_containers_may_be_their_own_states(single, joined):
 
 
 @pytest.mark.parametrize("odd", [float("nan"), 2**70, frozenset({1})])
-@pytest.mark.parametrize(("initial", "binop", "combine"), [FOLDS[7], FOLDS[15]])
+@pytest.mark.parametrize(("initial", "binop", "combine"), [FOLDS[7], FOLDS[17]])
 def test_python_takes_over_from_a_member_that_has_no_form_on_columns(odd, initial, binop, combine):
     rows = rows_of(1, in_eighths=True)
     rows[700]["w"] = odd

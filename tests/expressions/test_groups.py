@@ -8,11 +8,13 @@ from collections import Counter, defaultdict, namedtuple
 from decimal import Decimal
 
 import pytest
-from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, check, exactly
-from functions_of_groups import OF_ANY_ITEMS, OF_NUMBERS, OTHER_EXPRESSIONS, expressions, function_of
+from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, check, define, exactly
+from functions_of_groups import IMPORTS, OF_ANY_ITEMS, OF_NUMBERS, OTHER_EXPRESSIONS, expressions, function_of
 
 from daskmr.columns.packing import pack
 from daskmr.columns.vectors import Constant, Failure
+from daskmr.expressions.compiler.program import walk
+from daskmr.expressions.compiler.translate import translate
 from daskmr.expressions.operations.dispatch import PureFunction
 from daskmr.expressions.operations.group_table import CHANGES, DEFAULTDICT
 from daskmr.expressions.operations.table import FUNCTIONS
@@ -140,3 +142,43 @@ def test_changes_give_what_python_makes_in_place(kind, item, seed):
         held, expected = (held, before) if any(failed) else (result, expected)
         assert exactly(held.tolist()) == exactly(expected)
         assert list(map(type, held.tolist())) == list(map(type, expected))
+
+
+#: Each puts a term `v` with the others of its key `k` in a dict `d`.
+STARTED = [
+    "d.setdefault(k, []).append(v)",
+    "d.setdefault(k, set()).add(v)",
+    "if k in d: d[k] += v\nelse: d[k] = v",
+    "if k not in d.keys(): d[k] = v\nelse: d[k] = d[k] + v",
+    "if k not in d: d[k] = 0.5\nd[k] += v",
+    "if k not in d: d[k] = []\nd[k].append(v)",
+    "if k in d: d[k].append(v)\nelse: d[k] = [v]",
+    "if k not in d: d[k] = {v}\nelse: d[k].add(v)",
+]
+
+
+def filling(statements, start="{}", result="d"):
+    body = statements.replace("\n", "\n        ")
+    loop = f"for k, v in zip(record[0], record[1]):\n        {body}"
+    return define(f"{IMPORTS}def f(record):\n    d = {start}\n    {loop}\n    return {result}\n")
+
+
+@pytest.mark.parametrize("statements", STARTED)
+def test_a_loop_that_starts_each_new_key_runs_all_its_rounds_at_once(statements):
+    function = filling(statements)
+    assert not any(getattr(one, "in_turn", False) for one in walk(translate(function, "value", {}).body))
+    assert check(function, records_of(USUAL["prices"], 0)) == (25, 25)
+    for item in (USUAL | AWKWARD).values():
+        check(function, records_of(item, 1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        filling("d[k % 3] += v", "defaultdict(float)", "d[0], d[record[2]], d"),
+        filling("d[k % 3].append(v)", "defaultdict(list)", "len(d[5]), d[1], dict(d)"),
+        filling("d['ab'[k % 2]] += v", "{'b': 0, 'a': 0.5}"),
+    ],
+)
+def test_a_defaultdict_gets_a_key_that_is_read_and_a_dict_keeps_its_own(function):
+    assert check(function, records_of(USUAL["ints"], 0)) == (25, 25)

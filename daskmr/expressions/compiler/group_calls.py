@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import itertools
+import math
 import statistics
 from abc import ABC
 from collections import Counter, defaultdict
@@ -20,14 +21,16 @@ from daskmr.expressions.operations.table import FUNCTIONS, ITERATORS, SYNTAX
 
 #: They read their first argument to its end, be it an iterator or not.
 _READ_ALL = (
-    *(Counter, dict.fromkeys, statistics.mean, statistics.fmean),
+    *(Counter, dict.fromkeys, math.prod, statistics.mean, statistics.fmean),
     *(statistics.median, statistics.median_low, statistics.median_high),
     *(statistics.variance, statistics.pvariance, statistics.stdev, statistics.pstdev),
 )
 #: How many of their arguments they loop over.
 _LOOP_OVER: dict[Any, int | None] = {
     **dict.fromkeys([itertools.chain, itertools.product]),
-    **dict.fromkeys([itertools.combinations, itertools.permutations, itertools.pairwise], 1),
+    **dict.fromkeys(
+        [itertools.accumulate, itertools.combinations, itertools.permutations, itertools.pairwise], 1
+    ),
     itertools.chain.from_iterable: 1,
 }
 

@@ -6,6 +6,7 @@ import ast
 from typing import Any
 
 from daskmr.columns.classes import Attribute
+from daskmr.expressions.compiler.first_terms import is_simple, started_tally
 from daskmr.expressions.compiler.program import (
     Accumulate,
     Change,
@@ -37,6 +38,17 @@ class ItemTranslator(ExpressionTranslator):
             InBulk(IN_BULK["setitem"], pair) if pair else None
         )
 
+    def _expression(self, node: ast.expr, scope: Scope) -> Value:
+        """Reading a defaultdict may give it a key. In a loop, a record for which it does goes to Python."""
+        match node:
+            case ast.Subscript(ast.Name(name) as whole, key) if not (
+                self.loop_depth or isinstance(key, ast.Slice)
+            ) and _is_defaultdict(name, scope):
+                at = self._value(key, scope)
+                self.change(self._value(whole, scope), CHANGES["default at"], at)
+                return self.apply(GETITEM, self._value(whole, scope), at)
+        return super()._expression(node, scope)
+
     def augment_item(self, target: ast.Subscript, kind: ast.operator, term: ast.expr, scope: Scope) -> None:
         whole, key = self._value(target.value, scope), self._value(target.slice, scope)
         old = self.apply(GETITEM, whole, key)
@@ -57,7 +69,7 @@ class ItemTranslator(ExpressionTranslator):
     def tally(self, node: ast.stmt, scope: Scope) -> bool:
         """Translate a statement that only puts a term with others, as one step, if it is one."""
         start = len(self.body)
-        if not ((found := _tallied(node)) and self._tally(node, scope, *found)):
+        if not ((found := started_tally(node) or _tallied(node)) and self._tally(node, scope, *found)):
             return False
         # Python works out some parts twice, and reads the total before it works out the term.
         for one in walk(self.body[start:-1]):
@@ -85,6 +97,8 @@ class ItemTranslator(ExpressionTranslator):
                 value = self._value(ast.copy_location(ast.Tuple([key, term]), node) if key else term, scope)
                 self.body.append(Accumulate([self.operand(value)], Total(self.job, name, update, *start)))
                 return True
+        if update == "add or start" and not self._is_named(ast.Name("set", ast.Load()), set, scope):
+            return False
         is_fixed = key and (isinstance(key, ast.UnaryOp) or self.constant(key, scope))
         if not key or (is_fixed and "defaultdict" not in scope.function.__code__.co_names):
             return False
@@ -126,6 +140,19 @@ class ItemTranslator(ExpressionTranslator):
                 raise UntranslatableError(f"self.{name} is changed, and is also used in another way")
 
 
+def _is_defaultdict(name: str, scope: Scope) -> bool:
+    return "defaultdict" in scope.function.__code__.co_names and any(
+        isinstance(one, ast.Assign)
+        and any(
+            isinstance(part, ast.Name) and part.id == name
+            for target in one.targets
+            for part in ast.walk(target)
+        )
+        and "defaultdict(" in ast.unparse(one.value)
+        for one in ast.walk(scope.definition)
+    )
+
+
 def _tallied(node: ast.stmt) -> tuple[Any, ...] | None:
     """The update, what it is of, any key, the term, and any value for a missing key."""
     match node:
@@ -158,6 +185,4 @@ def _tallied(node: ast.stmt) -> tuple[Any, ...] | None:
 
 def _is_repeat(node: ast.expr, other: ast.expr) -> bool:
     """Whether they are the same text, which gives the same whether it is worked out once or twice."""
-    kinds = ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.Tuple, ast.expr_context
-    is_simple = all(isinstance(one, kinds) for side in (node, other) for one in ast.walk(side))
-    return is_simple and ast.unparse(node) == ast.unparse(other)
+    return is_simple(node) and ast.unparse(node) == ast.unparse(other)

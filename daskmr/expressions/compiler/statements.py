@@ -15,6 +15,7 @@ from os.path import basename
 from daskmr.expressions.compiler.branches import BranchTranslator
 from daskmr.expressions.compiler.comprehensions import names_in
 from daskmr.expressions.compiler.edit_loops import as_update, edits_items
+from daskmr.expressions.compiler.first_terms import with_guards_joined
 from daskmr.expressions.compiler.program import (
     ENDLESS,
     Assign,
@@ -102,7 +103,7 @@ class Translator(BranchTranslator):
             {name for name, held in scope.names.items() if isinstance(held, Iterated)},
             self.origin,
         )
-        for statement in statements:
+        for statement in with_guards_joined(statements):
             self.origin = f"{basename(scope.function.__code__.co_filename)}, line {statement.lineno}"
             with located(statement, scope):
                 if not self.tally(statement, scope):

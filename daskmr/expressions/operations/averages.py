@@ -13,10 +13,18 @@ from daskmr.columns.kernels.folds import add_exactly
 from daskmr.columns.kernels.lists import add_items
 from daskmr.columns.packing import pack
 from daskmr.columns.vector import Decimals, Numbers, Vector
-from daskmr.columns.vectors import Lists, failed_at, from_floats, replaced, spread
+from daskmr.columns.vectors import Constant, Lists, failed_at, from_floats, replaced, spread
 from daskmr.expressions.operations import decimals
 from daskmr.expressions.operations.dispatch import Partly, Result
-from daskmr.expressions.operations.items import Container, Ordered, flat_items_of, sums_of
+from daskmr.expressions.operations.items import (
+    Container,
+    Ordered,
+    flat_items_of,
+    items_of,
+    joined,
+    singletons,
+    sums_of,
+)
 from daskmr.expressions.operations.ordering import as_floats, in_order
 
 #: Whether `sum` makes up for the rounding errors of adding floats, and for those of adding ints to floats.
@@ -36,6 +44,14 @@ def exact_total(whole: Container, /) -> Result:
     if not isinstance(items, Numbers) or items.kind is float or items.magnitude * len(items) >= 2**63:
         return None
     return Numbers(sums_of(lists, items.values))
+
+
+def total_from(whole: Ordered, /, start: int | float) -> Result:
+    return (
+        float_total(joined(singletons(Constant(start, len(whole))), items_of(whole)))
+        if repr(start) != "-0.0"
+        else None
+    )
 
 
 def float_total(whole: Ordered, /) -> Result:

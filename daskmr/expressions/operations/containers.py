@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns.buffers import Array, bounds_of
+from daskmr.columns.hashed import Mappings
 from daskmr.columns.instances import Instances
 from daskmr.columns.plain import SCALARS, is_plain_class
 from daskmr.columns.texts import Texts
@@ -166,6 +167,10 @@ def copied(kind: type) -> Callable[..., Result]:
         return lists if lists.kind is kind else Lists(kind, lists.items, lists.starts, lists.ends)
 
     return kernel
+
+
+def copy(whole: Lists | Fields | Dicts | Mappings, /) -> Result:
+    return None if whole.kind is tuple else whole
 
 
 def unpack_in_python(iterable: Any, count: int, starred: int) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from daskmr.columns.plain import SCALARS
 from daskmr.columns.vector import UnfitBatchError
 from daskmr.expressions.operations import containers, mappings, ordering, sequences, sets
 from daskmr.expressions.operations.dispatch import PureFunction, Result
@@ -67,10 +68,21 @@ def _add_at(totals: Any, terms: list[Any]) -> None:
         totals[key] = containers.in_place(operator.add)(totals[key], term)
 
 
-def _at_each(name: str) -> Callable[..., None]:
+def _sum_or_start(totals: Any, terms: list[Any], start: Any) -> None:
+    for key, term in terms:
+        if not (isinstance(totals, dict) and type(term) in SCALARS):
+            raise UnfitBatchError
+        if key in totals or start is not None:
+            term = containers.in_place(operator.add)(totals.get(key, start), term)
+        totals[key] = term
+
+
+def _at_each(name: str, start: type | None = None) -> Callable[..., None]:
     def at_each(groups: Any, terms: list[Any]) -> None:
+        if start and not isinstance(groups, dict):
+            raise UnfitBatchError
         for key, term in terms:
-            groups[key] = CHANGES[name].python(groups[key], term)
+            groups[key] = CHANGES[name].python(start() if start and key not in groups else groups[key], term)
 
     return at_each
 
@@ -94,9 +106,17 @@ CHANGES = {
         change("default at", _read, mappings.after_reading),
         change("add at", _add_at, mappings.added_at),  # d[key] += term
         change("add from", _add_from, mappings.added_from),  # d[key] = d.get(key, start) + term
-        change("append at", _at_each("append"), mappings.appended_at),  # d[key].append(term)
-        change("set at", _at_each("add"), mappings.inserted_at),  # d[key].add(term)
+        change(
+            "append at", _at_each("append"), mappings.filled_at(list, starts=False)
+        ),  # d[key].append(term)
+        change("set at", _at_each("add"), mappings.filled_at(set, starts=False)),  # d[key].add(term)
     )
 }
 # Operations are told apart by their names, and "add" is that of `+`.
 CHANGES["add"] = replace(change("add", None, sets.added), name="add member")
+# These give a plain dict the keys that it lacks. What else holds of them is known by their names.
+CHANGES["sum or start"] = change("add from", _sum_or_start, mappings.added_from)
+CHANGES["append or start"] = change(
+    "append at", _at_each("append", list), mappings.filled_at(list, starts=True)
+)
+CHANGES["add or start"] = change("set at", _at_each("add", set), mappings.filled_at(set, starts=True))

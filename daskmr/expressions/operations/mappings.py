@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from daskmr.columns.texts import Texts
 from daskmr.columns.vector import Numbers, Vector
 from daskmr.columns.vectors import Constant, Dicts, Fields, Lists, failed_at, pairs, replaced
 from daskmr.expressions import totals
-from daskmr.expressions.operations import sets
+from daskmr.expressions.operations import averages, sets
 from daskmr.expressions.operations.containers import zipped
 from daskmr.expressions.operations.dispatch import Partly, Result
 from daskmr.expressions.operations.items import (
@@ -162,6 +163,10 @@ def value_at(mappings: Mappings, key: Vector, /) -> Result:
     return found and Partly(found[0], found[1] if mappings.kind is dict else None)
 
 
+def total(counters: Mappings, /) -> Result:
+    return averages.exact_total(counters.side(1)) if counters.kind is Counter else None
+
+
 def with_item(dicts: Dicts | Mappings, key: Vector, value: Vector, /) -> Result:
     return _stored(as_mappings(dicts), Mappings(dict, singletons(pairs(key, value))))
 
@@ -250,19 +255,37 @@ def _insert(members: Vector, numbers: Array, terms: Vector) -> Vector | None:
     return cast("Vector | None", sets.updated(members, grouped(numbers, len(members), terms)))
 
 
-def added_from(dicts: Dicts | Mappings, terms: Lists | Fields, start: int | float, /) -> Result:
-    return _accumulated(as_mappings(dicts), terms, lambda count: Constant(start, count), _add)
+def added_from(dicts: Dicts | Mappings, terms: Lists | Fields, start: int | float | None, /) -> Result:
+    """With no start, a key's first term is its value. That is like starting at 0, but for -0.0."""
+
+    def add(sums: Vector, numbers: Array, more: Vector) -> Vector | None:
+        return (
+            None if start is None and not totals.can_update(more, "add", more) else _add(sums, numbers, more)
+        )
+
+    return _accumulated(
+        as_mappings(dicts), terms, lambda count: Constant(0 if start is None else start, count), add
+    )
 
 
-def added_at(mappings: Mappings, terms: Lists | Fields, /) -> Result:
+def added_at(dicts: Dicts | Mappings, terms: Lists | Fields, /) -> Result:
+    mappings = as_mappings(dicts)
     factory = int if mappings.kind is Counter else mappings.factory
-    return added_from(mappings, terms, factory()) if factory in (int, float) else None
+    if factory in (int, float):
+        return added_from(mappings, terms, factory())
+    made = added_from(mappings, terms, 0) if mappings.kind is dict else None
+    if not isinstance(made, Mappings) or (made.entries.sizes > mappings.entries.sizes).any():
+        return None  # a key is missing
+    return _as_table(made) if isinstance(dicts, Dicts) else made
 
 
-def appended_at(mappings: Mappings, terms: Lists | Fields, /) -> Result:
-    return _accumulated(mappings, terms, empty_lists, _append) if mappings.factory is list else None
+def filled_at(kind: type, *, starts: bool) -> Callable[..., Result]:
+    """Of lists or of sets. Unless it `starts` one for a new key, a defaultdict must."""
 
+    def kernel(dicts: Dicts | Mappings, terms: Lists | Fields, /) -> Result:
+        mappings = as_mappings(dicts)
+        if not (starts or mappings.factory is kind):
+            return None
+        return _accumulated(mappings, terms, partial(_fresh, kind), _append if kind is list else _insert)
 
-def inserted_at(mappings: Mappings, terms: Lists | Fields, /) -> Result:
-    is_of_sets = mappings.factory is set
-    return _accumulated(mappings, terms, lambda count: _fresh(set, count), _insert) if is_of_sets else None
+    return kernel

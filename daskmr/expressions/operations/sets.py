@@ -145,6 +145,10 @@ def is_subset(common: Array, own: Array, others: Array) -> Array:
     return common == own
 
 
+def is_superset(common: Array, own: Array, others: Array) -> Array:
+    return common == others
+
+
 def are_equal(common: Array, own: Array, others: Array) -> Array:
     return (common == own) & (common == others)
 

@@ -176,7 +176,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _comparison(operator.lt, np.less),
         _comparison(operator.le, np.less_equal, sets.relation(sets.is_subset)),
         _comparison(operator.gt, np.greater),
-        _comparison(operator.ge, np.greater_equal),
+        _comparison(operator.ge, np.greater_equal, sets.relation(sets.is_superset)),
         _function(operator.not_, containers.negation, gives="bool"),
         _function(operator.contains, *_CONTAINS, json_values.contains, gives="bool"),
         PureFunction(
@@ -213,7 +213,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(round, numbers.to_int(np.rint), numbers.round_to, gives="alike"),
         _function(min, containers.extreme_of_two(np.less), ordering.extreme(greatest=False), gives="alike"),
         _function(max, containers.extreme_of_two(np.greater), ordering.extreme(greatest=True), gives="alike"),
-        _function(sum, averages.exact_total, averages.float_total, gives="alike"),
+        _function(sum, averages.exact_total, averages.float_total, averages.total_from, gives="alike"),
         _function(math.fsum, averages.rounded_sum(divides=False), gives="number"),
         _function(statistics.fmean, averages.rounded_sum(divides=True), gives="number"),
         _function(statistics.mean, averages.mean, gives="number"),
@@ -227,6 +227,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
         _function(sorted, ordering.in_order),
         _function(set, sets.of_items, sets.empty),
         _function(dict.fromkeys, mappings.of_keys),
+        _function(math.prod),
         _function(Counter, mappings.counted, mappings.empty_counters),
         _function(any, containers.quantifier(every=False), gives="bool"),
         _function(all, containers.quantifier(every=True), gives="bool"),
@@ -302,6 +303,7 @@ ITERATORS: dict[Any, PureFunction] = {
     enumerate: _listing(enumerate, containers.enumerated),
     zip: _listing(zip, containers.zipped),
     reversed: _listing(reversed, sequences.backwards),
+    itertools.accumulate: _listing(itertools.accumulate),
     itertools.chain: _listing(itertools.chain, sequences.chained),
     itertools.chain.from_iterable: _listing(itertools.chain.from_iterable, sequences.flattened),
     itertools.combinations: _listing(itertools.combinations, sequences.combinations),
@@ -387,6 +389,9 @@ METHODS = _by_name(
         _method(one.__name__, sets.algebra(one), gives="")
         for one in (set.union, set.intersection, set.difference)
     ),
+    _method("issuperset", sets.relation(sets.is_superset), gives="bool"),
+    _method("total", mappings.total, gives="number"),
+    _method("copy", containers.copy, gives=""),
     _method("most_common", ordering.most_common, gives=""),
     _method("total_seconds", times.total_seconds, gives="number"),
 )
