@@ -9,11 +9,14 @@ from itertools import islice
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from daskmr.base.shipping.records import dumps as dumps
 
 CHUNK_BYTES = 2**20
 MAX_CHUNK_RECORDS = 8192
 _SAMPLES = 8
+_ARRAY_BYTES = 128
 _MOST_FIELDS = 256
 #: How many records a loop may take between two that it measures.
 #: A prime, so that it falls on every part of any short pattern in the records.
@@ -31,6 +34,8 @@ def estimate_bytes(values: Sequence[Any]) -> int:
 
 def measure_bytes(values: list[Any]) -> int:
     """Like `estimate_bytes`, but it cannot miss a rare, huge item."""
+    if all(type(value) is np.ndarray and not value.dtype.hasobject for value in values):  # slow to pickle
+        return sum(_ARRAY_BYTES + value.nbytes for value in values)
     return max(estimate_bytes(values), len(dumps(values)))
 
 
