@@ -135,7 +135,7 @@ def mapped(
             runner.note_in_python(len(batch))
             yield batch
 
-    batches = batches_of(partition)
+    batches = chain.from_iterable(map(runner.cut, batches_of(partition)))
     ready: list[tuple[AnyBatch, Vector, Outcome]] = []
     for batch in batches:
         if found := runner.on(batch):

@@ -120,6 +120,9 @@ class _Walk:
             at, found = at + 1, None
         if at == len(self._steps):
             yield batch
+        elif len(pieces := self._runners[at].cut(batch)) > 1:
+            for piece in pieces:
+                yield from self._from(at, piece)
         elif len(batch):
             end = self._end_of_python(at)
             if (at, end) not in self._loops:

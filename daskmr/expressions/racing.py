@@ -7,6 +7,7 @@ samples of a batch, and drops what they give. They are small at first, so a bad 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from time import thread_time
@@ -22,7 +23,7 @@ from daskmr.expressions.evaluate import Outcome
 
 SLOWER = "Python was faster"
 #: The first race is held after this many records, and another whenever there are so many times more.
-_FIRST_RECORDS, _LATER = 200, 16
+_FIRST_RECORDS, _LATER = 64, 16
 #: Seconds that a task must gain by leaving columns, and that a sample must take to be believed.
 _AT_STAKE, _TELLING = 0.02, 0.002
 #: Python takes longer than this to be given a record and to call a function.
@@ -85,6 +86,8 @@ class Schedule:
     def __init__(self) -> None:
         #: How many it has had, either way.
         self.records = 0
+        #: The largest batch that has run on columns, and the largest that is to be tried.
+        self.fitted, self.most_records = 0, sys.maxsize
         self._next_race, self._pause, self._pause_ends = _FIRST_RECORDS, "", 0
         #: With the seconds that columns have cost since the first.
         self._verdict, self._lost = Verdict(), 0.0

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from daskmr.columns.batches import AnyBatch
+from daskmr.columns.batches import AnyBatch, VectorBatch, places_of, sliced
 from daskmr.columns.kernels.native import if_compiled
 from daskmr.columns.vector import UnfitBatchError, Vector
 from daskmr.expressions import usage
@@ -21,9 +21,11 @@ _SWITCHED_OFF = "vectorize is off"
 _MOSTLY_UNSURE = "most records fell back"
 _UNFIT = "a value is very large, is of a class of your own, or is changed in place"
 _NOT_COMPILED = "a kernel is not compiled yet"
+_TOO_LARGE = "it makes too much of one batch"
 _REBOUND = "a variable that it reads is changed by another function"
 #: After this many records that mostly fell back, a task stops trying.
 _PATIENCE = 20_000
+_LEAST_PIECE = 8
 
 
 class ColumnRunner:
@@ -63,6 +65,15 @@ class ColumnRunner:
             outcome.add_counts()
             self.note_on_columns(len(arguments[0]), len(outcome.unsure))
         return outcome
+
+    def cut(self, batch: AnyBatch) -> Sequence[AnyBatch]:
+        """In pieces, if it is known to make more of so many records than columns may hold."""
+        most = self._races.most_records
+        vector = "" if len(batch) <= most or is_of_objects(batch) else self.vector_for(batch)
+        if isinstance(vector, str):
+            return [batch]
+        whole = VectorBatch(vector, places_of(batch))
+        return [sliced(whole, start, start + most) for start in range(0, len(batch), most)]
 
     def vector_for(self, batch: AnyBatch) -> Vector | str:
         """A batch as a vector, or the reason why it is left to Python."""
@@ -110,15 +121,23 @@ class ColumnRunner:
     # The two ways, for a race. Neither counts or notes anything.
 
     def on_columns(self, *arguments: Vector) -> Outcome | None:
+        size, races = len(arguments[0]), self._races
         if self.obstacle or not (program := self.program()):
+            return None
+        if size > races.most_records:
+            self._declined = _TOO_LARGE
             return None
         try:
             with if_compiled():
                 outcome = evaluate(program, *arguments)
+                races.fitted = max(races.fitted, size)
                 return outcome if self._keeps is None else _kept(arguments[0], outcome, self._keeps)
             self._declined = _NOT_COMPILED
         except UnfitBatchError:
-            self.obstacle = _UNFIT
+            if 0 < races.fitted <= size // 3 and size >= 4 * _LEAST_PIECE:  # so it may be only its size
+                races.most_records, self._declined = size // 4, _TOO_LARGE
+            else:
+                self.obstacle = _UNFIT
         return None
 
     def in_python(self, *arguments: list[Any]) -> list[Any]:

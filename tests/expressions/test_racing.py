@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from against_python import ROUNDS, both_ways, usage_of
+from against_python import ROUNDS, both_ways, small_batches_too, usage_of  # noqa: F401
 from support import run, write
 
 import daskmr as mr
@@ -144,3 +144,11 @@ def test_seeded_steps_draw_the_same_numbers_whoever_wins_between_them(monkeypatc
         random.seed(0)
         drawn.append(run(bag).value)
     assert drawn[0] == drawn[1]
+
+
+@pytest.mark.usefixtures("small_batches_too")
+def test_a_batch_of_which_a_function_makes_too_much_runs_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr("daskmr.columns.vector.MAX_ROWS", 30_000)
+    lines = mr.read_text(write(tmp_path / "a.txt", "50\n" * 1_999 + "x"))
+    result = both_ways(lines.map(lambda line: sum(n % 3 for n in range(int(line)))), max_bad_records=1)
+    assert usage_of(result) == {"map(lambda)": (1_999, 1, 0)} and result.rejects[0].place.number == 2_000
