@@ -37,6 +37,9 @@ class Attribute:
 
     name: str
 
+    def __str__(self) -> str:
+        return self.name
+
 
 class Traits(NamedTuple):
     #: The methods and properties that the user wrote, by name.

@@ -70,9 +70,15 @@ def of_member(needs: Needs, kind: type, keys: Sequence[Hashable], key: Hashable)
         return of_field(needs, key)
     # An attribute that is no field may be a property, which could read any.
     read = [(key_of(kind, one.name) if isinstance(one, Attribute) else one, needs[one]) for one in needs]
+    read = [(one, inner) for one, inner in read if one in keys or not _is_of_class(kind, one)]
     if isinstance(key, int):
         return of_item(combined({one: inner} for one, inner in read), key, len(keys))
-    return needs.get(key) if all(one in keys for one in needs) else ALL
+    return needs.get(key) if all(one in keys for one, _ in read) else ALL
+
+
+def _is_of_class(kind: type, key: Hashable) -> bool:
+    """Whether it names a number or a text that the class has for all its objects."""
+    return isinstance(key, Attribute) and type(getattr(kind, key.name, None)) in (int, float, str)
 
 
 def projected(vector: Vector, needs: Needs | None) -> Vector:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from daskmr.columns.buffers import Array, objects
+from daskmr.columns.classes import code_of
 from daskmr.columns.packing import pack
+from daskmr.columns.plain import is_plain_class
 from daskmr.columns.texts import Bytes, Texts, coded_by
 from daskmr.columns.vector import Objects, Vector
 from daskmr.columns.vectors import Lists, Mixed, Struct, merge
@@ -22,14 +24,17 @@ _CONTAINERS = frozenset({tuple, list, dict, set, frozenset})
 class LateObjects(Objects):
     """Plain objects that are held in another form, and are put in an array only if that is asked for."""
 
-    is_plain = True
-
     def made(self) -> Sequence[Any] | Array:
         raise NotImplementedError
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
         return made if isinstance(made := self.made(), np.ndarray) else objects(made)
+
+    @property
+    def is_plain(self) -> bool:  # type: ignore[override]
+        """They come from constants, which are plain but for a table of the user's objects."""
+        return code_of(self.kind) is None or is_plain_class(self.kind)
 
     def like(self, values: Array) -> Any:
         return Objects(self.kind, values)

@@ -32,6 +32,10 @@ def shape_after(
         ):
             if key in (shapes.keys_in(whole := _opened(flow, given[0])) or ()):
                 return shapes.union(_with_item(one, key, given[2]) for one in whole)
+        case "_asdict", _ if all(
+            isinstance(one, shapes.Display) and hasattr(one.kind, "_fields") for one in given[0]
+        ):
+            return shapes.union(map(_as_dict, given[0]))
         case "check class", [None, kind, _]:
             fitting = (
                 one
@@ -65,6 +69,10 @@ def _with_field(flow: shapes.Flow, one: Any, name: str, value: shapes.Shape) -> 
         return _with_item(one, key_of(one.kind, name), value)
     flow.use(frozenset({one}), value)
     return frozenset({one}) if isinstance(one, shapes.OfClass) else shapes.OTHER
+
+
+def _as_dict(display: Any) -> shapes.Shape:
+    return shapes.display(dict, zip(display.kind._fields, (item for _, item in display.items), strict=False))
 
 
 def _with_item(display: Any, key: Hashable, value: shapes.Shape) -> shapes.Shape:

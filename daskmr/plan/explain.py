@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dask.utils import format_bytes
 
 from daskmr.base.counters import printable
+from daskmr.columns.classes import Attribute
 from daskmr.columns.needs import ALL, EACH, Needs
 from daskmr.io.storage.sources import Listing
 from daskmr.plan.analysis import title_of
@@ -98,7 +99,7 @@ def _kept(needs: Needs | None) -> list[str]:
 
 def _paths(needs: Needs) -> Iterator[str]:
     for key, inner in needs.items():
-        if type(key) in (int, str):
+        if type(key) in (int, str, Attribute):
             yield from [f"{key}.{path}" for path in _paths(inner)] or [str(key)]
         elif key is EACH:
             yield from _paths(inner)

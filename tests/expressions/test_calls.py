@@ -51,6 +51,7 @@ ROWS = [{"a": str(number), "b": "xyz"[: number % 4]} for number in range(12)]
         "return any_number(row['a']), any_number(1, row['a'], 2, scale=2, z=row['b'], y=1)",
         "return twice(row['a'], 1), twice(row['a'], c=1, b=row['b'])",
         "return three(**row), three(1, row['a'], **OPTIONS), three(*(row['a'] + 'z')[:2], **{'c': 2})",
+        "return CASTS['ab'[len(row['b']) % 2]](row['a']), CASTS[row['b'][:1] or 'a'](row['a'])",
         "return cached(row['b'])",
         "return functools.reduce(lambda a, b: b + a, row['b']), functools.reduce(operator.add, row['a'], '')",
         "return functools.reduce(lambda total, digit: total + int(digit), row['a'], 0)",
@@ -99,6 +100,11 @@ def test_a_loop_over_a_constant_reads_only_its_fields():
 def test_what_is_read_after_a_message_is_needed(write):
     source = f"def f(row):\n    if row['bad']:\n        {write}\n        return row['b']\n    return row['c']"
     assert Udf(define(HELPERS + source)).analysed({}).needs()[0].keys() == {"bad", "a", "b", "c"}
+
+
+def test_a_record_that_may_hold_more_arguments_is_needed_whole():
+    udf = Udf(define(HELPERS + "f = lambda record: three(*record)[0]")).analysed({})
+    assert udf.needs() == [{WHOLE: {}}]
 
 
 def test_a_program_is_out_of_date_when_its_constant_changes():

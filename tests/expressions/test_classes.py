@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501 (rows of programs)
 
+import pyarrow.parquet as pq
 import pytest
 from against_python import both_ways, check, define, small_batches_too, usage_of  # noqa: F401
 
@@ -183,6 +184,7 @@ class Shown(enum.Enum):
         return self.name.lower()
 
 ZERO, MISSING = Vec(0, 0), object()
+ENTRIES = {n: Entry(n) for n in range(3)}
 CITIES = {n: Trip("abc"[n], n) for n in range(3)}
 """
 NUMBERS = list(range(-3, 12))
@@ -212,6 +214,9 @@ def on_columns(source, records=NUMBERS):
         "Vec(x, 1) == Vec(2, 1), Vec(x, 1) != Vec(2, x), Point(1, x) >= Point(x, 3)",
         "Version(x) >= Version(2), Version(x)(3), vars(Version(x)), json.dumps(Point(x).__dict__)",
         "f'{Shown(x % 2)}', str(Shown.ON), Shown(x % 2) == Shown.ON",
+        "(Entry(x) if x else None) or x, not Tally()",
+        "ENTRIES[x].km, ENTRIES.get(x + 1), x in ENTRIES, isinstance(x, int | float)",
+        "Trip(*('a', x, 1.5)[: x % 4]), '{left}'.format(**Pair(x)._asdict())",
         "not Vec(x, 1), len(Vec(1, x)), str(Vec(x, 1)), f'{Vec(x, 1)}!'",
         "(Square(x) if x % 2 else Cube(x)).describe(), [one.area() for one in (Square(x), Cube(x))]",
         "isinstance(Cube(x) if x else None, Shape), isinstance(x, (Point, int)), isinstance(Size(0), Size)",
@@ -360,3 +365,37 @@ def test_jobs_run_on_columns(name):
     result = both_ways(job(JOBS[name]))
     assert result.value
     assert all(fell_back == in_python == 0 for _, fell_back, in_python in usage_of(result).values())
+
+
+@pytest.mark.usefixtures("small_batches_too")
+@pytest.mark.parametrize("write", [mr.write_parquet, mr.write_csv, mr.write_jsonl, mr.write_text])
+@pytest.mark.parametrize(
+    "made",
+    [
+        "Trip('a', x)",
+        "Pair(x, 'a')",
+        "Point(x)",
+        "(Pair(x % 3), Point(x))",
+        "(x, Trip('a', x))",
+        "{'at': Point(x), 'to': Pair(x)}",
+    ],
+)
+def test_writers_take_objects_on_columns_as_they_take_pythons(write, made, tmp_path):
+    function, written = define(f"{CLASSES}f = lambda x: {made}"), []
+    for name, bag in [
+        ("columns", mr.from_sequence(range(9), npartitions=1).map(function)),
+        ("python", mr.from_sequence([function(x) for x in range(9)], npartitions=1)),
+    ]:
+        mr.compute(write(bag, tmp_path / name, compute=False), scheduler="sync", history=False)
+        (part,) = (tmp_path / name).glob("part-*")
+        written.append(pq.read_table(part) if write is mr.write_parquet else part.read_text())
+    assert written[0] == written[1]
+
+
+def test_a_shuffle_carries_only_the_fields_that_are_read():
+    ordered = job("""
+        boxes = numbers.map(lambda x: Box("a" * 50, [x], Point(x)))
+        return mr.sort(boxes, key=lambda box: -box.at.x).map(lambda box: box.at.norm())
+    """)
+    assert "keeps at.UNIT, at.x, at.y;" in ordered.explain()
+    assert both_ways(ordered).value == list(range(2009, 9, -1))

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import operator
 from abc import ABC
+from collections.abc import Sequence
 from inspect import Parameter
+from itertools import takewhile
 from typing import cast
 
 from daskmr.base.shipping.annotations import signature_of
@@ -17,7 +20,7 @@ from daskmr.expressions.compiler.program import (
 )
 from daskmr.expressions.compiler.writing import Scope, Value
 from daskmr.expressions.operations import instances
-from daskmr.expressions.operations.table import GETITEM, METHODS
+from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, METHODS
 from daskmr.expressions.shapes import keys_in
 
 _NAMED = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
@@ -27,9 +30,7 @@ class ArgumentTranslator(ComprehensionTranslator, ABC):
     def arguments_of(
         self, call: ast.Call, callee: Value, scope: Scope
     ) -> tuple[list[Value], dict[str, Value]]:
-        arguments = [
-            one for node in call.args for one in self._arguments(node, callee, len(call.args), scope)
-        ]
+        arguments = [one for node in call.args for one in self._arguments(node, call, callee, scope)]
         keywords: dict[str, Value] = {}
         for keyword in call.keywords:
             value = self._value(value_of(keyword), scope)
@@ -41,14 +42,47 @@ class ArgumentTranslator(ComprehensionTranslator, ABC):
             keywords |= more
         return arguments, keywords
 
-    def _arguments(self, node: ast.expr, callee: Value, written: int, scope: Scope) -> list[Value]:
+    def _arguments(self, node: ast.expr, call: ast.Call, callee: Value, scope: Scope) -> list[Value]:
         if not isinstance(node, ast.Starred):
             return [self._value(node, scope)]
         value = self._value(node.value, scope)
         if isinstance(value, Known) and type(value.value) in (tuple, list):
             return list(map(Known, self.resolver.items(value.value)))
-        # Unless its shape says, there are taken to be as many as the function needs.
-        return self.unpacked(value, self.length_of(value) or max(_needed_arguments(callee) - written + 1, 1))
+        if length := self.length_of(value):
+            return self.unpacked(value, length)
+        # There are taken to be as many as the function needs, or else as a class has fields.
+        parameters, written = _parameters(callee), len(call.args) - 1
+        count = max(_needed(parameters) - written, 1)
+        if parameters and count + written == len(parameters) == _needed(parameters):
+            return self.unpacked(value, count)
+        is_made = (
+            isinstance(callee, Known)
+            and isinstance(callee.value, type)
+            and node is call.args[-1]
+            and not call.keywords
+        )
+        optional = takewhile(_has_plain_default, (parameters or [])[written + count :] if is_made else ())
+        return self._at_least(count, self.lists(value), [one.default for one in optional])
+
+    def _at_least(self, count: int, whole: str, defaults: Sequence[object]) -> list[Value]:
+        """A list's items, and the defaults of those that it lacks. Python may take a longer one."""
+        length = self.apply(FUNCTIONS[len], whole)
+        with self.when(
+            self.negated(
+                self.apply(
+                    FUNCTIONS[operator.contains],
+                    Known(tuple(range(count, count + len(defaults) + 1))),
+                    length,
+                )
+            )
+        ):
+            self.left_to_python(whole)
+        items: list[Value] = [self.apply(GETITEM, whole, Known(at)) for at in range(count)]
+        for at, default in enumerate(defaults, count):
+            items.append(item := self.move(self.new_name(), Known(default)))
+            with self.when(self.apply(FUNCTIONS[operator.gt], length, Known(at))):
+                self.move(item, self.apply(GETITEM, whole, Known(at)))
+        return items
 
     def _keywords(self, value: Value, call: ast.Call, callee: Value, positional: int) -> dict[str, Value]:
         """`**value`. Its keys are taken to be those of its shape, or else those that the function takes."""
@@ -84,7 +118,11 @@ def _parameters(callee: Value) -> list[Parameter] | None:
         return None
 
 
-def _needed_arguments(callee: Value) -> int:
-    if (parameters := _parameters(callee)) is None:
+def _has_plain_default(parameter: Parameter) -> bool:
+    return parameter.kind <= parameter.POSITIONAL_OR_KEYWORD and type(parameter.default) in IMMUTABLE
+
+
+def _needed(parameters: Sequence[Parameter] | None) -> int:
+    if parameters is None:
         return 2
     return sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters)

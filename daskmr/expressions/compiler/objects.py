@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from enum import Enum
+from typing import cast
 
 from daskmr.columns.classes import (
     code_of,
@@ -21,7 +22,7 @@ from daskmr.columns.classes import (
     keys_of,
     traits_of,
 )
-from daskmr.columns.plain import BUILT_IN_NAMES, is_plain_class
+from daskmr.columns.plain import BUILT_IN_NAMES, is_plain, is_plain_class
 from daskmr.expressions.compiler.changes import BUILT_IN_METHODS, ChangeTranslator
 from daskmr.expressions.compiler.program import Increment, Known, Operand, Raise, UntranslatableError, walk
 from daskmr.expressions.compiler.writing import Bound, Value
@@ -115,7 +116,8 @@ class ObjectTranslator(ChangeTranslator):
     def is_data(self, known: Known) -> bool:
         """Whether it is a built-in value, whose attributes and methods are operations."""
         value = known.value
-        return not isinstance(value, type) and code_of(type(value)) is None and self.resolver.is_plain(value)
+        is_built_in = not isinstance(value, type) and code_of(type(value)) is None
+        return is_built_in and (self.resolver.is_plain(value) or self._is_table(known))
 
     def method(
         self, receiver: Value, name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]
@@ -242,6 +244,16 @@ class ObjectTranslator(ChangeTranslator):
         def as_it_is() -> Value:
             return super(ObjectTranslator, self).apply(operation, *arguments, **keywords)
 
+        if (
+            operation.name in ("getitem", "get", "contains")
+            and arguments[1:]
+            and not keywords
+            and self._is_table(arguments[0])
+        ):
+            given = [*map(self.operand, arguments[1:]), *[Known(None)] * (operation.name == "get")][:2]
+            return self.assign(
+                instances.IN_TABLE.get(operation.name, operation), [cast(Known, arguments[0]), *given]
+            )
         shown = "str" if operation.name == "format" and len(arguments) == 1 else operation.name
         names = _METHODS.get(shown) if arguments and not keywords else None
         if not (names and any(classes_of(self.shape_of(one)) for one in arguments)):
@@ -271,6 +283,14 @@ class ObjectTranslator(ChangeTranslator):
             first, name, owners, lambda kind, own: self._operated(kind, own, name, others), as_it_is
         )
         return result if isinstance(result, str) else self.move(self.new_name(), result)
+
+    def _is_table(self, value: Value) -> bool:
+        """Whether it is a dict from plain keys to objects of the user's that are not plain."""
+        if not (isinstance(value, Known) and type(table := value.value) is dict) or self.resolver.is_plain(
+            table
+        ):
+            return False
+        return all(map(traits_of, set(map(type, table.values())))) and is_plain(list(table))
 
     def _operated(self, kind: type, own: Value, wanted: str, others: Sequence[Value]) -> Value:
         name = _operator(kind, wanted)

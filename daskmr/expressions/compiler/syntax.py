@@ -19,6 +19,7 @@ from daskmr.expressions.compiler.program import (
     Known,
     Labelled,
     Leave,
+    Raise,
     UntranslatableError,
     unknown,
 )
@@ -37,6 +38,7 @@ OPERATORS: dict[type, Any] = {
 }  # fmt: skip
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _NONE = Known(None)
+_MOST_FUNCTIONS = 32
 
 
 class ExpressionTranslator(ArgumentTranslator):
@@ -193,6 +195,10 @@ class ExpressionTranslator(ArgumentTranslator):
     def _call(self, node: ast.Call, scope: Scope) -> Value:
         receiver: Value | None = None
         match node.func:
+            case ast.Subscript(table, key) if (functions := self.constant(table, scope)) and _are_functions(
+                functions.value
+            ):
+                return self._one_of(functions.value, self._value(key, scope), node, scope)
             case ast.Attribute(ast.Call(function, [], [])) if self._is_named(function, super, scope):
                 callee = self._value(node.func, scope)
             case ast.Attribute(inner, name):
@@ -224,6 +230,21 @@ class ExpressionTranslator(ArgumentTranslator):
         if receiver and isinstance(node.func, ast.Attribute):
             return self.method(receiver, node.func.attr, arguments, keywords)
         return self.call(callee, arguments, keywords)
+
+    def _one_of(self, functions: dict[object, object], key: Value, call: ast.Call, scope: Scope) -> Value:
+        """`functions[key](...)`, as a branch for each."""
+        names, callees = self.resolver.items(functions), self.resolver.items(functions.values())
+        if isinstance(key, Known) and self.resolver.is_plain(key.value) and key.value in names:
+            callee = Known(callees[names.index(key.value)])
+            return self.call(callee, *self.arguments_of(call, callee, scope))
+        result = self.new_name()
+        with ExitStack() as nested:
+            for name, callee in zip(names, map(Known, callees), strict=True):
+                with self.when(self.apply(FUNCTIONS[operator.eq], key, Known(name))) as branch:
+                    self.move(result, self.call(callee, *self.arguments_of(call, callee, scope)))
+                nested.enter_context(self.inside(branch, branch.otherwise))
+            self.body.append(Raise())
+        return result
 
     def _searched(self, node: ast.expr, scope: Scope) -> Value:
         """A container that is only looked into. A display of literals need not be built for each record."""
@@ -285,6 +306,10 @@ def located(node: ast.stmt | ast.expr, scope: Scope) -> Iterator[None]:
             error.args = (f"{basename(scope.function.__code__.co_filename)}, line {node.lineno}: {error}",)
             error.placed = True
         raise
+
+
+def _are_functions(table: object) -> bool:
+    return type(table) is dict and 0 < len(table) <= _MOST_FUNCTIONS and all(map(callable, table.values()))
 
 
 def _is(value: Value, wanted: object) -> bool:

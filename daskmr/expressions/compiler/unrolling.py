@@ -11,6 +11,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from enum import EnumType
 from functools import partial
+from types import UnionType
 from typing import Any, TypeAlias
 
 from daskmr.expressions.compiler.library import LibraryTranslator
@@ -51,6 +52,11 @@ class UnrollingTranslator(LibraryTranslator):
                 found = self.resolver.attribute(owner.value, name)
             case ast.Tuple(items) if all(each := [self.constant(item, scope) for item in items]):
                 found = Known(tuple(one.value for one in each if one))
+            case ast.BinOp(left, ast.BitOr(), right) if all(
+                sides := [self.constant(one, scope) for one in (left, right)]
+            ):
+                first, second = (one.value for one in sides if one)
+                found = Known(first | second) if {type(first), type(second)} <= {type, UnionType} else None
             case ast.Call(function, [whole], []) if self._is_named(function, len, scope):
                 counted = self._constants(whole, scope, _MOST_ROUNDS)
                 found = counted and Known(len(counted))

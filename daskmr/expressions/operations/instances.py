@@ -30,7 +30,7 @@ from daskmr.columns.plain import SCALARS, is_plain
 from daskmr.columns.shared import SharedObjects, pack_to_share, repeated_by
 from daskmr.columns.snapshots import IMMUTABLE
 from daskmr.columns.vector import Numbers, Objects, UnfitBatchError, Vector
-from daskmr.columns.vectors import FAILED, Constant, Dicts, Fields, Lists, Mixed, Struct, merge
+from daskmr.columns.vectors import FAILED, Constant, Dicts, Fields, Lists, Mixed, Struct, failure, merge
 from daskmr.expressions.operations.dispatch import PureFunction, Result
 
 _ENUM_FIELDS = {"value": "_value_", "name": "_name_"}
@@ -165,6 +165,13 @@ def _is_instance(value: Vector, wanted: Constant, /) -> Result:
     return Constant(issubclass(value.kind, wanted.value), len(value))
 
 
+def truth(objects: Instances | Objects, /) -> Result:
+    is_always = traits_of(objects.kind) and not any(
+        hasattr(objects.kind, name) for name in ("__bool__", "__len__")
+    )
+    return Constant(True, len(objects)) if is_always else None
+
+
 def _type(value: Vector, /) -> Result:
     return Constant(value.kind, len(value))
 
@@ -209,6 +216,16 @@ def _vars(owners: Instances | Objects, /) -> Result:
         return None
     names = [key.name for key in fields.keys if key.name not in traits.slots]
     return Dicts(names, lambda name: fields.item(Attribute(name)), len(fields))
+
+
+def _found(table: Constant, keys: Vector, default: Vector | None = None, /) -> Result:
+    if not keys.is_plain:
+        raise UnfitBatchError
+    missing = repeat(failure(KeyError)) if default is None else default.tolist()
+    try:
+        return pack_to_share(list(map(table.value.get, keys.tolist(), missing)), opens_containers=False)
+    except TypeError:  # a key cannot be hashed
+        return Constant(FAILED, len(keys))
 
 
 def _as_dict_in_python(value: Any) -> dict[str, Any]:
@@ -275,6 +292,11 @@ IS_INSTANCE = PureFunction("isinstance", isinstance, [_is_instance], "bool")
 TYPE = PureFunction("type", type, [_type], looks_up=True)
 IS = PureFunction("is", operator.is_, [_is], "bool")
 VARS = PureFunction("vars", vars, [_vars], fails_alike=False)
+#: For a constant dict of objects that are not plain. The second is always given a default.
+IN_TABLE = {
+    "getitem": PureFunction("getitem", dict.__getitem__, [_found], looks_up=True),
+    "get": PureFunction("get", dict.get, [_found], looks_up=True),
+}
 AS_DICT = PureFunction("_asdict", _as_dict_in_python, [_as_dict], fails_alike=False)
 CONVERTERS = {python: _converter(python) for python in (dataclasses.asdict, dataclasses.astuple)}
 #: `Colour(value)` and `Colour[name]`.

@@ -196,7 +196,7 @@ FUNCTIONS: dict[Any, PureFunction] = {
             looks_up=True,
         ),
         PureFunction("get", containers.get, [containers.dict_get, json_values.get], looks_up=True),
-        _function(bool, containers.truth, patterns.truth, json_values.truth, gives="bool"),
+        _function(bool, containers.truth, instances.truth, patterns.truth, json_values.truth, gives="bool"),
         _function(int, numbers.parse_int, numbers.to_int(np.trunc), decimals.to_int, gives="int"),
         _function(float, numbers.parse_float, numbers.to_float, decimals.to_float, gives="number"),
         _function(Decimal, decimals.of_int, decimals.of_text, gives="number"),
