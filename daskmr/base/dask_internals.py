@@ -174,6 +174,11 @@ def with_class_id(class_arguments: tuple[Any, ...], identity: str | None) -> tup
     return (*class_arguments[:-2], identity, class_arguments[-1])
 
 
+def class_namespace(class_arguments: tuple[Any, ...]) -> dict[str, Any]:
+    """What the body of a class that cloudpickle makes begins with."""
+    return class_arguments[3]
+
+
 # Clients and clusters.
 
 

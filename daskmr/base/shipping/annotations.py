@@ -12,12 +12,14 @@ import sys
 import typing
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
+from daskmr.base.dask_internals import class_namespace
 from daskmr.base.shipping.local_modules import is_local
 
 if sys.version_info >= (3, 14):
@@ -82,7 +84,7 @@ if sys.version_info >= (3, 12):
 
 
 class AnnotationPickler(cloudpickle.Pickler):
-    """cloudpickle's, with annotations as they are in this process."""
+    """cloudpickle's, with annotations and slots as they are in this process."""
 
     dispatch_table = cloudpickle.Pickler.dispatch_table.new_child(_REDUCERS)
 
@@ -97,6 +99,9 @@ class AnnotationPickler(cloudpickle.Pickler):
         if is_class_by_value and (annotations := annotations_of(value)):
             attributes, _ = reduced[2]
             attributes["__annotations__"] = annotations
+        if is_class_by_value and "__slots__" in vars(value) and not issubclass(value, Enum):
+            # Or the copy's objects would have a `__dict__`, and could not be unpickled as the original's.
+            class_namespace(reduced[1])["__slots__"] = vars(value)["__slots__"]
         return reduced
 
 
