@@ -24,17 +24,14 @@ _CONTAINERS = frozenset({tuple, list, dict, set, frozenset})
 class LateObjects(Objects):
     """Plain objects that are held in another form, and are put in an array only if that is asked for."""
 
+    is_plain = True
+
     def made(self) -> Sequence[Any] | Array:
         raise NotImplementedError
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
         return made if isinstance(made := self.made(), np.ndarray) else objects(made)
-
-    @property
-    def is_plain(self) -> bool:  # type: ignore[override]
-        """They come from constants, which are plain but for a table of the user's objects."""
-        return code_of(self.kind) is None or is_plain_class(self.kind)
 
     def like(self, values: Array) -> Any:
         return Objects(self.kind, values)
@@ -48,6 +45,8 @@ class SharedObjects(LateObjects):
 
     def __init__(self, dictionary: Objects, codes: Array) -> None:
         self.kind, self.dictionary, self.codes = dictionary.kind, dictionary, codes
+        # They come from constants, which are plain but for a table of the user's objects.
+        self.is_plain = code_of(self.kind) is None or is_plain_class(self.kind)
 
     def __len__(self) -> int:
         return len(self.codes)

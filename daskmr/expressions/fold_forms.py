@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from daskmr.columns.classes import Attribute, is_frozen, key_of
 from daskmr.columns.needs import KeyPath
@@ -156,7 +156,7 @@ def loop_totals(loop: For, variables: Sequence[str]) -> dict[str, Update]:
         slot = _form_at([(name,)], flow.at_end[name])
         if not isinstance(slot, Slot) or slot.update in ("first", "last") or not slot.is_single:
             return {}
-        totals[name] = slot.update
+        totals[name] = cast(Update, slot.update)  # only a `FillingFlow` finds the others
     return totals
 
 

@@ -392,6 +392,16 @@ def test_writers_take_objects_on_columns_as_they_take_pythons(write, made, tmp_p
     assert written[0] == written[1]
 
 
+def test_a_cluster_and_its_cache_give_back_the_users_own_classes(client, tmp_path):
+    bag, box, point = job("""
+        boxes = numbers.map(lambda x: Box("a", [], Point(x))).persist(scheduler="sync")
+        return mr.sort(boxes, key=lambda one: -one.at.norm()), Box, Point
+    """)
+    for _ in range(2):
+        result = mr.compute(bag, scheduler=client, cache=tmp_path, history=False)
+        assert result.value == [box("a", [], point(x)) for x in reversed(range(2000))]
+
+
 def test_a_shuffle_carries_only_the_fields_that_are_read():
     ordered = job("""
         boxes = numbers.map(lambda x: Box("a" * 50, [x], Point(x)))

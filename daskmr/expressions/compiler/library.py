@@ -29,10 +29,14 @@ from daskmr.expressions.compiler.program import (
     walk,
 )
 from daskmr.expressions.compiler.writing import Bound, Iterated, Value
+from daskmr.expressions.operations.dispatch import PureFunction, failing
 from daskmr.expressions.operations.instances import IS_INSTANCE
 from daskmr.expressions.operations.table import GETITEM, SYNTAX
 
 _NONE = Known(None)
+#: It stands for `print` and the like.
+_WRITE = failing("write")
+_CHECK_ISLICE = PureFunction("check islice", lambda *bounds: next(itertools.islice((), *bounds), None))
 _ISLICE = replace(SYNTAX["slice"], fails_alike=False)
 _Cached: type = type(functools.lru_cache(len))
 _HASHABLE = (str, int, float, bytes, NoneType, Decimal, dt.date, dt.timedelta)
@@ -84,7 +88,7 @@ class LibraryTranslator(MakingTranslator):
         if not (is_silent or self.branch_depth):
             raise UntranslatableError(f"a call of {function.__qualname__} for every record")
         with self.inside(unreached := Unreached([]), unreached.body) if is_silent else nullcontext():
-            self.left_to_python(*arguments, name="write")
+            self.left_to_python(*arguments, by=_WRITE)
         return _NONE
 
     def _cached(self, function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
@@ -115,7 +119,7 @@ class LibraryTranslator(MakingTranslator):
 
     def _sliced(self, lists: str, bounds: Sequence[Value]) -> Iterated:
         start, stop, step = [*([] if bounds[1:] else [_NONE]), *bounds, _NONE, _NONE][:3]
-        self.apply(SYNTAX["check islice"], start, stop, step)
+        self.apply(_CHECK_ISLICE, start, stop, step)
         return Iterated(self.apply(_ISLICE, lists, start, stop, step), counts=False)
 
 

@@ -31,9 +31,9 @@ from daskmr.expressions.operations.dispatch import PureFunction
 from daskmr.expressions.operations.table import (
     ATTRIBUTES,
     FUNCTIONS,
+    GETATTR,
     GETITEM,
     IN_PLACE,
-    SYNTAX,
     TRUTH,
 )
 from daskmr.expressions.shapes import OfClass, class_of, classes_of, is_number, kinds_in
@@ -89,7 +89,7 @@ class ObjectTranslator(ChangeTranslator):
             name,
             _with_code(classes, name),
             lambda kind, own: self._member(kind, own, name),
-            lambda: self.apply(SYNTAX["getattr"], owner, Known(name), *map(Known, _shared(classes, name))),
+            lambda: self.apply(GETATTR, owner, Known(name), *map(Known, _shared(classes, name))),
         )
 
     def _property(self, found: property, own: Value) -> Value:

@@ -34,7 +34,7 @@ from daskmr.expressions.compiler.program import (
     walk,
 )
 from daskmr.expressions.compiler.source import Definition, Sources
-from daskmr.expressions.operations.dispatch import PureFunction
+from daskmr.expressions.operations.dispatch import PureFunction, failing
 from daskmr.expressions.operations.table import (
     FUNCTIONS,
     GETITEM,
@@ -43,6 +43,7 @@ from daskmr.expressions.operations.table import (
 )
 from daskmr.expressions.shapes import OTHER, Flow, Shape, keys_in, shape_of_value, union
 
+_LEAVE = failing("leave to Python")
 _GUESSED_UNPACK = replace(SYNTAX["unpack"], fails_alike=False)
 #: False and True, where they follow from a class that was checked. Any other constant may differ in a task.
 PROVED = (Known(False), Known(True))
@@ -188,10 +189,10 @@ class Writer:
         items = self.apply(_GUESSED_UNPACK, self.read_through(value), Known(count), Known(-1))
         return [self.apply(GETITEM, items, Known(position)) for position in range(count)]
 
-    def left_to_python(self, *used: Value, name: str = "leave to Python") -> str:
+    def left_to_python(self, *used: Value, by: PureFunction = _LEAVE) -> str:
         """The records that get here go to Python, which may do anything with some values, and goes on."""
         varying = (one for one in map(self.read_through, used) if not isinstance(one, Known))
-        return self.apply(SYNTAX[name], Known(None), *varying)
+        return self.apply(by, Known(None), *varying)
 
     def negated(self, value: Value) -> Operand:
         if value in PROVED:

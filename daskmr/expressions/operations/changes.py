@@ -22,7 +22,7 @@ from daskmr.expressions.compiler.aliases import DEEP, may_be
 from daskmr.expressions.operations import containers, group_table, sets
 from daskmr.expressions.operations.dispatch import PureFunction, Result, Unopened
 from daskmr.expressions.operations.instances import WITH_FIELD
-from daskmr.expressions.operations.table import FUNCTIONS, GETITEM, IN_PLACE, SYNTAX
+from daskmr.expressions.operations.table import FUNCTIONS, GETATTR, GETITEM, IN_PLACE
 
 _Kernel = Callable[..., Result]
 _MUTABLE = (list, set, dict)
@@ -180,7 +180,7 @@ POPPED = (
 #: For each way to look something up, how to put it back once it has changed.
 LOOK_UPS = {
     GETITEM: _storing(replace(_with("setitem", _with_item, _with_named_item), python=_put_back)),
-    SYNTAX["getattr"]: WITH_FIELD,
+    GETATTR: WITH_FIELD,
 }
 
 

@@ -142,13 +142,6 @@ def against_none(answer: bool) -> Callable[..., Result]:
     return kernel
 
 
-def is_instance(value: Vector, classes: Constant, /) -> Result:
-    options = classes.value if classes.kind is tuple else (classes.value,)
-    if value.kind is None or set(map(type, options)) != {type}:
-        return None
-    return Constant(issubclass(value.kind, options), len(value))
-
-
 def listed(iterable: Any) -> list[Any]:
     """A range or an iterator may be too long for memory, since Python never holds all of it."""
     check_rows(operator.length_hint(iterable))

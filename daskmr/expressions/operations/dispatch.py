@@ -221,6 +221,15 @@ class PureFunction:
         return results
 
 
+def failing(name: str) -> PureFunction:
+    """An operation that leaves every record that reaches it to Python."""
+
+    def kernel(*arguments: Vector) -> Result:
+        return Constant(failure(None), len(arguments[0]))
+
+    return PureFunction(name, lambda *_: failure(None), [kernel], holds=True)
+
+
 def _compares_as_tuple(vector: Vector) -> bool:
     return not isinstance(vector, Instances) or _OPERATORS.isdisjoint(code_of(vector.kind) or ())
 

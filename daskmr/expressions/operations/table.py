@@ -30,8 +30,6 @@ from urllib import parse
 
 import numpy as np
 
-from daskmr.columns.vector import Vector
-from daskmr.columns.vectors import FAILED, Constant
 from daskmr.expressions.operations import (
     averages,
     by_field,
@@ -114,10 +112,6 @@ def _listing(python: Callable[..., Any], *kernels: _Kernel) -> PureFunction:
         return containers.listed(python(*given, **named))
 
     return PureFunction(python.__name__, call, kernels, fails_alike=False)
-
-
-def _failing(*arguments: Vector) -> Result:
-    return Constant(FAILED, len(arguments[0]))
 
 
 def _by_name(*operations: PureFunction) -> dict[str, PureFunction]:
@@ -236,7 +230,6 @@ FUNCTIONS: dict[Any, PureFunction] = {
             dict, containers.empty(dict), containers.copied_dicts, by_field.dict_of_pairs, mappings.of_items
         ),
         _function(tuple, containers.copied(tuple)),
-        _function(isinstance, containers.is_instance, gives="bool"),
         _function(math.floor, numbers.to_int(np.floor), gives="int"),
         _function(math.ceil, numbers.to_int(np.ceil), gives="int"),
         _function(math.sqrt, mathematics.square_root, gives="number"),
@@ -443,10 +436,6 @@ SYNTAX = _by_name(
     PureFunction("pair", containers.pair_in_python, [containers.pair], fails_alike=False),
     # Never run. It stands for making an exception, and on the driver for what a job's `setup` is to provide.
     PureFunction("unknown call", operator.call),
-    # Both fail for every record. The second stands for `print` and the like.
-    *(PureFunction(name, lambda *_: FAILED, [_failing], holds=True) for name in ("leave to Python", "write")),
-    PureFunction("check islice", lambda *bounds: next(itertools.islice((), *bounds), None)),
-    instances.attribute_reader(ATTRIBUTES),
     PureFunction(
         "of class", containers.of_class_in_python, [containers.of_class], looks_up=True, fails_alike=False
     ),
@@ -455,6 +444,7 @@ SYNTAX = _by_name(
     ),
 )
 
+GETATTR = instances.attribute_reader(ATTRIBUTES)
 #: It may give a vector for each item, which only the loop of a comprehension takes.
 BY_FIELD = replace(SYNTAX["iterate"], kernels=[by_field.rounds, *SYNTAX["iterate"].kernels])
 
