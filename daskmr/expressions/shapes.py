@@ -346,7 +346,7 @@ class Flow:
                 return display(tuple if name == "tuple display" else list, enumerate(shapes))
             case "dict display", _ if self.can_nest(shapes) and all(type(key) is str for key in keys[::2]):
                 return display(dict, dict(zip(keys[::2], shapes[1::2], strict=True)).items())
-            case ("dict merge" | "or_", _) | ("dict", [_]) if not any(map(has_state, shapes)):
+            case ("dict merge" | "or_", _) | ("dict" | "copy", [_]) if not any(map(has_state, shapes)):
                 return union(map(self._as_mapping, shapes))
             case "setitem", [_, str(key), _] if self.can_nest(shapes) and not any(map(has_state, shapes)):
                 return self._edited(first, key, shapes[2])

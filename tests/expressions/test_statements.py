@@ -57,6 +57,7 @@ CHANGES = {
     "a helper": ROW + "put(row, 'k', 1)\nput(row['c'], x, 2)\nyield row",
     "in a tuple": "pair = x, x.split()\npair[1].append(1)\nyield pair",
     "after a yield": "l = []\nfor a in x.split():\n l.append(a)\n yield l",
+    "a part that may be missing": ROW + "names = ['c', 'q']\nrow = row.copy()\nfor name in names:\n if part := row.get(name):\n  part['m'] = 1\nyield row",
     "a copy": ROW + "other = dict(row)\nother['a'] = 1\nyield row, other",
     "items of a loop": "row = {'id': x, 'items': [{'w': w} for w in x.split()]}\nfor item in row['items']:\n item['id'] = row['id']\n yield item",
     "items that stay in their list": "row = {'n': 0, 'items': [{'w': w} for w in x.split()]}\nfor item in row['items']:\n if item['w'] == 'b':\n  continue\n item['n'] = len(row['items'])\n row['n'] += 1\nyield row",
@@ -74,6 +75,8 @@ IN_BULK = {
     "Counter": "c = Counter()\nfor a in x.split(','):\n c[a] += 1\nyield c.most_common()",
     "get": "d = {}\nfor a in x.split(','):\n d[a] = d.get(a, 0) + len(a) / 3\nyield d",
     "defaultdict": "d, n = defaultdict(list), defaultdict(int)\nfor a in x.split(','):\n d[a[:1]].append(a)\n n[a] += 2\nyield dict(d), sorted(n.items())",
+    "started with in": "d, e = {}, {}\nfor a in x.split(','):\n if a.lower() in d:\n  d[a.lower()] += 1\n else:\n  d[a.lower()] = 1\n if a not in e:\n  e[a] = 5\n e[a] += 2\nyield d, e",
+    "extend": "out = []\nfor a in x.split():\n out.extend(a.split(','))\nyield out",
     "setitem": "d = {}\nfor at, a in enumerate(x.split(',')):\n d[a] = at\nyield d",
     "sessions": "n, last = 0, None\nfor t in map(len, x.split(',')):\n if last is None or t - last > 0:\n  n += 1\n last = t\nyield n, last",
     "numbered sessions": "out, number, start, last = [], 0, None, ''\nfor a in x.split(','):\n if a == 'c':\n  continue\n if a > last:\n  number, start = number + 1, a\n try:\n  last = str(int(a))\n except ValueError:\n  last = a[:1]\n out.append((number, start))\nyield out, number, a",
@@ -84,13 +87,14 @@ OTHERS = {
     "an error in else or in a clause": "try:\n try:\n  y = float(x)\n except ValueError:\n  y = int(x[:1])\n else:\n  y = int(x)\nexcept Exception:\n y = None\nyield y",
     "fields that are missing": "try:\n a, b = x.split(',')\nexcept ValueError:\n a = b = None\ntry:\n yield x.split()[1], TABLE[x]\nexcept LookupError:\n yield a, b",
     "the first item to raise": "try:\n yield [1 / int(a) for a in x.split(',')], list(map(float, x))\nexcept ValueError:\n yield 'text'\nexcept ZeroDivisionError:\n yield 'zero'",
+    "iterators that raise": "try:\n a, b = map(float, x.split(','))\nexcept ValueError:\n a = 0\ntry:\n yield sum(int(c) for c in x)\nexcept ValueError:\n yield a",
     "raise": "try:\n assert x\n if x < 'a':\n  raise KeyError(f'{x}!')\n yield x\nexcept (KeyError, AssertionError):\n yield None",
     "suppress": "with contextlib.suppress(ValueError):\n yield int(x)",
     "while": "n = len(x)\nwhile n > 1:\n n = n // 2\n if n == 3:\n  break\n if n % 2:\n  continue\n yield n\nelse:\n yield None",
     "while with a stack": "todo = x.split(',')\nwhile todo:\n yield todo.pop()",
     "match": "match x:\n case 'a' | 'A' as y:\n  yield y\n case '7' if x:\n  yield 7\n case None:\n  yield 0\n case _:\n  yield None",
     "imports": "from math import floor as down\nimport os.path\nyield down(len(x) / 2), os.path.basename(x)",
-    "inner functions": "n = 0\ndef count(a):\n nonlocal n\n n += len(a)\n y = n\n return y\ndef each(a):\n yield from a.split()\nsize = lambda a: len(a) + n\ny = 5\nyield count(x), count(x), size(x), list(each(x)), y",
+    "inner functions": "n = 0\ndef count(a):\n nonlocal n\n n += len(a)\n y = n\n return y\ndef each(a, by=','):\n yield from a.split(by)\nsize = lambda a: len(a) + n\ny = 5\nyield count(x), count(x), size(x), list(each(x)), y",
     "a kept iterator": "sizes = map(len, x.split())\nyield sum(sizes)",
     "constant loops": ROW + "yield [row[k] for k in NAMES], {k: row[k] for k in ('a', 'q') if k in row}, any(k in x for k in NAMES)\nfor at, k in enumerate(NAMES, 1):\n if k in x:\n  break\nyield at, k",
     "names beside values": "yield {k: v + k for k, v in zip(NAMES, (x + ',').split(','))}",
@@ -144,11 +148,13 @@ def test_a_change_that_could_be_seen_elsewhere_is_refused(body, reason):
         "try:\n yield any(int(a) for a in '1' + x)\nexcept ValueError:\n yield None",
         "try:\n for a in x.split(','):\n  yield int(a)\nexcept ValueError:\n yield None",
         "try:\n yield int(x)\nexcept ValueError:\n raise",
+        "try:\n yield int(x)\nexcept ValueError:\n print(end='')",
+        "try:\n yield list(map(lambda a: next(iter(a)), x.split(',')))\nexcept StopIteration:\n yield None",
         "d = {'a': 1}\nfor a in x.split():\n d[a] += 1\n if a:\n  return\nyield d",
         "d = {'a': 1}\ntry:\n d[x] += int(x)\nexcept ValueError:\n d = 1\nexcept KeyError:\n d = 2\nyield d",
     ],
 )
-def test_python_runs_a_clause_that_needs_more_than_the_class_of_the_error(body):
+def test_python_takes_an_error_that_columns_cannot_follow(body):
     assert check(mapper(body), SHORT, "mapper")[0] < len(SHORT)
 
 

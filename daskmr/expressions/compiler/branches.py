@@ -15,6 +15,7 @@ from daskmr.expressions.compiler.program import (
     Body,
     Change,
     Collect,
+    Emit,
     For,
     Handler,
     Increment,
@@ -31,8 +32,8 @@ from daskmr.expressions.compiler.program import (
 from daskmr.expressions.compiler.writing import Scope, Value
 from daskmr.expressions.operations.table import FUNCTIONS, SYNTAX
 
-#: These read an iterator to its end before they can fail themselves.
-_READ_FIRST = ("list", "tuple", "sorted")
+#: These read an iterator to its end before they can fail themselves, and so do the others if it has numbers.
+_READ_FIRST, _READ_NUMBERS = ("list", "tuple", "sorted"), ("sum", "min", "max")
 #: A fold is also run with a made-up state, with which these may fail where they otherwise would not.
 _UPDATES = ("add", "sub", "min", "max")
 #: Any arguments will do to make one of these.
@@ -116,7 +117,9 @@ class BranchTranslator(ItemTranslator):
             for one, outer in zip_longest(node.handlers, clauses[1:]):
                 # The exception is never made. Its name is unbound, so a record that reads it goes to Python.
                 with self.labelled([str(scope.names[one.name])] if one.name else ()):
+                    self.branch_depth += 1
                     self._block(one.body, scope)
+                    self.branch_depth -= 1
                 self.body.append(Leave(done))
                 if outer:
                     outer.body, self.body[:] = self.body[:], [outer]
@@ -134,7 +137,7 @@ class BranchTranslator(ItemTranslator):
         self, body: Body, handlers: Sequence[Handler], is_exact: bool = True, in_list: bool = False
     ) -> None:
         for statement, following in zip_longest(body, body[1:]):
-            is_own = is_exact and id(statement) not in self.inexact
+            is_own, inside = is_exact and id(statement) not in self.inexact, handlers
             if isinstance(statement, Assign) and statement.operation:
                 is_own &= not (self.follows_lengths and statement.operation.name in _UPDATES)
             elif isinstance(statement, For):  # later rounds may have run already
@@ -143,9 +146,10 @@ class BranchTranslator(ItemTranslator):
                 is_own &= not statement.lazy_result
             elif isinstance(statement, Collect):
                 is_own &= _only_makes_a_list(statement, following)
+                inside = _of_value_errors(handlers) if statement.is_lazy else handlers
             statement.handlers += tuple(one._replace(is_exact=one.is_exact and is_own) for one in handlers)
             for inner in bodies_of(statement):
-                self._catch(inner, handlers, is_own, in_list or isinstance(statement, Collect))
+                self._catch(inner, inside, is_own, in_list or isinstance(statement, Collect))
 
     def _raise(
         self,
@@ -170,12 +174,20 @@ def _has_elif(node: ast.If) -> bool:
 
 
 def _only_makes_a_list(collect: Collect, following: Statement | None) -> bool:
-    """Whether Python makes all its items at once, and nothing is left of them if one raises."""
-    is_read = (
-        isinstance(following, Assign)
-        and following.operation is not None
-        and following.operation.name in _READ_FIRST
-        and list(following.operands) == [collect.target]
-    )
+    """Whether Python makes its items with nothing between, and nothing is left of them if one raises."""
     inside = list(walk(collect.body))
+    is_read = False
+    if isinstance(following, Assign) and following.operation and following.operands[0] == collect.target:
+        makers = {one.target: one.operation for one in inside if isinstance(one, Assign)}
+        emitted = {makers.get(str(one.value)) for one in inside if isinstance(one, Emit)}
+        readers = _READ_FIRST + _READ_NUMBERS * (emitted <= {FUNCTIONS[int], FUNCTIONS[float]})
+        name, others = following.operation.name, following.operands[1:]
+        is_read = following.operation.fails_alike and (name == "unpack" or (name in readers and not others))
     return (is_read or not collect.is_lazy) and not any(isinstance(one, Increment | Change) for one in inside)
+
+
+def _of_value_errors(handlers: Sequence[Handler]) -> list[Handler]:
+    """A StopIteration ends an iterator, and unpacking raises a ValueError before some items are made."""
+    first = handlers[0]
+    own = [first._replace(classes=(ValueError,))] * issubclass(ValueError, first.classes)
+    return [*own, *(Handler((BaseException,), one.label, is_exact=False) for one in handlers)]

@@ -239,7 +239,7 @@ class Ownership:
                 self._seen.add(id(statement))
             may |= self._staled(statement, now.may, (), {first})
             self._use(others, _State(may, must))
-        if isinstance(first, str) and (operation is None or operation in LOOK_UPS):
+        if isinstance(first, str) and (operation is None or (operation in LOOK_UPS and not others[1:])):
             step: _Way = ((operation, others[0]),) if operation else ()
             wholes = [(first, ()), *((whole, way) for part, whole, way in must if part == first)]
             parts = [(first, ()), *((part, way) for part, whole, way in must if whole == first)]

@@ -70,11 +70,13 @@ class Translator(BranchTranslator):
         if not isinstance(node, ast.FunctionDef):
             return super().lambda_body(function, arguments)
         parameters = [one.arg for one in node.args.args]
-        if len(parameters) != len(arguments) or node in self._open:
+        missing = len(parameters) - len(arguments)
+        defaults = [Known(ast.literal_eval(one)) for one in node.args.defaults[::-1][: max(missing, 0)]]
+        if missing != len(defaults) or node in self._open:
             raise UntranslatableError(f"{node.name} is recursive, or is given the wrong number of arguments")
         outer = function.scope.with_names({name: self.new_name() for name in sorted(_locals_of(node))})
         scope = _InnerScope(outer.function, node, outer.names, self.new_name())
-        given = dict(zip(parameters, arguments, strict=True))
+        given = dict(zip(parameters, [*arguments, *defaults[::-1]], strict=True))
         self._open += (node,)
         result: Value = scope.result
         if scope.is_generator:
@@ -88,9 +90,7 @@ class Translator(BranchTranslator):
 
     def _expression(self, node: ast.expr, scope: Scope) -> Value:
         start, result = len(self.body), super()._expression(node, scope)
-        if isinstance(
-            node, ast.ListComp | ast.SetComp | ast.DictComp
-        ):  # unlike a generator, it is made at once
+        if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp):  # it is made at once
             match [one for one in self.body[start:] if not isinstance(one, Assign)][-1:]:
                 case [Collect() as last]:
                     last.is_lazy = False
@@ -99,10 +99,8 @@ class Translator(BranchTranslator):
         return result
 
     def _block(self, statements: Sequence[ast.stmt], scope: Scope) -> None:
-        before, origin = (
-            {name for name, held in scope.names.items() if isinstance(held, Iterated)},
-            self.origin,
-        )
+        before = {name for name, held in scope.names.items() if isinstance(held, Iterated)}
+        origin = self.origin
         for statement in with_guards_joined(statements):
             self.origin = f"{basename(scope.function.__code__.co_filename)}, line {statement.lineno}"
             with located(statement, scope):
@@ -122,6 +120,10 @@ class Translator(BranchTranslator):
                     self.body.append(Emit(scope.result, item))
             case ast.Expr(value):
                 self.read_through(self._value(value, scope), to_the_end=False)
+            case ast.Assign([ast.Name(name)], ast.List(items) | ast.Tuple(items)) if _is_only_looped_over(
+                name, scope.definition
+            ) and (constant := self.constant(ast.Tuple(items), scope)):
+                self._define(node, name, constant, scope)
             case ast.Assign(targets, value):
                 self._assign(node, targets, self._value(value, scope), scope)
             case ast.AnnAssign(target, _, value) if value:
@@ -381,14 +383,21 @@ def _locals_of(definition: Definition) -> set[str]:
     return names - outer - {""}
 
 
+def _is_only_looped_over(name: str, definition: Definition) -> bool:
+    nodes = list(ast.walk(definition))
+    looped = [one.iter for one in nodes if isinstance(one, ast.For | ast.comprehension)]
+    return all(
+        one in looped or _bound_by(one) for one in nodes if isinstance(one, ast.Name) and one.id == name
+    )
+
+
 def _is_plain(node: ast.FunctionDef) -> bool:
     """Whether defining it runs nothing, and it has only plain parameters."""
     given = node.args
     notes = [one for one in (node.returns, *(one.annotation for one in given.args)) if one]
-    others = given.posonlyargs or given.kwonlyargs or given.vararg or given.kwarg or given.defaults
+    others = given.posonlyargs or given.kwonlyargs or given.vararg or given.kwarg
     has_inner = any(
         isinstance(one, ast.FunctionDef) for statement in node.body for one in ast.walk(statement)
     )
-    return not (others or has_inner) and not any(
-        isinstance(one, ast.Call) for note in notes for one in ast.walk(note)
-    )
+    is_plain = all(isinstance(one, ast.Constant) for one in given.defaults) and not (others or has_inner)
+    return is_plain and not any(isinstance(one, ast.Call) for note in notes for one in ast.walk(note))

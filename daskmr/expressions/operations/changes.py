@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from daskmr.expressions.compiler.aliases import DEEP, may_be
 from daskmr.expressions.operations import containers, group_table, sets
 from daskmr.expressions.operations.dispatch import PureFunction, Result, Unopened
 from daskmr.expressions.operations.instances import WITH_FIELD
-from daskmr.expressions.operations.table import FUNCTIONS, GETATTR, GETITEM, IN_PLACE
+from daskmr.expressions.operations.table import FUNCTIONS, GETATTR, GETITEM, IN_PLACE, ITERATORS, METHODS
 
 _Kernel = Callable[..., Result]
 _MUTABLE = (list, set, dict)
@@ -150,6 +151,14 @@ def _set_each(whole: Any, pairs: list[Any]) -> Any:
     return changed
 
 
+def _extend_each(whole: Any, parts: list[Any]) -> Any:
+    return CHANGES["extend"].python(whole, chain.from_iterable(parts))
+
+
+def _extended_by_each(whole: Vector, parts: Vector, /) -> Result:
+    return CHANGES["extend"](whole, ITERATORS[chain.from_iterable](parts))
+
+
 _UPDATE = _with("update", containers.merged_dicts)
 _DICTS = (dict, defaultdict)
 
@@ -168,6 +177,7 @@ CHANGES = {
 #: For a change of one item, that of a list of them.
 IN_BULK = {
     "append": CHANGES["extend"],
+    "extend": PureFunction("extend each", _extend_each, [_extended_by_each]),
     "add member": _only_of((set,), _UPDATE),
     "setitem": _only_of(_DICTS, _UPDATE, _set_each),
 }
@@ -177,11 +187,9 @@ POPPED = (
     PureFunction("getitem", _popped, [containers.dict_field, _list_item], looks_up=True),
     PureFunction("get", _popped, [containers.dict_get], looks_up=True),
 )
+_PUT_BACK = _storing(replace(_with("setitem", _with_item, _with_named_item), python=_put_back))
 #: For each way to look something up, how to put it back once it has changed.
-LOOK_UPS = {
-    GETITEM: _storing(replace(_with("setitem", _with_item, _with_named_item), python=_put_back)),
-    GETATTR: WITH_FIELD,
-}
+LOOK_UPS = {GETITEM: _PUT_BACK, METHODS["get"]: _PUT_BACK, GETATTR: WITH_FIELD}
 
 
 def _owned(operation: PureFunction) -> PureFunction:
