@@ -125,6 +125,7 @@ def test_a_loop_that_fills_a_container_or_remembers_an_item_runs_all_its_rounds_
         ("a = []\nb = a if x else []\nb.append(1)\nyield a", "another name"),
         ("a = [[]]\n[r for r in a][0].append(1)\nyield a", "another name"),
         ("a = dict.fromkeys(NAMES, [])\na['a'].append(1)\nyield a", "held twice"),
+        ("d = {}\nd.setdefault(x, []).append(len(d))\nyield d", "another name"),
         ("a = [[]] * 2\na[0].append(1)\nyield a", "held twice"),
         ("a = []\nb = {k: a for k in x}\nb[x].append(1)\nyield b", "held twice"),
         ("a = x.split()\nfor w in a:\n a.remove(w)", "another name"),

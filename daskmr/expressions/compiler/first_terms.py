@@ -81,4 +81,8 @@ def _start(
 def is_simple(node: ast.expr) -> bool:
     """Whether it gives the same whether it is worked out once or several times."""
     kinds = ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.Tuple, ast.expr_context
-    return all(isinstance(one, kinds) for one in ast.walk(node))
+    return all(
+        isinstance(one, kinds)
+        or (isinstance(one, ast.Call) and isinstance(one.func, ast.Attribute) and not one.args)
+        for one in ast.walk(node)
+    )

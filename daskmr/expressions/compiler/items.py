@@ -13,6 +13,7 @@ from daskmr.expressions.compiler.program import (
     InBulk,
     Increment,
     Known,
+    Labelled,
     Total,
     UntranslatableError,
     walk,
@@ -104,8 +105,12 @@ class ItemTranslator(ExpressionTranslator):
             return False
         container, at, extra = self._value(whole, scope), self._value(key, scope), tuple(map(Known, start))
         with self.inexactly():  # Python looks up the key before it works out the term
-            pair = self.apply(SYNTAX["tuple display"], at, self._value(term, scope))
-            change = self.change(container, CHANGES[update], self.apply(SYNTAX["list display"], pair), *extra)
+            with self.inside(terms := Labelled(self.new_name(), []), terms.body):
+                pair = self.apply(SYNTAX["tuple display"], at, self._value(term, scope))
+                pairs = self.apply(SYNTAX["list display"], pair)
+            if update != "add from" and not is_simple(term):  # and may see a new key, as in `len(container)`
+                terms.lazy_result = pairs
+            change = self.change(container, CHANGES[update], pairs, *extra)
         change.in_bulk = InBulk(CHANGES[update], pair, extra)
         return True
 
