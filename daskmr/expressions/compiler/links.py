@@ -44,12 +44,13 @@ _LINKS = {
     **_each("items", ((ANY, 1), (ANY,))),
     **_each("keys"),
 }
-#: For a change: what its container may take in of the last operand. One that is not here takes in nothing.
+#: For a change: what its container may take in of what it is given. One that is not here takes in nothing.
 _STORED = {
     **_each("append, insert", ((ANY,), ())),
     **_each("extend, become", _ITEMS),
     **_each("update", _SAME_ITEMS, _VALUES_OF_PAIRS),
     **_each("append at", ((ANY, ANY), (ANY, 1))),
+    **_each("add at, add from", ((ANY,), (ANY, 1)), ((ANY, ANY), (ANY, 1, ANY))),
 }
 #: These look only at the outermost container, and pass on what it holds.
 SHALLOW = frozenset({"getitem", "get", "getattr", "of class", "len", "bool", "is", "iterate", "unpack"}) | {
@@ -114,11 +115,12 @@ def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
     return [(one, links) for one in operands for links in (anything, again)]
 
 
-def stored_by(change: Assign) -> list[Link]:
+def stored_by(change: Assign) -> tuple[Operand, list[Link]]:
     assert change.operation is not None
-    if change.operation.name in ("setitem", "setattr", "setdefault"):
-        return [((step_of(change.operands[1]),), ())]
-    return _STORED.get(change.operation.name, [])
+    name, operands = change.operation.name, change.operands
+    if name in ("setitem", "setattr", "setdefault"):
+        return operands[2], [((step_of(operands[1]),), ())]
+    return operands[1 if name == "add from" else -1], _STORED.get(name, [])
 
 
 def cannot_change(value: object) -> bool:

@@ -283,10 +283,7 @@ class Ownership:
                 may = _without_under(may, whole, (*route, key) if is_gone else route, is_gone)
             if type(key) is not str and name != "setitem":
                 may = _with_indexes_blurred(may, whole, len(route))
-        stored = (
-            _holding(may, whole, route, change.operands[-1], stored_by(change))
-            for whole, route in routes.items()
-        )
+        stored = (_holding(may, whole, route, *stored_by(change)) for whole, route in routes.items())
         lasting = (one for one in must if one[1] not in routes or not _passes(one[2], (*routes[one[1]], key)))
         return _State(may.union(*stored), frozenset(lasting))
 
