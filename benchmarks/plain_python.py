@@ -46,22 +46,24 @@ class _CapReached(KeyboardInterrupt):
 
 
 @contextmanager
-def _capped(seconds: float) -> Iterator[None]:
+def _capped(seconds: float, mode: str) -> Iterator[None]:
     def stop(*_: object) -> None:
         raise _CapReached
 
-    signal.signal(signal.SIGALRM, stop)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    is_processor = mode == "processor"
+    timer = signal.ITIMER_PROF if is_processor else signal.ITIMER_REAL
+    signal.signal(signal.SIGPROF if is_processor else signal.SIGALRM, stop)
+    signal.setitimer(timer, seconds)
     try:
         yield
     except _CapReached:
         # Its last tasks run on, and would slow the next job.
         deadline = time.monotonic() + seconds
-        while psutil.cpu_percent(0.5) > _IDLE_PERCENT and time.monotonic() < deadline:
+        while not is_processor and psutil.cpu_percent(0.5) > _IDLE_PERCENT and time.monotonic() < deadline:
             pass
         raise
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(timer, 0)
 
 
 def _time_case(
@@ -95,7 +97,7 @@ def _time_case(
             for name, run in list(runners.items()):
                 started = clock()
                 try:
-                    with _capped(0 if name == "duckdb" else options.cap):
+                    with _capped(0 if name == "duckdb" else options.cap, mode):
                         returned = run(source, output)
                 except _CapReached:
                     seconds[name] = [options.cap]
