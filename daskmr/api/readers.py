@@ -242,16 +242,12 @@ def _bag(
     found: Callable[[], object] = partial(find, pinned, options)
     if max_bad_files:
         found, cut = partial(found_with_damage, found), partial(without_bad_files, cut, max_bad_files)
-    source = InputSource(found, partial(_with_file_columns, asked, cut) if asked else cut)
+    source = InputSource(found, partial(asked.listing, cut) if asked else cut)
     return Bag.of(Read(name=name, source=source, is_of_files=True))
 
 
 def _list_parts(paths: list[str], options: StorageOptions) -> list[InputFile]:
     return with_written_folders(list_plain_files(paths, options))
-
-
-def _with_file_columns(asked: FileColumns, cut: Callable[[Any], Listing], found: object) -> Listing:
-    return asked.added_to(cut(found))
 
 
 def _by_lines(

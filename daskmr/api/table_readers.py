@@ -98,6 +98,7 @@ def read_delta(
     version: int | None = None,
     *,
     columns: Sequence[str] | None = None,
+    path_column: str | None = None,
     split_size: int | str | None = None,
     storage_options: StorageOptions = None,
 ) -> Bag[dict[str, Any]]:
@@ -109,7 +110,7 @@ def read_delta(
         from daskmr.io.formats.snapshots.delta import find_delta
 
     find = partial(find_delta, _pinned(path, storage_options), version, storage_options)
-    return _of_snapshot("read_delta", find, columns, split_size)
+    return _of_snapshot("read_delta", find, columns, path_column, split_size)
 
 
 def read_iceberg(
@@ -117,6 +118,7 @@ def read_iceberg(
     snapshot: int | str | None = None,
     *,
     columns: Sequence[str] | None = None,
+    path_column: str | None = None,
     split_size: int | str | None = None,
     storage_options: StorageOptions = None,
 ) -> Bag[dict[str, Any]]:
@@ -132,7 +134,7 @@ def read_iceberg(
         find = partial(find_at_path, _pinned(table, storage_options), snapshot, storage_options)
     else:
         find = partial(find_in_catalog, table, snapshot, storage_options)
-    return _of_snapshot("read_iceberg", find, columns, split_size)
+    return _of_snapshot("read_iceberg", find, columns, path_column, split_size)
 
 
 def _of_files(
@@ -144,20 +146,22 @@ def _of_files(
     max_bad_files: int,
     options: StorageOptions,
 ) -> Bag[Any]:
-    wanted = [column for column in asked.wanted or () if column != asked.path_column] or None
     return _bag(
-        name, paths, options, partial(cut, wanted, split_size), asked=asked, max_bad_files=max_bad_files
+        name, paths, options, partial(cut, asked.stored, split_size), asked=asked, max_bad_files=max_bad_files
     )
 
 
 def _of_snapshot(
-    name: str, find: Callable[[], Any], columns: Sequence[str] | None, split_size: int | str | None
+    name: str,
+    find: Callable[[], Any],
+    columns: Sequence[str] | None,
+    path_column: str | None,
+    split_size: int | str | None,
 ) -> Bag[Any]:
     from daskmr.io.formats.parquet.listing import list_snapshot
 
-    source = InputSource(
-        find, partial(list_snapshot, file_columns(name, columns, None, None).wanted, split_size)
-    )
+    asked = file_columns(name, columns, None, path_column)
+    source = InputSource(find, partial(asked.listing, partial(list_snapshot, asked.stored, split_size)))
     return Bag.of(Read(name=name, source=source, is_of_files=True))
 
 

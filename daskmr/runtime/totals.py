@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from daskmr.base.context import Counts, Reject
 from daskmr.base.counters import FRAMEWORK, REJECTED, Tally, add_counts, printable
-from daskmr.base.errors import locate
+from daskmr.base.errors import BadFile, locate
 from daskmr.io.storage.files import InputFile
 from daskmr.plan.steps import Foreign, Step, in_order
 
@@ -60,6 +60,11 @@ def tell_of_rejects(job: str | None, rejects: Sequence[Reject]) -> None:
     """Most ways to run a Bag give only its records, and even a `Result` may go unread."""
     if rejects:
         place, _, error = rejects[0]
-        count = "1 bad record was" if len(rejects) == 1 else f"{len(rejects):,} bad records were"
+        nouns = sorted({"file" if isinstance(one.place, BadFile) else "record" for one in rejects})
+        count = (
+            f"1 bad {nouns[0]} was"
+            if len(rejects) == 1
+            else f"{len(rejects):,} bad {'s and '.join(nouns)}s were"
+        )
         first = printable(f"{place}: {error}" if place else error)
         logging.getLogger("daskmr").warning("%s: %s set aside, starting with %s", job, count, first)

@@ -47,8 +47,14 @@ class FileColumns:
     #: For a format with no schema: the fields of the first record in some files, or None if it is no dict.
     first_fields: Callable[[Sequence[InputFile]], Sequence[str] | None] | None = None
 
-    def added_to(self, listing: Listing) -> Listing:
-        """A column that the files hold wins over their folders'."""
+    @property
+    def stored(self) -> list[str] | None:
+        """The wanted columns, without that of the path."""
+        return [name for name in self.wanted or () if name != self.path_column] or None
+
+    def listing(self, cut: Callable[[Any], Listing], found: object) -> Listing:
+        """What `cut` gives, with these columns. One that the files hold wins over their folders'."""
+        listing = cut(found)
         own = listing.schema
         if self.first_fields and names_beside(listing.files, self.path_column):
             names = self.first_fields(listing.files)

@@ -35,6 +35,9 @@ class State(NamedTuple):
     depth: int = 0
 
 
+_START = State()
+
+
 class Effect(NamedTuple):
     """Whether some bytes have an odd number of quotes, and the depth they add from outside and inside."""
 
@@ -68,9 +71,8 @@ class _Marks:
         depths = state.depth + np.cumsum(steps, dtype=np.int64)
         closing = np.flatnonzero(depths == 0)[:1]
         found = np.flatnonzero((depths == 1) & (steps >= 0))
-        return at[np.append(found[found < closing[0]], closing) if len(closing) else found], bool(
-            len(closing)
-        )
+        found = np.append(found[found < closing[0]], closing) if len(closing) else found
+        return at[found], bool(len(closing))
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class ItemReader(TextReader):
     def can_split(self, file: InputFile) -> bool:
         return file.splittable and self._codec == "utf-8" and _opening(file) >= 0
 
-    def __call__(self, split: Split, state: State = State()) -> Iterator[TextBlock]:  # noqa: B008
+    def __call__(self, split: Split, state: State = _START) -> Iterator[TextBlock]:
         for span in read_ahead(split):
             with span.file.open() as stream:
                 require_text(span.file.name, stream)
@@ -118,13 +120,13 @@ class ItemReader(TextReader):
             self._check_length(file, len(data))
         whole = bytes(data.rstrip(_SPACES))
         marks = _Marks(whole)
-        if marks.effect.on(State()) != State():
+        if marks.effect.on(_START) != _START:
             raise _cut_short(file)
-        ends, is_closed = marks.separators(State())
+        ends, is_closed = marks.separators(_START)
         if is_closed and ends[-1] < len(whole) - 1:
             raise _more_follows(file)
         if whole:
-            yield TextBlock(_on_one_line(whole, marks, State()).tobytes() + b"\n", first=Place(file.name, 1))
+            yield TextBlock(_on_one_line(whole, marks, _START).tobytes() + b"\n", first=Place(file.name, 1))
 
     def _items(
         self, file: InputFile, chunks: Iterator[bytes], state: State, offset: int, end: int | None
@@ -192,7 +194,7 @@ def effect_of(split: Split) -> Effect:
 def starting_states(numbers: Sequence[int], effects: Sequence[Effect]) -> dict[int, State]:
     states: dict[int, State] = {}
     for number, effect in zip(numbers, effects, strict=True):
-        states[number] = effect.on(states.get(number - 1, State()))
+        states[number] = effect.on(states.get(number - 1, _START))
     return states
 
 
@@ -203,7 +205,7 @@ class _Items:
     file: InputFile
 
     def lines_before(self, offsets: Sequence[int]) -> list[int]:
-        totals, items, state = [], 0, State()
+        totals, items, state = [], 0, _START
         with self.file.open() as stream:
             for offset in offsets:
                 for chunk in _chunks(limited(stream, _past_backslashes(self.file, offset) - stream.tell())):
