@@ -2,9 +2,12 @@
 
 # ruff: noqa: E501 (rows of programs)
 
+import copy
+import functools
+
 import pyarrow.parquet as pq
 import pytest
-from against_python import both_ways, check, define, small_batches_too, usage_of  # noqa: F401
+from against_python import both_ways, check, define, exactly, small_batches_too, usage_of  # noqa: F401
 
 import daskmr as mr
 from daskmr.expressions.compiler.program import UntranslatableError
@@ -256,6 +259,17 @@ def test_changes_in_place(body):
     on_columns(f"def f(x):\n    {body}")
 
 
+def test_class_patterns():
+    on_columns("""
+def f(x):
+    match (Point(x, x % 2), Trip("a", x), x, None)[x % 4]:
+        case Point(0): return "origin"
+        case Point(across, y=0): return across
+        case Trip(is_long=True, km=km): return -km
+        case int(): return "number"
+""")
+
+
 def test_objects_that_python_made_are_told_apart_by_class():
     names = define(CLASSES + "f = lambda: (lambda one: (one.area(), one.side), Square, Cube)")()
     function, square, cube = names
@@ -341,6 +355,31 @@ JOBS = {
         return trips.foldby(lambda trip: trip.city, lambda a, b: a if a.cost() >= b.cost() else b)
     """,
 }
+
+
+@pytest.mark.usefixtures("small_batches_too")
+@pytest.mark.parametrize(
+    ("made", "binop", "start", "combine"),
+    [
+        ("x - 900", "Tally.add", "Tally()", "Tally.merge"),
+        ("x / 7", "Tally.add", "Tally().add(2.5)", None),
+        ("Tally().add(x)", "Tally.merge", None, "Tally.merge"),
+        ("Vec(x, x / 4)", "operator.add", "ZERO", "operator.add"),
+        ("x if x % 500 else 2**70", "Tally.add", "Tally()", "Tally.merge"),
+        ("x", "lambda box, x: box.tags.append(x) or box", "Box('a')", None),
+        ("x", "lambda pair, x: Pair(pair.left + x, max(pair.right, x))", "Pair(10, 5)", None),
+    ],
+)
+def test_a_fold_into_objects_gives_what_reduce_gives(made, binop, start, combine):
+    make, binop, start, combine = define(f"{CLASSES}f = (lambda x: {made}), ({binop}), {start}, {combine}")
+    options = {"initial": start} if start is not None else {}
+    bag = (
+        mr.from_sequence(range(2000), npartitions=3)
+        .map(make)
+        .foldby(lambda _: 0, binop, combine=combine, **options)
+    )
+    expected = functools.reduce(binop, map(make, range(2000)), *copy.deepcopy(options).values())
+    assert exactly(bag.compute(scheduler="sync")) == exactly([(0, expected)])
 
 
 @pytest.mark.parametrize(("made", "change"), [("Point(x)", "a.x += b.x"), ("(x, 1)", "a[0] += b[0]")])

@@ -94,6 +94,17 @@ class BranchTranslator(ItemTranslator):
                             self._pattern(one, subject, other, scope)
                             self.body.append(Leave(found))
                     self._pattern(last, subject, missed, scope)
+            case ast.MatchClass(named, inner, names, by_name) if (kind := self.constant(named, scope)) and (
+                isinstance(kind.value, type) and len(inner) <= len(getattr(kind.value, "__match_args__", ()))
+            ):
+                names = [*getattr(kind.value, "__match_args__", ())[: len(inner)], *names]
+                if len(set(names)) < len(names):
+                    raise unknown(pattern)
+                self._unless(self.call(Known(isinstance), [subject, kind], {}), missed)
+                with self.inexactly():  # an attribute that is missing is no error here
+                    fields = [self.attribute(subject, name) for name in names]
+                for one, field in zip([*inner, *by_name], fields, strict=True):
+                    self._pattern(one, field, missed, scope)
             case _:
                 raise unknown(pattern)
 
