@@ -19,7 +19,7 @@ from daskmr.columns.instances import Instances
 from daskmr.columns.kernels import groups
 from daskmr.columns.key_table import KeyTable
 from daskmr.columns.packing import pack
-from daskmr.columns.sort_keys import as_keys, encode_vector, identities, may_collide
+from daskmr.columns.sort_keys import as_keys, by_length, encode_vector, identities, may_collide
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import CodedTexts, Texts
 from daskmr.columns.unordered_keys import has_order
@@ -210,8 +210,7 @@ def _in_usual_forms(vector: Vector, any_key: bool) -> list[tuple[Array, Vector]]
     if isinstance(vector, Mixed):
         return list(vector.parts())
     if isinstance(vector, Lists) and vector.kind is tuple and vector.sizes.any():
-        by_size = [(vector.sizes == size).nonzero()[0] for size in set(vector.sizes.tolist())]
-        return [(rows, _as_fields(vector.take(rows))) for rows in by_size]
+        return list(by_length(vector))
     if isinstance(vector, Decimals):
         ints, rest = np.divmod(vector.values, 10**-vector.exponent)
         whole = rest == 0
@@ -238,11 +237,6 @@ def _in_usual_forms(vector: Vector, any_key: bool) -> list[tuple[Array, Vector]]
 def _changed(vector: Vector, mask: Array, changed: Vector) -> list[tuple[Array, Vector]] | None:
     others = (~mask).nonzero()[0]
     return [(mask.nonzero()[0], changed), (others, vector.take(others))] if mask.any() else None
-
-
-def _as_fields(tuples: Lists) -> Vector:
-    items = [tuples.items.take(tuples.starts + at) for at in range(tuples.sizes[0])]
-    return Fields(tuple, items) if items else Constant((), len(tuples))
 
 
 def _usual(key: Any, any_key: bool) -> Any:

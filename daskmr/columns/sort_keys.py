@@ -18,14 +18,14 @@ from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, CodedTexts, Texts
 from daskmr.columns.unordered_keys import encode_any, has_order
 from daskmr.columns.vector import Decimals, Numbers, Objects, Times, Vector
-from daskmr.columns.vectors import Constant, Fields, Lists, Mixed
+from daskmr.columns.vectors import Constant, Fields, Lists, Mixed, Piece, merge
 from daskmr.columns.zoned import ZonedTimes
 
 _NUMBER = [("tag", "u1"), ("bits", ">u8"), ("rest", "u1")]
 _DIGITS = [("place", ">u8"), ("leading", ">u8"), ("end", "u1")]
 _DATE = [("tag", "u1"), ("day", ">u4")]
 _MOMENT = [("tag", "u1"), ("sign", "u1"), ("ticks", ">u8"), ("nanoseconds", ">u2")]
-_LARGEST_EXACT_INT = 2**53
+_LARGEST_EXACT_INT, _MOST_FIELDS = 2**53, 8
 _POWERS = 10 ** np.arange(keys.LEADING_DIGITS + 1)
 _SIGN = np.int64(-(2**63))
 
@@ -58,12 +58,23 @@ def encode_vector(vector: Vector, *, any_key: bool = False) -> Strings:
 
 
 def as_keys(vector: Vector) -> Vector:
-    """Named tuples as the tuples that they equal, and other `Instances` as objects."""
+    """Tuples of a few lengths and named tuples as `Fields`, and other `Instances` as objects."""
+    if isinstance(vector, Lists) and vector.kind is tuple and len(vector):
+        parts = list(by_length(vector)) if vector.sizes.max() <= _MOST_FIELDS else []
+        return merge(len(vector), parts) if parts else vector
     if not isinstance(vector, Instances):
         return vector
     if vector.kind.__eq__ is tuple.__eq__:  # type: ignore[comparison-overlap]
         return as_tuples(vector)
     return Objects(vector.kind, objects(vector.tolist()))
+
+
+def by_length(tuples: Lists) -> Iterator[Piece]:
+    """The rows of each length, with a vector for each field."""
+    for length in np.bincount(tuples.sizes).nonzero()[0].tolist():
+        rows = (tuples.sizes == length).nonzero()[0]
+        items = [tuples.items.take(tuples.starts.take(rows) + at) for at in range(length)]
+        yield rows, Fields(tuple, items) if items else Constant((), len(rows))
 
 
 def may_collide(vector: Vector) -> bool:

@@ -111,3 +111,12 @@ def test_keys_that_come_round_in_a_long_cycle_are_combined_in_the_end(tmp_path):
 def test_their_reducers_are_those_that_they_have_among_keys_of_other_types(seed):
     keys = random_keys(seed)
     assert hash_partitions(pack(keys), 7).tolist() == hash_partitions(pack([*keys, None]), 7).tolist()[:-1]
+
+
+@pytest.mark.parametrize("longest", [2, 12])
+def test_tuples_of_any_length_that_a_function_made_are_keys(longest):
+    chance = random.Random(longest)
+    lines = [" ".join(chance.choices("ab", k=chance.randint(0, longest))) for _ in range(3000)]
+    keys = mr.from_sequence(lines, npartitions=2).map(lambda line: tuple(line.split()))
+    expected = sorted(Counter(tuple(line.split()) for line in lines).items())
+    assert keys.frequencies().compute(scheduler="sync") == expected
