@@ -86,10 +86,6 @@ def theirs_on_columns(rows):
 def theirs_as_dicts(rows):
     if isinstance(rows, pa.Table):
         rows = (row for batch in rows.to_batches(4096) for row in batch.to_pylist())
-    return count_fields(rows)
-
-
-def count_fields(rows):
     return sum(map(dict.__len__, rows))
 
 
@@ -106,7 +102,7 @@ def compare(name, bag, theirs, columns, runs):
     jobs = {
         "columns": (lambda: bag().map(measure).sum(), lambda: theirs_on_columns(theirs(USED))),
         "dicts": (
-            lambda: bag().map_partitions(lambda rows: [count_fields(rows)]).sum(),
+            lambda: bag().map(dict.__len__).sum(),
             lambda: theirs_as_dicts(theirs(columns)),
         ),
     }
