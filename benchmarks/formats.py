@@ -79,7 +79,7 @@ def measure(row):
 def theirs_on_columns(rows):
     if not isinstance(rows, pa.Table):
         return sum(map(measure, rows))
-    terms = rows["n"], pc.utf8_length(rows["note"]), pc.greater(rows["price"], 0.5)
+    terms = rows["n"], pc.utf8_length(rows["note"].cast(pa.string())), pc.greater(rows["price"], 0.5)
     return sum(pc.sum(one).as_py() for one in terms)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from daskmr.api.bag import Bag
 from daskmr.api.readers import Types, _bag, file_columns
-from daskmr.base.errors import extra_needed
+from daskmr.base.errors import JobError, extra_needed
 from daskmr.io.formats.file_columns import FileColumns
 from daskmr.io.storage.location import Location, PathLike, Paths, StorageOptions
 from daskmr.io.storage.sources import InputSource, Listing
@@ -106,6 +106,8 @@ def read_delta(
 
     A run reads one `version`: by default the latest when it begins. The options are as in `read_parquet`.
     """
+    if version is not None and (type(version) is not int or version < 0):
+        raise JobError(f"read_delta: version is a number from 0 up, not {version!r}")
     with extra_needed("read_delta", "delta"):
         from daskmr.io.formats.snapshots.delta import find_delta
 

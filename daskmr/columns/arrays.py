@@ -166,6 +166,9 @@ def _lists(values: Sequence[Any], wanted: pa.DataType | None, *, unordered: bool
 
 def _maps(values: Sequence[Any], wanted: pa.MapType) -> pa.Array:
     rows = [list(value.items()) if isinstance(value, Mapping) else value or [] for value in values]
+    for pair in chain.from_iterable(rows):
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise MisfitError(f"{preview(pair)} is not a key and a value")
     keys = array_of([key for row in rows for key, _ in row], wanted.key_type)
     items = array_of([item for row in rows for _, item in row], wanted.item_type)
     return pa.MapArray.from_arrays(_offsets(map(len, rows)), keys, items, wanted, mask=_nulls_of(values))
@@ -261,7 +264,7 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return cast(array.dictionary_decode(), kind)
     family = family_of(kind)
-    if family != family_of(array.type):
+    if family != family_of(array.type) and (family, family_of(array.type)) != ("map", "struct"):
         raise MisfitError(f"{preview(array.drop_null()[0].as_py())} is not of type {kind}")
     try:
         if pa.types.is_dictionary(kind):

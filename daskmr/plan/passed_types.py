@@ -7,22 +7,25 @@ import pyarrow as pa
 from daskmr.columns.arrays import map_keys
 from daskmr.expressions.shapes import Display, Part, Shape
 from daskmr.plan.nodes import Map
-from daskmr.plan.steps import Step
+from daskmr.plan.steps import Read, Step, in_order
 
 
 def passed_types(step: Step) -> pa.Schema:
     """The fields that a step's records are known to have. One whose type is not known has that of nulls."""
-    maps = []
+    maps: list[Map] = []
     while (schema := step.schema()) is None and (step.passes_rows_on or type(step) is Map):
         maps += [step] if isinstance(step, Map) else []
         step = step.inputs[0]
     types = dict(zip(schema.names, schema.types, strict=True)) if schema else {}
     for one in reversed(maps):
-        if types and (udf := one.udf.analysed({})).program:
-            types = _after(udf.gives(frozenset({Part()})), types)
-        else:  # by its values alone, a dict would become a struct with a field for each key
-            types = {name: kind for name, kind in types.items() if map_keys(kind)}
+        types = _after(one.udf.analysed({}).gives(frozenset({Part()})), types) if types else {}
     return pa.schema(types)
+
+
+def map_columns(step: Step) -> pa.Schema:
+    """The inputs' columns that hold maps. By their values alone, they would get a field for each key."""
+    schemas = (one.source.latest.schema for one in in_order([step]) if isinstance(one, Read))
+    return pa.schema({one.name: one.type for schema in schemas for one in schema or () if map_keys(one.type)})
 
 
 def _after(shape: Shape, types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:

@@ -182,6 +182,8 @@ def test_avro_gives_what_fastavro_gives(tmp_path, kind, values):
         tmp_path / "a", records, {"type": "record", "name": "row", "fields": [{"name": "v", "type": kind}]}
     )
     assert value(mr.read_avro(tmp_path / "a")) == records
+    with pytest.raises(mr.InputError, match="no column 'w'"):
+        mr.read_avro(tmp_path / "a", columns=["w"])
     write_avro(tmp_path / "b", ["x", "y"], "string")
     assert value(mr.read_avro(tmp_path / "b")) == ["x", "y"]
 
@@ -262,6 +264,15 @@ def test_names_that_differ_in_case_between_files_are_refused(tmp_path):
     assert value(mr.read_parquet(tmp_path, columns=["n"]).pluck("n")) == [1, 2]
 
 
+def test_polars_views_of_text_are_plain_text(tmp_path):
+    frame = pl.DataFrame(
+        {"k": ["b", "a"], "kind": pl.Series(["x", None], dtype=pl.Categorical), "s": [{"l": ["y"]}] * 2}
+    )
+    frame.write_ipc(tmp_path / "a")
+    rows = mr.reduce_batches(mr.read_arrow(tmp_path / "a"), "k", lambda batch: batch)
+    assert value(rows) == frame.sort("k").to_dicts()
+
+
 def hidden(row):
     return eval("dict(row)")
 
@@ -272,6 +283,18 @@ def test_a_map_is_a_dict_and_is_written_as_a_map_again(tmp_path):
     assert value(rows.map(lambda row: row["m"].get(2))) == [None, "b"]
     (path,) = mr.write_parquet(rows.map(hidden), tmp_path / "out", scheduler="sync").paths
     assert duckdb.read_parquet(path).fetchall() == [({1: "a"},), ({2: "b"},)]
+
+
+@pytest.mark.parametrize("keys", ["aa", "ab"])
+def test_a_map_stays_one_through_a_join_and_what_is_made_of_it_does_not(tmp_path, keys):
+    maps = pa.array([{key * 2: 1} for key in keys], pa.map_(pa.string(), pa.int64()))
+    pq.write_table(pa.table({"n": [0, 1], "m": maps}), tmp_path / "a")
+    rows = mr.read_parquet(tmp_path / "a")
+    joined = rows.join(mr.from_sequence([0, 1]), lambda row: row["n"], lambda n: n).map(lambda pair: pair[1])
+    listed = rows.map(hidden).map(lambda row: {"m": list(row["m"])})
+    for bag, expected in [(joined, maps), (listed, pa.array([[key * 2] for key in keys]))]:
+        paths = mr.write_parquet(bag, tmp_path / "out", overwrite=True, scheduler="sync").paths
+        assert pq.read_table(paths)["m"].to_pylist() == expected.to_pylist()
 
 
 @pytest.mark.parametrize("least", [0, 1, 2], ids=["some", "only gaps", "none"])

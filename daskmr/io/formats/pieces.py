@@ -127,15 +127,16 @@ def schema_of(footers: Sequence[Footer], wanted: Sequence[str] | None) -> pa.Sch
             common = common_schema([common, pa.schema(kept)])
         except JobError as error:
             raise InputError(f"{file.name} does not match the files before it: {error}") from None
-    return chosen(footers[0].file.name, common, names, wanted) if names else common
+    if wanted is None or not names:
+        return common
+    require_columns(footers[0].file.name, names, wanted)
+    return pa.schema([common.field(name) for name in wanted])
 
 
-def chosen(source: str, schema: pa.Schema, names: Collection[str], wanted: Sequence[str] | None) -> pa.Schema:
-    """The wanted columns, of an input that has these `names`."""
+def require_columns(source: str, names: Collection[str], wanted: Sequence[str] | None) -> None:
     for name in wanted or ():
         if name not in names:
             raise InputError(f"{source}: there is no column {name!r}. There are {', '.join(names)}")
-    return schema if wanted is None else pa.schema([schema.field(name) for name in wanted])
 
 
 def _require_same_case(

@@ -19,7 +19,7 @@ from daskmr.columns.batches import Placed, Places
 from daskmr.io.formats.binary.chunks import after, footer_of, list_chunks, read_varint, signed, with_progress
 from daskmr.io.formats.meanings import spark_calendar, with_types
 from daskmr.io.formats.parquet.listing import Wanted, surveyed
-from daskmr.io.formats.pieces import Footer, Piece, RowGroup, plan_pieces, unreadable
+from daskmr.io.formats.pieces import Footer, Piece, RowGroup, plan_pieces, require_columns, unreadable
 from daskmr.io.storage.files import InputFile
 from daskmr.io.storage.sources import Listing
 
@@ -62,6 +62,8 @@ def list_avro(wanted: Wanted, split_size: int | str | None, files: Sequence[Inpu
     footers = surveyed(_survey, wanted, files)
     if not any(footer.schema.metadata for footer in footers):
         return list_chunks(_decode, footers, wanted, split_size)
+    names = dict.fromkeys(name for footer in footers for name in footer.schema.names)
+    require_columns(files[0].name, names, wanted)
     splits = [split for split, _ in plan_pieces(footers, split_size)]
     return Listing(partial(_read_objects, wanted), splits, files)
 
@@ -75,7 +77,9 @@ def _survey(file: InputFile, wanted: Wanted) -> Footer:
     groups = [RowGroup(start, 0, size // 32 + 1, size, size * _COST) for start, size in sizes.items()]
     schema = _schema_of(reader.metadata)
     if schema is None:
-        return footer_of(file, pa.schema([], {"no": "table"}), {}, groups)
+        avro = reader.writer_schema
+        names = [field["name"] for field in avro.get("fields", ())] if isinstance(avro, dict) else []
+        return footer_of(file, pa.schema(dict.fromkeys(names, pa.null()), {"no": "table"}), {}, groups)
     julian = spark_calendar(
         {key.encode(): value.encode() for key, value in reader.metadata.items()}, has_int96=False
     )

@@ -13,7 +13,7 @@ from daskmr.io.formats.folders import values_in
 from daskmr.io.formats.parquet.footers import survey
 from daskmr.io.formats.parquet.parts import RowGroups
 from daskmr.io.formats.parquet.reader import ParquetReader
-from daskmr.io.formats.pieces import Footer, chosen, plan_pieces, schema_of
+from daskmr.io.formats.pieces import Footer, plan_pieces, require_columns, schema_of
 from daskmr.io.formats.snapshots.files import Snapshot
 from daskmr.io.storage.files import InputFile
 from daskmr.io.storage.sources import Listing
@@ -31,7 +31,9 @@ def list_parquet(wanted: Wanted, split_size: int | str | None, files: Sequence[I
 
 
 def list_snapshot(wanted: Wanted, split_size: int | str | None, snapshot: Snapshot) -> Listing:
-    schema = chosen(snapshot.name, common_schema([snapshot.schema]), snapshot.schema.names, wanted)
+    types = {field.name: field.type for field in common_schema([snapshot.schema])}
+    require_columns(snapshot.name, types, wanted)
+    schema = pa.schema({name: types[name] for name in wanted or types})
     return listing_of(ParquetReader, schema, surveyed(_survey, wanted, snapshot.files), split_size)
 
 

@@ -40,6 +40,8 @@ class ParquetEncoder(Encoder):
     #: The caller's schema, and the types of the fields that are passed on from a table reader.
     given: pa.Schema | None
     model: pa.Schema
+    #: Types for any other fields of these names, if their values fit.
+    maps: pa.Schema
     metadata: Mapping[bytes, bytes]
     compression: str | None
     #: The output, if some of its folders may stay.
@@ -66,13 +68,13 @@ class ParquetEncoder(Encoder):
         return pa.schema(list(fields.values()), schema.metadata)
 
     def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
-        known = self.model if self.given is None else self.given
+        known = self.given or pa.schema([*self.maps, *self.model])
         if not any(
             kind in str(one) for one in known.types for kind in ("map<", "extension<")
         ):  # made of objects
             batches = map(as_rows, batches)
         if self.given is None:
-            return converted(self.step, partial(table_like, self.model), (), batches)
+            return converted(self.step, partial(table_like, known), (), batches)
         return converted(self.step, partial(table_of, schema=self.given), self.given.names, batches)
 
     @contextmanager

@@ -51,7 +51,8 @@ def find_delta(path: str, version: int | None, options: StorageOptions) -> Snaps
             f"{root}: not a Delta table, since it has no commits in a folder _delta_log"
         ) from None
     except (deltalake.exceptions.DeltaError, OSError, pa.ArrowException) as error:
-        raise InputError(f"{root}: the Delta table cannot be read: {scrubbed(str(error), options)}") from None
+        problem = " ".join(re.sub(r"\x1b\[\d+m", "", scrubbed(str(error), options)).split())  # it has colours
+        raise InputError(f"{root}: the Delta table cannot be read: {problem}") from None
 
 
 def _own_options(path: str, options: Mapping[str, Any]) -> dict[str, str]:
