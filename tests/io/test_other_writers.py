@@ -87,7 +87,7 @@ WRITERS = {
         lambda table, path: pl.from_arrow(table).write_ipc(path, compression="zstd"),
     ),
     "fastavro": (mr.read_avro, lambda table, path: write_avro(path, table.to_pylist(), codec="snappy")),
-    "polars avro": (mr.read_avro, lambda table, path: pl.from_arrow(table).write_avro(path, name="row")),
+    "polars avro": (mr.read_avro, lambda table, path: pl.from_arrow(table).write_avro(path)),
 }
 SPLIT = ["arrow orc", "arrow file", "fastavro"]
 

@@ -512,7 +512,7 @@ class Bag(Collection, db.Bag, Generic[T]):
         compute: bool = True,
         **kwargs: Any,
     ) -> list[builtins.str] | list[PendingOutput]:
-        """Like `to_textfiles`, for dicts. One that the Avro `schema` would change or cut is an error."""
+        """Like `to_textfiles`, for dicts. One with other fields or types than `schema` is an error."""
         with extra_needed("to_avro", "avro"):
             from daskmr.io.formats.binary.avro_writer import AvroWriter
 

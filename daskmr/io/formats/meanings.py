@@ -179,7 +179,7 @@ def _as_spark_meant(stored: pa.DataType, said: Any) -> pa.DataType:
     match said, family_of(stored):
         case "timestamp", "local moment":  # INT96, which is in UTC and does not say so
             return pa.timestamp(stored.unit, "UTC")
-        case "timestamp_ntz", "number" | "local moment" if stored == pa.int64() or stored.unit == "ns":
+        case "timestamp_ntz", "number" | "local moment" if stored in (pa.int64(), pa.timestamp("ns")):
             return pa.timestamp("us")
         case str(), "number" if said.startswith("interval ") and stored == pa.int64():
             return pa.duration("us")

@@ -147,13 +147,13 @@ def _opened(file: InputFile) -> Iterator[tuple[IO[bytes], bytes]]:
     """The file at its first block, and its header."""
     with file.open() as stream:
         try:
-            recorded = _Recorded(stream)
+            recorded: Any = _Recorded(stream)
             fastavro.reader(recorded)
             if not recorded.data.startswith(b"Obj\x01"):
                 raise ValueError("it does not begin as one")
             yield stream, bytes(recorded.data)
         except Exception as error:  # fastavro and its codecs raise all kinds
-            if isinstance(error, JobError) or getattr(error, "strerror", None):
+            if isinstance(error, JobError | MemoryError) or getattr(error, "strerror", None):
                 raise
             raise unreadable(file, "Avro", error) from None
 
@@ -190,8 +190,8 @@ def _seek_block(stream: IO[bytes], marker: bytes, start: int, end: int | None) -
 def _blocks(stream: IO[bytes], marker: bytes, end: int | None) -> Iterator[tuple[int, bytes]]:
     """The count of records and the bytes of each block, from here to the last that starts before `end`."""
     while (end is None or stream.tell() < end) and stream.peek(1):  # type: ignore[attr-defined]
-        block = _Recorded(stream)
-        count, size = signed(read_varint(block)), signed(read_varint(block))  # type: ignore[arg-type]
+        block: Any = _Recorded(stream)
+        count, size = signed(read_varint(block)), signed(read_varint(block))
         if count < 0 or size < 0 or not block.read(size + _MARKER_BYTES).endswith(marker):
             raise ValueError("a block does not end with the file's marker")
         yield count, block.data

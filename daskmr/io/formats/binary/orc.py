@@ -89,7 +89,9 @@ def _bounds(schema: pa.Schema, footer: Mapping[int, list[Any]]) -> Iterator[tupl
         with suppress(LookupError, ValueError, OverflowError, EOFError):
             column, kind = _message(footer[_STATISTICS][read_varint(packed)]), kind_of(field.type)
             known = _message(column[_STATISTICS_OF[kind]][0])
-            ends = [known[end][0].decode() if kind is str else signed(known[end][0]) for end in (1, 2)]
+            ends: list[Any] = [
+                known[end][0].decode() if kind is str else signed(known[end][0]) for end in (1, 2)
+            ]
             if kind is dt.date:
                 ends = [dt.date(1970, 1, 1) + dt.timedelta(end) for end in ends]
             if kind is not dt.date or ends[0].year > 1582:

@@ -82,7 +82,7 @@ def plain_bytes(chunk: pq.ColumnChunkMetaData) -> int:
     return max(chunk.total_uncompressed_size, 8 * chunk.num_values)
 
 
-def survey(file: InputFile, folders: Mapping[str, str | None], wanted: Sequence[str] | None) -> Footer:
+def survey(file: InputFile, folders: Mapping[str, Any], wanted: Sequence[str] | None) -> Footer:
     """What a file's footer says."""
     if file.size <= SMALL_FILE_BYTES and file.location.is_local and file.splittable:
         # Half the time would go on checking the file's version, which its task does anyway.
@@ -93,7 +93,7 @@ def survey(file: InputFile, folders: Mapping[str, str | None], wanted: Sequence[
 
 
 def _footer(
-    file: InputFile, parquet: pq.ParquetFile, folders: Mapping[str, str | None], wanted: Sequence[str] | None
+    file: InputFile, parquet: pq.ParquetFile, folders: Mapping[str, Any], wanted: Sequence[str] | None
 ) -> Footer:
     metadata = parquet.metadata
     schema, columns = meaning_of(file, parquet, wanted)

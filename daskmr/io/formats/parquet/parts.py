@@ -43,7 +43,11 @@ class RowGroups:
             in_file = tuple(
                 (name, _of_folder(folders[name], known[name])) for name in known if name in folders
             )
-            in_file += tuple((name, footer.bounds[name]) for name in known if name in footer.bounds)
+            in_file += tuple(
+                (name, one)
+                for name, one in footer.bounds.items()
+                if name in known and known[name].kind is one.kind
+            )
             stored = [field for field in fields if field.name not in folders]
             if drops(in_file):
                 return footer._replace(pieces=[])

@@ -35,8 +35,9 @@ class TableFile(InputFile):
         return _schema(self.columns)
 
     def deleted_rows(self) -> Array | None:
-        bits = self.deleted and np.frombuffer(zlib.decompress(self.deleted), np.uint8)
-        return None if bits is None else np.flatnonzero(np.unpackbits(bits))
+        if self.deleted is None:
+            return None
+        return np.flatnonzero(np.unpackbits(np.frombuffer(zlib.decompress(self.deleted), np.uint8)))
 
 
 @lru_cache(maxsize=16)

@@ -109,7 +109,10 @@ def _snapshot(name: str, scan: DataScan, wanted: int | str | None, locate: Locat
             number = field.metadata[FIELD_ID]
             if columns.find_field(int(number)).initial_default is not None:
                 raise InputError(f"{name}: read_iceberg lacks default values, which {field.name!r} has")
-            return {FIELD_ID: number, STORED_AS: json.dumps(names.get(int(number), [field.name])).encode()}
+            return {
+                FIELD_ID: number,
+                STORED_AS: json.dumps(names.get(int(number), []) if names else [field.name]).encode(),
+            }
 
         schema = pa.schema([plain_field(field, stored_as) for field in schema_to_pyarrow(columns)])
         by_number = {int(field.metadata[FIELD_ID]): field for field in schema}
