@@ -109,7 +109,7 @@ class Mappings(Hashed):
             return list(map(dict, entries))
         if self.kind is defaultdict:
             return [defaultdict(self.factory, one) for one in entries]
-        counters = [dict.__new__(self.kind) for _ in spans]  # `Counter()` takes ten times as long
+        counters: list[Any] = [dict.__new__(self.kind) for _ in spans]  # `Counter()` takes ten times as long
         for counter, one in zip(counters, entries, strict=True):
             dict.update(counter, one)
         return counters

@@ -12,6 +12,7 @@ from daskmr.expressions.compiler.program import Assign, Known, Program
 from daskmr.expressions.shapes import (
     INT,
     NUMBER,
+    OTHER,
     Display,
     Flow,
     FoldState,
@@ -32,10 +33,11 @@ _STORES: dict[str, Filling] = {
     "append at": "extend at",
     "set at": "insert at",
 }
+_UNIONS: dict[str, Filling] = {"or_": "unite", "union": "unite"}
 #: By the kind of container, with its factory if it has one, and by the name of the operation.
 _FILLINGS: dict[object, dict[str, Filling]] = {
     list: dict.fromkeys(["append", "extend", "add"], "extend"),
-    set: {"add member": "insert", "update": "insert", "or_": "unite", "union": "unite"},
+    set: {"add member": "insert", "update": "insert", **_UNIONS},
     dict: _STORES,
     Counter: dict.fromkeys(["add at", "add from", "update"], "tally"),
     (defaultdict, int): {"add at": "tally", "add from": "tally"},
@@ -89,12 +91,9 @@ class FillingFlow(Flow):
         return super().result(statement, variables)
 
     def _fillings_at(self, path: KeyPath) -> dict[str, Filling]:
-        if not self._initial:  # the records are checked to be such when they come
-            return (
-                _FILLINGS[list]
-                if _are_lists(part_of(self.state, *path))
-                else {"or_": "unite", "union": "unite"}
-            )
+        if not self._initial:  # the records are checked to be lists or sets when they come
+            shape = part_of(self._state, *path)
+            return _FILLINGS[list] if _are_lists(shape) else _UNIONS if shape == OTHER else {}
         return _FILLINGS[_kind_of(start)] if is_empty_container(start := self._start_at(path)) else {}
 
     def _start_at(self, path: KeyPath) -> Any:

@@ -245,7 +245,8 @@ class _Run:
     def _at_once(self, loop: For, frame: Frame) -> Frame | None:
         lists, outer = _lists(frame.read(loop.lists)), frame.selection.level
         totals = {name: frame.read(name) for name in loop.totals}
-        check_rows(lists.sizes.sum())
+        if (count := int(lists.sizes.sum())) > len(lists.items) or isinstance(lists.items, Constant):
+            check_rows(count)  # a large group, whose items are all held already, would take more in Python
         if not len(lists.flat):
             return frame
         level = Level(len(lists.flat), lists, frame.selection, outer.repeats * int(lists.sizes.max()))

@@ -142,3 +142,17 @@ def test_python_takes_over_from_a_member_that_has_no_form_on_columns(odd, initia
     assert list(map(without_set_order, bag.pluck(1).compute(scheduler="sync"))) == list(
         map(without_set_order, expected)
     )
+
+
+@pytest.mark.parametrize(("initial", "binop", "combine"), FOLDS[::3] + UNIONS)
+def test_a_whole_bag_may_be_folded_into_a_container(initial, binop, combine):
+    rows = rows_of(2, in_eighths=True)
+    bag = mr.from_sequence(rows, npartitions=3)
+    for some, kept in (
+        (bag, rows),
+        (bag.filter(lambda row: not row["tags"]), [row for row in rows if not row["tags"]]),
+    ):
+        got = some.fold(binary(binop), binary(combine), initial).compute(scheduler="sync")
+        assert without_set_order(got) == without_set_order(
+            reduce(binary(binop), kept, copy.deepcopy(initial))
+        )

@@ -8,9 +8,11 @@ from collections import Counter, defaultdict, namedtuple
 from decimal import Decimal
 
 import pytest
-from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, check, define, exactly
+from against_python import FLOATS, INTS, OTHERS, ROUNDS, TEXTS, both_ways, check, define, exactly
+from against_python import small_batches_too as small_batches_too
 from functions_of_groups import IMPORTS, OF_ANY_ITEMS, OF_NUMBERS, OTHER_EXPRESSIONS, expressions, function_of
 
+import daskmr as mr
 from daskmr.columns.packing import pack
 from daskmr.columns.vectors import Constant, Failure
 from daskmr.expressions.compiler.program import walk
@@ -182,3 +184,45 @@ def test_a_loop_that_starts_each_new_key_runs_all_its_rounds_at_once(statements)
 )
 def test_a_defaultdict_gets_a_key_that_is_read_and_a_dict_keeps_its_own(function):
     assert check(function, records_of(USUAL["ints"], 0)) == (25, 25)
+
+
+MADE = [
+    "Counter(x)",
+    "{v: [v] * n for n, v in enumerate(x)}",
+    "(len(x), {'seen': set(x)})",
+    "set(x) - set(y) if z else Counter(y)",
+]
+NEXT_STEPS = {
+    "sort": lambda bag: mr.sort(bag, key=lambda pair: pair[0] % 7),
+    "groupby": lambda bag: bag.groupby(lambda pair: pair[0] % 3).map(lambda group: group[1][::5]),
+    "join": lambda bag: mr.join(bag.map(lambda pair: (pair[0] % 90, pair[1])), bag.take(9, compute=False)),
+    "persist": lambda bag: bag.persist(scheduler="sync").map(lambda pair: len(pair[1])),
+    "as a key": lambda bag: bag.pluck(1).frequencies(),
+    "in Python": lambda bag: bag.map(lambda pair: copy.deepcopy(pair[1])),
+}
+
+
+@pytest.mark.parametrize("step", NEXT_STEPS)
+@pytest.mark.parametrize("expression", MADE)
+@pytest.mark.usefixtures("small_batches_too")
+def test_sets_and_counters_go_through_other_steps(expression, step):
+    records = [*enumerate(records_of(lambda chance: chance.randrange(7), 0) * 8)]
+    made = define(
+        f"{IMPORTS}def f(number, record):\n    x, y, z = record\n    return number, ({expression})\n"
+    )
+    result = both_ways(NEXT_STEPS[step](mr.from_sequence(records, npartitions=2).starmap(made)))
+    assert isinstance(result, mr.JobError) == (step == "as a key")
+
+
+@pytest.mark.usefixtures("small_batches_too")
+@pytest.mark.parametrize("write", [mr.write_jsonl, mr.write_parquet])
+def test_sets_and_counters_are_written_as_from_python(write, tmp_path):
+    made = function_of("{'counts': Counter(x + [z]), 'last': {v: n for n, v in enumerate([z] + y)}}")
+    bag = mr.from_sequence(records_of(lambda chance: chance.choice("abc"), 0), npartitions=1).map(made)
+    read = mr.read_jsonl if write is mr.write_jsonl else mr.read_parquet
+    for vectorize in (False, True):
+        mr.compute(
+            write(bag, tmp_path / str(vectorize), compute=False), scheduler="sync", vectorize=vectorize
+        )
+    plain, fast = (read(tmp_path / name).compute(scheduler="sync") for name in ("False", "True"))
+    assert len(plain) == 25 and exactly(fast) == exactly(plain)

@@ -87,7 +87,8 @@ class _Extended(Collected):
         lists = cast(Lists, prepared)
         super().update(grouping._replace(numbers=np.repeat(grouping.numbers, lists.sizes)), lists.flat)
 
-    merge = update
+    def merge(self, grouping: Grouping, states: Vector) -> None:
+        self.update(grouping, states)
 
 
 class _ByKey(Accumulator):
@@ -141,7 +142,8 @@ class _Members(_ByKey):
     def finish(self) -> Vector:
         return Sets(self.states())
 
-    update = _ByKey.merge
+    def update(self, grouping: Grouping, prepared: Vector) -> None:
+        self.merge(grouping, prepared)
 
 
 class _Entries(_ByKey):

@@ -17,6 +17,7 @@ import numpy as np
 
 from daskmr.columns import strings
 from daskmr.columns.buffers import Array
+from daskmr.columns.hashed import Hashed
 from daskmr.columns.strings import Strings
 from daskmr.columns.texts import Bytes, PackedTexts
 from daskmr.columns.vector import Flat, Vector
@@ -143,6 +144,8 @@ def _uneven(vectors: Iterable[Vector]) -> Iterator[Bytes | PackedTexts | Lists]:
     for vector in vectors:
         if isinstance(vector, Struct):
             yield from _uneven(vector.items)
+        elif isinstance(vector, Hashed):
+            yield vector.entries
         elif isinstance(vector, Bytes | PackedTexts | Lists):
             yield vector
 

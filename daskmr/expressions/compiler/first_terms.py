@@ -41,8 +41,8 @@ def started_tally(node: ast.stmt) -> tuple[Any, ...] | None:
                     f"{ast.unparse(item.value)}.keys()",
                 )
                 if is_searched and ast.unparse(key) == ast.unparse(item.slice) and is_simple(item):
-                    start = _start(new, old[0], method, item, term)
-                    return None if start is None else (f"{method} or start", item.value, key, term, *start)
+                    given = _start(new, old[0], method, item, term)
+                    return None if given is None else (f"{method} or start", item.value, key, term, *given)
     return None
 
 
