@@ -92,7 +92,7 @@ class FillingFlow(Flow):
 
     def _fillings_at(self, path: KeyPath) -> dict[str, Filling]:
         if not self._initial:  # the records are checked to be lists or sets when they come
-            shape = part_of(self._state, *path)
+            shape = part_of(self.state, *path)
             return _FILLINGS[list] if _are_lists(shape) else _UNIONS if shape == OTHER else {}
         return _FILLINGS[_kind_of(start)] if is_empty_container(start := self._start_at(path)) else {}
 

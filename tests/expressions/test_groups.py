@@ -159,6 +159,10 @@ STARTED = [
 ]
 
 
+def test_a_sum_cannot_start_from_none():
+    assert check(filling("d[k] = d.get(k, None) + v"), [([1], [2])] * 3) == (0, 0)
+
+
 def filling(statements, start="{}", result="d"):
     body = statements.replace("\n", "\n        ")
     loop = f"for k, v in zip(record[0], record[1]):\n        {body}"

@@ -115,7 +115,7 @@ CHANGES = {
 # Operations are told apart by their names, and "add" is that of `+`.
 CHANGES["add"] = replace(change("add", None, sets.added), name="add member")
 # These give a plain dict the keys that it lacks. What else holds of them is known by their names.
-CHANGES["sum or start"] = change("add from", _sum_or_start, mappings.added_from)
+CHANGES["sum or start"] = change("add from", _sum_or_start, mappings.added_from, mappings.added_to_first)
 CHANGES["append or start"] = change(
     "append at", _at_each("append", list), mappings.filled_at(list, starts=True)
 )

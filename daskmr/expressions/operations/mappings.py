@@ -255,17 +255,17 @@ def _insert(members: Vector, numbers: Array, terms: Vector) -> Vector | None:
     return cast("Vector | None", sets.updated(members, grouped(numbers, len(members), terms)))
 
 
-def added_from(dicts: Dicts | Mappings, terms: Lists | Fields, start: int | float | None, /) -> Result:
-    """With no start, a key's first term is its value. That is like starting at 0, but for -0.0."""
+def added_from(dicts: Dicts | Mappings, terms: Lists | Fields, start: int | float, /) -> Result:
+    return _accumulated(as_mappings(dicts), terms, partial(Constant, start), _add)
+
+
+def added_to_first(dicts: Dicts | Mappings, terms: Lists | Fields, start: None, /) -> Result:
+    """A key's first term is its value. For numbers that is like starting at 0, but for -0.0."""
 
     def add(sums: Vector, numbers: Array, more: Vector) -> Vector | None:
-        return (
-            None if start is None and not totals.can_update(more, "add", more) else _add(sums, numbers, more)
-        )
+        return _add(sums, numbers, more) if totals.can_update(more, "add", more) else None
 
-    return _accumulated(
-        as_mappings(dicts), terms, lambda count: Constant(0 if start is None else start, count), add
-    )
+    return _accumulated(as_mappings(dicts), terms, partial(Constant, 0), add)
 
 
 def added_at(dicts: Dicts | Mappings, terms: Lists | Fields, /) -> Result:
