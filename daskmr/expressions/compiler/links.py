@@ -101,7 +101,7 @@ def links_of(statement: Assign) -> list[tuple[Operand, list[Link]]]:
         ):
             return [(one, through) for one in operands]
         case "fromkeys", [_, *value]:
-            return [(one, [((ANY,), ())]) for one in value] * 2
+            return [(one, _LINKS["list display"]) for one in value] * 2
         case "mul", _:
             return [(one, [_ITEMS]) for one in operands] * 2
         case "sorted" | "nlargest" | "nsmallest", [items, *_]:  # and its keys
