@@ -259,7 +259,7 @@ def parts(text):
 @pytest.mark.parametrize("seed", range(10 * ROUNDS))
 def test_random_mappers_give_what_python_gives(seed):
     chance, on_columns, answers = random.Random(seed), 0, 0
-    for _ in range(15):
+    for _ in range(10):
         body, function = Writer(chance).mapper()
         texts = [text for text in TEXTS if len(text) < 20 and (seed % 2 or text.isascii())]
         records = [

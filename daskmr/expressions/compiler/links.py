@@ -26,7 +26,7 @@ def _each(names: str, *links: Link) -> dict[str, list[Link]]:
 
 #: For every operand alike. An operation that is not here, and may give a container, may give anything.
 _LINKS = {
-    **_each("sub, floordiv, mod, neg, pos, abs, round, pow, and_, xor, range, set, frozenset"),
+    **_each("sub, neg, pos, and_, xor, range, set, frozenset"),
     **_each("Counter, defaultdict, union, intersection, difference, most_common"),
     **_each("loads, dumps, findall, split, groups, groupdict, group, match, search, fullmatch, sub"),
     **_each("reader, StringIO, finditer, replace, parse_qs, parse_qsl"),
@@ -52,6 +52,10 @@ _STORED = {
     **_each("append at", ((ANY, ANY), (ANY, 1))),
     **_each("add at, add from", ((ANY,), (ANY, 1)), ((ANY, ANY), (ANY, 1, ANY))),
 }
+#: These give a number or a text, whatever they are given.
+_OF_SCALARS = frozenset(
+    _each("floordiv, mod, abs, round, pow, str, format, f-string, join, strip, lower, upper")
+)
 #: These look only at the outermost container, and pass on what it holds.
 SHALLOW = frozenset({"getitem", "get", "getattr", "of class", "len", "bool", "is", "iterate", "unpack"}) | {
     "check class",
@@ -143,7 +147,7 @@ def scalars_in(body: Body, parameters: Sequence[str]) -> set[str]:
             return all(given)
         if operation.name in ("add", "sub"):  # `+=` can put the letters of a text in a list
             return given[0] or (isinstance(term := statement.operands[-1], Known) and type(term.value) is int)
-        return operation.gives in ("bool", "int", "number")
+        return operation.gives in ("bool", "int", "number") or operation.name in _OF_SCALARS
 
     count = -1
     while count < (count := len(others)):

@@ -113,6 +113,7 @@ class Ownership:
         #: Nobody looks at a fold's old state again.
         self._watched = [argument(name) for name in parameters[is_fold:]]
         self._left: defaultdict[str, _State | None] = defaultdict(lambda: None)
+        self._between_rounds: dict[str, _State] = {}
         #: The changes by the names that stand for what they leave stale, and the holders of each.
         self._changes: dict[str, Assign] = {}
         self._holders: dict[int, list[tuple[str, _Way]]] = {}
@@ -306,7 +307,7 @@ class Ownership:
                 self._seen.add(id(change))
 
     def _loop(self, loop: For, start: _State) -> _State:
-        now = start
+        now = _either(start, self._between_rounds.get(loop.target)) or start  # or nested loops would multiply
         while True:
             self._use([loop.lists], now, is_shallow=True)
             may, must = now.assigning([loop.target])
@@ -317,7 +318,7 @@ class Ownership:
             after = _either(now, self._block(loop.body, _State(may, must))) or now
             if after == now:
                 return now.without(variables_of(loop))
-            now = after
+            now = self._between_rounds[loop.target] = after
 
     def _lazily(self, target: str, body: Body, start: _State) -> _State | None:
         (may, must), outer = start, self._writable
