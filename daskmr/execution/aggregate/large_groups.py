@@ -17,6 +17,8 @@ from daskmr.columns.vectors import Lists
 
 #: A list is put together from its pieces, and then a function makes something of it.
 _COPIES = 3
+#: Making objects takes lists of their fields too, and the allocator keeps some of what was freed.
+_OBJECT_COPIES = 2
 _SAMPLES = 32
 
 
@@ -26,10 +28,11 @@ class GroupLimit:
     def __init__(self, step: str, keys: Vector) -> None:
         self._step, self._keys, self._room = step, keys, context.current().memory_bytes
 
-    def check(self, nbytes: int) -> None:
-        """Of what is held of its values so far."""
+    def refusal_of(self, nbytes: int) -> JobError | None:
+        """If it is too much to hold of its values."""
         if self._room and _COPIES * nbytes > self._room:
-            raise self._refusal(f"they take more than {format_bytes(self._room // _COPIES)}")
+            return self._refusal(f"they take more than {format_bytes(self._room // _COPIES)}")
+        return None
 
     def guarded(self, result: Vector) -> Vector:
         """A list that fits on columns, but would not as Python's objects, refuses to become those."""
@@ -37,7 +40,7 @@ class GroupLimit:
             return result
         sample = items.take(np.arange(_SAMPLES) * len(items) // _SAMPLES).tolist()
         size = (estimate_bytes(sample) - _shared_bytes(sample)) * len(items) // _SAMPLES
-        if size + result.nbytes <= self._room:
+        if _OBJECT_COPIES * size + result.nbytes <= self._room:
             return result
         reason = f"as Python objects its {len(items):,} values would take about {format_bytes(size)}"
         return _OnColumnsOnly(result, lambda: self._refusal(reason))
