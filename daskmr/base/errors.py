@@ -49,6 +49,10 @@ class JobError(Exception):
         return [f"{type(self).__name__}: {self}", *getattr(self, "__notes__", ())]
 
 
+class TooLargeError(JobError):
+    """Something that must be held whole cannot fit in a worker."""
+
+
 class InputError(JobError):
     """An input is missing, damaged or not in the expected format."""
 

@@ -10,12 +10,13 @@ import gc
 import pickle
 import socket
 import threading
+import traceback
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from daskmr.base.dask_internals import current_worker, forgo_retries, is_cancelled
-from daskmr.base.errors import ClusterError, InputError, JobError
+from daskmr.base.errors import ClusterError, InputError, JobError, TooLargeError
 from daskmr.base.shipping.bundle import Bundle
 from daskmr.base.shipping.records import Sealed
 from daskmr.io.storage.files import UnreadableError
@@ -75,7 +76,9 @@ def run_attempt(
             raise Reschedule from None
         raise
     except JobError as error:
-        if isinstance(error, InputError) and not isinstance(error, UnreadableError):
+        if isinstance(error, TooLargeError):
+            traceback.clear_frames(error.__traceback__)  # or they would hold it, and keep the worker paused
+        if isinstance(error, InputError | TooLargeError) and not isinstance(error, UnreadableError):
             with suppress(Exception):  # at worst the task is tried again
                 forgo_retries(worker)  # bad input would be as bad the next time
         elif needs is not None and worker.address not in str(error):

@@ -9,7 +9,7 @@ import numpy as np
 from dask.utils import format_bytes
 
 from daskmr.base import context
-from daskmr.base.errors import JobError, preview
+from daskmr.base.errors import TooLargeError, preview
 from daskmr.columns.buffers import Array
 from daskmr.columns.sizes import estimate_bytes
 from daskmr.columns.vector import Vector
@@ -28,11 +28,10 @@ class GroupLimit:
     def __init__(self, step: str, keys: Vector) -> None:
         self._step, self._keys, self._room = step, keys, context.current().memory_bytes
 
-    def refusal_of(self, nbytes: int) -> JobError | None:
-        """If it is too much to hold of its values."""
+    def check(self, nbytes: int) -> None:
+        """Of what is held of its values so far."""
         if self._room and _COPIES * nbytes > self._room:
-            return self._refusal(f"they take more than {format_bytes(self._room // _COPIES)}")
-        return None
+            raise self._refusal(f"they take more than {format_bytes(self._room // _COPIES)}")
 
     def guarded(self, result: Vector) -> Vector:
         """A list that fits on columns, but would not as Python's objects, refuses to become those."""
@@ -45,8 +44,8 @@ class GroupLimit:
         reason = f"as Python objects its {len(items):,} values would take about {format_bytes(size)}"
         return _OnColumnsOnly(result, lambda: self._refusal(reason))
 
-    def _refusal(self, reason: str) -> JobError:
-        return JobError(
+    def _refusal(self, reason: str) -> TooLargeError:
+        return TooLargeError(
             f"{self._step}: the values of key {preview(self._keys.tolist()[0])} do not fit in a worker: "
             f"{reason}. Fold them with foldby or mr.fold_by_key, which keep one state for each key, or use "
             "mr.map_reduce, whose reducer gets them as a stream. Or else give each worker more memory."
@@ -59,7 +58,7 @@ def _shared_bytes(records: list[Any]) -> int:
 
 
 class _OnColumnsOnly(Lists):
-    def __init__(self, lists: Lists, refusal: Callable[[], JobError]) -> None:
+    def __init__(self, lists: Lists, refusal: Callable[[], TooLargeError]) -> None:
         vars(self).update(vars(lists))
         self._refusal = refusal
 

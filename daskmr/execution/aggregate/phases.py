@@ -119,9 +119,7 @@ def _of_one(step: str, aggregator: Aggregator, blocks: Iterator[Block]) -> Vecto
     folding, limit = _Folding(step, aggregator, keys.compact), GroupLimit(step, keys)
     for block in chain([first], blocks):
         folding.merge(Grouping.of_one(len(block), is_new=block is first), block.columns[VALUE])
-        if refusal := limit.refusal_of(folding.nbytes):
-            del folding  # or the traceback would hold the values, and keep the worker paused
-            raise refusal
+        limit.check(folding.nbytes)
     return pairs(keys, limit.guarded(folding.finish()))
 
 
