@@ -34,7 +34,7 @@ def shape_after(flow: Flow, statement: Assign, shapes: list[Shape]) -> Shape | N
     match name:
         case "list" if isinstance(only := statement.operands[0], Known) and only.value == ():
             return flow.list_of(frozenset())
-        case "reversed" | "reverse" | "nlargest" | "nsmallest" | "sort by":
+        case "reversed" | "reverse" | "nlargest" | "nsmallest":
             is_compared = name.startswith("n") and isinstance(statement.operands[1], Known)  # it has no key
             return moved(flow.list_of(item()), *others, *[first] * is_compared)
         case "slice" if flow.may_be_lists(first):

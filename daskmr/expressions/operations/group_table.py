@@ -49,10 +49,6 @@ def change(name: str, make: Callable[..., Any] | None, *kernels: Callable[..., R
     return PureFunction(name, call, kernels)
 
 
-def _sort_by(items: Any, keys: list[Any], **options: Any) -> None:
-    items.sort(key=partial(next, iter(keys)), **options)
-
-
 def _read(container: Any, key: Any) -> None:
     if isinstance(container, defaultdict):
         container[key]
@@ -97,7 +93,6 @@ CHANGES = {
         change("insert", None),
         change("reverse", None, sequences.reversed_list),
         change("sort", None, ordering.sorted_list),
-        change("sort by", _sort_by, ordering.sorted_list_by),
         change("discard", None, sets.discarded),
         change("update", None, sets.updated, mappings.updated),
         change("setitem", operator.setitem, sequences.with_item, mappings.with_item),

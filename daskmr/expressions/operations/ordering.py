@@ -79,10 +79,6 @@ def sorted_list(whole: Lists | Fields, /, *, reverse: bool = False) -> Result:
     return in_order(whole, reverse=reverse) if whole.kind is list else None
 
 
-def sorted_list_by(whole: Lists | Fields, keys: Lists, /, *, reverse: bool = False) -> Result:
-    return sorted_by(whole, keys, reverse=reverse) if whole.kind is list else None
-
-
 def first_best(keys: Lists, *, greatest: bool) -> Array | None:
     """Where among all the items each list that has any has its first greatest or least."""
     if (columns := _ranks(keys.flat)) is None:
