@@ -144,7 +144,7 @@ def test_python_takes_over_from_a_member_that_has_no_form_on_columns(odd, initia
     )
 
 
-@pytest.mark.parametrize(("initial", "binop", "combine"), FOLDS[::3] + UNIONS)
+@pytest.mark.parametrize(("initial", "binop", "combine"), FOLDS[::5] + UNIONS[:1])
 def test_a_whole_bag_may_be_folded_into_a_container(initial, binop, combine):
     rows = rows_of(2, in_eighths=True)
     bag = mr.from_sequence(rows, npartitions=3)

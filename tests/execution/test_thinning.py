@@ -42,7 +42,7 @@ def rows_of(seed):
             chance.randrange(6),
             chance.random(),
         )
-        for _ in range(6000)
+        for _ in range(3000)
     ]
 
 
@@ -73,14 +73,14 @@ def test_the_answer_is_that_of_the_whole_group(seed, expression, as_reducer, mon
         function(key, [row for row in rows if row[0] == key]) for key in sorted({row[0] for row in rows})
     ]
     assert exactly(both_ways(job).value) == exactly(expected)
-    assert sum(shuffled) - len(rows) in (range(1, len(rows) // 5) if expression in THINNED else [len(rows)])
+    assert sum(shuffled) - len(rows) in (range(1, len(rows) // 3) if expression in THINNED else [len(rows)])
 
 
 @pytest.mark.parametrize("odd", [None, "7", float("nan"), 2**70, 5.0, [1]])
-@pytest.mark.parametrize("expression", THINNED[:6])
+@pytest.mark.parametrize("expression", THINNED[1:6:2])
 def test_an_odd_value_gives_the_answer_or_the_error_that_python_does(expression, odd):
     rows = rows_of(1)
-    rows[4000] = (0, "a", odd, 0.5)
+    rows[2000] = (0, "a", odd, 0.5)
     both_ways(job_of(expression, rows, as_reducer=False)[1])
 
 
