@@ -15,7 +15,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -99,10 +99,16 @@ class AnnotationPickler(cloudpickle.Pickler):
         if is_class_by_value and (annotations := annotations_of(value)):
             attributes, _ = reduced[2]
             attributes["__annotations__"] = annotations
-        if is_class_by_value and "__slots__" in vars(value) and not issubclass(value, Enum):
+        if is_class_by_value and _declares_slots(value):
             # Or the copy's objects would have a `__dict__`, and could not be unpickled as the original's.
             class_namespace(reduced[1])["__slots__"] = vars(value)["__slots__"]
         return reduced
+
+
+def _declares_slots(kind: type) -> bool:
+    """`NamedTuple` gives a class its slots, and refuses one that comes with them."""
+    is_named_tuple = NamedTuple in vars(kind).get("__orig_bases__", ())
+    return "__slots__" in vars(kind) and not is_named_tuple and not issubclass(kind, Enum)
 
 
 def _with_evaluated_annotations(function: FunctionType) -> FunctionType:
