@@ -17,12 +17,12 @@ from daskmr.io.formats.bad_files import found_with_damage, without_bad_files
 from daskmr.io.formats.csv import MAX_ROW_BYTES
 from daskmr.io.formats.file_columns import FileColumns
 from daskmr.io.formats.json.lines import JsonReader
-from daskmr.io.formats.snapshots.folders import list_plain_files
 from daskmr.io.formats.text.blocks import Line, LocatedLines
 from daskmr.io.formats.text.reader import MAX_LINE_BYTES, TextReader
 from daskmr.io.formats.written import with_written_folders
 from daskmr.io.storage.files import InputFile
-from daskmr.io.storage.location import Location, Paths, StorageOptions
+from daskmr.io.storage.listing import list_files
+from daskmr.io.storage.location import Location, PathLike, Paths, StorageOptions
 from daskmr.io.storage.sources import InputSource, Listing, Lookback
 from daskmr.io.storage.splits import Split, plan_splits
 from daskmr.plan.steps import Read
@@ -63,7 +63,7 @@ def read_text(
         raise TypeError(f"read_text has no keyword {name!r}{advice}")
     reader = TextReader(encoding, errors, max_line_bytes, skip_lines=skip_lines)
     cut = partial(_by_lines, reader, reader, split_size)
-    return _bag("read_text", paths, storage_options, cut, max_bad_files=max_bad_files)
+    return bag_of_files("read_text", paths, storage_options, cut, max_bad_files=max_bad_files)
 
 
 def read_lines(
@@ -80,7 +80,7 @@ def read_lines(
     """Like `read_text`, but each record is a `Line(path, offset, text)`."""
     reader = TextReader(encoding, errors, max_line_bytes, skip_lines=skip_lines)
     cut = partial(_by_lines, reader, partial(_located, reader), split_size)
-    return _bag("read_lines", paths, storage_options, cut, max_bad_files=max_bad_files)
+    return bag_of_files("read_lines", paths, storage_options, cut, max_bad_files=max_bad_files)
 
 
 def read_jsonl(
@@ -104,7 +104,7 @@ def read_jsonl(
     reader = JsonReader(TextReader(encoding, errors, max_line_bytes, skip_lines=skip_lines))
     cut = partial(_by_lines, reader.text, reader, split_size)
     asked = file_columns("read_jsonl", None, types, path_column, reader.first_fields)
-    return _bag(
+    return bag_of_files(
         "read_jsonl", paths, storage_options, cut, _list_parts, asked=asked, max_bad_files=max_bad_files
     )
 
@@ -131,7 +131,7 @@ def read_json(
     reader = JsonReader(ItemReader(encoding, errors, max_record_bytes), is_of_items=True)
     cut = partial(_by_lines, reader.text, reader, split_size, lookback=Lookback(effect_of, starting_states))
     asked = file_columns("read_json", None, types, path_column, reader.first_fields)
-    return _bag("read_json", paths, storage_options, cut, asked=asked, max_bad_files=max_bad_files)
+    return bag_of_files("read_json", paths, storage_options, cut, asked=asked, max_bad_files=max_bad_files)
 
 
 def read_csv(
@@ -195,7 +195,7 @@ def read_csv(
     layouts = CsvFiles(heading, codec_of(encoding, errors), errors, max_row_bytes)
     asked = file_columns("read_csv", _names("columns", columns), types, path_column)
     cut = partial(list_csv, layouts, conversion, asked, union_by_name, split_size)
-    return _bag(
+    return bag_of_files(
         "read_csv", paths, storage_options, cut, _list_parts, asked=asked, max_bad_files=max_bad_files
     )
 
@@ -220,12 +220,12 @@ def file_columns(
     return FileColumns(path_column, kinds, bool(others), wanted, first_fields)
 
 
-def _bag(
+def bag_of_files(
     name: str,
     paths: Paths,
     options: StorageOptions,
     cut: Callable[[Any], Listing],
-    find: Callable[[list[str], StorageOptions], object] = list_plain_files,
+    find: Callable[[list[str], StorageOptions], object] = list_files,
     *,
     asked: FileColumns | None = None,
     max_bad_files: int = 0,
@@ -233,21 +233,34 @@ def _bag(
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise InputError("no input was given")
+    pinned = [pinned_path(path, options) for path in given]
+    return bag_of_input(name, partial(find, pinned, options), cut, asked, max_bad_files)
+
+
+def bag_of_input(
+    name: str,
+    find: Callable[[], object],
+    cut: Callable[[Any], Listing],
+    asked: FileColumns | None,
+    max_bad_files: int,
+) -> Bag[Any]:
+    """`find` lists the input for each run, and `cut` makes splits of what it found."""
     if not isinstance(max_bad_files, int) or max_bad_files < 0:
         raise JobError(f"{name}: max_bad_files is a number of files, not {max_bad_files!r}")
-    # The working folder may have changed by the time of a run.
-    pinned = [
-        one.path if (one := Location.parse(path, options)).is_local else os.fspath(path) for path in given
-    ]
-    found: Callable[[], object] = partial(find, pinned, options)
     if max_bad_files:
-        found, cut = partial(found_with_damage, found), partial(without_bad_files, cut, max_bad_files)
-    source = InputSource(found, partial(asked.listing, cut) if asked else cut)
+        find, cut = partial(found_with_damage, find), partial(without_bad_files, cut, max_bad_files)
+    source = InputSource(find, partial(asked.listing, cut) if asked else cut)
     return Bag.of(Read(name=name, source=source, is_of_files=True))
 
 
+def pinned_path(path: PathLike, options: StorageOptions) -> str:
+    """The working folder may have changed by the time of a run."""
+    location = Location.parse(path, options)
+    return location.path if location.is_local else os.fspath(path)
+
+
 def _list_parts(paths: list[str], options: StorageOptions) -> list[InputFile]:
-    return with_written_folders(list_plain_files(paths, options))
+    return with_written_folders(list_files(paths, options))
 
 
 def _by_lines(

@@ -8,12 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from daskmr.api.bag import Bag
-from daskmr.api.readers import Types, _bag, file_columns
+from daskmr.api.readers import Types, bag_of_files, bag_of_input, file_columns, pinned_path
 from daskmr.base.errors import JobError, extra_needed
 from daskmr.io.formats.file_columns import FileColumns
-from daskmr.io.storage.location import Location, PathLike, Paths, StorageOptions
-from daskmr.io.storage.sources import InputSource, Listing
-from daskmr.plan.steps import Read
+from daskmr.io.storage.location import PathLike, Paths, StorageOptions
+from daskmr.io.storage.sources import Listing
 
 if TYPE_CHECKING:
     from pyiceberg.table import Table
@@ -100,6 +99,7 @@ def read_delta(
     columns: Sequence[str] | None = None,
     path_column: str | None = None,
     split_size: int | str | None = None,
+    max_bad_files: int = 0,
     storage_options: StorageOptions = None,
 ) -> Bag[dict[str, Any]]:
     """The rows of a Delta Lake table, with its deletes and renamed columns applied.
@@ -111,8 +111,8 @@ def read_delta(
     with extra_needed("read_delta", "delta"):
         from daskmr.io.formats.snapshots.delta import find_delta
 
-    find = partial(find_delta, _pinned(path, storage_options), version, storage_options)
-    return _of_snapshot("read_delta", find, columns, path_column, split_size)
+    find = partial(find_delta, pinned_path(path, storage_options), version, storage_options)
+    return _of_snapshot("read_delta", find, columns, path_column, split_size, max_bad_files)
 
 
 def read_iceberg(
@@ -122,6 +122,7 @@ def read_iceberg(
     columns: Sequence[str] | None = None,
     path_column: str | None = None,
     split_size: int | str | None = None,
+    max_bad_files: int = 0,
     storage_options: StorageOptions = None,
 ) -> Bag[dict[str, Any]]:
     """The rows of an Iceberg table, with its deletes and renamed columns applied.
@@ -133,10 +134,10 @@ def read_iceberg(
         from daskmr.io.formats.snapshots.iceberg import find_at_path, find_in_catalog
 
     if isinstance(table, str | os.PathLike):
-        find = partial(find_at_path, _pinned(table, storage_options), snapshot, storage_options)
+        find = partial(find_at_path, pinned_path(table, storage_options), snapshot, storage_options)
     else:
         find = partial(find_in_catalog, table, snapshot, storage_options)
-    return _of_snapshot("read_iceberg", find, columns, path_column, split_size)
+    return _of_snapshot("read_iceberg", find, columns, path_column, split_size, max_bad_files)
 
 
 def _of_files(
@@ -148,7 +149,7 @@ def _of_files(
     max_bad_files: int,
     options: StorageOptions,
 ) -> Bag[Any]:
-    return _bag(
+    return bag_of_files(
         name, paths, options, partial(cut, asked.stored, split_size), asked=asked, max_bad_files=max_bad_files
     )
 
@@ -159,15 +160,9 @@ def _of_snapshot(
     columns: Sequence[str] | None,
     path_column: str | None,
     split_size: int | str | None,
+    max_bad_files: int,
 ) -> Bag[Any]:
     from daskmr.io.formats.parquet.listing import list_snapshot
 
     asked = file_columns(name, columns, None, path_column)
-    source = InputSource(find, partial(asked.listing, partial(list_snapshot, asked.stored, split_size)))
-    return Bag.of(Read(name=name, source=source, is_of_files=True))
-
-
-def _pinned(path: PathLike, options: StorageOptions) -> str:
-    """The working folder may have changed by the time of a run."""
-    location = Location.parse(path, options)
-    return location.path if location.is_local else os.fspath(path)
+    return bag_of_input(name, find, partial(list_snapshot, asked.stored, split_size), asked, max_bad_files)

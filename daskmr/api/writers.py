@@ -28,7 +28,7 @@ from daskmr.io.output.text_parts import formatted
 from daskmr.io.storage.compression import suffix_of
 from daskmr.io.storage.location import Location, PathLike
 from daskmr.io.storage.splits import parse_size
-from daskmr.plan.passed_types import map_columns, passed_types
+from daskmr.plan.passed_types import input_columns, passed_types
 from daskmr.plan.steps import Gather, Step, Transform, Write
 from daskmr.runtime.compute import run_or_defer
 from daskmr.runtime.options import RunOptions
@@ -91,7 +91,7 @@ def write_parquet(
         partition_by=_folder_columns(partition_by),
         given=None if schema is None else as_schema(schema),
         model=passed_types(source) if schema is None else pa.schema([]),
-        maps=map_columns(source),
+        inputs=input_columns(source),
         metadata=dict(pa.KeyValueMetadata(dict(metadata or {}))),
         compression=compression,
         beside=Location.parse(path, options.get("storage_options")) if overwrite == "partitions" else None,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from daskmr.columns.arrays import map_keys
 from daskmr.expressions.shapes import Display, Part, Shape
 from daskmr.plan.nodes import Map
 from daskmr.plan.steps import Read, Step, in_order
@@ -22,10 +21,10 @@ def passed_types(step: Step) -> pa.Schema:
     return pa.schema(types)
 
 
-def map_columns(step: Step) -> pa.Schema:
-    """The inputs' columns that hold maps. By their values alone, they would get a field for each key."""
+def input_columns(step: Step) -> pa.Schema:
+    """The columns of all the tables that a step's records are made from."""
     schemas = (one.source.latest.schema for one in in_order([step]) if isinstance(one, Read))
-    return pa.schema({one.name: one.type for schema in schemas for one in schema or () if map_keys(one.type)})
+    return pa.schema({one.name: one.type for schema in schemas for one in schema or ()})
 
 
 def _after(shape: Shape, types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from daskmr.base import context
 from daskmr.base.errors import BadFile, too_many_bad_files
+from daskmr.io.formats.snapshots.files import Snapshot
 from daskmr.io.storage.files import DamagedFileError, InputFile
 from daskmr.io.storage.listing import DAMAGED_ARCHIVES
 from daskmr.io.storage.sources import Listing
@@ -80,19 +81,21 @@ def found_with_damage(find: Callable[[], Any]) -> tuple[Any, Mapping[InputFile, 
 def without_bad_files(
     cut: Callable[[Any], Listing], limit: int, found: tuple[Any, Mapping[InputFile, str]]
 ) -> Listing:
-    files, damaged = found[0], dict(found[1])
+    source, damaged = found[0], dict(found[1])
     while True:
         try:
-            listing = cut(files)
+            listing = cut(source)
             break
         except DamagedFileError as error:
+            files = source.files if isinstance(source, Snapshot) else source
             bad = [file for file in files if file.name == error.name]
             if not bad:
                 raise
             if len(damaged) >= limit:
                 raise too_many_bad_files(limit, error.name, error.problem) from None
             damaged[bad[0]] = error.problem
-            files = [file for file in files if file.name != error.name]
+            rest = [file for file in files if file.name != error.name]
+            source = source._replace(files=rest) if isinstance(source, Snapshot) else rest
     splits: list[list[WholeFile]] = [[WholeFile(file, [], problem) for file, problem in damaged.items()]]
     last: WholeFile | None = None
     for split in listing.splits:

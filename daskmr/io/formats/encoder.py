@@ -6,19 +6,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from daskmr.base import context
-from daskmr.base.errors import JobError, describe
+from daskmr.base.errors import JobError, Place, describe
 from daskmr.columns import strings
 from daskmr.columns.batches import AnyBatch, place_in, records_of, sliced
 from daskmr.columns.buffers import repeated
 from daskmr.columns.frames import is_table
 from daskmr.columns.tables import of_step, runs_of
-from daskmr.io.formats.folders import check_columns, values_in
+from daskmr.io.formats.folders import check_columns, check_values, values_in
 from daskmr.io.storage.files import InputFile
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Encoder(ABC):
 
     def accepted_tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
         """`tables`, where a record that is refused is a bad record, named by the place that it was read."""
-        convert = context.current().all_or_nothing(lambda run: list(self.tables(run, notes)))
+        convert = context.current().all_or_nothing(partial(self._checked_tables, notes))
         for run in runs_of(batches):
             try:
                 tables = convert(run)
@@ -68,6 +69,13 @@ class Encoder(ABC):
                 if not refused:  # its records are wrong only together
                     raise
             yield from tables
+
+    def _checked_tables(self, notes: Notes, batches: list[AnyBatch]) -> list[pa.Table]:
+        tables = list(self.tables(batches, notes))
+        with of_step(self.step):
+            for table in tables:
+                check_values(self.partition_by, table)
+        return tables
 
     def known_schema(self) -> pa.Schema | None:
         """The schema of the tables, if it is known before any record is."""
@@ -104,7 +112,7 @@ def _sifted(
     convert: Callable[[list[AnyBatch]], list[pa.Table]], run: list[AnyBatch]
 ) -> tuple[list[pa.Table], int]:
     """The tables of the records that can be written, found by halving, and how many others were rejected."""
-    task, tables, refused = context.current(), [], 0
+    tables, refused = [], 0
     pending = run[::-1]
     while pending:
         batch = pending.pop()
@@ -116,11 +124,17 @@ def _sifted(
                 continue
             if not len(batch) or is_table(type(record := records_of(batch)[0])):
                 raise
-            place, refused = place_in(batch)(0), refused + 1
-            if not task.max_bad_records:
-                raise type(error)("\n  ".join([str(error), *describe(place, record)])) from None
-            task.reject(place, record, str(error))
+            refuse_record(error, place_in(batch)(0), record)
+            refused += 1
     return tables, refused
+
+
+def refuse_record(error: JobError, place: Place | None, record: object) -> None:
+    """Set aside a record that cannot be written, or fail the job if it allows no bad records."""
+    task = context.current()
+    if not task.max_bad_records:
+        raise type(error)("\n  ".join([str(error), *describe(place, record)])) from None
+    task.reject(place, record, str(error))
 
 
 def table_of_lines(data: bytes | memoryview, *, one_to_a_row: bool) -> pa.Table:

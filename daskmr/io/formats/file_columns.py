@@ -82,6 +82,10 @@ class FileColumns:
             raise JobError(
                 f"path_column: there is a column {self.path_column!r} already. Choose another name"
             )
+        spellings: dict[str, str] = {}
+        for name in folders:
+            if (other := spellings.setdefault(name.lower(), name)) != name:
+                raise InputError(f"some folders are named {other}= and others {name}=. Read each kind apart.")
         for name, kind in self.types.items():
             check_type(name, kind)
             if (

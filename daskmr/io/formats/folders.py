@@ -76,6 +76,16 @@ def check_columns(names: Sequence[str], schema: pa.Schema) -> None:
         raise JobError("cannot partition by every field, since the files would have no columns")
 
 
+def check_values(names: Sequence[str], table: pa.Table) -> None:
+    """Refuse text that no folder's name can hold."""
+    for name in names:
+        if name in table.schema.names:
+            kind = table[name].type
+            if family_of(kind.value_type if pa.types.is_dictionary(kind) else kind) == "text":
+                for value in table[name].unique().to_pylist():
+                    folder_name(name, value)
+
+
 def check_name(name: str) -> None:
     if name.startswith(("_", ".")):
         raise JobError(f"cannot partition by {name!r}, since readers skip folders that begin with _ or .")

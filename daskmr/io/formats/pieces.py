@@ -14,7 +14,7 @@ from daskmr.base.errors import InputError, JobError
 from daskmr.columns.bounds import Bounds
 from daskmr.columns.tables import common_schema
 from daskmr.io.formats.meanings import Column
-from daskmr.io.storage.compression import head_of, known_format
+from daskmr.io.storage.compression import advice_by_name, head_of, known_format
 from daskmr.io.storage.files import DamagedFileError, InputFile
 from daskmr.io.storage.splits import pack_splits
 
@@ -85,17 +85,26 @@ def source_of(file: InputFile, kind: str) -> Iterator[IO[bytes] | pa.BufferReade
         try:
             yield source
         except (pa.ArrowException, OSError) as error:
-            if getattr(error, "strerror", None):  # the disk's or the store's
+            if isinstance(error, MemoryError) or getattr(error, "strerror", None):  # not the file's fault
                 raise
             raise unreadable(file, kind, error) from None
 
 
 def unreadable(file: InputFile, kind: str, error: object) -> InputError:
+    """What to raise for an error of a format's library. A sound file must not be set aside as damaged."""
     with file.open() as stream:
         known = known_format(head_of(stream))
     if known and kind not in known[0]:
         return InputError(f"{file.name}: this is {known[0]}, not {kind}. {known[1]}")
-    return DamagedFileError(file.name, f"not a readable {kind} file: {error}")
+    if "out of range for nanosecond" in str(error):
+        return InputError(
+            f"{file.name}: it has a timestamp outside the years 1678 to 2261, which Arrow cannot read from "
+            "ORC. To leave its column out, pass columns=."
+        )
+    if isinstance(error, pa.ArrowNotImplementedError) or "you need to install" in str(error):
+        return InputError(f"{file.name}: this {kind} file cannot be read here: {error}")
+    problem = f"not a readable {kind} file: {str(error).rstrip('.')}."
+    return DamagedFileError(file.name, problem + advice_by_name(file.name))
 
 
 def with_folders(schema: pa.Schema, folders: Mapping[str, Any]) -> tuple[pa.Schema, Mapping[str, Any]]:

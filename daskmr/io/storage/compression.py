@@ -176,6 +176,13 @@ _NOT_TEXT = [
         ),
     ]
 ]
+_READERS = {
+    "csv": "read_csv",
+    "tsv": "read_csv",
+    "json": "read_json",
+    "jsonl": "read_jsonl",
+    "ndjson": "read_jsonl",
+}
 
 
 class _Decompressed(io.BufferedReader):
@@ -203,6 +210,16 @@ def head_of(stream: IO[bytes]) -> bytes:
 def known_format(head: bytes) -> tuple[str, str] | None:
     """What a file that starts so is, if it is not text, and what to do with it."""
     return next(((kind, advice) for start, kind, advice in _NOT_TEXT if start.match(head)), None)
+
+
+def advice_by_name(name: str) -> str:
+    """For another reader's error. Formats of text have no mark at their start, but a name may tell.
+
+    >>> advice_by_name("logs/a.ndjson.gz"), advice_by_name("a.csv/b.orc")
+    (' By its name, it is for read_jsonl.', '')
+    """
+    suffix = next((one for one in name.lower().rpartition("/")[2].split(".")[:0:-1] if one in _READERS), "")
+    return f" By its name, it is for {_READERS[suffix]}." if suffix else ""
 
 
 def require_text(name: str, stream: IO[bytes]) -> None:

@@ -35,6 +35,7 @@ from daskmr.io.storage.location import (
 )
 from daskmr.io.storage.names import folders_of, is_hidden
 from daskmr.io.storage.remote import as_os_errors, is_object_store, is_web, speaks
+from daskmr.io.storage.table_folders import refuse_table_files
 from daskmr.io.storage.unfinished import Commits
 from daskmr.io.storage.versions import DiskVersion, RemoteVersion
 
@@ -53,10 +54,13 @@ def list_files(paths: Paths, storage_options: StorageOptions = None) -> list[Inp
     """The files that paths, folders, globs and URLs name: in the order given, and by name within each.
 
     Folders are read at every depth. Names that begin with `_` or `.` are skipped unless they are spelled
-    out. Each member of a zip or tar archive is a file. A path that names nothing is an error.
+    out. Each member of a zip or tar archive is a file. A path that names nothing is an error, and
+    so is the folder of a table such as Delta's, whose files still hold its deleted rows.
     """
-    files = []
-    for file in list_stored_files(paths, storage_options):
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    stored, files = list_stored_files(given, storage_options), []
+    refuse_table_files(stored, {Location.parse(path, storage_options).path for path in given})
+    for file in stored:
         name = file.location.name if "?" in file.location.path else file.location.path
         try:
             files += file.members() if name.lower().endswith(ARCHIVE_SUFFIXES) else [file]

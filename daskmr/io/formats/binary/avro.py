@@ -29,6 +29,8 @@ _LEAST_CHUNK_BYTES, _MOST_CHUNKS = 2**12, 256
 _BATCH_ROWS, _BATCH_STORED_BYTES = 2**13, 2**19
 #: Decoding a byte takes about as long as reading so many of plain text.
 _COST = 8
+#: The metadata of the schema of a file whose records Arrow has no type for.
+_NO_TABLE = {b"records": b"objects"}
 _PRIMITIVES = {
     "null": pa.null(),
     "boolean": pa.bool_(),
@@ -60,7 +62,7 @@ class _NoTypeError(Exception):
 
 def list_avro(wanted: Wanted, split_size: int | str | None, files: Sequence[InputFile]) -> Listing:
     footers = surveyed(_survey, wanted, files)
-    if not any(footer.schema.metadata for footer in footers):
+    if not any(footer.schema.metadata == _NO_TABLE for footer in footers):
         return list_chunks(_decode, footers, wanted, split_size)
     names = dict.fromkeys(name for footer in footers for name in footer.schema.names)
     require_columns(files[0].name, names, wanted)
@@ -69,7 +71,6 @@ def list_avro(wanted: Wanted, split_size: int | str | None, files: Sequence[Inpu
 
 
 def _survey(file: InputFile, wanted: Wanted) -> Footer:
-    """A file whose records are not the rows of a table says so in its schema's metadata."""
     with _opened(file) as (_, header):
         reader = fastavro.reader(io.BytesIO(header))
     step = max(file.size // _MOST_CHUNKS, _LEAST_CHUNK_BYTES) if file.splittable else file.size + 1
@@ -79,7 +80,7 @@ def _survey(file: InputFile, wanted: Wanted) -> Footer:
     if schema is None:
         avro = reader.writer_schema
         names = [field["name"] for field in avro.get("fields", ())] if isinstance(avro, dict) else []
-        return footer_of(file, pa.schema(dict.fromkeys(names, pa.null()), {"no": "table"}), {}, groups)
+        return footer_of(file, pa.schema(dict.fromkeys(names, pa.null()), _NO_TABLE), {}, groups)
     julian = spark_calendar(
         {key.encode(): value.encode() for key, value in reader.metadata.items()}, has_int96=False
     )

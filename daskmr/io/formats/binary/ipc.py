@@ -46,9 +46,8 @@ def _decode(piece: Piece, names: list[str]) -> Iterator[tuple[pa.RecordBatch, Pl
         reader = _opened(source, fields or [0])
         plain = _without_views(reader.schema)
         for batch in map(reader.get_batch, numbers) if hasattr(reader, "get_batch") else reader:
-            batch.validate(
-                full=True
-            )  # the format has no checksums, and a damaged offset could crash a kernel
+            # The format has no checksums, and a damaged offset could crash a kernel.
+            batch.validate(full=True)
             yield batch if batch.schema == plain else batch.cast(plain), place
             place = after(place, len(batch))
 

@@ -28,6 +28,7 @@ _BLANK = re.compile(rb"[ \t,;|]*[\r\n]*")
 _DECLARATION = re.compile(rb'"?sep=([^\w"\r\n\x80-\xff])"?[\r\n]*')
 _QUOTED = re.compile(rb'(?<![^,;|\t\r\n ])(?:"[^"]*")+')
 _SPARKS_PART = re.compile(r"part-\d+-[-\w]{36,}[-.]c\d{3}\.")
+_JSON_OBJECTS = re.compile(rb'[\s\[]*\{\s*"[^"\r\n]*"\s*:')
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 TITLE_HINT = "If the file starts with a title, pass skip_rows=."
@@ -100,6 +101,11 @@ class Heading:
         if not written and (top.data.startswith(_UTF_16) or b"\0" in top.data[:2]):
             raise InputError(
                 f'{top.place}: this is not {codec} text. If it is UTF-16, pass encoding="utf-16".'
+            )
+        if not (written or self.names or self.delimiter) and _JSON_OBJECTS.match(top.data):
+            raise InputError(
+                f"{top.place}: this is JSON, not CSV. Use read_jsonl for a value on each line, and read_json "
+                "for one array or document."
             )
         delimiter = self.delimiter or (written and written.delimiter) or declared or self._delimiter_of(top)
         is_spaced = self.names is None and not written and _is_spaced(self._first_lines(top)[0], delimiter)

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 import pyarrow as pa
 
 from daskmr.base import context
-from daskmr.base.errors import JobError
+from daskmr.base.errors import InputError, JobError
 from daskmr.io.formats.csv.files import CsvFiles
 from daskmr.io.formats.csv.inference import may_mark_thousands
+from daskmr.io.formats.csv.layout import Layout
 from daskmr.io.formats.csv.quotes import Effect
 from daskmr.io.formats.csv.reader import CsvReader, no_such_column
 from daskmr.io.formats.csv.values import Conversion, check_type
 from daskmr.io.formats.file_columns import FileColumns, names_beside
+from daskmr.io.formats.folders import values_in
 from daskmr.io.formats.written import Outputs
 from daskmr.io.storage.files import InputFile
 from daskmr.io.storage.sources import Listing, Lookback
@@ -49,11 +50,14 @@ def _reader(
     """A reader for the columns of the first file that has any, so that a wrong name fails at once."""
     dated = () if isinstance(conversion.date_format, str) else conversion.date_format
     named = [*asked.types, *(asked.wanted or ()), *dated]
-    tops = [
-        one.respelled(named)
-        for one in islice(filter(None, map(layouts.layout, files)), None if is_union else 1)
-    ]
-    held = dict.fromkeys(name for top in tops for name in top.columns)
+    tops: list[tuple[InputFile, Layout]] = []
+    held: dict[str, None] = {}
+    for file in files:
+        if top := layouts.layout(file):
+            tops.append((file, top := top.respelled([*held, *named])))
+            held |= dict.fromkeys(top.columns)
+            if not is_union:
+                break
     beside = set(names_beside(files, asked.path_column)) - held.keys()
     for name in dated if not asked.infers else ():
         if name not in asked.types:
@@ -63,14 +67,19 @@ def _reader(
     for name in named:
         check_type(name, asked.types.get(name, pa.string()))
         if tops and name not in held and name not in beside:
-            raise no_such_column(tops[0], name)
+            raise no_such_column(tops[0][1], name)
     names = [name for name in asked.wanted or held or asked.types if name not in beside] or list(held)[:1]
     schema = pa.schema([(name, asked.types.get(name, pa.string())) for name in names])
-    reader = CsvReader(
-        layouts, conversion, schema, tops[0].place.path if tops and not asked.wanted else None, is_union
-    )
-    for top in tops:
-        reader.positions(top)
+    model = tops[0][0].name if tops and not asked.wanted else None
+    reader = CsvReader(layouts, conversion, schema, model, is_union)
+    for file, top in tops:
+        positions = reader.positions(top)
+        for name in values_in(file.folders):
+            if name in names and name not in positions:
+                raise InputError(
+                    f"{file.name}: only its folder has the column {name!r}, which other files hold "
+                    "themselves. Read each kind of file apart."
+                )
     return reader
 
 
@@ -79,9 +88,8 @@ def _with_inferred_types(
 ) -> CsvReader:
     as_text = replace(reader, schema=pa.schema([(name, pa.string()) for name in reader.schema.names]))
     tables, rows = [as_text.schema.empty_table()], 0
-    with context.entered(
-        context.TaskContext(max_bad_records=2**62)
-    ):  # a task will say what is wrong with a row
+    # A task will say what is wrong with a row.
+    with context.entered(context.TaskContext(max_bad_records=2**62)):
         for batch in as_text(list(map(Span, files))):
             tables.append(pa.table(batch.table))
             if (rows := rows + len(batch)) >= SAMPLE_ROWS:

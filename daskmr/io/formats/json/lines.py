@@ -15,6 +15,7 @@ from daskmr.columns.limits import MAX_DEPTH, is_deeper, too_deep
 from daskmr.io.formats.bad_rows import reject_row
 from daskmr.io.formats.text.blocks import TextBlock
 from daskmr.io.formats.text.reader import TextReader
+from daskmr.io.storage.compression import advice_by_name
 from daskmr.io.storage.files import InputFile
 from daskmr.io.storage.splits import Span, Split
 
@@ -65,7 +66,7 @@ def parse_lines(block: TextBlock) -> Placed:
                 values.append(value)
                 kept.append(index)
         except (ValueError, RecursionError) as error:
-            reject_row(block.place(index), line, _not_json(line, error))
+            reject_row(block.place(index), line, _not_json(line, error, block.first.path))
     return Placed(values, Places(block.first, kept))
 
 
@@ -88,7 +89,7 @@ def _is_too_deep(line: str, value: object) -> bool:
     return line.count("[") + line.count("{") > MAX_DEPTH and is_deeper([value], MAX_DEPTH)
 
 
-def _not_json(line: str, error: Exception) -> str:
+def _not_json(line: str, error: Exception, path: str) -> str:
     if isinstance(error, RecursionError):
         return f"not JSON that can be read: {too_deep(MAX_DEPTH)}."
     if not isinstance(error, json.JSONDecodeError):
@@ -99,4 +100,4 @@ def _not_json(line: str, error: Exception) -> str:
     if line.strip().endswith(("[", "{", ",")):
         advice = "For a file that is one array or document, use read_json."
         return f"{problem} JSON Lines has one whole value on each line, and this looks like a part. {advice}"
-    return problem
+    return problem if ".json" in path else problem + advice_by_name(path)

@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING
 import pyarrow as pa
 
 from daskmr.base.errors import JobError, OutputError
+from daskmr.columns.arrays import family_of, map_keys
 from daskmr.columns.batches import AnyBatch
 from daskmr.columns.frames import frame_of_table
 from daskmr.columns.tables import concat, conform, converted, table_like, table_of
@@ -40,8 +41,9 @@ class ParquetEncoder(Encoder):
     #: The caller's schema, and the types of the fields that are passed on from a table reader.
     given: pa.Schema | None
     model: pa.Schema
-    #: Types for any other fields of these names, if their values fit.
-    maps: pa.Schema
+    #: The columns that were read. A field of such a name gets its type where the values cannot tell it:
+    #: if all are None, or if they are maps, which look like structs.
+    inputs: pa.Schema
     metadata: Mapping[bytes, bytes]
     compression: str | None
     #: The output, if some of its folders may stay.
@@ -51,7 +53,7 @@ class ParquetEncoder(Encoder):
         return None if self.beside else self.given
 
     def schema_for(self, common: pa.Schema, folders: Set[str]) -> pa.Schema:
-        schema = self.given or common or self.model
+        schema = self.given or self._with_input_types(common or self.model)
         if self.beside is None or not folders:
             return schema
         kept = kept_schema(self.beside, folders)
@@ -67,11 +69,23 @@ class ParquetEncoder(Encoder):
                 fields[field.name] = field if is_known else field.with_type(with_room(field.type))
         return pa.schema(list(fields.values()), schema.metadata)
 
+    def _with_input_types(self, schema: pa.Schema) -> pa.Schema:
+        """Text is left out, since a function often parses it into a field of the same name."""
+        settled = {*self.partition_by, *self.model.names}
+        types = {
+            one.name: one.type
+            for one in self.inputs
+            if one.name not in settled and family_of(one.type) != "text"
+        }
+        fields = (
+            one.with_type(types.get(one.name, one.type)) if one.type == pa.null() else one for one in schema
+        )
+        return pa.schema(fields, schema.metadata)
+
     def tables(self, batches: Iterable[AnyBatch], notes: Notes) -> Iterator[pa.Table]:
-        known = self.given or pa.schema([*self.maps, *self.model])
-        if not any(
-            kind in str(one) for one in known.types for kind in ("map<", "extension<")
-        ):  # made of objects
+        known = self.given or pa.schema([*(one for one in self.inputs if map_keys(one.type)), *self.model])
+        needs_objects = any(kind in str(one) for one in known.types for kind in ("map<", "extension<"))
+        if not needs_objects:
             batches = map(as_rows, batches)
         if self.given is None:
             return converted(self.step, partial(table_like, known), (), batches)

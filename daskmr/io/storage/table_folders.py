@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from daskmr.base.errors import InputError
 from daskmr.io.storage.files import InputFile
-from daskmr.io.storage.listing import list_files
-from daskmr.io.storage.location import Location, StorageOptions
+from daskmr.io.storage.location import Location
 from daskmr.io.storage.remote import is_web
 
 _NAME_THEM = "Export it with its own engine, or name each file that counts."
@@ -24,10 +23,8 @@ _ICEBERG = "an Iceberg table, which keeps deleted and replaced rows in its files
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def list_plain_files(paths: Sequence[str], options: StorageOptions) -> list[InputFile]:
-    """A table's file that is named outright is read, and so are its log and what else lies in its folder."""
-    files = list_files(paths, options)
-    named = {Location.parse(path, options).path for path in paths}
+def refuse_table_files(files: Iterable[InputFile], named: Container[str]) -> None:
+    """A table's file that is `named` outright is read, and so are its log and what else is in its folder."""
     asked: set[tuple[str, bool]] = set()
     for file in files:
         location = file.location
@@ -48,7 +45,6 @@ def list_plain_files(paths: Sequence[str], options: StorageOptions) -> list[Inpu
             if not is_partition and (table := _table_in(Location(location.fs, folder), child)):
                 raise InputError(f"{file.name}: {Location(location.fs, folder)} is {table}")
             folder, _, child = folder.rpartition("/")
-    return files
 
 
 def _table_in(folder: Location, child: str) -> str | None:
