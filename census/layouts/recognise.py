@@ -35,6 +35,7 @@ _NOTES_NAME = re.compile(
     re.IGNORECASE,
 )
 _ZIP = b"PK\x03\x04"
+_OTHER_TABLES = re.compile(rb"ARROW1\0|Obj\x01|ORC.{0,16}\0", re.DOTALL)
 _NHGIS_MARGINS = re.compile(r"nhgis\d+_.*_M\.csv")
 
 
@@ -195,6 +196,8 @@ def _check_is_text(top: delimited.FirstLines) -> None:
         raise mr.InputError(f"{name} is empty.")
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise mr.InputError(f"{name} is in Excel's old format. Save it as .xlsx or CSV.")
+    if _OTHER_TABLES.match(start):
+        raise mr.InputError(f"{name} is an Arrow, Avro or ORC file. Save it as Parquet or CSV.")
     if re.match(rb"\s*<(!doctype|html)", start, re.IGNORECASE):
         raise mr.InputError(
             f"{name} is a web page, not a table. The Bureau's API sends one when it gets no key."

@@ -262,3 +262,10 @@ def test_the_split_size_changes_neither_the_answer_nor_the_line_of_an_error(writ
         )
         with pytest.raises(mr.InputError, match="line 1502, column for_sale"):
             values(bad)
+
+
+@pytest.mark.parametrize("method", ["to_feather", "to_orc"])
+def test_a_table_in_another_binary_format_is_named(tmp_path, method):
+    getattr(pd.DataFrame({"GEO_ID": ["0500000US01001"], "B25004_004E": [1]}), method)(tmp_path / "a")
+    with pytest.raises(mr.InputError, match="Save it as Parquet or CSV"):
+        for_sale(tmp_path / "a")
