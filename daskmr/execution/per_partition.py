@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 from daskmr.base import context
 from daskmr.base.errors import JobError, blame
-from daskmr.columns.batches import AnyBatch, VectorBatch, place_in, places_of
+from daskmr.columns.batches import AnyBatch, Places, VectorBatch, place_in, placed, places_of
 from daskmr.columns.sizes import chunked
+from daskmr.columns.snapshots import snapshots
 from daskmr.columns.vector import Vector
 from daskmr.execution.calls import Call
 from daskmr.expressions.batches import is_small, vector_of
 from daskmr.expressions.compiler.partitions import before_csv
-from daskmr.expressions.compiler.program import For
+from daskmr.expressions.compiler.program import For, UntranslatableError
 from daskmr.expressions.evaluate import Outcome
 from daskmr.expressions.falling_back import completed
 from daskmr.expressions.pruning import describe_whole
@@ -34,11 +36,15 @@ class PerPartition:
     title: str
     call: Call
     bags: int
+    #: Whether it may go on to change what it has yielded.
+    changes_results: bool = False
 
     def __call__(self, *given: Any) -> object:
         partitions, shared = given[: self.bags], given[self.bags + 1 :]
         result = self.call.of_several(shared, list(map(as_sequence, partitions)))
-        return chunked(result) if isinstance(result, Iterator) else result
+        if not isinstance(result, Iterator):
+            return result
+        return chunked(snapshots(result) if self.changes_results else result)
 
 
 @dataclass(frozen=True)
@@ -71,13 +77,19 @@ class EachAlone:
                 rest = batches if runner.reads_csv or runner.obstacle else ()
                 yield from self._in_python(runner, chain([batch], rest))
 
-    def _in_python(self, runner: ColumnRunner, batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:
+    def _in_python(self, runner: _Runner, batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:
         def noted(batch: AnyBatch) -> AnyBatch:
             runner.note_in_python(len(batch))
             return batch
 
+        records = iterate(map(noted, batches))
         try:
-            yield from chunked(runner.function(iterate(map(noted, batches))))
+            if not context.current().max_bad_records:
+                yield from chunked(runner.function(records))
+            elif runner.reads_csv:
+                yield from _with_places(runner.function(records))
+            else:
+                yield from _with_places(chain.from_iterable(runner.function([one]) for one in records))
         except JobError:
             raise
         except Exception as error:
@@ -96,7 +108,9 @@ class EachAlone:
 class _Runner(ColumnRunner):
     def __init__(self, udf: Udf, function: Callable[[Any], Any]) -> None:
         super().__init__(udf, function)
-        before = before_csv(program) if not self.obstacle and (program := self.program()) else None
+        before = None
+        with suppress(UntranslatableError):
+            before = before_csv(udf.translated(function))
         self.reads_csv = before is not None
         self._makes_lines = any(isinstance(statement, For) for statement in before or ())
 
@@ -111,6 +125,16 @@ class _Runner(ColumnRunner):
 
     def in_python(self, *arguments: list[Any]) -> list[Any]:
         return list(self.function(*arguments))
+
+
+def _with_places(results: Iterable[Any]) -> Iterator[AnyBatch]:
+    """Each result has the place of the record that was read last, for a later step's rejects."""
+    task = context.current()
+    for chunk in chunked((task.cursor and task.cursor.last()[0], result) for result in results):
+        for _, of_file in groupby(chunk, lambda pair: pair[0] and replace(pair[0], number=0)):
+            places, some = zip(*of_file, strict=True)
+            lines = [place.number - places[0].number for place in places if place]
+            yield placed(list(some), places[0] and Places(places[0], lines))
 
 
 def _at_any_size(batch: AnyBatch) -> AnyBatch:

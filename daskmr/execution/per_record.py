@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from daskmr.base import context
@@ -18,6 +19,7 @@ from daskmr.columns.sizes import ChunkGauge
 from daskmr.columns.vector import Vector
 from daskmr.execution.calls import Call
 from daskmr.execution.python_loop import MOST_FLATTENS, Kind, PythonLoop, PythonStep, set_aside_or_raise
+from daskmr.expressions.batches import OBJECTS
 from daskmr.expressions.evaluate import Outcome
 from daskmr.expressions.falling_back import completed
 from daskmr.expressions.runner import ColumnRunner
@@ -61,7 +63,9 @@ class _Running:
 
     def __init__(self, step: PerRecord, function: Callable[[Any], Any]) -> None:
         self.step, self.runner = step, ColumnRunner(step.udf, function, _KEEPS.get(step.kind))
-        self.in_python = PythonStep(step.title, step.kind, function, self.runner.note_in_python)
+        self.in_python = PythonStep(
+            step.title, step.kind, function, self.runner.note_in_python, step.udf.reuse.changes_results
+        )
         #: For any loop that begins with it.
         self.gauge = ChunkGauge(first_length=1)
 
@@ -98,6 +102,9 @@ class _Walk:
     def of(self, partition: Records) -> Iterator[AnyBatch]:
         if context.current().is_seeded:
             self._keep_in_one_loop()
+        for before, step in pairwise(self._steps):
+            if before.in_python.changes_results and step.step.kind == "flatten":  # it runs the generator
+                step.runner.obstacle = step.runner.obstacle or OBJECTS
         for batch in batches_of(partition):
             yield from self._from(0, batch)
 

@@ -16,7 +16,7 @@ from daskmr.base import context
 from daskmr.base.errors import JobError, blame
 from daskmr.columns.batches import AnyBatch, Places, in_pieces, placed, places_of
 from daskmr.columns.sizes import ChunkGauge
-from daskmr.columns.snapshots import IMMUTABLE
+from daskmr.columns.snapshots import IMMUTABLE, snapshot, snapshots
 from daskmr.expressions.pruning import describe_whole, whole_record
 
 Kind = Literal["map", "filter", "remove", "flatten"]
@@ -32,6 +32,8 @@ class PythonStep(NamedTuple):
     function: Callable[[Any], Any]
     #: Told how many more records it has been given.
     note: Callable[[int], None]
+    #: Whether it may go on to change what it has given.
+    changes_results: bool = False
 
 
 class PythonLoop:
@@ -42,8 +44,10 @@ class PythonLoop:
         self._kinds = tuple(step.kind for step in steps)
         #: Where every step is a map, each record has one result, so its row need not be noted.
         notes_rows = set(self._kinds) != {"map"} or bool(self._task.max_bad_records)
+        self._copies = any(step.changes_results for step in steps)
         self._names: dict[str, Any] = {f"step{at}": self._callable(at) for at in range(len(steps))}
-        exec(_compiled(self._kinds, notes_rows), self._names)
+        self._names["snapshot"] = snapshot
+        exec(_compiled(self._kinds, notes_rows, self._copies), self._names)
         #: The batch in hand: where it was read, how many of its records are objects yet, and of those the
         #: ones that are not begun.
         self._places: Places | None = None
@@ -57,7 +61,7 @@ class PythonLoop:
     def _callable(self, at: int) -> Callable[[Any], Any]:
         function, kind, is_tolerant = self._steps[at].function, self._kinds[at], self._task.max_bad_records
         if kind == "flatten":
-            return self._task.all_or_nothing(list) if is_tolerant else iter
+            return self._task.all_or_nothing(_copies_of if self._copies else list) if is_tolerant else iter
         if is_tolerant:
             function = self._task.all_or_nothing(function if kind == "map" else partial(_is_true, function))
         is_handed_on = kind == "map" and self._kinds[at + 1 : at + 2] != ("flatten",)
@@ -159,17 +163,21 @@ def _blaming(title: str, items: Iterator[Any], record: Any, places: Places | Non
         set_aside_or_raise(title, error, record, places, row)
 
 
+def _copies_of(items: Iterable[Any]) -> list[Any]:
+    return list(snapshots(items) if isinstance(items, Iterator) else items)
+
+
 def _is_true(function: Callable[[Any], Any], record: Any) -> bool:
     """A result may fail to say whether it is true, as an array does, and that is the record's error too."""
     return bool(function(record))
 
 
 @lru_cache(256)
-def _compiled(kinds: tuple[Kind, ...], notes_rows: bool) -> CodeType:
-    return compile(_source(kinds, notes_rows), f"{__file__} (generated)", "exec")
+def _compiled(kinds: tuple[Kind, ...], notes_rows: bool, copies: bool) -> CodeType:
+    return compile(_source(kinds, notes_rows, copies), f"{__file__} (generated)", "exec")
 
 
-def _source(kinds: Sequence[Kind], notes_rows: bool) -> str:
+def _source(kinds: Sequence[Kind], notes_rows: bool, copies: bool = False) -> str:
     """A generator that appends to `results`, and pauses whenever the gauge wants to look at them.
 
     Code that is written out calls a function at half the cost of `map`, and its `try` is free.
@@ -206,5 +214,6 @@ def _source(kinds: Sequence[Kind], notes_rows: bool) -> str:
             test = f"if {'not ' * (kind == 'filter')}{call}: tally[{at}] += 1; continue"
             lines += [f"{indent}try:", f"{indent} {test}", f"{handler}); continue"]
         number += kind in ("map", "flatten")
-    lines.append(f"{indent}results.append(value{number}); {'rows.append(row); ' * notes_rows}room -= 1")
+    result = f"snapshot(value{number})" if copies else f"value{number}"
+    lines.append(f"{indent}results.append({result}); {'rows.append(row); ' * notes_rows}room -= 1")
     return "\n".join([*lines, f"{indent}if not room: yield; room = gauge.step", *endings])

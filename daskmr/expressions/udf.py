@@ -15,6 +15,7 @@ from daskmr.expressions.compiler.partitions import check_each_is_alone
 from daskmr.expressions.compiler.program import OUTPUT, Program, UntranslatableError, has_effects, writes
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.translate import Usage, translate
+from daskmr.expressions.reuse import Reuse, reuse_in
 from daskmr.expressions.shapes import OTHER, Display, Flow, Part, Several, Shape
 
 
@@ -38,6 +39,8 @@ class Udf:
     program: Program | None = None
     obstacle: str | None = None
     sources: Sources = field(default_factory=dict)
+    #: What it changes in place, if it is not translated.
+    reuse: Reuse = field(default_factory=Reuse)
     #: Those that its arguments are expected to have.
     shapes: Sequence[Shape] = ()
     #: What the report calls it. Without one it runs in Python, whatever is known of it.
@@ -48,7 +51,10 @@ class Udf:
         try:
             return replace(known, program=known._translation(self.function, self.unready))
         except UntranslatableError as error:
-            return known.refused(str(error))
+            is_of_records = self.usage in ("value", "items", "partition", "test") and not self.role
+            is_searched = is_of_records or self.role == "mapper"
+            reuse = reuse_in(self.function, dict(sources)) if is_searched else Reuse()
+            return replace(known, reuse=reuse).refused(str(error))
 
     def refused(self, obstacle: str) -> Udf:
         return replace(self, program=None, obstacle=obstacle)

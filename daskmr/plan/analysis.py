@@ -14,7 +14,7 @@ from daskmr.expressions.shapes import Shape, list_of, part_of, shape_of_value
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, EachRecord, Flatten, GroupMap, Join, Map, Node, Summary, shape_of
-from daskmr.plan.sharing import with_sharing_kept
+from daskmr.plan.sharing import with_changes_seen, with_sharing_kept
 from daskmr.plan.steps import Step
 
 _IDENTITY = "a later function tests its result with `is`"
@@ -31,7 +31,7 @@ def analysed(plan: Plan) -> Plan:
         shapes[step] = shape_of(step, inputs)
         return step
 
-    return with_sharing_kept(_with_identities_kept(plan.rewritten(analyse)))
+    return with_sharing_kept(with_changes_seen(_with_identities_kept(plan.rewritten(analyse))))
 
 
 def _analysed(plan: Plan, old: Step, node: Node, inputs: Sequence[Shape], sources: Sources) -> Node:

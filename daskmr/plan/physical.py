@@ -65,7 +65,9 @@ def _steps_of(node: Node, to_columns: bool) -> Step:
     match node:
         case MapPartitions(title=title, udf=udf, bound=Call() as call):
             function = (
-                EachAlone(title, call, udf, to_columns) if udf.program else PerPartition(title, call, 1)
+                EachAlone(title, call, udf, to_columns)
+                if udf.program
+                else PerPartition(title, call, 1, udf.reuse.changes_results)
             )
             return Transform(inputs=node.inputs, function=function, needs_whole_partitions=True, **own)
         case EachRecord(title=title, udf=udf, bound=bound):
