@@ -11,12 +11,12 @@ from typing import Any
 
 from daskmr.base import context
 from daskmr.base.errors import JobError, blame
-from daskmr.columns.batches import AnyBatch, Places, VectorBatch, place_in, placed, places_of
+from daskmr.columns.batches import AnyBatch, Places, VectorBatch, place_in, placed, places_of, records_of
 from daskmr.columns.sizes import chunked
 from daskmr.columns.snapshots import snapshots
 from daskmr.columns.vector import Vector
 from daskmr.execution.calls import Call
-from daskmr.expressions.batches import is_small, vector_of
+from daskmr.expressions.batches import is_of_objects, is_small, vector_of
 from daskmr.expressions.compiler.partitions import before_csv
 from daskmr.expressions.compiler.program import For, UntranslatableError
 from daskmr.expressions.evaluate import Outcome
@@ -24,7 +24,7 @@ from daskmr.expressions.falling_back import completed
 from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
 from daskmr.expressions.udf import Udf
-from daskmr.io.storage.partitions import Records, as_sequence, batches_of, iterate
+from daskmr.io.storage.partitions import Partition, Records, as_sequence, batches_of, iterate
 
 _UNSEEN = "a line of CSV may go on in the next"
 
@@ -125,6 +125,19 @@ class _Runner(ColumnRunner):
 
     def in_python(self, *arguments: list[Any]) -> list[Any]:
         return list(self.function(*arguments))
+
+
+def copied(partition: Records, number: int) -> object:
+    """With records that a step may change."""
+    if not isinstance(partition, Partition | list):
+        return partition
+    return (_copied(batch) for batch in batches_of(partition))
+
+
+def _copied(batch: AnyBatch) -> AnyBatch:
+    if isinstance(batch, VectorBatch):
+        return VectorBatch(batch.vector.unshared(), partial(places_of, batch))
+    return placed(list(snapshots(records_of(batch))), places_of(batch)) if is_of_objects(batch) else batch
 
 
 def _with_places(results: Iterable[Any]) -> Iterator[AnyBatch]:

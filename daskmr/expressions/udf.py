@@ -57,7 +57,10 @@ class Udf:
             return replace(known, reuse=reuse).refused(str(error))
 
     def refused(self, obstacle: str) -> Udf:
-        return replace(self, program=None, obstacle=obstacle)
+        reuse, within = self.reuse, (ANY,) * (self.usage == "partition")
+        if self.program:
+            reuse = Reuse(frozenset((*within, *route) for _, route in self.program.changed))
+        return replace(self, program=None, obstacle=obstacle, reuse=reuse)
 
     def translated(self, function: Callable[..., Any]) -> Program:
         """The program of a task's own copy of the function. Raises UntranslatableError."""

@@ -16,7 +16,7 @@ from daskmr.execution.in_order import head
 from daskmr.execution.join.hashing import HashJoin
 from daskmr.execution.join.merging import MergeJoin
 from daskmr.execution.keying import only_needed
-from daskmr.execution.per_partition import EachAlone, PerPartition
+from daskmr.execution.per_partition import EachAlone, PerPartition, copied
 from daskmr.execution.per_record import PerRecord
 from daskmr.execution.python_loop import Kind
 from daskmr.execution.shuffle.phases import Operation
@@ -39,11 +39,21 @@ from daskmr.plan.nodes import (
     Sort,
     Summary,
 )
+from daskmr.plan.sharing import needing_copies
 from daskmr.plan.steps import Gather, Read, Regroup, Shuffle, Step, Transform
+
+#: What the steps that stand for a node keep of it.
+_OWN = ("name", "call", "origin", "variant")
 
 
 def physical(plan: Plan) -> list[Step]:
+    copying = needing_copies(plan)
+
     def steps_of(old: Step, step: Step) -> Step:
+        if old in copying:
+            own: dict[str, Any] = {name: getattr(step, name) for name in _OWN}
+            copies = Transform(inputs=step.inputs[:1], function=copied, **own)
+            step = replace(step, inputs=(copies, *step.inputs[1:]))
         return (
             _steps_of(step, all(map(_takes_columns, plan.readers[old]))) if isinstance(step, Node) else step
         )
@@ -61,7 +71,7 @@ def _takes_columns(reader: Step | None) -> bool:
 
 
 def _steps_of(node: Node, to_columns: bool) -> Step:
-    own: dict[str, Any] = {name: getattr(node, name) for name in ("name", "call", "origin", "variant")}
+    own: dict[str, Any] = {name: getattr(node, name) for name in _OWN}
     match node:
         case MapPartitions(title=title, udf=udf, bound=Call() as call):
             function = (

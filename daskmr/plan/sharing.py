@@ -14,7 +14,7 @@ from daskmr.expressions.shapes import Display, Several, Shape, class_of
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, EachRecord, GroupMap, Map, MapPartitions, Node
-from daskmr.plan.steps import Step
+from daskmr.plan.steps import Foreign, Regroup, Step
 
 _SHARED = "records may share an object that a function changes or compares"
 _READ = "one step changes an object that another reads"
@@ -28,6 +28,15 @@ def changed_by(step: Step) -> set[Route]:
     if udf.program:
         return {route for _, route in udf.program.changed}
     return {route[isinstance(step, MapPartitions) :] for route in udf.reuse.changed}
+
+
+def needing_copies(plan: Plan) -> set[Step]:
+    """The steps from which on records are changed that another step reads too, or that are persisted."""
+    changing: set[Step] = set()
+    for step in reversed(plan.steps):
+        is_passed_on = isinstance(step, EachRecord | Regroup) and not changing.isdisjoint(plan.readers[step])
+        changing.update([step] * bool(is_passed_on or changed_by(step)))
+    return {one for one in changing if plan.readers[one.inputs[0]][1:] or isinstance(one.inputs[0], Foreign)}
 
 
 def _told_apart(plan: Plan, step: Step) -> set[Route]:
@@ -56,9 +65,9 @@ def _sources_in_python(udf: Udf) -> set[Route] | None:
 
 
 def _in_python(udf: Udf, changes_shared: bool) -> Udf:
-    if changes_shared:  # so the next record may change what it gave for this one
-        udf = replace(udf, reuse=udf.reuse._replace(changes_results=True))
-    return udf.refused(_SHARED) if udf.program else udf
+    """If it `changes_shared` records, the next may change what it gave for this one."""
+    udf = udf.refused(_SHARED) if udf.program else udf
+    return replace(udf, reuse=udf.reuse._replace(changes_results=True)) if changes_shared else udf
 
 
 def with_changes_seen(plan: Plan) -> Plan:

@@ -165,6 +165,22 @@ def test_a_mapper_changes_the_one_row_that_was_repeated():
     assert run(pairs).value == [(0, n + step) for n in range(600) for step in (1, 2, 3)]
 
 
+def negated(row):
+    row["n"] = -row["n"]
+    return row["n"]
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+@pytest.mark.parametrize("persists", [True, False])
+def test_a_step_does_not_change_what_another_reads(persists, vectorize):
+    rows = mr.from_sequence(range(600), npartitions=2).map(lambda n: opaque_identity({"n": n}))
+    rows = rows.persist(scheduler="sync") if persists else rows
+    bags = [rows.map(counted).pluck("n"), rows.pluck("n"), rows.filter(bool).map(negated)]
+    expected = [list(range(1, 601)), list(range(600)), list(range(0, -600, -1))]
+    assert run(bags, vectorize=vectorize).value == expected
+    assert [run(bag, vectorize=vectorize).value for bag in bags] == expected
+
+
 def remembered(n):
     CACHE[n] = [n]
     return CACHE[n]
