@@ -44,7 +44,7 @@ class Reuse(NamedTuple):
     changed: frozenset[Route] = frozenset()
     #: Whether it may change what it has returned or yielded.
     changes_results: bool = False
-    #: Whether its result may be an object that outlives the call, such as a global.
+    #: Whether its result may be an object that outlives the call, such as a global, or repeat one.
     gives_shared: bool = False
     #: The ids of such objects that it changes, or changes a part of.
     changed_ids: frozenset[int] = frozenset()
@@ -58,8 +58,8 @@ def reuse_in(function: Callable[..., Any], sources: Sources) -> Reuse:
         search.is_blind = True
     if search.is_blind:
         return Reuse(frozenset({(DEEP,)}), changes_results=True)
-    lasting = {(route, depth) for route, depth in result if route[0] in search.objects}
-    given = search.yielded_again | {route for route, _ in lasting}
+    given = search.yielded_again | {route for route, _ in result if route[0] in search.objects}
+    is_shared = (route in search.repeated if depth else route[0] in search.objects for route, depth in result)
     return Reuse(
         frozenset(
             tuple(step if type(step) is str else ANY for step in route[1:])
@@ -67,8 +67,10 @@ def reuse_in(function: Callable[..., Any], sources: Sources) -> Reuse:
             if route[0] == _RECORD
         ),
         any(_leads_to(route, changed) for route in given for changed in search.changed),
-        any(depth == 0 for _, depth in lasting),
-        frozenset(id(search.along(route)[-1]) for route in search.changed if route[0] in search.objects),
+        any(is_shared),
+        frozenset(
+            search.rebound | {id(search.along(one)[-1]) for one in search.changed if one[0] in search.objects}
+        ),
     )
 
 
@@ -100,6 +102,10 @@ class _Search:
         self.changed: set[Route] = set()
         #: What a generator may yield in more than one round of a loop.
         self.yielded_again: set[Route] = set()
+        #: What may be several items of one list or generator.
+        self.repeated: set[Route] = set()
+        #: The ids of what the globals and closure variables that are assigned to hold now.
+        self.rebound: set[int] = set()
         #: Whether something is changed by a function that has no source.
         self.is_blind = False
 
@@ -204,7 +210,7 @@ class _Call:
     def _evaluated(self, node: ast.AST) -> _Value:
         match node:
             case ast.Name(name):
-                return self._locals[name] | self._outer(name)
+                return self._locals[name] | self._search.lasting(self._outer(name))
             case ast.Attribute(whole, step) | ast.Subscript(whole, ast.Constant(str(step))):
                 return _part(self._of(whole), step)
             case ast.Subscript(whole, ast.Slice()):
@@ -224,7 +230,13 @@ class _Call:
                 | ast.DictComp(value=item, generators=loops)
             ):
                 for loop in loops:
-                    self._assign([loop.target], _part(self._of(loop.iter)))
+                    self._assign([loop.target], _part(self._of(loop.iter), loop))
+                self._loops.append(loops[-1])
+                found = self._as_items(self._of(item))
+                self._loops.pop()
+                return self._new(node) | found
+            case ast.BinOp(ast.List([item]), ast.Mult()):
+                self._search.repeated.update(route for route, _ in self._of(item))
                 return self._new(node) | _holder([self._of(item)])
             case ast.Call():
                 return self._new(node) | self._call(node)
@@ -237,6 +249,10 @@ class _Call:
                 self._assign([target], _NOTHING)
                 if isinstance(value, ast.List | ast.Set | ast.Dict | ast.ListComp):
                     self._change(target, _NOTHING)
+            case ast.Global(names) | ast.Nonlocal(names):
+                for name in names:  # whatever it is given outlives the call
+                    self._locals[name] |= _part(self._search.lasting(self._function), name)
+                    self._search.rebound.add(id(self._outer(name)))
             case ast.Delete(targets):
                 self._assign(targets, _NOTHING)
             case ast.For() | ast.While():
@@ -248,18 +264,22 @@ class _Call:
             case ast.Return(ast.expr() as value) | ast.YieldFrom(value):
                 self._result |= self._of(value)
             case ast.Yield(ast.expr() as value):
-                self._result |= (found := _holder([self._of(value)]))
+                self._result |= (found := self._as_items(self._of(value)))
                 self._search.yielded_again.update(route for route, _ in found if not self._is_new(route))
             case _:
                 self._each(ast.iter_child_nodes(node))
         return _NOTHING
 
-    def _outer(self, name: str) -> _Value:
+    def _outer(self, name: str) -> object:
         function, code = self._function, self._function.__code__
         if name in code.co_freevars and function.__closure__:
-            return self._search.lasting(cell_contents(function.__closure__[code.co_freevars.index(name)]))
+            return cell_contents(function.__closure__[code.co_freevars.index(name)])
         is_local = name in code.co_varnames or name in code.co_cellvars
-        return self._search.lasting(None if is_local else function.__globals__.get(name))
+        return None if is_local else function.__globals__.get(name)
+
+    def _as_items(self, item: _Value) -> _Value:
+        self._search.repeated.update(route for route, depth in item if not (depth or self._is_new(route)))
+        return _holder([item])
 
     def _new(self, node: ast.AST) -> _Value:
         return frozenset({((node, *self._loops), 0)})

@@ -31,6 +31,19 @@ def of_a_default(n, row={}):  # noqa: B006
     return n % 3, row
 
 
+def made_at_first_use():
+    row = None
+
+    def fill(n):
+        nonlocal row
+        if n == 0:
+            row = {}
+        row["n"] = n
+        return row
+
+    return fill
+
+
 def of_a_closure():
     rows = {}
 
@@ -107,6 +120,17 @@ CHAINS = {
     "a helper": [("map", through_a_helper)],
     "a default": [("map", of_a_default)],
     "a closure": [("map", of_a_closure())],
+    "made at first use": [("map", made_at_first_use())],
+    "repeated in Python": [
+        ("map", lambda n: [opaque_identity({"n": n})] * 3),
+        ("flatten",),
+        ("map", counted),
+    ],
+    "repeated by a loop": [
+        ("map", lambda n: [row for row in [opaque_identity({"n": n})] for _ in "ab"]),
+        ("flatten",),
+        ("map", counted),
+    ],
     "an object": [("map", Filler())],
     "a partial": [("map", partial(fill, {}))],
     "no source": [("map", without_source())],
@@ -163,6 +187,18 @@ def test_a_mapper_changes_the_one_row_that_was_repeated():
     rows = mr.from_sequence(range(600), npartitions=1).map(repeated).flatten()
     pairs = mr.map_reduce(rows, lambda row: [(0, counted(row)["n"])])
     assert run(pairs).value == [(0, n + step) for n in range(600) for step in (1, 2, 3)]
+
+
+def test_a_step_sees_the_variable_that_an_earlier_one_has_just_set():
+    latest = -1
+
+    def note(n):
+        nonlocal latest
+        latest = n
+        return n
+
+    bag = mr.from_sequence(range(600), npartitions=1).map(note).map(lambda n: latest)
+    assert run(bag).value == list(range(600))
 
 
 def negated(row):
