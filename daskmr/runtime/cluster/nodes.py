@@ -135,6 +135,8 @@ async def _work(folder: str, address: str, memory_limit: int) -> NoReturn:
 def _prepare(state: DriverState, folder: str) -> None:
     state.adopt()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # `-X dev` and `-W error` are for the user's code. Tornado drops a socket whose port is taken, for one.
+    warnings.filterwarnings("ignore", category=ResourceWarning, module=r"(distributed|tornado|asyncio)\b")
     collect_rarely()
     dask.config.set({**_CONFIG, "temporary-directory": folder})
 

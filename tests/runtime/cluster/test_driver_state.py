@@ -63,6 +63,18 @@ check(state_after_a_death)
     run_program(tmp_path, PROGRAM + text, *options)
 
 
+def test_a_second_cluster_on_the_machine_starts_quietly_when_warnings_are_errors(tmp_path):
+    text = """
+import contextlib, socket
+with socket.socket() as taken:
+    with contextlib.suppress(OSError):  # another cluster has it already
+        taken.bind(("127.0.0.1", 8787))
+        taken.listen()
+    print(mr.from_sequence([1, 2]).sum().compute(workers=1))
+"""
+    assert run_program(tmp_path, PROGRAM + text, "-W", "error") == "3\n"
+
+
 def test_on_macos_nothing_forks(tmp_path, monkeypatch):
     """A simulation: the driver is told that it is on macOS, and no process of the cluster may fork."""
     (tmp_path / "sitecustomize.py").write_text("import os\nos.fork = lambda: os._exit(9)")
