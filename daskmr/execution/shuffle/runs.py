@@ -127,7 +127,8 @@ def write_runs(blocks: Iterable[Block], side: int, reducers: int, inline_bytes: 
     numbered = (_numbered(block, reducers) for block in blocks)
     for buffer in bufferfuls(numbered, context.current().buffer_bytes):
         order = buffer.order()
-        writer = RunWriter(block_bytes_for(buffer.weight, reducers), in_memory=buffer.weight <= inline_bytes)
+        inline_bytes -= buffer.weight
+        writer = RunWriter(block_bytes_for(buffer.weight, reducers), in_memory=inline_bytes >= 0)
         writer.write(buffer, order)
         output.runs.append(writer.finish())
         output.samples += _samples(buffer, order)
