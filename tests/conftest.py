@@ -22,6 +22,12 @@ os.environ["DASKMR_HISTORY"] = _HISTORY.name
 collect_ignore = ["pairs/scripts"]  # looking for doctests would import them, and so run them
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call():
+    """A run remembers the environment's secrets for good, and a test's name may hold `key=lambda`."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real Census Bureau files and books."""

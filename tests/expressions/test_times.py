@@ -197,4 +197,4 @@ def test_times_with_a_zone_are_read_grouped_and_written_as_in_python(zone, tmp_p
     rows = mr.read_parquet(tmp_path / "in.parquet")
     both_ways(rows.map(lambda row: row["at"].replace(day=1, hour=0, minute=0, second=0)).frequencies())
     mr.write_parquet(rows.map(lambda row: {"at": row["at"]}), tmp_path / "out", scheduler="sync")
-    assert pq.read_table(tmp_path / "out")["at"].combine_chunks() == array.cast(pa.timestamp("us", zone))
+    assert pq.read_table(tmp_path / "out")["at"].combine_chunks() == array

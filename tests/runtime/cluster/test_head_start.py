@@ -7,7 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from collections import Counter, namedtuple
+from collections import Counter, deque, namedtuple
 from operator import add, itemgetter
 
 import dask.bag as db
@@ -62,6 +62,7 @@ PURE = [
     lambda lines: lines.map(lambda line: (line, 1)).foldby(
         itemgetter(0), lambda n, pair: n + pair[1], 0, add, 0
     ),
+    lambda lines: lines.map(lambda line: Pair(line, 1)),
     lambda lines: Count()(lines),
     lambda lines: mr.sort(lines),
     lambda lines: mr.count_words(lines),
@@ -69,7 +70,7 @@ PURE = [
 IMPURE = [
     lambda lines: lines.map(print),
     lambda lines: lines.map(lambda line: SEEN.append(line)),
-    lambda lines: lines.map(lambda line: Pair(line, 1)),
+    lambda lines: lines.map(lambda line: deque([line])),
     lambda lines: lines.map_partitions(lambda part: [len(part)]),
     lambda lines: lines.foldby(len, lambda state, line: state + 1, Noisy()),
     lambda lines: lines.foldby(len, lambda state, line: state + 1, 0, lambda a, b: print(a) or b, 0),
