@@ -21,7 +21,7 @@ from daskmr.columns.numbering import Numbering
 from daskmr.columns.plain import SCALARS
 from daskmr.columns.texts import Texts
 from daskmr.columns.vector import MAX_BYTES, MAX_ROWS, Numbers, UnfitBatchError, Vector, check_rows
-from daskmr.columns.vectors import Constant, Failure, Fields, Lists, Mixed, spread
+from daskmr.columns.vectors import Constant, Dicts, Failure, Fields, Lists, Mixed, spread
 from daskmr.expressions.compiler.program import (
     ENDLESS,
     OUTPUT,
@@ -129,7 +129,10 @@ def _check_size(vector: Vector, level: Level) -> None:
         for _, part in vector.parts():
             _check_size(part, level)
     elif vector.kind is dict and level.repeated - SCALARS and level.repeats * level.size > MAX_BYTES // 16:
-        raise UnfitBatchError  # it is taken to go with its list
+        if not isinstance(vector, Dicts) or len(vector.keys) > Fields.MOST:
+            raise UnfitBatchError  # it is taken to go with its list
+        for item in vector.items:
+            _check_size(item, level)
 
 
 class _Run:

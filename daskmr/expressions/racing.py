@@ -141,6 +141,8 @@ def race(
     while laps and rows < most:
         earlier, fewer = laps, rows
         laps = run(rows := min(rows * (4 if _total(laps) > _TELLING else 16), most))
+        if len(laps) < len(earlier):  # a later function needs smaller batches, and will get them on columns
+            break
         columns = _projected(earlier, laps, (size - rows) / (rows - fewer))
         stays_on_columns = from_columns and to_columns and len(laps) == len(entrants)
         if stays_on_columns and rows >= _FEW_ROWS and sum(columns) < _ONE_CALL * size:

@@ -1,5 +1,6 @@
 """Choosing between columns and Python by time. The clock here is made up."""
 
+import json
 import random
 from collections import Counter
 
@@ -152,3 +153,23 @@ def test_a_batch_of_which_a_function_makes_too_much_runs_in_pieces(tmp_path, mon
     lines = mr.read_text(write(tmp_path / "a.txt", "50\n" * 1_999 + "x"))
     result = both_ways(lines.map(lambda line: sum(n % 3 for n in range(int(line)))), max_bad_records=1)
     assert usage_of(result) == {"map(lambda)": (1_999, 1, 0)} and result.rejects[0].place.number == 2_000
+
+
+def test_a_follower_that_needs_smaller_batches_does_not_cost_the_first_its_columns(clock):
+    class Unnesting(Entrant):
+        def on_columns(self, vector):
+            return super().on_columns(vector) if len(vector) <= 16 else None
+
+    entrants = [Entrant(clock, columns=10, python=8), Unnesting(clock, columns=1, python=100)]
+    assert not racing.race(entrants, lambda rows: [Numbers(rows)], SIZE).losers
+
+
+def test_short_fields_of_a_record_may_be_repeated_for_each_of_its_many_items(tmp_path):
+    lines = (json.dumps({"id": n, "items": [{"v": v} for v in range(300)]}) for n in range(250))
+    reports = mr.read_text(write(tmp_path / "a.jsonl", "".join(f"{line}\n" for line in lines))).map(
+        json.loads
+    )
+    rows = reports.map(lambda one: [{"id": one["id"], "v": item["v"]} for item in one["items"]]).flatten()
+    result = run(rows.map(lambda row: row["id"] * row["v"]).sum())
+    assert result.value == sum(range(250)) * sum(range(300))
+    assert [one["in_python"] for one in result.report["functions"]] == [{}] * 4
