@@ -27,9 +27,10 @@ from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Constant, Fields, spread
 from daskmr.expressions.batches import is_of_objects
 from daskmr.expressions.falling_back import completed
+from daskmr.expressions.flow import part_of
 from daskmr.expressions.pruning import describe_whole
 from daskmr.expressions.runner import ColumnRunner
-from daskmr.expressions.shapes import OTHER, Part, Shape, part_of
+from daskmr.expressions.shapes import OTHER, Part, Shape
 from daskmr.expressions.udf import Udf
 from daskmr.io.storage.partitions import Records, batches_of
 

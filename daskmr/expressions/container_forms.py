@@ -9,18 +9,17 @@ from typing import Any, Literal, cast
 from daskmr.columns.classes import field_of
 from daskmr.columns.needs import EACH, KeyPath
 from daskmr.expressions.compiler.program import Assign, Known, Program
+from daskmr.expressions.flow import Flow, part_of
 from daskmr.expressions.shapes import (
     INT,
     NUMBER,
     OTHER,
     Display,
-    Flow,
     FoldState,
     Several,
     Shape,
     keys_in,
     kinds_in,
-    part_of,
 )
 
 #: How a container takes things in. A set that gets members one by one has another order than a union. A dict

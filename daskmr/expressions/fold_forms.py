@@ -21,7 +21,8 @@ from daskmr.expressions.compiler.program import (
     walk,
 )
 from daskmr.expressions.container_forms import Filling, FillingFlow
-from daskmr.expressions.shapes import Display, Flow, FoldState, Part, Shape, kinds_in, part_of, union
+from daskmr.expressions.flow import Flow, part_of
+from daskmr.expressions.shapes import Display, FoldState, Part, Shape, kinds_in, union
 from daskmr.expressions.symbolic import Path, Term, TooComplexError, paths_of
 
 STATE, RECORD = Term(identity="state"), Term(identity="record")

@@ -20,8 +20,9 @@ from daskmr.expressions.compiler.program import (
     variables_of,
     walk,
 )
+from daskmr.expressions.flow import Flow
 from daskmr.expressions.operations.table import WITH_KEYS
-from daskmr.expressions.shapes import OTHER, Flow, Shape, has_only_ints
+from daskmr.expressions.shapes import OTHER, Shape, has_only_ints
 
 #: What is wanted of a list: its length, its first least or greatest item, its distinct items, or how often
 #: each of those is there.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daskmr.columns.classes import Attribute, key_of
 from daskmr.expressions import shapes
 from daskmr.expressions.compiler.program import Assign, Known
 
+if TYPE_CHECKING:
+    from daskmr.expressions.flow import Flow
+
 
 def shape_after(
-    flow: shapes.Flow, statement: Assign, given: list[shapes.Shape], variables: dict[str, shapes.Shape]
+    flow: Flow, statement: Assign, given: list[shapes.Shape], variables: dict[str, shapes.Shape]
 ) -> shapes.Shape | None:
     """None if it is no such operation. Checking a variable's class narrows it in `variables`."""
     known: list[Any] = [one.value if isinstance(one, Known) else None for one in statement.operands]
@@ -48,7 +51,7 @@ def shape_after(
     return None
 
 
-def _opened(flow: shapes.Flow, shape: shapes.Shape) -> shapes.Shape:
+def _opened(flow: Flow, shape: shapes.Shape) -> shapes.Shape:
     """With any part of a fold's state as a display of its own parts, so that one can be changed."""
 
     def opened(one: Any) -> shapes.Shape:
@@ -64,7 +67,7 @@ def _opened(flow: shapes.Flow, shape: shapes.Shape) -> shapes.Shape:
     return shapes.union(map(opened, shape))
 
 
-def _with_field(flow: shapes.Flow, one: Any, name: str, value: shapes.Shape) -> shapes.Shape:
+def _with_field(flow: Flow, one: Any, name: str, value: shapes.Shape) -> shapes.Shape:
     if isinstance(one, shapes.Display) and shapes.class_of(one):
         return _with_item(one, key_of(one.kind, name), value)
     flow.use(frozenset({one}), value)

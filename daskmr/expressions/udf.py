@@ -15,8 +15,9 @@ from daskmr.expressions.compiler.partitions import check_each_is_alone
 from daskmr.expressions.compiler.program import OUTPUT, Program, UntranslatableError, has_effects, writes
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.translate import Usage, translate
+from daskmr.expressions.flow import Flow
 from daskmr.expressions.reuse import Reuse, reuse_in
-from daskmr.expressions.shapes import OTHER, Display, Flow, Part, Several, Shape
+from daskmr.expressions.shapes import OTHER, Display, Part, Several, Shape
 
 
 @dataclass(frozen=True, eq=False)

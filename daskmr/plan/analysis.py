@@ -10,7 +10,8 @@ from daskmr.base.errors import blame
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.expressions.compiler.identity import tests_identity
 from daskmr.expressions.compiler.source import Sources
-from daskmr.expressions.shapes import Shape, list_of, part_of, shape_of_value
+from daskmr.expressions.flow import part_of
+from daskmr.expressions.shapes import Shape, list_of, shape_of_value
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, EachRecord, Flatten, GroupMap, Join, Map, Node, Summary, shape_of

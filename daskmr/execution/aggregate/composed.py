@@ -12,7 +12,8 @@ from daskmr.columns.needs import ALL, KeyPath, Needs
 from daskmr.columns.vector import Vector
 from daskmr.columns.vectors import Dicts, Fields, Struct
 from daskmr.execution.aggregate.protocol import Accumulator, Aggregator, Grouping
-from daskmr.expressions.shapes import OTHER, Shape, display, part_of
+from daskmr.expressions.flow import part_of
+from daskmr.expressions.shapes import OTHER, Shape, display
 
 
 class Accumulators(Accumulator):

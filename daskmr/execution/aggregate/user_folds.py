@@ -23,6 +23,7 @@ from daskmr.execution.aggregate.protocol import Aggregator
 from daskmr.execution.aggregate.python_fold import Deferred, Ending, PythonFold, Start
 from daskmr.execution.aggregate.slots import SlotFold, fits
 from daskmr.expressions.compiler.program import If, Program, walk
+from daskmr.expressions.flow import part_of
 from daskmr.expressions.fold_forms import (
     RECORD,
     Form,
@@ -40,7 +41,6 @@ from daskmr.expressions.shapes import (
     has_only_ints,
     is_known_by_equality,
     is_number,
-    part_of,
     shape_of_value,
 )
 from daskmr.expressions.udf import Udf

@@ -25,8 +25,9 @@ from daskmr.expressions.compiler.program import (
 from daskmr.expressions.compiler.source import Sources
 from daskmr.expressions.compiler.statements import Translator
 from daskmr.expressions.compiler.writing import Iterated, Value
+from daskmr.expressions.flow import Flow
 from daskmr.expressions.operations.table import SYNTAX, TRUTH
-from daskmr.expressions.shapes import OTHER, Flow, Shape, class_of
+from daskmr.expressions.shapes import OTHER, Shape, class_of
 
 #: How a function is called, and what its program emits.
 #: - "value" and "test" take a record, and emit the result or whether that is true.

@@ -34,6 +34,7 @@ from daskmr.expressions.compiler.program import (
     walk,
 )
 from daskmr.expressions.compiler.source import Definition, Sources
+from daskmr.expressions.flow import Flow
 from daskmr.expressions.operations.dispatch import PureFunction, failing
 from daskmr.expressions.operations.table import (
     FUNCTIONS,
@@ -41,7 +42,7 @@ from daskmr.expressions.operations.table import (
     SYNTAX,
     TRUTH,
 )
-from daskmr.expressions.shapes import OTHER, Flow, Shape, keys_in, shape_of_value, union
+from daskmr.expressions.shapes import OTHER, Shape, keys_in, shape_of_value, union
 
 _LEAVE = failing("leave to Python")
 _GUESSED_UNPACK = replace(SYNTAX["unpack"], fails_alike=False)

@@ -8,7 +8,8 @@ from typing import cast
 
 from daskmr.columns.needs import ALL
 from daskmr.expressions.compiler.program import Assign, Emit, Labelled, Leave, Program, walk
-from daskmr.expressions.shapes import INT, Display, Shape, is_known_by_equality, part_of
+from daskmr.expressions.flow import part_of
+from daskmr.expressions.shapes import INT, Display, Shape, is_known_by_equality
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, EachRecord, GroupMap, Join, MapPartitions, Node, Sort, Summary

@@ -9,9 +9,10 @@ from daskmr.execution.aggregate.collecting import Collecting
 from daskmr.execution.aggregate.thinning import Thinning
 from daskmr.execution.aggregate.user_folds import UserFold
 from daskmr.expressions.compiler.program import Update
+from daskmr.expressions.flow import part_of
 from daskmr.expressions.group_uses import summaries_of
 from daskmr.expressions.reducers import use_of_values
-from daskmr.expressions.shapes import Shape, has_only_ints, part_of
+from daskmr.expressions.shapes import Shape, has_only_ints
 from daskmr.expressions.udf import Udf
 from daskmr.plan.logical import Plan
 from daskmr.plan.nodes import Aggregate, GroupMap, Map, Summary
