@@ -93,6 +93,10 @@ class Flow:
             return whole if has_only_ints(union(shapes)) else NUMBER
         return whole | PLAIN if all(map(has_only_ints, shapes)) else OTHER
 
+    def start_of(self, part: FoldState) -> Shape:
+        """What this part of a fold's state is at first."""
+        return part_of(self.state, *part.path)
+
     def part_of(self, shape: Shape, key: Hashable) -> Shape:
         return union(self._part(one, key) for one in shape)
 

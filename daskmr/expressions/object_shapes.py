@@ -56,7 +56,7 @@ def _opened(flow: Flow, shape: shapes.Shape) -> shapes.Shape:
 
     def opened(one: Any) -> shapes.Shape:
         if isinstance(one, shapes.FoldState) and not one.update:
-            start = shapes.part_of(flow.state, *one.path)
+            start = flow.start_of(one)
             kinds, keys = {getattr(each, "kind", None) for each in start}, shapes.keys_in(start)
             if keys is not None and len(kinds) == 1 and (kind := kinds.pop()):
                 return shapes.display(
